@@ -82,6 +82,8 @@ PROTO_MESSAGE(proto_disagreement, disagreement_fields);
 static const struct proto_field status_fields[] = {
     PROTO_BOOL(proto_status, healthy, .flags = PROTO_REQUIRED | PROTO_ALWAYS),
     PROTO_BOOL(proto_status, paused, .flags = PROTO_ALWAYS),
+    PROTO_BOOL(proto_status, starting),
+    PROTO_BOOL(proto_status, enumerating),
     PROTO_NOTES(proto_status, problems, .flags = PROTO_ALWAYS),
     PROTO_TEXT(proto_status, version),
     PROTO_COUNT(proto_status, pid),
@@ -89,6 +91,7 @@ static const struct proto_field status_fields[] = {
     PROTO_COUNT(proto_status, connections),
     PROTO_COUNT(proto_status, probes_running),
     PROTO_COUNT(proto_status, probes_queued),
+    PROTO_COUNT(proto_status, probes_stuck),
     PROTO_LIST(proto_status, vendors, 16, &proto_vendor_status_message, .flags = PROTO_ALWAYS),
     PROTO_LIST(proto_status, devices, PROTO_MAX_LIST, &proto_device_message, .flags = PROTO_ALWAYS),
     PROTO_LIST(proto_status, missing_gpus, PROTO_MAX_LIST, &proto_device_message),

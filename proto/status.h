@@ -57,12 +57,14 @@ struct proto_disagreement {
 struct proto_status {
     bool healthy;
     bool paused;
+    bool starting;               /* questions about local GPUs wait for the first enumeration */
+    bool enumerating;            /* an enumeration runs, and is not overdue */
     struct proto_notes problems; /* why it is not healthy */
     char version[32];
     int64_t pid;
     int64_t uptime; /* seconds */
     int64_t connections;
-    int64_t probes_running, probes_queued;
+    int64_t probes_running, probes_queued, probes_stuck;
     struct proto_list vendors;       /* of struct proto_vendor_status */
     struct proto_list devices;       /* of struct proto_device */
     struct proto_list missing_gpus;  /* of struct proto_device */

@@ -47,6 +47,17 @@ static int64_t read_digits(struct reading *reading, int64_t number)
     return number;
 }
 
+/* The same for the digits after a point, with a ten more in `divisor` for each. */
+static int64_t read_fraction(struct reading *reading, int64_t number, int64_t *divisor)
+{
+    const char *fraction = ++reading->at;
+
+    number = read_digits(reading, number);
+    for (; fraction < reading->at; fraction++)
+        *divisor = scale(reading, *divisor, 10, 0);
+    return number;
+}
+
 static int64_t read_unit(struct reading *reading, const struct unit *units)
 {
     reading->at += *reading->at == ' ';
@@ -97,11 +108,7 @@ int64_t number_bytes(const char *label, const char *text)
         reading.at++;
         number = read_digits(&reading, number);
     } else if (*reading.at == '.') {
-        const char *fraction = ++reading.at;
-
-        number = read_digits(&reading, number);
-        for (; fraction < reading.at; fraction++)
-            divisor = scale(&reading, divisor, 10, 0);
+        number = read_fraction(&reading, number, &divisor);
     }
     int64_t factor = read_unit(&reading, units);
     /* 49.152 may be meant with a thousands separator, and 1,500K with a decimal comma. */
@@ -144,12 +151,23 @@ int64_t number_product(const char *label, const char *text, int64_t *third)
     return number;
 }
 
+static const struct unit time_units[] = {{"", 1},     {"s", 1},     {"m", 60}, {"min", 60},
+                                         {"h", 3600}, {"d", 86400}, {0}};
+
 int64_t number_seconds(const char *label, const char *text)
 {
-    static const struct unit units[] = {{"", 1},     {"s", 1},     {"m", 60}, {"min", 60},
-                                        {"h", 3600}, {"d", 86400}, {0}};
     struct reading reading = {label, text, "a time such as 900s, 15m, 2h or 7d", text};
     int64_t number = read_digits(&reading, 0);
 
-    return scale(&reading, number, read_unit(&reading, units), 0);
+    return scale(&reading, number, read_unit(&reading, time_units), 0);
+}
+
+int64_t number_milliseconds(const char *label, const char *text)
+{
+    struct reading reading = {label, text, "a time such as 0.5, 4s or 1m", text};
+    int64_t number = read_digits(&reading, 0), divisor = 1;
+
+    if (*reading.at == '.')
+        number = read_fraction(&reading, number, &divisor);
+    return scale(&reading, number, read_unit(&reading, time_units) * 1000, 0) / divisor;
 }

@@ -16,4 +16,7 @@ int64_t number_product(const char *label, const char *text, int64_t *third);
 /* 900, 900s, 15m, 2h or 7d */
 int64_t number_seconds(const char *label, const char *text);
 
+/* The same, and also 0.5 */
+int64_t number_milliseconds(const char *label, const char *text);
+
 #endif

@@ -1,5 +1,6 @@
 #include "client/cli/session.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,6 +9,7 @@
 #include "client/cli/print/terminal.h"
 #include "client/inspect/occd_inspect.h"
 #include "client/lib/ordinals.h"
+#include "proto/status.h"
 
 /* Longer than the daemon gives a driver at start-up. */
 #define TIMEOUT_MS 25000
@@ -16,6 +18,7 @@
 #define PRIVATE_WORKER_SECONDS 120
 #define LONGEST_WORKER_SECONDS 3600
 #define QUIET_SECONDS 3
+#define ENUMERATION_POLL_MS 100
 
 void session_add_options(struct session *session, struct cli_parser *parser,
                          const struct cli_option *own)
@@ -84,7 +87,7 @@ static bool names_socket(const struct session *session)
 static int connect_to_service(struct session *session, struct proto_error *error)
 {
     session->client = cli_allocated(occd_open(session->socket));
-    occd_set_timeout(session->client, TIMEOUT_MS);
+    occd_set_timeout(session->client, session->timeout_ms ? session->timeout_ms : TIMEOUT_MS);
     connection_start_deadline(session->client);
     if (connection_open(session->client) == 0)
         return 0;
@@ -170,9 +173,46 @@ struct proto_list session_devices(struct session *session,
     return devices;
 }
 
+static bool is_in_doubt(struct proto_list gpus)
+{
+    const struct proto_device *devices = gpus.items;
+
+    for (size_t i = 0; i < gpus.count; i++) {
+        if (devices[i].doubt[0])
+            return true;
+    }
+    return gpus.count == 0;
+}
+
+/* The daemon stops saying so once an enumeration is overdue, which bounds the wait. */
+static void await_enumeration(struct session *session)
+{
+    for (struct proto_status status;; poll(NULL, 0, ENUMERATION_POLL_MS)) {
+        session_decode(session, session_call(session, "status", &proto_nothing_message, ""),
+                       &proto_status_message, &status);
+        if (!status.enumerating)
+            return;
+    }
+}
+
+struct proto_list session_settled_gpus(struct session *session, bool with_measurements)
+{
+    const struct proto_devices_request request = {.measurements = with_measurements};
+    struct proto_list gpus;
+
+    if (fetch_devices(session, &request, &gpus) < 0)
+        session_die(session);
+    if (is_in_doubt(gpus)) {
+        await_enumeration(session);
+        return session_devices(session, &request);
+    }
+    warn_of_missing(session, gpus);
+    return gpus;
+}
+
 struct proto_list session_gpus(struct session *session)
 {
-    struct proto_list gpus = session_devices(session, &(struct proto_devices_request){0});
+    struct proto_list gpus = session_settled_gpus(session, false);
 
     /* To be asked for the first makes the daemon say why there is none. */
     return gpus.count > 0

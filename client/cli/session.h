@@ -11,6 +11,7 @@ struct session {
     bool json;             /* --json */
     const char *inventory; /* for a private daemon, which is then used even beside a service */
     bool needs_service;
+    int timeout_ms; /* for each of the service's answers, or 0 for the default */
 
     occd_client *client;
     bool private_daemon;
@@ -40,7 +41,10 @@ void session_decode(struct session *session, const msgpack_object *result,
 struct proto_list session_devices(struct session *session,
                                   const struct proto_devices_request *request);
 
-/* The local GPUs. Dies with the reason if there is none. */
+/* The same for the local GPUs, after any enumeration that may end a doubt about them. */
+struct proto_list session_settled_gpus(struct session *session, bool with_measurements);
+
+/* The same, but it dies with the reason if there is none. */
 struct proto_list session_gpus(struct session *session);
 
 /* The device that the user means. NULL is their ordinal 0. */

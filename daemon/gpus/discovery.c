@@ -27,6 +27,25 @@ bool discovery_is_scanning(const struct discovery *discovery)
     return false;
 }
 
+bool discovery_is_scanning_briefly(const struct discovery *discovery)
+{
+    return discovery_is_scanning(discovery) && uv_now(discovery->loop) <= discovery->scan_due;
+}
+
+static uint64_t scan_deadline(const struct discovery *discovery)
+{
+    return uv_now(discovery->loop) + discovery->options->enumeration_ms + STAMP_PATIENCE_MS;
+}
+
+static void want(struct discovery_vendor *vendor)
+{
+    struct discovery *discovery = vendor->discovery;
+
+    if (!discovery_is_scanning(discovery))
+        discovery->scan_due = scan_deadline(discovery);
+    vendor->wanted = !discovery_is_paused(discovery);
+}
+
 enum proto_vendor discovery_unseen_vendor(const struct discovery *discovery)
 {
     for (enum proto_vendor vendor = PROTO_NVIDIA; vendor <= PROTO_VENDOR_COUNT; vendor++) {
@@ -203,7 +222,17 @@ static void cancel_enumerations(struct discovery *discovery)
 static void want_all(struct discovery *discovery)
 {
     EACH_VENDOR (vendor, discovery)
-        vendor->wanted = !discovery_is_paused(discovery);
+        want(vendor);
+}
+
+/* A scan that begins anew keeps its deadline, or a node that never settles would pass for sound. */
+static void restart_scan(struct discovery *discovery)
+{
+    want_all(discovery);
+    uint64_t due = discovery->scan_due;
+    cancel_enumerations(discovery);
+    want_all(discovery);
+    discovery->scan_due = due;
 }
 
 static void doubt_all(struct discovery *discovery, const char *why)
@@ -222,8 +251,7 @@ static void take_first_driver_state(struct discovery *discovery)
                   "this GPU's properties are from the cache, and have not been confirmed "
                   "since the node may have changed");
     discovery->ready |= vouched || discovery_is_paused(discovery);
-    discovery->ready_by =
-        uv_now(discovery->loop) + discovery->options->enumeration_ms + STAMP_PATIENCE_MS;
+    discovery->ready_by = scan_deadline(discovery);
     /* A private daemon has nothing to gain from opening GPUs that it already knows. */
     if (!vouched || !discovery->options->stdio)
         want_all(discovery);
@@ -234,8 +262,7 @@ static void take_change(struct discovery *discovery)
     log_event(discovery->log, LOG_NOTICE, "the driver, the GPUs or their partitioning changed");
     doubt_all(discovery, "the driver or the partitioning has changed, and this GPU has not been "
                          "enumerated again yet");
-    cancel_enumerations(discovery);
-    want_all(discovery);
+    restart_scan(discovery);
     discovery->on_event(discovery, DISCOVERY_CHANGED);
 }
 
@@ -244,8 +271,7 @@ static void go_blind(struct discovery *discovery)
 {
     discovery->blind = discovery->ready = true;
     doubt_all(discovery, BLINDNESS);
-    cancel_enumerations(discovery);
-    want_all(discovery);
+    restart_scan(discovery);
     advance(discovery);
     discovery->on_event(discovery, DISCOVERY_PROGRESS);
 }
@@ -394,7 +420,7 @@ void discovery_tick(struct discovery *discovery)
     EACH_VENDOR (vendor, discovery) {
         if (vendor->status.state == PROTO_OUTCOME_FAILED && now >= vendor->retry_at &&
             !vendor->awaited)
-            vendor->wanted = !discovery_is_paused(discovery);
+            want(vendor);
     }
     advance(discovery);
 }

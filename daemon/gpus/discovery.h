@@ -35,6 +35,8 @@ struct discovery {
     bool started, stopped;
     bool ready;        /* queries about local GPUs need not wait */
     uint64_t ready_by; /* loop time; set with the first reading */
+    uint64_t
+        scan_due; /* loop time by which the scan should have ended, however often it restarts */
 
     struct driver_state driver_state;
     bool has_driver_state;
@@ -56,6 +58,9 @@ void discovery_start(struct discovery *discovery);
 /* Enumerates again. Until discovery_is_scanning() is false, answers come from what was known. */
 void discovery_rescan(struct discovery *discovery);
 bool discovery_is_scanning(const struct discovery *discovery);
+
+/* The same, but only for as long as one enumeration may take. Such a scan is worth waiting for. */
+bool discovery_is_scanning_briefly(const struct discovery *discovery);
 
 /* While paused, no worker starts. The caller has waited for the cache, and saves it. */
 void discovery_set_paused(struct discovery *discovery, bool paused);

@@ -214,7 +214,7 @@ static void gather_devices(const struct discovery *discovery, struct proto_devic
         gather_disagreements(device, status);
         devices[status->devices.count] = *device;
         devices[status->devices.count++].measurements.count = 0;
-        if (device->doubt[0] &&
+        if (device->doubt[0] && (status->starting || !status->enumerating) &&
             discovery->vendors[device->vendor - 1].status.state != PROTO_OUTCOME_FAILED)
             proto_notef(&status->problems, "device %zu: %s", i, device->doubt);
     }
@@ -256,12 +256,15 @@ int status_gather(struct method_context *context, msgpack_zone *zone, struct pro
 
     *status = (struct proto_status){
         .paused = discovery_is_paused(discovery),
+        .starting = !discovery->ready,
+        .enumerating = discovery_is_scanning_briefly(discovery),
         .version = OCCD_BUILD_VERSION,
         .pid = getpid(),
         .uptime = (int64_t)(uv_now(context->server->loop) - context->started_at) / 1000,
         .connections = (int64_t)context->server->connection_count,
         .probes_running = load.running,
         .probes_queued = load.queued,
+        .probes_stuck = load.stuck,
         .disagreements.items =
             proto_allocate(zone, MOST_DISAGREEMENTS * sizeof(struct proto_disagreement)),
         .cache = discovery->cache.status,

@@ -4,11 +4,18 @@
 #include <poll.h>
 
 #include "client/cli/admin/devices.h"
+#include "client/cli/admin/health.h"
+#include "client/cli/number.h"
 #include "client/cli/print/json.h"
 #include "client/cli/print/phrases.h"
 #include "client/cli/probe/measurements.h"
 #include "client/cli/session.h"
 #include "proto/status.h"
+
+/* Health checkers allow 5 s. */
+#define DEFAULT_TIMEOUT "4"
+#define SHORTEST_TIMEOUT_MS 100
+#define LONGEST_TIMEOUT_MS 3600000
 
 #define START_UP_PATIENCE_MS 3000
 #define START_UP_POLL_MS 25
@@ -87,6 +94,8 @@ static void print_status(const struct session *session, const struct proto_statu
     printf(": %s", phrase_count((int64_t)status->devices.count, "GPU").text);
     if (status->missing_gpus.count > 0)
         printf(", and %zu missing", status->missing_gpus.count);
+    if (status->enumerating && !status->starting)
+        printf("; enumerating again");
     putchar('\n');
     for (const char *problem = NULL; (problem = proto_next_note(&status->problems, problem));)
         terminal_paragraph(STYLE_BAD, "  problem: ", problem);
@@ -123,47 +132,92 @@ static bool has_vendor_in(const struct proto_status *status, enum proto_outcome 
 /* The question itself may have started the service, so give its first enumeration a moment. */
 static void fetch_status(struct session *session, const char *method, struct proto_status *status)
 {
+    int64_t patience = session->timeout_ms ? session->timeout_ms * 3 / 4 : START_UP_PATIENCE_MS;
+
     for (int64_t began = connection_now();; poll(NULL, 0, START_UP_POLL_MS), method = "status") {
         session_decode(session, session_call(session, method, &proto_nothing_message, ""),
                        &proto_status_message, status);
         if (status->paused || session->private_daemon ||
-            !has_vendor_in(status, PROTO_OUTCOME_PENDING) ||
-            connection_now() - began > START_UP_PATIENCE_MS)
+            !has_vendor_in(status, PROTO_OUTCOME_PENDING) || connection_now() - began > patience)
             return;
     }
 }
 
+static void show_status(const struct session *session, const struct proto_status *status)
+{
+    if (session->json)
+        json_write_message(stdout, &proto_status_message, status);
+    else
+        print_status(session, status);
+}
+
+static enum cli_status run_status(const struct cli_command *command, char **arguments)
+{
+    struct session session = {0};
+    struct cli_parser parser = {0};
+    struct proto_status status;
+    const char *timeout = DEFAULT_TIMEOUT;
+    int64_t expected = 0;
+    bool check = false;
+    const struct cli_option own[] = {
+        {"check", NULL, "one line for a health checker; needs the service", .flag = &check},
+        {"expect-gpus", "N", "fail with fewer GPUs, MIG instances and partitions",
+         .count = &expected},
+        {"timeout", "SECONDS", "how long the service may take (default " DEFAULT_TIMEOUT ")",
+         .text = &timeout},
+        {0},
+    };
+
+    session_add_options(&session, &parser, own);
+    cli_parse(&parser, command, arguments);
+    int64_t timeout_ms = number_milliseconds("--timeout", timeout);
+    if (timeout_ms < SHORTEST_TIMEOUT_MS || timeout_ms > LONGEST_TIMEOUT_MS)
+        cli_die(CLI_BAD_INPUT, "--timeout must be from 0.1s to 1h");
+    if (check && session.json)
+        cli_die(CLI_BAD_INPUT, "give --check or --json, not both");
+    session.timeout_ms = (int)timeout_ms;
+    if (check)
+        return session_end(&session, health_check(&session, expected));
+
+    fetch_status(&session, "status", &status);
+    if ((int64_t)status.devices.count < expected) {
+        proto_note(&status.problems, health_shortfall(&status, expected).text);
+        status.healthy = false;
+    }
+    show_status(&session, &status);
+    return session_end(&session, status.healthy ? CLI_OK : CLI_FAILED);
+}
+
 static enum cli_status run(const struct cli_command *command, char **arguments)
 {
-    struct session session = {.needs_service = command == &cli_pause || command == &cli_resume};
+    struct session session = {.needs_service = command != &cli_rescan};
     struct cli_parser parser = {0};
     struct proto_status status;
 
     session_add_options(&session, &parser, NULL);
     cli_parse(&parser, command, arguments);
     fetch_status(&session, command->name, &status);
-    if (session.json)
-        json_write_message(stdout, &proto_status_message, &status);
-    else if (command == &cli_pause)
+    if (command == &cli_pause && !session.json)
         puts("Paused: occd has no worker, and stays off the GPUs until occ resume.");
     else
-        print_status(&session, &status);
+        show_status(&session, &status);
 
-    bool failed = command == &cli_status
-                      ? !status.healthy
-                      : command != &cli_pause && (has_vendor_in(&status, PROTO_OUTCOME_FAILED) ||
-                                                  status.missing_gpus.count > 0);
+    bool failed = command != &cli_pause &&
+                  (has_vendor_in(&status, PROTO_OUTCOME_FAILED) || status.missing_gpus.count > 0);
     return session_end(&session, failed ? CLI_FAILED : CLI_OK);
 }
 
 const struct cli_command cli_status = {
     .name = "status",
     .summary = "show whether the node is healthy",
-    .description = "Show the daemon, its drivers, its GPUs and any disagreement with the model.\n"
-                   "Exits 1 if the node is not healthy.\n",
+    .description =
+        "Show the daemon, its drivers, its GPUs and any disagreement with the model.\n"
+        "Exits 1 if the node is not healthy. With --check it prints one line, and exits\n"
+        "1 only if the service cannot answer for every GPU.\n",
     .examples = "  occ status\n"
-                "  occ status --json\n",
-    .run = run,
+                "  occ status --json\n"
+                "  occ status --check --expect-gpus 8\n",
+    .run = run_status,
 };
 
 const struct cli_command cli_rescan = {

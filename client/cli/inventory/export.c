@@ -70,8 +70,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         cli_die(CLI_BAD_INPUT, "--ttl must be from 1s to 3650d");
     FILE *stream = atomic_file_open(&output, path);
 
-    export.devices =
-        session_devices(&session, &(struct proto_devices_request){.measurements = true});
+    export.devices = session_settled_gpus(&session, true);
     /* Every format warns of a vendor's failure. Only labels speak for the GPUs that it hides. */
     bool labels = format_writers[format - 1] == export_write_nfd;
     export_doubt_if_incomplete(&session, labels ? export.devices : (struct proto_list){0});
