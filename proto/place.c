@@ -24,6 +24,7 @@ static const struct proto_field placement_fields[] = {
     PROTO_TEXT(proto_placement, device, .flags = PROTO_REQUIRED),
     PROTO_COUNT(proto_placement, kind, .flags = PROTO_REQUIRED),
     PROTO_COUNT(proto_placement, index),
+    PROTO_TEXT(proto_placement, pci),
 };
 PROTO_MESSAGE(proto_placement, placement_fields);
 
@@ -36,6 +37,8 @@ static const struct proto_field placement_kind_fields[] = {
     PROTO_COUNT(proto_placement_kind, capacity),
     PROTO_COUNT(proto_placement_kind, capacity_max),
     PROTO_TEXT(proto_placement_kind, reason),
+    PROTO_TEXT(proto_placement_kind, target),
+    PROTO_TEXT(proto_placement_kind, partition),
 };
 PROTO_MESSAGE(proto_placement_kind, placement_kind_fields);
 

@@ -33,6 +33,7 @@ extern const struct proto_message proto_place_by_target_message;
 struct proto_placement {
     char node[PROTO_NODE_SIZE];
     char device[PROTO_ID_SIZE];
+    char pci[24]; /* on AMD, where Kubernetes tells cards apart by nothing else */
     int64_t index;
     int64_t kind; /* its entry in `kinds` */
 };
@@ -43,6 +44,8 @@ struct proto_placement_kind {
     char name[128];
     enum proto_vendor vendor;
     char arch[PROTO_ARCH_SIZE];
+    char target[PROTO_TARGET_SIZE];
+    char partition[32];
     int64_t sms;
     enum proto_verdict verdict;
     int64_t capacity, capacity_max;

@@ -123,6 +123,8 @@ static void take(void *context, const char *path, const struct proto_export *exp
 
     for (size_t i = 0; i < node.device_count && !builder->failed; i++) {
         node.devices[i].id = copy_text(builder, devices[i].id);
+        node.devices[i].pci =
+            devices[i].vendor == PROTO_AMD ? copy_text(builder, devices[i].pci) : "";
         node.devices[i].index = proto_or(devices[i].index, (int64_t)i);
         node.devices[i].kind = kind_of(builder, &devices[i]);
     }

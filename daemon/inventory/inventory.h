@@ -12,6 +12,7 @@ struct inventory_kind {
 
 struct inventory_device {
     const char *id;
+    const char *pci; /* blank but on AMD */
     int64_t index;
     const struct inventory_kind *kind;
 };

@@ -95,6 +95,8 @@ static void judge(struct placing *placing, const struct model_gpu *gpu,
     *judged = (struct proto_placement_kind){.vendor = gpu->device.vendor, .sms = gpu->device.sms};
     PROTO_SET_TEXT(judged->name, gpu->device.name);
     PROTO_SET_TEXT(judged->arch, gpu->device.arch);
+    PROTO_SET_TEXT(judged->target, gpu->device.target);
+    PROTO_SET_TEXT(judged->partition, gpu->device.partition);
     if (!query) {
         judged->verdict = PROTO_UNCERTAIN;
         judged->capacity_max = PROTO_UNSET;
@@ -154,6 +156,7 @@ static size_t visit_placements(const struct placing *placing, enum proto_verdict
             if (!reply)
                 continue;
             PROTO_SET_TEXT(placement.device, device->id);
+            PROTO_SET_TEXT(placement.pci, device->pci);
             placement.index = device->index;
             placement.kind = (int64_t)device->kind->number;
             proto_encode(&proto_placement_message, &placement, reply);
