@@ -1,5 +1,5 @@
 add_executable(occ
-  command.c main.c number.c options.c query_options.c session.c
+  command.c main.c number.c options.c progress.c query_options.c session.c
   admin/devices.c admin/health.c admin/metrics.c admin/status.c
   fit/answer_view.c fit/fit.c fit/many_devices.c fit/sweep.c fit/sweep_svg.c fit/sweep_view.c
   fit/variants.c

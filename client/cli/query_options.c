@@ -470,17 +470,7 @@ static void pose(struct query_options *options, struct session *session, const c
 
 void query_options_pose(struct query_options *options, struct session *session, struct posed *posed)
 {
-    occd_client *client = session_client(session);
-
-    posed->device = session_try_device(session, options->device);
-    if (!posed->device) {
-        if (client->error.code == PROTO_NO_GPU)
-            proto_fail(
-                &client->error, PROTO_NO_GPU,
-                "%s; name one of the catalog, as in --device h100-sxm (see occ devices --catalog)",
-                client->error.message);
-        session_die(session);
-    }
+    posed->device = session_named_device(session, options->device);
     /* By the name as typed: whether an ordinal is ambiguous depends on the kernel's clusters. */
     pose(options, session, options->device, posed);
 }

@@ -242,6 +242,21 @@ const struct proto_device *session_device(struct session *session, const char *n
     return device;
 }
 
+const struct proto_device *session_named_device(struct session *session, const char *name)
+{
+    const struct proto_device *device = session_try_device(session, name);
+    struct proto_error *error = &session->client->error;
+
+    if (device)
+        return device;
+    if (error->code == PROTO_NO_GPU)
+        proto_fail(
+            error, PROTO_NO_GPU,
+            "%s; name one of the catalog, as in --device h100-sxm (see occ devices --catalog)",
+            error->message);
+    session_die(session);
+}
+
 enum cli_status session_end(struct session *session, enum cli_status status)
 {
     fflush(stdout);

@@ -50,6 +50,9 @@ struct proto_list session_gpus(struct session *session);
 /* The device that the user means. NULL is their ordinal 0. */
 const struct proto_device *session_device(struct session *session, const char *name);
 
+/* The same for a --device that may name one of the catalog, which a failure then suggests. */
+const struct proto_device *session_named_device(struct session *session, const char *name);
+
 /* The same, but NULL leaves the cause in the client. */
 const struct proto_device *session_try_device(struct session *session, const char *name);
 

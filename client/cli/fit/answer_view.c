@@ -7,7 +7,6 @@
 
 #define BAR_CELLS 16
 #define CANNOT_LAUNCH "cannot launch: "
-#define MOST_NVCC_REGS 255
 
 /* Barriers are left out where the block slots run out first, as they mostly do. */
 static bool is_shown(const struct proto_answer *answer, enum proto_resource resource)
@@ -145,19 +144,6 @@ static bool has_changes(const struct proto_amounts *advice)
            proto_given(advice->static_smem) || proto_given(advice->barriers);
 }
 
-static struct phrase register_setting(const struct posed *posed, const struct proto_answer *answer)
-{
-    int64_t threads = proto_or(answer->advice.threads, posed->query.kernel.threads);
-
-    if (posed->device->vendor == PROTO_AMD)
-        return phrase_format(": __attribute__((amdgpu_waves_per_eu(%" PRId64 ")))",
-                             answer->tuning.waves_per_eu);
-    return phrase_format(": __launch_bounds__(%" PRId64 ", %" PRId64 ") or -maxrregcount=%" PRId64,
-                         threads, answer->tuning.blocks_per_sm,
-                         answer->advice.regs < MOST_NVCC_REGS ? answer->advice.regs
-                                                              : MOST_NVCC_REGS);
-}
-
 static void print_change(const char *what, int64_t most, int64_t now, const char *setting)
 {
     if (!proto_given(most))
@@ -165,7 +151,7 @@ static void print_change(const char *what, int64_t most, int64_t now, const char
     printf("    %s at most %" PRId64, what, most);
     if (proto_given(now))
         printf(" (now %" PRId64 ")", now);
-    puts(setting);
+    printf("%s%s\n", *setting ? ": " : "", setting);
 }
 
 static void print_changes(const struct posed *posed, const struct proto_answer *answer)
@@ -186,7 +172,8 @@ static void print_changes(const struct posed *posed, const struct proto_answer *
     print_change(!amd                ? "registers"
                  : kernel->agprs > 0 ? "VGPRs, counted with the AGPRs,"
                                      : "VGPRs",
-                 advice->regs, kernel->regs, register_setting(posed, answer).text);
+                 advice->regs, kernel->regs,
+                 phrase_register_setting(posed->device, kernel, answer).text);
     print_change("SGPRs", advice->sgprs, kernel->sgprs, "");
     print_change(amd ? "bytes of dynamic LDS" : "bytes of dynamic shared memory", advice->smem,
                  kernel->smem, "");
@@ -227,16 +214,22 @@ static void print_advice(const struct posed *posed, const struct proto_answer *a
         print_headroom(posed, &answer->headroom);
 }
 
+bool answer_take_as_read(struct proto_query *query)
+{
+    struct proto_build *build = &query->build;
+    bool is_open = proto_given(build->regs_max) || proto_given(build->smem_max) ||
+                   proto_given(build->static_smem_max) || proto_given(build->barriers_max);
+
+    build->regs_max = build->smem_max = build->static_smem_max = build->barriers_max = PROTO_UNSET;
+    return is_open;
+}
+
 /* The answer without the ranges of what the build leaves open. Returns whether it has any. */
 static bool ask_as_read(struct session *session, struct proto_query query,
                         struct proto_answer *answer)
 {
-    struct proto_build *build = &query.build;
-
-    if (!proto_given(build->regs_max) && !proto_given(build->smem_max) &&
-        !proto_given(build->static_smem_max) && !proto_given(build->barriers_max))
+    if (!answer_take_as_read(&query))
         return false;
-    build->regs_max = build->smem_max = build->static_smem_max = build->barriers_max = PROTO_UNSET;
     session_decode(session, session_call(session, "occupancy", &proto_query_message, &query),
                    &proto_answer_message, answer);
     return true;

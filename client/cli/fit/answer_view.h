@@ -11,4 +11,7 @@
 void answer_print(struct session *session, const struct posed *posed,
                   const struct proto_answer *answer);
 
+/* Drops the ranges of what the build leaves open. Returns whether there was one. */
+bool answer_take_as_read(struct proto_query *query);
+
 #endif

@@ -185,7 +185,8 @@ void sweep_write_svg(FILE *stream, const struct posed *posed, const struct proto
     const struct proto_answer *answer = &sweep->answer;
     int64_t grid = proto_or(answer->blocks, posed->query.blocks);
     int height = SVG_HEADER + (int)sweep->curves.count * ROW_HEIGHT + FOOTER;
-    struct phrase subtitle = phrase_format("%s: %s per %s, occupancy %s", sweep_kernel(posed).text,
+    struct phrase subtitle = phrase_format("%s: %s per %s, occupancy %s",
+                                           phrase_kernel(posed->device, &posed->query.kernel).text,
                                            phrase_count(answer->blocks_per_sm, "block").text,
                                            phrase_block_home(posed->device, &posed->query.kernel),
                                            phrase_percent(answer->occupancy).text);

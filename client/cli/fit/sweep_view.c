@@ -21,26 +21,6 @@ struct phrase sweep_value(enum proto_axis over, int64_t value)
     return over == PROTO_OVER_SMEM ? phrase_bytes(value) : phrase_format("%" PRId64, value);
 }
 
-struct phrase sweep_kernel(const struct posed *posed)
-{
-    const struct proto_kernel *kernel = &posed->query.kernel;
-    bool amd = posed->device->vendor == PROTO_AMD;
-    int64_t smem = proto_or(kernel->smem, 0) + proto_or(kernel->static_smem, 0);
-    struct phrase text = phrase_format(
-        "%s, %s", phrase_count(kernel->threads, "thread").text,
-        phrase_count(proto_or(kernel->regs, kernel->vgprs), amd ? "VGPR" : "register").text);
-
-    if (kernel->agprs > 0)
-        text = phrase_format("%s, %s", text.text, phrase_count(kernel->agprs, "AGPR").text);
-    if (smem > 0)
-        text = phrase_format("%s, %s%s of %s", text.text, phrase_bytes(smem).text,
-                             smem % 1024 ? " bytes" : "",
-                             phrase_resource(posed->device->vendor, PROTO_SHARED_MEMORY));
-    return kernel->cluster > 1
-               ? phrase_format("%s, clusters of %" PRId64, text.text, kernel->cluster)
-               : text;
-}
-
 /* What is above zero shows as at least one cell. */
 static const char *bar_of(double share, int cells)
 {
@@ -87,7 +67,7 @@ static void print_curve(const struct posed *posed, const struct proto_curve *cur
 void sweep_print(const struct posed *posed, const struct proto_sweep *sweep)
 {
     terminal_print(STYLE_BOLD, "%s", phrase_device(posed->device).text);
-    printf("\n%s\n", sweep_kernel(posed).text);
+    printf("\n%s\n", phrase_kernel(posed->device, &posed->query.kernel).text);
     for (size_t i = 0; i < sweep->curves.count; i++)
         print_curve(posed, (const struct proto_curve *)sweep->curves.items + i);
     if (sweep->answer.notes.count)

@@ -11,9 +11,6 @@
 const char *sweep_axis_title(enum proto_vendor vendor, enum proto_axis over);
 struct phrase sweep_value(enum proto_axis over, int64_t value);
 
-/* 256 threads, 96 registers, 48K of shared memory */
-struct phrase sweep_kernel(const struct posed *posed);
-
 void sweep_print(const struct posed *posed, const struct proto_sweep *sweep);
 void sweep_print_csv(const struct proto_sweep *sweep);
 void sweep_write_svg(FILE *stream, const struct posed *posed, const struct proto_sweep *sweep);

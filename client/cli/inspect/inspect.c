@@ -6,9 +6,7 @@
 #include <stdlib.h>
 
 #include "client/cli/inspect/handle.h"
-
-#define PROGRESS_AFTER_MS 300
-#define PROGRESS_EVERY_MS 100
+#include "client/cli/progress.h"
 
 enum order {
     BY_NAME = 1,
@@ -32,7 +30,7 @@ struct inspection {
     const struct proto_device *device; /* or NULL */
     struct occd_query launch;
     struct baseline baseline;
-    int64_t next_progress;
+    struct progress progress;
 };
 
 static void take_share(void *context, const char *text)
@@ -97,16 +95,6 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
     return count;
 }
 
-static void show_progress(void *context, size_t done, size_t total)
-{
-    struct inspection *inspection = context;
-
-    if (connection_now() < inspection->next_progress)
-        return;
-    inspection->next_progress = connection_now() + PROGRESS_EVERY_MS;
-    terminal_progress("reading kernels", (int64_t)done, (int64_t)total);
-}
-
 static struct occd_search search_of(struct inspection *inspection)
 {
     const struct proto_device *device = inspection->device;
@@ -115,8 +103,8 @@ static struct occd_search search_of(struct inspection *inspection)
     if (device)
         search.device_target = device->target[0] ? device->target : device->arch;
     search.arch = inspection->arch[0] ? inspection->arch : NULL;
-    search.progress = show_progress;
-    search.context = inspection;
+    search.progress = progress_show;
+    search.context = &inspection->progress;
     return search;
 }
 
@@ -298,7 +286,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         inspection.device = session_device(&inspection.session, inspection.device_name);
         inspection.launch.device = inspection.device->id;
     }
-    inspection.next_progress = connection_now() + PROGRESS_AFTER_MS;
+    inspection.progress = progress_begin("reading kernels");
     char *glob = handle_resolve(inspection.pattern, (const char *const *)arguments, count);
     if (inspection.baseline_path) {
         struct occd_search search = search_of(&inspection);

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#define MOST_NVCC_REGS 255
+
 struct phrase phrase_format(const char *format, ...)
 {
     struct phrase phrase;
@@ -100,4 +102,39 @@ struct phrase phrase_duration(int64_t seconds)
         return phrase_format("%" PRId64 " min", seconds / 60);
     return seconds < 2 * 86400 ? phrase_format("%" PRId64 " h", seconds / 3600)
                                : phrase_count(seconds / 86400, "day");
+}
+
+struct phrase phrase_kernel(const struct proto_device *device, const struct proto_kernel *kernel)
+{
+    int64_t regs = proto_or(kernel->regs, kernel->vgprs);
+    int64_t smem = proto_or(kernel->smem, 0) + proto_or(kernel->static_smem, 0);
+    struct phrase text = proto_given(kernel->threads) ? phrase_count(kernel->threads, "thread")
+                                                      : phrase_format("any size");
+
+    if (proto_given(regs))
+        text = phrase_format(
+            "%s, %s", text.text,
+            phrase_count(regs, device->vendor == PROTO_AMD ? "VGPR" : "register").text);
+    if (kernel->agprs > 0)
+        text = phrase_format("%s, %s", text.text, phrase_count(kernel->agprs, "AGPR").text);
+    if (smem > 0)
+        text = phrase_format("%s, %s%s of %s", text.text, phrase_bytes(smem).text,
+                             smem % 1024 ? " bytes" : "",
+                             phrase_resource(device->vendor, PROTO_SHARED_MEMORY));
+    return kernel->cluster > 1
+               ? phrase_format("%s, clusters of %" PRId64, text.text, kernel->cluster)
+               : text;
+}
+
+struct phrase phrase_register_setting(const struct proto_device *device,
+                                      const struct proto_kernel *kernel,
+                                      const struct proto_answer *answer)
+{
+    if (device->vendor == PROTO_AMD)
+        return phrase_format("__attribute__((amdgpu_waves_per_eu(%" PRId64 ")))",
+                             answer->tuning.waves_per_eu);
+    return phrase_format(
+        "__launch_bounds__(%" PRId64 ", %" PRId64 ") or -maxrregcount=%" PRId64,
+        proto_or(answer->advice.threads, kernel->threads), answer->tuning.blocks_per_sm,
+        answer->advice.regs < MOST_NVCC_REGS ? answer->advice.regs : MOST_NVCC_REGS);
 }

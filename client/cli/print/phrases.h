@@ -20,6 +20,14 @@ const char *phrase_block_home(const struct proto_device *device, const struct pr
 /* NVIDIA H100 80GB HBM3 (sm_90, 132 SMs, from the catalog) */
 struct phrase phrase_device(const struct proto_device *device);
 
+/* 256 threads, 96 registers, 48K of shared memory */
+struct phrase phrase_kernel(const struct proto_device *device, const struct proto_kernel *kernel);
+
+/* How the source or the compiler is told the registers that the answer advises. */
+struct phrase phrase_register_setting(const struct proto_device *device,
+                                      const struct proto_kernel *kernel,
+                                      const struct proto_answer *answer);
+
 const char *phrase_resource(enum proto_vendor vendor, enum proto_resource resource);
 
 /* registers, threads */

@@ -5,7 +5,7 @@
 #define RULE "#e4e7eb"
 #define AXIS "#9aa5b1"
 
-static void write_escaped(FILE *stream, const char *text)
+void svg_write_escaped(FILE *stream, const char *text)
 {
     for (; *text; text++) {
         if (strchr("<>&\"", *text))
@@ -18,7 +18,7 @@ static void write_escaped(FILE *stream, const char *text)
 static void write_text(FILE *stream, double x, double y, const char *attributes, const char *text)
 {
     fprintf(stream, "<text x=\"%.1f\" y=\"%.1f\" %s>", x, y, attributes);
-    write_escaped(stream, text);
+    svg_write_escaped(stream, text);
     fputs("</text>\n", stream);
 }
 
@@ -30,7 +30,7 @@ void svg_begin(FILE *stream, int height, const char *title, const char *subtitle
             "font-family=\"Helvetica, Arial, sans-serif\" font-size=\"12\" fill=\"" SVG_INK
             "\">\n<title>",
             SVG_WIDTH, height, SVG_WIDTH, height);
-    write_escaped(stream, title);
+    svg_write_escaped(stream, title);
     fputs("</title>\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n", stream);
     write_text(stream, SVG_MARGIN, 36, "font-size=\"19\" font-weight=\"bold\"", title);
     write_text(stream, SVG_MARGIN, 58, "font-size=\"13\" fill=\"" SVG_MUTED "\"", subtitle);

@@ -15,6 +15,9 @@
 #define SVG_GREEN "#13795b"
 #define SVG_ORANGE "#c8500a"
 
+/* Text as it may stand in an element or a quoted attribute, of SVG or HTML. */
+void svg_write_escaped(FILE *stream, const char *text);
+
 void svg_begin(FILE *stream, int height, const char *title, const char *subtitle);
 void svg_end(FILE *stream);
 

@@ -1,0 +1,22 @@
+#include "client/cli/progress.h"
+
+#include "client/cli/print/terminal.h"
+#include "client/lib/connection.h"
+
+#define AFTER_MS 300
+#define EVERY_MS 100
+
+struct progress progress_begin(const char *label)
+{
+    return (struct progress){label, connection_now() + AFTER_MS};
+}
+
+void progress_show(void *context, size_t done, size_t total)
+{
+    struct progress *progress = context;
+
+    if (connection_now() < progress->next)
+        return;
+    progress->next = connection_now() + EVERY_MS;
+    terminal_progress(progress->label, (int64_t)done, (int64_t)total);
+}
