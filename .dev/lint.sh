@@ -31,7 +31,7 @@ sources "$c_like" | xargs -r clang-format-22 --dry-run --Werror
 sources '\.py$' | xargs -r ruff check --quiet
 sources '\.py$' | xargs -r ruff format --quiet --check
 sources '^client/python/.*\.py$' | xargs -r mypy --strict --no-error-summary --cache-dir build/mypy
-sources '\.(sh|bash)$|^dev$|^\.ci/run$' | xargs -r shellcheck -x
+sources '\.(sh|bash|nhc)$|^dev$|^\.ci/run$' | xargs -r shellcheck -x
 sources '\.lua$' | xargs -r luacheck --quiet --std min --read-globals slurm \
     --globals slurm_job_submit slurm_job_modify --
 
