@@ -54,6 +54,13 @@ static const struct proto_field answer_fields[] = {
 };
 PROTO_MESSAGE(proto_answer, answer_fields);
 
+static const struct proto_field brief_answer_fields[] = {
+    PROTO_ENUM(proto_answer, verdict, proto_verdict_names),
+    PROTO_COUNT(proto_answer, capacity),
+    PROTO_COUNT(proto_answer, capacity_max),
+};
+PROTO_NAMED_MESSAGE(proto_brief_answer, proto_answer, brief_answer_fields);
+
 int64_t proto_blocks_needed(const struct proto_query *query, const struct proto_answer *answer)
 {
     /* Other kernels and clusters leave SMs of the share unused. */

@@ -79,6 +79,8 @@ struct proto_answer {
     struct proto_notes notes; /* when the kernel cannot launch at all, the first says why */
 };
 extern const struct proto_message proto_answer_message;
+/* The same struct with only the keys that `brief` leaves. It blanks no other member. */
+extern const struct proto_message proto_brief_answer_message;
 
 /* The blocks per SM that the grid would take, on the SMs that are certain to hold its blocks. */
 int64_t proto_blocks_needed(const struct proto_query *query, const struct proto_answer *answer);

@@ -38,6 +38,7 @@ PROTO_MESSAGE(proto_query, query_fields);
 static const struct proto_field batch_fields[] = {
     PROTO_RAW(proto_batch, shapes, .flags = PROTO_REQUIRED),
     PROTO_TEXT(proto_batch, device),
+    PROTO_BOOL(proto_batch, brief),
 };
 PROTO_MESSAGE(proto_batch, batch_fields);
 

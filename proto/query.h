@@ -74,6 +74,7 @@ const char *proto_query_key_of(const struct proto_query *query, enum proto_vendo
 struct proto_batch {
     const msgpack_object *shapes; /* an array of queries */
     char device[128];             /* for those that name none */
+    bool brief;                   /* as if each had that key */
 };
 extern const struct proto_message proto_batch_message;
 

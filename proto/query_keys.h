@@ -91,7 +91,10 @@
     KEY(doubt, TEXT, 0, PROTO_REASON_SIZE - 1, 0,                                                  \
         "TEXT", "why the figures may be too low, so that nothing fits")                            \
     KEY(cannot_load, TEXT, 0, PROTO_REASON_SIZE - 1, 0,                                            \
-        "TEXT", "why the GPU cannot run the kernel at all")
+        "TEXT", "why the GPU cannot run the kernel at all")                                        \
+    /* The answer has only the verdict and the two capacities. */                                  \
+    KEY(brief, FLAG, 0, 1, 0,                                                                      \
+        NULL, NULL)
 
 /* clang-format on */
 

@@ -44,8 +44,9 @@ static int ask(occd_client *client, const char *method, const struct occd_query 
         return OCCD_ERROR_NO_MEMORY;
     connection_start_deadline(client);
     if (read_query(client, query, request_size(query), &request) < 0 ||
-        exchange_decode(client, exchange_call(client, method, &proto_query_message, &request.query),
-                        &proto_answer_message, &answer) < 0)
+        exchange_decode_answer(client,
+                               exchange_call(client, method, &proto_query_message, &request.query),
+                               request.query.brief, &answer) < 0)
         return finish(client, -1);
     *result = results_answer(&answer);
     return finish(client, check_allocated(client, *result));
@@ -95,6 +96,7 @@ int occd_sweep(occd_client *client, const struct occd_query *query, enum occd_ax
 struct chunk {
     struct proto_buffer shapes;
     size_t shape_count;
+    bool any_brief;
     char device[ORDINALS_NAME_SIZE]; /* the first shape's, which the others need not repeat */
     struct occd_answer **answers; /* the first of its answers; those still NULL await the reply */
 };
@@ -111,7 +113,10 @@ static int send_chunk(occd_client *client, struct chunk *chunk)
     if (!entries)
         return -1;
     for (size_t i = 0; i < chunk->shape_count; i++) {
-        int refused = exchange_decode_entry(client, &entries[i], &answer, &refusal);
+        bool brief = chunk->any_brief && !proto_has_key(&entries[i], "device") &&
+                     !proto_has_key(&entries[i], "error");
+        int refused = brief ? exchange_decode_answer(client, &entries[i], true, &answer)
+                            : exchange_decode_entry(client, &entries[i], &answer, &refusal);
 
         while (*chunk->answers)
             chunk->answers++;
@@ -143,6 +148,7 @@ static int add_to_chunk(occd_client *client, const struct occd_query *query, siz
         memcpy(chunk->device, request.query.device, sizeof chunk->device);
     if (strcmp(chunk->device, request.query.device) == 0)
         request.query.device[0] = '\0';
+    chunk->any_brief |= request.query.brief;
     proto_encode(&proto_query_message, &request.query, &chunk->shapes);
     if (chunk->shapes.state != PROTO_BUFFER_OK)
         return proto_no_memory(&client->error);

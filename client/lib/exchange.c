@@ -215,6 +215,15 @@ int exchange_decode_list(occd_client *client, const msgpack_object *result,
     return 0;
 }
 
+int exchange_decode_answer(occd_client *client, const msgpack_object *result, bool brief,
+                           struct proto_answer *answer)
+{
+    if (!brief)
+        return exchange_decode(client, result, &proto_answer_message, answer);
+    proto_init(&proto_answer_message, answer);
+    return exchange_decode(client, result, &proto_brief_answer_message, answer);
+}
+
 int exchange_decode_entry(occd_client *client, const msgpack_object *entry,
                           struct proto_answer *answer, struct proto_error *refusal)
 {

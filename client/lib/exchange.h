@@ -26,6 +26,10 @@ int exchange_decode_list(occd_client *client, const msgpack_object *result,
                          const struct proto_message *message, msgpack_zone *zone,
                          struct proto_list *list);
 
+/* What a brief answer lacks is blank. */
+int exchange_decode_answer(occd_client *client, const msgpack_object *result, bool brief,
+                           struct proto_answer *answer);
+
 /* An entry of a batch's result: 0 for an answer, or 1 with `refusal` filled in. */
 int exchange_decode_entry(occd_client *client, const msgpack_object *entry,
                           struct proto_answer *answer, struct proto_error *refusal);

@@ -220,6 +220,11 @@ struct occd_query {
     int64_t scratch;         /* AMD: bytes of one thread */
     int64_t spills;          /* as the compiler reports them */
     int64_t all_resident;    /* 1 if the kernels of `with` must fit too, in any launch order */
+    /*
+     * 1 for a quicker answer with only `verdict`, `capacity` and `capacity_max`. Its other figures
+     * are OCCD_UNSET, and its texts blank. Not for occd_sweep().
+     */
+    int64_t brief;
 };
 
 /* clang-format off */
@@ -232,7 +237,7 @@ struct occd_query {
      OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, NULL, 0,                                                  \
      OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, NULL, NULL,                                              \
      OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, OCCD_UNSET,                                   \
-     OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, 0}
+     OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, 0, 0}
 /* clang-format on */
 
 enum occd_verdict {

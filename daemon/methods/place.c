@@ -19,36 +19,23 @@ struct placing {
     struct proto_refusals refusals;
 };
 
-static bool has_key(const msgpack_object *map, const char *key)
-{
-    for (uint32_t i = 0; map->type == MSGPACK_OBJECT_MAP && i < map->via.map.size; i++) {
-        const msgpack_object *own = &map->via.map.ptr[i].key;
-
-        if (own->type == MSGPACK_OBJECT_STR && own->via.str.size == strlen(key) &&
-            !memcmp(own->via.str.ptr, key, own->via.str.size))
-            return true;
-    }
-    return false;
-}
-
 static int read_queries(struct placing *placing, struct proto_query *single)
 {
     struct request *request = placing->request;
-    struct proto_place_by_target several;
+    struct proto_place_by_target several = {{single, 1}};
 
-    placing->by_target = has_key(request->rpc.body, "by_target");
-    if (placing->by_target) {
-        int result = request_decode(request, &proto_place_by_target_message, &several);
-
-        placing->queries = several.by_target;
-        return result;
-    }
-    placing->queries = (struct proto_list){single, 1};
-    if (request_decode(request, &proto_query_message, single) < 0)
+    placing->by_target = proto_has_key(request->rpc.body, "by_target");
+    if ((placing->by_target ? request_decode(request, &proto_place_by_target_message, &several)
+                            : request_decode(request, &proto_query_message, single)) < 0)
         return -1;
-    if (single->device[0] || single->over)
+    placing->queries = several.by_target;
+    if (!placing->by_target && (single->device[0] || single->over))
         return proto_fail(&request->error, PROTO_INVALID, "`%s` is not for place",
                           single->over ? "over" : "device");
+    for (size_t i = 0; i < placing->queries.count; i++) {
+        if (((const struct proto_query *)placing->queries.items)[i].brief)
+            return proto_fail(&request->error, PROTO_INVALID, "`brief` is not for place");
+    }
     return 0;
 }
 

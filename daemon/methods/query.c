@@ -20,7 +20,8 @@ static enum request_outcome evaluate(struct request *request, const struct model
     counters->fits += answer.verdict == PROTO_FITS;
     counters->uncertain += answer.verdict == PROTO_UNCERTAIN;
     counters->does_not_fit += answer.verdict == PROTO_DOES_NOT_FIT;
-    proto_encode(&proto_answer_message, &answer, request->reply);
+    proto_encode(query->brief ? &proto_brief_answer_message : &proto_answer_message, &answer,
+                 request->reply);
     return REQUEST_DONE;
 }
 
@@ -66,14 +67,15 @@ struct last_device {
 };
 
 static enum request_outcome ask_in_batch(struct request *request, const msgpack_object *shape,
-                                         const char *default_device, struct last_device *last)
+                                         const struct proto_batch *batch, struct last_device *last)
 {
     struct proto_query query;
 
     if (proto_decode(&proto_query_message, shape, PROTO_STRICT, request->zone, &query,
                      &request->error) < 0)
         return REQUEST_FAILED;
-    const char *name = query.device[0] ? query.device : default_device;
+    query.brief |= batch->brief;
+    const char *name = query.device[0] ? query.device : batch->device;
     if (!last->known || strcmp(name, last->name) != 0) {
         last->known = true;
         PROTO_SET_TEXT(last->name, name);
@@ -112,7 +114,7 @@ enum request_outcome method_batch(struct request *request)
             request->resume_at = i;
             return REQUEST_UNFINISHED;
         }
-        enum request_outcome outcome = ask_in_batch(request, &shapes.ptr[i], batch.device, &last);
+        enum request_outcome outcome = ask_in_batch(request, &shapes.ptr[i], &batch, &last);
 
         if (outcome == REQUEST_WAIT)
             return outcome;
@@ -138,6 +140,8 @@ enum request_outcome method_sweep(struct request *request)
 
     if (outcome != REQUEST_DONE)
         return outcome;
+    if (query.brief)
+        return proto_fail(&request->error, PROTO_INVALID, "`brief` is not for sweep");
     if (model_answer(found.gpu, &query, MODEL_OCCUPANCY, &sweep.answer, &request->error) < 0)
         return REQUEST_FAILED;
     for (enum proto_axis over = PROTO_OVER_REGS; over <= PROTO_OVER_SMEM; over++) {

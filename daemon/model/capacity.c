@@ -324,7 +324,8 @@ static int64_t least_loss(const struct estimate *estimate, const struct model_bl
                         shapes[i].blocks);
             return all;
         }
-        note_starvation(estimate, &others[i], shapes[i].blocks);
+        if (proto_takes_notes(&estimate->answer->notes))
+            note_starvation(estimate, &others[i], shapes[i].blocks);
         largest = most_of(largest, all - left);
         size_t tried = 0;
         while (tried < apart_count && !model_can_share(apart[tried], 1, &others[i]))
@@ -385,7 +386,7 @@ int64_t model_known_capacity(const struct model_case *known)
     struct proto_answer unheard;
     struct estimate estimate = begin_estimate(known, &unheard);
 
-    unheard.notes.count = unheard.notes.used = 0;
+    proto_mute_notes(&unheard.notes);
     find_known(&estimate, known->taken);
     return unheard.capacity;
 }
@@ -411,6 +412,8 @@ int model_capacity(struct model_case *known, struct proto_answer *answer, struct
     if (cluster > 1)
         answer->capacity_max -= answer->capacity_max % cluster;
     answer->capacity = least_of(answer->capacity, answer->capacity_max);
+    if (!proto_takes_notes(&answer->notes))
+        return 0;
     if (other_blocks > 0 && answer->capacity < answer->capacity_max)
         note_launch_order(&estimate, other_blocks);
     if (cluster > 1)

@@ -99,7 +99,9 @@ void model_note_unknowns(const struct model_case *known, struct proto_answer *an
     int64_t room = worst->smem - stated->smem;
     bool amd = known->gpu->device.vendor == PROTO_AMD;
 
-    if (known->kernel->at_worst.blocks == known->kernel->at_stated.blocks && known->gpu->has_rules)
+    if (!proto_takes_notes(&answer->notes) ||
+        (known->kernel->at_worst.blocks == known->kernel->at_stated.blocks &&
+         known->gpu->has_rules))
         return;
     const struct open_figure figures[] = {
         {amd ? "the dynamic LDS" : "the dynamic shared memory", " bytes", "smem",

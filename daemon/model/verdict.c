@@ -157,8 +157,8 @@ static void apply_doubts(const struct model_gpu *gpu, const struct proto_query *
 }
 
 static int find_capacity(const struct model_gpu *gpu, const struct proto_query *query,
-                         const struct model_kernel *kernel, enum model_question question,
-                         struct proto_answer *answer, struct proto_error *error)
+                         const struct model_kernel *kernel, struct proto_answer *answer,
+                         struct proto_error *error)
 {
     struct model_case known = {gpu, query, kernel, NULL, 0};
     struct model_share share;
@@ -179,8 +179,7 @@ static int find_capacity(const struct model_gpu *gpu, const struct proto_query *
     }
     if (model_capacity(&known, answer, error) < 0)
         return -1;
-    if (question != MODEL_FIGURES)
-        model_note_unknowns(&known, answer);
+    model_note_unknowns(&known, answer);
     model_respect_cluster_max(&known, answer);
     if (query->all_resident && model_leave_room(&known, answer, error) < 0)
         return -1;
@@ -240,6 +239,8 @@ int model_answer(const struct model_gpu *gpu, const struct proto_query *query,
     if (check_grid(gpu, query, question, error) < 0)
         return -1;
     begin_answer(&gpu->device, answer);
+    if (question == MODEL_FIGURES || query->brief)
+        proto_mute_notes(&answer->notes);
     if (query->cannot_load[0]) {
         refuse(gpu, query, query->cannot_load, answer);
         return 0;
@@ -260,7 +261,7 @@ int model_answer(const struct model_gpu *gpu, const struct proto_query *query,
         explain_no_launch(query, &kernel.best, &kernel.at_best, &answer->notes);
     if (gpu->has_rules)
         report_occupancy(&kernel, answer);
-    if (find_capacity(gpu, query, &kernel, question, answer, error) < 0)
+    if (find_capacity(gpu, query, &kernel, answer, error) < 0)
         return -1;
     apply_doubts(gpu, query, answer);
     if (kernel.at_best.blocks > 0)
@@ -269,6 +270,8 @@ int model_answer(const struct model_gpu *gpu, const struct proto_query *query,
     answer->occupancy = (double)answer->warps_per_sm / kernel.worst.sm->warp_slots;
     give_verdict(query, answer);
 
+    if (query->brief)
+        return 0;
     if (question == MODEL_LIMITER)
         model_advise(gpu, query, &kernel, 0, answer);
     else if (question == MODEL_FIT && answer->verdict == PROTO_DOES_NOT_FIT)

@@ -6,9 +6,9 @@
 #include "proto/answer.h"
 #include "proto/probe.h"
 
-/* Each gives a verdict when the query has a grid. */
+/* Each gives a verdict when the query has a grid. A `brief` query gets no notes and no advice. */
 enum model_question {
-    MODEL_FIGURES, /* with no search for what the notes would tell */
+    MODEL_FIGURES, /* without notes */
     MODEL_OCCUPANCY,
     MODEL_LIMITER, /* with advice */
     MODEL_FIT,     /* needs a grid; with advice when that does not fit */

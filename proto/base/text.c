@@ -1,7 +1,6 @@
 #include "proto/base/text.h"
 
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 /* The length of the printable multi-byte character at `bytes`, or 0. */
@@ -66,6 +65,8 @@ void proto_notef(struct proto_notes *notes, const char *format, ...)
     char text[768];
     va_list arguments;
 
+    if (!proto_takes_notes(notes))
+        return;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
@@ -77,7 +78,7 @@ const char *proto_next_note(const struct proto_notes *notes, const char *previou
 {
     const char *next = previous ? previous + strlen(previous) + 1 : notes->text;
 
-    return next < notes->text + notes->used ? next : NULL;
+    return notes->count > 0 && next < notes->text + notes->used ? next : NULL;
 }
 
 size_t proto_edit_distance(const char *typed, const char *name)

@@ -2,6 +2,7 @@
 #ifndef PROTO_BASE_TEXT_H
 #define PROTO_BASE_TEXT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -27,6 +28,18 @@ struct proto_notes {
     uint16_t used;
     char text[3068];
 };
+
+/* For notes that nobody will read: they are made empty, with no room for any. */
+static inline void proto_mute_notes(struct proto_notes *notes)
+{
+    notes->count = 0;
+    notes->used = sizeof notes->text;
+}
+
+static inline bool proto_takes_notes(const struct proto_notes *notes)
+{
+    return notes->used < sizeof notes->text;
+}
 
 /* These add one note of safe text, unless it is already full. */
 void proto_note(struct proto_notes *notes, const char *text);

@@ -103,22 +103,25 @@ struct proto_message {
     PROTO_FIELD(tag, member, .type = PROTO_TYPE_LIST, .max = most, .message = __VA_ARGS__)
 
 /* Defines `tag_message` from a table. */
-#define PROTO_MESSAGE(tag, table)                                                                  \
-    static void init_##tag(void *value)                                                            \
+#define PROTO_MESSAGE(tag, table) PROTO_NAMED_MESSAGE(tag, tag, table)
+
+/* Defines `name_message`, for a struct that has several. */
+#define PROTO_NAMED_MESSAGE(name, tag, table)                                                      \
+    static void init_##name(void *value)                                                           \
     {                                                                                              \
         proto_blank_members(table, sizeof table / sizeof table[0], value);                         \
     }                                                                                              \
-    static const struct proto_field *find_in_##tag(const char *key, size_t length)                 \
+    static const struct proto_field *find_in_##name(const char *key, size_t length)                \
     {                                                                                              \
         return proto_find_member(table, sizeof table / sizeof table[0], key, length);              \
     }                                                                                              \
-    static void encode_##tag(const void *value, struct proto_buffer *buffer)                       \
+    static void encode_##name(const void *value, struct proto_buffer *buffer)                      \
     {                                                                                              \
         proto_encode_members(table, sizeof table / sizeof table[0], value, buffer);                \
     }                                                                                              \
-    const struct proto_message tag##_message = {                                                   \
-        sizeof(struct tag), sizeof table / sizeof table[0], table, init_##tag, find_in_##tag,      \
-        encode_##tag}
+    const struct proto_message name##_message = {                                                  \
+        sizeof(struct tag), sizeof table / sizeof table[0], table, init_##name, find_in_##name,    \
+        encode_##name}
 
 /* Makes every member blank. */
 static inline void proto_init(const struct proto_message *message, void *value)
@@ -150,6 +153,9 @@ int proto_decode(const struct proto_message *message, const msgpack_object *obje
 int proto_decode_list(const struct proto_message *message, const msgpack_object *object,
                       enum proto_mode mode, msgpack_zone *zone, struct proto_list *list,
                       struct proto_error *error);
+
+/* Whether the object is a map with that key. */
+bool proto_has_key(const msgpack_object *map, const char *key);
 
 /* Memory in the zone, aligned for any message, or NULL. The size may be 0. */
 void *proto_allocate(msgpack_zone *zone, size_t size);

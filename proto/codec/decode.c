@@ -46,6 +46,19 @@ static bool is_text(const msgpack_object *object)
     return object->type == MSGPACK_OBJECT_STR || object->type == MSGPACK_OBJECT_BIN;
 }
 
+bool proto_has_key(const msgpack_object *map, const char *key)
+{
+    size_t length = strlen(key);
+
+    for (uint32_t i = 0; map->type == MSGPACK_OBJECT_MAP && i < map->via.map.size; i++) {
+        const msgpack_object *own = &map->via.map.ptr[i].key;
+
+        if (is_text(own) && own->via.str.size == length && !memcmp(own->via.str.ptr, key, length))
+            return true;
+    }
+    return false;
+}
+
 /* Only a request's keys are ones that a user gave, so only those are marked. */
 __attribute__((format(printf, 4, 5))) static int refuse(const struct decoder *decoder,
                                                         const struct proto_field *field,

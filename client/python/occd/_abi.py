@@ -61,9 +61,9 @@ Query._fields_ = [
     *members(c_int64, "max_threads required_threads threads_z"),
     *members(c_char_p, "doubt cannot_load"),
     *members(c_int64, "regs_max smem_max static_smem_max barriers_max cluster_max"),
-    *members(c_int64, "setmaxnreg_regs scratch spills all_resident"),
+    *members(c_int64, "setmaxnreg_regs scratch spills all_resident brief"),
 ]
-FLAGS = ("cu_mode", "tensor_memory", "all_resident")
+FLAGS = ("cu_mode", "tensor_memory", "all_resident", "brief")
 TEXTS = frozenset(name for name, kind, *_ in Query._fields_ if kind is c_char_p)
 
 QUERY_INIT = bytes(

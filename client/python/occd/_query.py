@@ -70,6 +70,7 @@ class Query(Kernel, total=False):
     threads_z: int | None  # the block's third dimension
     doubt: str | None  # why the figures may be too low: nothing fits
     cannot_load: str | None  # why the device cannot run the kernel at all
+    brief: bool | None  # a quicker answer, with only verdict, capacity and capacity_max
 
 
 SOURCE_KEYS = ("file", "kernel", "as_shown")

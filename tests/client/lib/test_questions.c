@@ -25,6 +25,31 @@ TEST(an_answer_has_every_figure)
     occd_free(answer);
 }
 
+TEST(a_brief_answer_has_three_figures_also_in_a_batch)
+{
+    occd_client *client = patient_client();
+    struct occd_query queries[] = {h100_query(265), h100_query(264), h100_query(0)};
+    struct occd_answer *answer, *answers[3];
+
+    queries[0].brief = queries[2].brief = 1;
+    assert_int_equal(occd_fit(client, &queries[0], &answer), OCCD_OK);
+    assert_int_equal(occd_batch(client, queries, 3, answers), OCCD_OK);
+    occd_close(client);
+    for (int i = 0; i < 2; i++) {
+        const struct occd_answer *brief = i ? answers[0] : answer;
+
+        assert_int_equal(brief->verdict, OCCD_DOES_NOT_FIT);
+        assert_true(brief->capacity == 264 && brief->capacity_max == 264);
+        assert_true(brief->blocks_per_sm == OCCD_UNSET && !brief->advice && !brief->notes[0]);
+        assert_string_equal(brief->device, "");
+    }
+    assert_true(answers[1]->verdict == OCCD_FITS && answers[1]->blocks_per_sm == 2);
+    assert_int_equal(answers[2]->error, OCCD_ERROR_INVALID);
+    occd_free(answer);
+    for (int i = 0; i < 3; i++)
+        occd_free(answers[i]);
+}
+
 TEST(shares_and_other_kernels_reach_the_daemon)
 {
     occd_client *client = patient_client();
@@ -156,6 +181,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_answer_has_every_figure),
+        cmocka_unit_test(a_brief_answer_has_three_figures_also_in_a_batch),
         cmocka_unit_test(shares_and_other_kernels_reach_the_daemon),
         cmocka_unit_test(a_bad_query_gets_an_error_and_no_answer),
         cmocka_unit_test(an_error_has_its_key),
