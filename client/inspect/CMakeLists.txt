@@ -21,7 +21,9 @@ add_library(occd_inspect STATIC
   containers/notebook.c containers/zip.c
   dispatcher/dispatcher.c dispatcher/functions.c
   input/elf_file.c input/file.c input/json_file.c input/text.c input/unpack.c
-  nvidia/cubin.c nvidia/ptx.c nvidia/ptxas_log.c nvidia/setmaxnreg.c
+  nvidia/cubin.c nvidia/cubin_waits.c nvidia/ptx.c nvidia/ptxas_log.c nvidia/sass.c
+  nvidia/setmaxnreg.c
+  waits/calls.c waits/loop.c
   query/choose_kernel.c query/fill_query.c query/merge_copies.c query/rating.c
   recordings/triton.c)
 target_include_directories(occd_inspect SYSTEM PRIVATE ${OCCD_IBERTY_INCLUDE_DIR})

@@ -29,6 +29,7 @@ struct inspect_search {
     const struct proto_device *device; /* only the images that it would load, or NULL */
     const char *arch;                  /* only this target, or NULL */
     bool ptx;                          /* kernels that exist only as PTX, too */
+    bool waits;                        /* read the kernels' code for their waits */
     void (*progress)(void *context, size_t done, size_t total); /* or NULL */
     void *context;
 };

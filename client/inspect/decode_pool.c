@@ -13,6 +13,7 @@
 
 struct queue {
     struct inspect_collection *collection;
+    bool waits;
     pthread_mutex_t lock; /* for what follows, and for the collection's failures */
     size_t next;
     size_t done, total; /* unpacked bytes */
@@ -25,9 +26,9 @@ struct worker {
     pthread_t thread;
 };
 
-static bool is_pending(const struct inspect_image *image)
+static bool is_pending(const struct inspect_image *image, bool waits)
 {
-    return image->wanted && !image->decoded;
+    return image->wanted && (!image->decoded || (waits && image->code_unread));
 }
 
 /* Names come first in a cubin, so one that lacks the kernel need not be unpacked to its end. */
@@ -72,6 +73,7 @@ static int read_image(struct inspect_reader *reader, struct inspect_image *image
     default:
         result = 0;
     }
+    image->code_unread = !reader->finds_waits && reader->kernels.length;
     return result < 0 ? -1 : inspect_finish_image(reader, image);
 }
 
@@ -93,7 +95,8 @@ static int decode_run(const struct inspect_collection *collection, struct inspec
     if (inspect_unpack(&reader->unpacker, &packed, SIZE_MAX, &unpacked, &reader->error) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
-        if (is_pending(&images[i]) && read_image(reader, &images[i], unpacked) < 0)
+        if (is_pending(&images[i], reader->finds_waits) &&
+            read_image(reader, &images[i], unpacked) < 0)
             return -1;
     return 0;
 }
@@ -101,6 +104,7 @@ static int decode_run(const struct inspect_collection *collection, struct inspec
 int inspect_decode(const struct inspect_scan *scan, struct inspect_image *image)
 {
     image->wanted = true;
+    scan->reader->finds_waits = true;
     return decode_run(scan->collection, scan->reader, image, 1);
 }
 
@@ -110,7 +114,7 @@ static struct inspect_image *take_run(struct queue *queue, size_t *count)
     struct inspect_image *images = INSPECT_ITEMS(struct inspect_image, queue->collection->images);
     size_t end = INSPECT_COUNT(struct inspect_image, queue->collection->images);
 
-    while (queue->next < end && !is_pending(&images[queue->next]))
+    while (queue->next < end && !is_pending(&images[queue->next], queue->waits))
         queue->next++;
     if (queue->next == end)
         return NULL;
@@ -120,7 +124,7 @@ static struct inspect_image *take_run(struct queue *queue, size_t *count)
         if (image->packed.stored.data != first->packed.stored.data ||
             image->packed.size != first->packed.size)
             break;
-        queue->done += is_pending(image) ? image->size : 0;
+        queue->done += is_pending(image, queue->waits) ? image->size : 0;
     }
     return first;
 }
@@ -132,6 +136,7 @@ static void *work(void *context)
     struct inspect_image *run;
     size_t count;
 
+    worker->reader->finds_waits = queue->waits;
     pthread_mutex_lock(&queue->lock);
     while ((run = take_run(queue, &count))) {
         size_t done = queue->done;
@@ -173,14 +178,16 @@ bool inspect_start_thread(pthread_t *thread, void *(*run)(void *context), void *
 static void decode_from(struct inspect_collection *collection, size_t first,
                         const struct inspect_search *search)
 {
-    struct queue queue = {
-        .collection = collection, .lock = PTHREAD_MUTEX_INITIALIZER, .next = first};
+    struct queue queue = {.collection = collection,
+                          .waits = !search || search->waits,
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .next = first};
     struct worker workers[INSPECT_MAX_THREADS];
     size_t count, started = 1;
     const struct inspect_image *images = inspect_images(collection, &count);
 
     for (size_t i = first; i < count; i++)
-        queue.total += is_pending(&images[i]) ? images[i].size : 0;
+        queue.total += is_pending(&images[i], queue.waits) ? images[i].size : 0;
     for (size_t i = 0; i < INSPECT_MAX_THREADS; i++)
         workers[i] = (struct worker){.queue = &queue, .reader = &collection->readers[i]};
     workers[0].search = search;

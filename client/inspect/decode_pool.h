@@ -9,7 +9,7 @@
 /* With a stack that is large enough for the readers. The caller joins it. */
 bool inspect_start_thread(pthread_t *thread, void *(*run)(void *context), void *context);
 
-/* Decodes one image on this thread. */
+/* Decodes one image on this thread. This and the next find its waits: there is no second time. */
 int inspect_decode(const struct inspect_scan *scan, struct inspect_image *image);
 
 /* Decodes every image from `first` on, so that their bytes may go. A failure is already recorded.

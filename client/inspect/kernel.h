@@ -38,11 +38,20 @@ struct inspect_figures {
             PROTO_UNSET                                                                            \
     }
 
+/* As enum occd_waits. */
+enum inspect_waits {
+    INSPECT_WAITS_UNKNOWN,
+    INSPECT_WAITS_NONE_FOUND,
+    INSPECT_WAITS_POLLS,
+    INSPECT_WAITS_GRID_SYNC,
+};
+
 struct inspect_kernel {
     const struct inspect_name *name;
     const struct inspect_image *image;
     struct inspect_figures figures;
     int64_t setmaxnreg; /* from inspect_find_setmaxnreg() */
+    enum inspect_waits waits;
     bool cu_mode;
     bool tensor_memory;
     bool cooperative;
@@ -91,6 +100,7 @@ struct inspect_image {
 
     bool wanted;
     bool decoded;
+    bool code_unread;               /* it was decoded without looking for waits, and can be again */
     struct inspect_kernel *kernels; /* those that match the collection's pattern */
     size_t kernel_count;
 };

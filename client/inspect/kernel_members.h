@@ -22,6 +22,7 @@
     MEMBER(figures.max_cluster, BOUND)                                                             \
     MEMBER(figures.wave, MODE)                                                                     \
     MEMBER(setmaxnreg, SHOWN_MODE)                                                                 \
+    MEMBER(waits, WAIT)                                                                            \
     MEMBER(cu_mode, MODE)                                                                          \
     MEMBER(tensor_memory, NEED)                                                                    \
     MEMBER(cooperative, MOST)                                                                      \

@@ -105,10 +105,27 @@ int occd_build_add_memory(occd_build *build, const char *name, const void *conte
 int occd_build_add_triton(occd_build *build, const char *name, const void *binary, size_t size,
                           const char *metadata, struct occd_failure **failure);
 
+/*
+ * Makes later listings read each kernel's machine code, and give its `waits`. A filling from a
+ * build always does.
+ */
+int occd_build_find_waits(occd_build *build);
+
 /* Bit (1 << enum occd_vendor) for each vendor that it holds code for. */
 unsigned occd_build_vendors(const occd_build *build);
 
 /* Kernels */
+
+/* Whether a kernel's code waits for other blocks. */
+enum occd_waits {
+    OCCD_WAITS_UNKNOWN = 0,    /* nobody asked, or the code cannot be read */
+    OCCD_WAITS_NONE_FOUND = 1, /* which is no proof that it never waits */
+    OCCD_WAITS_POLLS = 2,      /* a loop reads global memory until that changes */
+    OCCD_WAITS_GRID_SYNC = 3,  /* cooperative groups' grid sync */
+};
+
+/* "none_found", "polls" or "grid_sync"; "" for any other value. */
+const char *occd_waits_name(enum occd_waits waits);
 
 /*
  * A kernel in one image. The members up to `provisional` are the keys of `occ inspect --json`. A
@@ -141,6 +158,7 @@ struct occd_kernel {
     int padded;        /* AMD: its descriptor asks for more registers than its metadata shows */
     /* Where the name starts in `demangled`, after the return type, and its bytes up to the "(". */
     size_t brief_start, brief_length;
+    enum occd_waits waits; /* see occd_build_find_waits() */
 };
 
 /* Start from OCCD_SEARCH_INIT. */

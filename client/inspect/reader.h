@@ -16,6 +16,7 @@ struct inspect_reader {
     struct inspect_source *source; /* that is being scanned, or NULL */
     struct proto_buffer part;      /* of a large file */
     struct proto_buffer kernels;   /* of the image in hand */
+    bool finds_waits;              /* in the image in hand */
     struct proto_error error;
 };
 

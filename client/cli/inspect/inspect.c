@@ -14,16 +14,17 @@ enum order {
     BY_SMEM,
     BY_STACK,
     BY_SPILLS,
-    BY_OCCUPANCY
+    BY_OCCUPANCY,
+    BY_WAITS
 };
-static const char *const order_names[] = {"",      "name",   "regs",      "smem",
-                                          "stack", "spills", "occupancy", NULL};
+static const char *const order_names[] = {"",       "name",      "regs",  "smem", "stack",
+                                          "spills", "occupancy", "waits", NULL};
 
 struct inspection {
     const char *device_name, *pattern, *baseline_path;
     char arch[PROTO_TARGET_SIZE];
     unsigned order;
-    bool as_shown, all, csv, fail_on_spills;
+    bool as_shown, all, csv, fail_on_spills, waits;
     double least_occupancy; /* 0 for no check */
 
     struct session session;
@@ -75,8 +76,10 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
         {0},
     };
     const struct cli_option output[] = {
-        {"sort", "KEY", "name, regs, smem, stack, spills or occupancy",
+        {"sort", "KEY", "name, regs, smem, stack, spills, occupancy or waits",
          .choice = &inspection->order, .choices = order_names},
+        {"waits", NULL, "find grid syncs, and loops that poll global memory",
+         .flag = &inspection->waits},
         {"all", NULL, "list every kernel of a large library", .flag = &inspection->all},
         {"csv", NULL, "print the result as CSV", .flag = &inspection->csv},
         {0},
@@ -91,6 +94,7 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
         cli_die(CLI_BAD_INPUT, "inspect needs a file, a directory, or - for standard input");
     if (inspection->csv && inspection->session.json)
         cli_die(CLI_BAD_INPUT, "give --json or --csv, not both");
+    inspection->waits |= inspection->order == BY_WAITS;
     rate_check_launch(&inspection->launch);
     return count;
 }
@@ -154,7 +158,7 @@ static struct listing make_rows(const struct inspection *inspection,
                                 const struct occd_listing *found, struct occd_rating **ratings)
 {
     struct listing listing = {cli_allocated(calloc(found->count + 1, sizeof *listing.rows)),
-                              found->count, inspection->device};
+                              found->count, inspection->device, inspection->waits};
 
     for (size_t i = 0; i < found->count; i++)
         listing.rows[i] = (struct listed){found->kernels[i], ratings ? ratings[i] : NULL, i};
@@ -175,6 +179,8 @@ static double weight_of(const struct listed *row, enum order order)
         return (double)kernel->stack;
     case BY_SPILLS:
         return (double)(proto_or(kernel->spills, -1) + proto_or(kernel->sgpr_spills, 0));
+    case BY_WAITS:
+        return kernel->waits;
     default:
         return listed_is_rated(row) ? 1 - row->rating->occupancy : -1;
     }
@@ -200,8 +206,10 @@ static void print(struct inspection *inspection, struct listing *listing)
 {
     bool summary = listing->count > LISTING_MOST_ROWS && !inspection->all && !inspection->csv &&
                    !inspection->session.json;
-    unsigned order = inspection->order || !summary ? inspection->order : BY_REGS;
+    unsigned order = inspection->order;
 
+    if (summary && !order)
+        order = inspection->waits ? BY_WAITS : BY_REGS;
     if (order)
         qsort_r(listing->rows, listing->count, sizeof *listing->rows, compare_rows, &order);
     if (inspection->session.json)
@@ -295,6 +303,8 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     }
     occd_build *build = cli_allocated(occd_build_open(glob));
     free(glob);
+    if (inspection.waits)
+        occd_build_find_waits(build);
     /* The listing names each file that fails. */
     for (size_t i = 0; i < count; i++)
         occd_build_add_path(build, arguments[i], NULL);

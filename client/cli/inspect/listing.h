@@ -15,6 +15,7 @@ struct listing {
     struct listed *rows;
     size_t count;
     const struct proto_device *device; /* or NULL */
+    bool waits;                        /* were asked for */
 };
 
 /* Beyond this many rows, a summary stands for most of them. */

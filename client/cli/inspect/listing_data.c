@@ -80,7 +80,7 @@ static void add_rating(struct record *record, const struct occd_rating *rating)
     add_number(record, "capacity_max", known ? rating->capacity_max : PROTO_UNSET);
 }
 
-static void fill_record(struct record *record, const struct listed *row)
+static void fill_record(struct record *record, const struct listed *row, bool waits)
 {
     static const char *const none[] = {NULL};
     static const struct occd_rating unrated = {.reason = "", .open = none};
@@ -114,6 +114,8 @@ static void fill_record(struct record *record, const struct listed *row)
     add_flag(record, "dynamic_stack", kernel->dynamic_stack);
     add_flag(record, "provisional", kernel->provisional);
     add_rating(record, row->rating ? row->rating : &unrated);
+    if (waits)
+        add_text(record, "waits", occd_waits_name(kernel->waits));
 }
 
 /* The fields as a map, without the unknown ones after the first `kept`. */
@@ -140,7 +142,7 @@ void listing_print_json(const struct listing *listing)
 
     putchar('[');
     for (size_t i = 0; i < listing->count; i++) {
-        fill_record(&record, &listing->rows[i]);
+        fill_record(&record, &listing->rows[i], listing->waits);
         msgpack_object map = map_of(&record, PROMISED_FIELDS);
         fputs(i ? ",\n  " : "\n  ", stdout);
         json_write_item(stdout, &map);
@@ -202,11 +204,11 @@ static void print_csv_value(const msgpack_object *value)
     }
 }
 
-static void print_csv_line(const struct listed *row, bool keys)
+static void print_csv_line(const struct listing *listing, const struct listed *row, bool keys)
 {
     struct record record;
 
-    fill_record(&record, row);
+    fill_record(&record, row, listing->waits);
     for (uint32_t i = 0; i < record.count; i++) {
         print_csv_value(keys ? &record.fields[i].key : &record.fields[i].val);
         putchar_unlocked(i + 1 < record.count ? ',' : '\n');
@@ -217,7 +219,7 @@ void listing_print_csv(const struct listing *listing)
 {
     const struct listed blank = {&(struct occd_kernel){"", "", "", "", "", "", OCCD_NVIDIA}};
 
-    print_csv_line(&blank, true);
+    print_csv_line(listing, &blank, true);
     for (size_t i = 0; i < listing->count; i++)
-        print_csv_line(&listing->rows[i], false);
+        print_csv_line(listing, &listing->rows[i], false);
 }

@@ -81,6 +81,15 @@ static void add_figures(struct table *table, const struct listed *row)
         add_positive(table, kernel->cluster);
 }
 
+static void add_waits(struct table *table, enum occd_waits waits, bool asked)
+{
+    if (waits == OCCD_WAITS_UNKNOWN)
+        table_text(table, asked ? "?" : "");
+    else
+        table_cell(table, waits == OCCD_WAITS_NONE_FOUND ? STYLE_PLAIN : STYLE_DOUBT, "%s",
+                   occd_waits_name(waits));
+}
+
 static void add_rating(struct table *table, const struct listed *row)
 {
     const struct occd_rating *rating = row->rating;
@@ -165,10 +174,10 @@ static void fill_table(struct table *table, const struct listing *listing, size_
     table_begin(table, layout.nvidia
                            ? "arch|>regs|>AGPR|>SGPR|>smem|>dynamic|>stack|>spills|>barriers|"
                              ">bounds|>cluster|>threads|>blocks/SM|>warps/SM|>occupancy|"
-                             ">capacity|limiter|notes|file|kernel"
+                             ">capacity|limiter|waits|notes|file|kernel"
                            : "arch|>VGPR|>AGPR|>SGPR|>LDS|>dynamic|>scratch|>spills|>barriers|"
                              ">bounds|>cluster|>threads|>blocks|>waves|>occupancy|"
-                             ">capacity|limiter|notes|file|kernel");
+                             ">capacity|limiter|waits|notes|file|kernel");
     for (const struct listed *row = listing->rows; row < listing->rows + count; row++) {
         char file[SHORT_NAMES_MOST_ROOM];
 
@@ -176,6 +185,7 @@ static void fill_table(struct table *table, const struct listing *listing, size_
         table_text(table, row->kernel->target);
         add_figures(table, row);
         add_rating(table, row);
+        add_waits(table, row->kernel->waits, listing->waits);
         add_notes(table, row, remarks);
         table_text(table, file);
         table_text(table, names ? names[row - listing->rows] : "");
@@ -225,6 +235,7 @@ static struct phrase grouped(size_t number)
 struct tally {
     const char *target;
     size_t kernels, spilling, unknown, with_stack, rated, low;
+    size_t waits[OCCD_WAITS_GRID_SYNC + 1];
     int64_t most_regs, most_smem;
     double occupancy_sum;
 };
@@ -234,6 +245,7 @@ static void count_row(struct tally *tally, const struct listed *row)
     const struct occd_kernel *kernel = row->kernel;
 
     tally->kernels++;
+    tally->waits[kernel->waits]++;
     tally->spilling += listed_spills(row);
     tally->unknown += !listed_spills(row) && !proto_given(kernel->spills);
     tally->with_stack += kernel->stack > 0 || kernel->dynamic_stack;
@@ -283,7 +295,7 @@ void listing_print_summary(const struct listing *listing, const char *order)
                    listing->device ? phrase_device(listing->device).text
                                    : phrase_count((int64_t)count, "target").text);
     table_begin(&table, "arch|>kernels|>most regs|>most smem|>with stack|>spilling|"
-                        ">mean occupancy|>below 25%");
+                        ">mean occupancy|>below 25%|>grid sync|>polls|>waits unknown");
     for (const struct tally *tally = tallies; tally < tallies + count; tally++) {
         table_text(&table, tally->target);
         table_text(&table, grouped(tally->kernels).text);
@@ -297,6 +309,9 @@ void listing_print_summary(const struct listing *listing, const char *order)
                                ? phrase_percent(tally->occupancy_sum / (double)tally->rated).text
                                : "");
         table_text(&table, tally->rated ? grouped(tally->low).text : "");
+        table_text(&table, listing->waits ? grouped(tally->waits[OCCD_WAITS_GRID_SYNC]).text : "");
+        table_text(&table, listing->waits ? grouped(tally->waits[OCCD_WAITS_POLLS]).text : "");
+        table_text(&table, listing->waits ? grouped(tally->waits[OCCD_WAITS_UNKNOWN]).text : "");
     }
     table_print(&table, 0);
     terminal_print(STYLE_BOLD, "\nThe first %d by %s", ROWS_AFTER_SUMMARY, order);

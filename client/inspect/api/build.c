@@ -156,6 +156,14 @@ int occd_build_add_triton(occd_build *build, const char *name, const void *binar
         (struct addition){build, name, bytes_of(binary, size), metadata ? metadata : ""}, failure);
 }
 
+int occd_build_find_waits(occd_build *build)
+{
+    if (!build)
+        return OCCD_ERROR_NO_MEMORY;
+    build->finds_waits = true;
+    return OCCD_OK;
+}
+
 unsigned occd_build_vendors(const occd_build *build)
 {
     size_t count = 0;

@@ -7,7 +7,8 @@
 struct occd_build {
     struct inspect_collection *collection;
     const char *pattern; /* or NULL */
-    bool searched;       /* kernels now point to their images, which must not move */
+    bool finds_waits;
+    bool searched; /* kernels now point to their images, which must not move */
 };
 
 static inline size_t inspect_failure_count(const struct inspect_collection *collection)

@@ -139,6 +139,9 @@ static size_t make_rows(struct lister *lister, struct inspect_listed *rows, cons
             i += inspect_merge_variant(found->kernels + i, found->count - i, &row->kernel);
         else
             row->kernel = *found->kernels[i++];
+        /* Some images are read for waits unasked. A listing does not depend on which. */
+        if (!lister->search.waits)
+            row->kernel.waits = INSPECT_WAITS_UNKNOWN;
         if (count && row[-1].kernel.image == row->kernel.image) {
             row->group = row[-1].group;
             row->group_size = row[-1].group_size;
@@ -215,6 +218,7 @@ static int read_search(struct lister *lister, const struct occd_search *given)
         .device = wanted->device_target ? &lister->device : NULL,
         .arch = wanted->arch,
         .ptx = wanted->variants,
+        .waits = lister->build->finds_waits,
         .progress = wanted->progress,
         .context = wanted->context,
     };

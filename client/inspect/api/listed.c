@@ -2,6 +2,20 @@
 
 #include "client/inspect/target.h"
 
+const char *occd_waits_name(enum occd_waits waits)
+{
+    switch (waits) {
+    case OCCD_WAITS_NONE_FOUND:
+        return "none_found";
+    case OCCD_WAITS_POLLS:
+        return "polls";
+    case OCCD_WAITS_GRID_SYNC:
+        return "grid_sync";
+    default:
+        return "";
+    }
+}
+
 void inspect_show(struct inspect_listed *listed, const char *assumed)
 {
     const struct inspect_kernel *kernel = &listed->kernel;
@@ -44,6 +58,7 @@ void inspect_show(struct inspect_listed *listed, const char *assumed)
         .padded = kernel->padded,
         .brief_start = (size_t)(name->brief.data - name->demangled),
         .brief_length = name->brief.size,
+        .waits = (enum occd_waits)kernel->waits,
     };
 }
 

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "client/inspect/input/elf_file.h"
+#include "client/inspect/nvidia/cubin_waits.h"
 #include "client/inspect/nvidia/setmaxnreg.h"
 #include "client/inspect/target.h"
 
 #define SECTION_INFO 0x70000000
 #define SECTION_COMPAT 0x70000086
-#define SYMBOL_IS_KERNEL 0x10
 #define FORMAT_BYTE 2
 #define FORMAT_SIZED 4
 #define COMPAT_ARCH_SPECIFIC 0x09
@@ -52,6 +52,7 @@ struct cubin {
     struct proto_sm sm;
     struct companions *companions; /* by section */
     struct usage *usage;           /* by symbol */
+    size_t *texts;                 /* the section of each kernel that the reader keeps */
 };
 
 /* Takes one record off the front. Returns 1, or 0 at the end. */
@@ -231,6 +232,8 @@ static int read_kernel(const struct cubin *cubin, const struct inspect_symbol *s
     if (old_abi && figures->spills == 0 && usage.stack)
         figures->spills = PROTO_UNSET;
     kernel.needs_cluster = kernel.needs_cluster && !proto_given(figures->cluster);
+    cubin->texts[INSPECT_COUNT(struct inspect_kernel, cubin->elf.reader->kernels)] =
+        (size_t)(text - cubin->elf.sections);
     return inspect_add_kernel(cubin->elf.reader, symbol->name, kernel);
 }
 
@@ -248,19 +251,22 @@ static int read_kernels(struct cubin *cubin)
         return INSPECT_FAIL(reader, "corrupt: a cubin has no symbol table or no target");
     cubin->companions = calloc(cubin->elf.section_count, sizeof *cubin->companions);
     cubin->usage = calloc(cubin->symbols.count + 1, sizeof *cubin->usage);
-    if (!cubin->companions || !cubin->usage)
+    cubin->texts = calloc(cubin->symbols.count + 1, sizeof *cubin->texts);
+    if (!cubin->companions || !cubin->usage || !cubin->texts)
         return proto_no_memory(&reader->error);
     for (size_t i = 0; i < cubin->elf.section_count; i++)
         if (index_section(cubin, &cubin->elf.sections[i]) < 0)
             return -1;
     for (size_t i = 0; i < cubin->symbols.count; i++) {
         int result = inspect_elf_symbol(&cubin->elf, &cubin->symbols, i, STT_FUNC, &symbol);
-        if (result > 0 && symbol.section && symbol.entry.st_other & SYMBOL_IS_KERNEL)
+        if (result > 0 && symbol.section && symbol.entry.st_other & INSPECT_SYMBOL_IS_KERNEL)
             result = read_kernel(cubin, &symbol, cubin->usage[i]);
         if (result < 0)
             return -1;
     }
-    return 0;
+    if (!reader->finds_waits)
+        return 0;
+    return inspect_find_cubin_waits(&cubin->elf, &cubin->symbols, cubin->sm.number, cubin->texts);
 }
 
 int inspect_read_cubin(struct inspect_reader *reader, struct inspect_image *image,
@@ -278,6 +284,7 @@ int inspect_read_cubin(struct inspect_reader *reader, struct inspect_image *imag
         image->linkage = INSPECT_PRELINK;
     free(cubin.companions);
     free(cubin.usage);
+    free(cubin.texts);
     inspect_elf_close(&cubin.elf);
     return result;
 }

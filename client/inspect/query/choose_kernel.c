@@ -23,7 +23,7 @@ static int first_failure(const struct inspect_chooser *chooser, struct proto_err
 static int find(const struct inspect_chooser *chooser, const struct proto_device *device,
                 struct inspect_found *found, struct proto_error *error)
 {
-    struct inspect_search search = {.device = device, .ptx = true};
+    struct inspect_search search = {.device = device, .ptx = true, .waits = device != NULL};
 
     if (inspect_find(chooser->collection, &search, found, error) < 0)
         return -1;

@@ -11,6 +11,7 @@ enum rule {
     MODE,        /* copies that differ in it are launched differently */
     CLUSTER,     /* the same, where none is 1 */
     SHOWN_MODE,  /* the same, where 0 is a copy that does not show it */
+    WAIT,        /* the worst holds, and an unknown one is worse than none */
     OWN,         /* only reported, in a unit that depends on the image */
 };
 
@@ -44,7 +45,9 @@ static bool is_same(enum rule rule, int64_t one, int64_t other)
 
 static int64_t merge(enum rule rule, int64_t own, int64_t other, bool same_block)
 {
-    if (rule == NEED || rule == MOST || rule == SHOWN_MODE)
+    if (rule == WAIT && own <= INSPECT_WAITS_NONE_FOUND && other <= INSPECT_WAITS_NONE_FOUND)
+        return inspect_min(own, other);
+    if (rule == NEED || rule == MOST || rule == SHOWN_MODE || rule == WAIT)
         return other > own ? other : own;
     if (rule == BOUND || (rule == BLOCK_BOUND && same_block))
         return !proto_given(own) || (proto_given(other) && other < own) ? other : own;

@@ -135,14 +135,24 @@ class Reader(ExitStack):
         return listing
 
     def list_file(
-        self, file: Any, kernel: Any, device: bytes | None, variants: bool, strict: bool
+        self,
+        file: Any,
+        kernel: Any,
+        device: bytes | None,
+        variants: bool,
+        strict: bool,
+        waits: bool,
     ) -> Listing:
-        return self._list(self._read(file, kernel, strict), device, variants, strict)
+        build = self._read(file, kernel, strict)
+        if waits:
+            readers().occd_build_find_waits(build)
+        return self._list(build, device, variants, strict)
 
     def list_triton(self, name: bytes, binary: bytes, metadata: bytes) -> Listing:
         """The caller keeps `binary` until the reader is closed."""
         build = self._open(None)
         _call(readers().occd_build_add_triton, build, name, binary, len(binary), metadata)
+        readers().occd_build_find_waits(build)
         return self._list(build, None, variants=False, strict=True)
 
     def _source(self, keywords: Mapping[str, Any], device: bytes | None) -> Any:

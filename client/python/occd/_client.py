@@ -87,15 +87,17 @@ class Client:
         *,
         variants: bool = False,
         strict: bool = True,
+        waits: bool = False,
     ) -> Listing:
         """The kernels of a build that match the glob, in the images that the device would load.
 
         `variants` lists copies with the same resources once. With strict=False an unreadable file
-        is in the list's `failures`, and raises nothing.
+        is in the list's `failures`, and raises nothing. `waits` reads each kernel's code for its
+        `waits`.
         """
         name = None if device is None else _query.device_name(device)
         with Reader(self._connection) as reader:
-            return reader.list_file(file, kernel, name, bool(variants), strict)
+            return reader.list_file(file, kernel, name, bool(variants), strict, bool(waits))
 
     def from_triton(self, compiled: Any) -> BuiltKernel:
         """A compiled Triton kernel, with its threads, shared memory and cluster."""

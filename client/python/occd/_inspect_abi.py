@@ -28,6 +28,9 @@ class Kernel(ctypes.Structure):
         *members(c_int64, "regs static_smem stack agprs sgprs wave spills sgpr_spills"),
         *members(c_int64, "barriers cluster max_threads required_threads smem"),
         *members(c_int, "cu_mode tensor_memory cooperative dynamic_smem dynamic_stack provisional"),
+        *members(c_int, "needs_cluster padded"),
+        *members(c_size_t, "brief_start brief_length"),
+        ("waits", c_int),
     ]
 
 
@@ -91,6 +94,8 @@ PROTOTYPES: dict[str, list[Any]] = {
     "occd_build_add_path": [c_int, c_void_p, c_char_p, _FAILURE],
     "occd_build_add_memory": [c_int, c_void_p, c_char_p, c_char_p, c_size_t, _FAILURE],
     "occd_build_add_triton": [c_int, c_void_p, c_char_p, c_char_p, c_size_t, c_char_p, _FAILURE],
+    "occd_build_find_waits": [c_int, c_void_p],
+    "occd_waits_name": [c_char_p, c_int],
     "occd_list_kernels": [c_int, c_void_p, POINTER(Search), _out(Listing), _FAILURE],
     "occd_kernel_save": [c_int, POINTER(Kernel), POINTER(c_char_p)],
     "occd_kernel_load": [c_int, c_char_p, _out(Kernel), _FAILURE],

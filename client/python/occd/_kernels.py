@@ -58,6 +58,8 @@ class BuiltKernel:
     capacity_max: int | None = field(repr=False)
 
     _saved: bytes = field(repr=False)
+    # "grid_sync", "polls" or "none_found". None if it was not asked for, or cannot be told.
+    waits: str | None = field(default=None, repr=False)
 
 
 class Listing(list[BuiltKernel]):
@@ -78,7 +80,11 @@ def _save(kernel: Any) -> bytes:
 
 
 _READERS: dict[Any, Any] = {c_char_p: read_text, c_int64: read_figure}
-_MEMBERS = [(name, _READERS.get(kind, bool)) for name, kind, *_ in _inspect_abi.Kernel._fields_]
+_MEMBERS = [
+    (name, _READERS.get(kind, bool))
+    for name, kind, *_ in _inspect_abi.Kernel._fields_
+    if name in BuiltKernel.__dataclass_fields__
+]
 
 
 def read_kernel(kernel: Any, rating: _inspect_abi.Rating) -> BuiltKernel:
@@ -86,6 +92,7 @@ def read_kernel(kernel: Any, rating: _inspect_abi.Rating) -> BuiltKernel:
     raw = kernel[0]
     figures = {name: read(getattr(raw, name)) for name, read in _MEMBERS}
     figures["vendor"] = _abi.VENDORS.get(raw.vendor, "")
+    figures["waits"] = read_text(readers().occd_waits_name(raw.waits)) or None
     for name in ("threads", "blocks_per_sm", "warps_per_sm", "occupancy"):
         figures[name] = getattr(rating, name) if rating.known else None
     return BuiltKernel(
