@@ -7,7 +7,7 @@
 need_hip
 need_apt mmdebstrap
 contents=systemd,systemd-container,dbus,udev,mount,passwd
-contents+=,libuv1,libsqlite3-0,libjansson4,libelf1,libyaml-0-2,libnettle8,liblzma5,libbz2-1.0
+contents+=,libuv1,libsqlite3-0,libjansson4,libyajl2,libelf1,libyaml-0-2,libnettle8,liblzma5,libbz2-1.0
 # shellcheck source=/dev/null
 suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
 OCCD_DEBIAN_ROOT=$TOOLS/debian-$suite-$(sha256sum <<<"$contents" | cut -c1-8)

@@ -3,6 +3,8 @@ occd_find_library(archive libarchive STATIC WITHOUT acl expat xml2)
 occd_find_library(elf libelf)
 occd_find_library(jansson jansson)
 occd_find_library(lz4 liblz4)
+occd_find_library(sqlite sqlite3)
+occd_find_library(yajl yajl)
 occd_find_library(yaml yaml-0.1)
 occd_find_library(zlib zlib)
 occd_find_library(zstd libzstd)
@@ -28,7 +30,7 @@ add_library(occd_inspect STATIC
   recordings/triton.c)
 target_include_directories(occd_inspect SYSTEM PRIVATE ${OCCD_IBERTY_INCLUDE_DIR})
 target_link_libraries(occd_inspect PUBLIC occd_proto PRIVATE deps::archive deps::elf deps::jansson deps::lz4
-  deps::yaml deps::zlib deps::zstd ${OCCD_IBERTY_LIBRARY} Threads::Threads)
+  deps::sqlite deps::yajl deps::yaml deps::zlib deps::zstd ${OCCD_IBERTY_LIBRARY} Threads::Threads)
 target_link_libraries(occd_inspect PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(occd_inspect PUBLIC ${PROJECT_SOURCE_DIR}/client/lib)
 

@@ -18,9 +18,9 @@ foreach(dependency ${dependencies} deps::msgpack)
 endforeach()
 list(APPEND linked ${OCCD_IBERTY_LIBRARY} pthread ${CMAKE_DL_LIBS})
 
-# Distributions compile these three archives for programs alone. So this library needs their shared
+# Distributions compile these four archives for programs alone. So this library needs their shared
 # forms, even under OCCD_STATIC_DEPENDENCIES.
-list(TRANSFORM linked REPLACE "/lib(bz2|elf|jansson)\\.a$" "/lib\\1.so" OUTPUT_VARIABLE shareable)
+list(TRANSFORM linked REPLACE "/lib(bz2|elf|jansson|sqlite3)\\.a$" "/lib\\1.so" OUTPUT_VARIABLE shareable)
 add_library(occd_inspect_shared SHARED ${objects})
 target_link_libraries(occd_inspect_shared PUBLIC occd_shared
   PRIVATE occd_proto ${shareable})

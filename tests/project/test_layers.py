@@ -37,7 +37,7 @@ ALLOWED = {
     "client/lib": ("proto", ""),
     "client/inspect": (
         "proto client/lib",
-        "dlfcn msgpack jansson gelf libelf zstd lz4 zlib yaml archive",
+        "dlfcn msgpack jansson gelf libelf zstd lz4 zlib yaml archive sqlite3 yajl",
     ),
     "client/cli": ("proto client/lib client/inspect", "jansson"),
     "client/slurm": ("proto", "slurm dlfcn"),
