@@ -29,6 +29,7 @@ if(OCCD_CLI)
 elseif(BUILD_TESTING)
   message(FATAL_ERROR "The tests need OCCD_CLI=ON. Or configure with -DBUILD_TESTING=OFF.")
 endif()
+add_subdirectory(client/python/extension)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

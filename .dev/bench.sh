@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# bench.sh [queries|placement|inspect_libraries|json_writers]...: runs those benchmarks, or all.
+# bench.sh [NAME]...: runs those benchmarks of tests/bench, or all.
 set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=.dev/setup.sh
 . "$ROOT/.dev/setup.sh"
 
-[ $# -gt 0 ] || set -- queries placement inspect_libraries json_writers
+[ $# -gt 0 ] || set -- queries python_client placement inspect_libraries json_writers
 need_apt_lists bench.apt
+need_pip bench.pip
 build_tests plain
 export OCCD_BUILD_DIR=$ROOT/build/plain OCCD_SOURCE_DIR=$ROOT PYTHONPATH=$ROOT/tests
 export PYTHONDONTWRITEBYTECODE=1

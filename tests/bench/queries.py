@@ -87,6 +87,14 @@ def server(path, *command):
             process.kill()
 
 
+def redis_server(directory):
+    """It listens on directory/redis."""
+    # Debian's redis-server is this program under another name.
+    program, path = directory / "redis-server", directory / "redis"
+    program.symlink_to(shutil.which("redis-check-rdb"))
+    return server(path, program, "--port", "0", "--save", "", "--unixsocket", path)
+
+
 class Bench:
     def __init__(self, directory, daemon):
         self.directory, self.daemon = directory, daemon
@@ -254,18 +262,7 @@ def main():
         daemon = Daemon(directory, node, startup_probe=True).start()
         stack.callback(daemon.stop)
         idle(daemon)
-        # Debian's redis-server is this program under another name.
-        (directory / "redis-server").symlink_to(shutil.which("redis-check-rdb"))
-        redis = (
-            directory / "redis-server",
-            "--port",
-            "0",
-            "--save",
-            "",
-            "--unixsocket",
-            directory / "redis",
-        )
-        stack.enter_context(server(directory / "redis", *redis))
+        stack.enter_context(redis_server(directory))
         stack.enter_context(server(directory / "echo", BIN / "bench_echo", directory / "echo"))
         bench = Bench(directory, daemon)
         for part in (

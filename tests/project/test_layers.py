@@ -40,6 +40,7 @@ ALLOWED = {
         "dlfcn msgpack jansson gelf libelf zstd lz4 zlib yaml archive sqlite3 yajl",
     ),
     "client/cli": ("proto client/lib client/inspect", "jansson"),
+    "client/python/extension": ("client/lib/occd.h", "Python"),
     "client/slurm": ("proto", "slurm dlfcn"),
 }
 LIBRARIES = {library for _, libraries in ALLOWED.values() for library in libraries.split()}

@@ -70,7 +70,7 @@ def repository(tmp_path_factory):
 
 def test_a_wheel(repository, tmp_path):
     pip("wheel", "--wheel-dir", tmp_path, repository / "client/python")
-    [wheel] = tmp_path.glob("occd-*-py3-none-linux_*.whl")
+    [wheel] = tmp_path.glob("occd-*-cp39-abi3-linux_*.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert "occd/py.typed" in names
     assert "occd/_native/licences/libelf-dev" in names
@@ -78,7 +78,7 @@ def test_a_wheel(repository, tmp_path):
     binaries = sorted(name for name in names if "_native" in name and not name.endswith("/"))
     carried = [name for name in binaries if "/lib/occd/occd-lib" in name]
     parts = ["bin/occ", "bin/occd", "lib/liboccd-inspect.so.0", "lib/liboccd.so.0"]
-    parts.append("libexec/occd/occd-worker")
+    parts += ["lib/occd/occd_python.abi3.so", "libexec/occd/occd-worker"]
     assert binaries == sorted([*carried, *(f"occd/_native/{part}" for part in parts)])
 
     python = new_environment(tmp_path / "a clean venv")

@@ -1,4 +1,4 @@
-"""occd.h for ctypes. Members and constants have the header's names."""
+"""occd.h for ctypes, less what extension.c calls. Members and constants have the header's names."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ PREFIX = Path(__file__).absolute().parent / "_native"
 SONAME = "liboccd.so.0"
 
 UNSET = -(1 << 63)
-RESOURCE_SLOTS = 16
 
 # The enums, under the wire's names.
 VENDORS = {1: "nvidia", 2: "amd"}
@@ -66,39 +65,6 @@ Query._fields_ = [
 FLAGS = ("cu_mode", "tensor_memory", "all_resident", "brief")
 TEXTS = frozenset(name for name, kind, *_ in Query._fields_ if kind is c_char_p)
 
-QUERY_INIT = bytes(
-    Query(
-        size=ctypes.sizeof(Query),
-        **{
-            name: UNSET
-            for name, kind, *_ in Query._fields_
-            if kind is c_int64 and name not in (*FLAGS, "launch")
-        },
-    )
-)
-
-
-class Amounts(ctypes.Structure):
-    _fields_ = members(c_int64, "threads regs sgprs smem static_smem barriers")
-
-
-class Answer(ctypes.Structure):
-    _fields_ = [
-        *members(c_int, "error verdict"),
-        *members(c_char_p, "error_message device arch"),
-        *members(c_int, "origin basis"),
-        *members(c_int64, "blocks_per_sm warps_per_sm"),
-        ("occupancy", c_double),
-        ("limits", c_int64 * RESOURCE_SLOTS),
-        ("limiters", c_uint64),
-        *members(c_int64, "usable_sms capacity capacity_max blocks waves"),
-        *members(POINTER(Amounts), "advice headroom"),
-        *members(c_int64, "advised_blocks_per_sm waves_per_eu best_threads"),
-        ("best_occupancy", c_double),
-        ("notes", POINTER(c_char_p)),
-        ("error_key", c_char_p),
-    ]
-
 
 class Step(ctypes.Structure):
     _fields_ = [
@@ -110,8 +76,6 @@ class Step(ctypes.Structure):
     ]
 
 
-_ANSWER_OUT = POINTER(POINTER(Answer))
-
 # The result, then the arguments.
 PROTOTYPES: dict[str, list[Any]] = {
     "occd_version": [c_char_p],
@@ -120,15 +84,10 @@ PROTOTYPES: dict[str, list[Any]] = {
     "occd_attach": [c_void_p, c_int],
     "occd_close": [None, c_void_p],
     "occd_set_timeout": [None, c_void_p, c_int],
-    "occd_set_environment": [None, c_void_p, POINTER(c_char_p)],
     "occd_error_message": [c_char_p, c_void_p],
     "occd_error_key": [c_char_p, c_void_p],
     "occd_devices": [c_int, c_void_p, c_int, POINTER(POINTER(POINTER(Device)))],
     "occd_find_device": [c_int, c_void_p, c_char_p, POINTER(POINTER(Device))],
-    "occd_fit": [c_int, c_void_p, POINTER(Query), _ANSWER_OUT],
-    "occd_occupancy": [c_int, c_void_p, POINTER(Query), _ANSWER_OUT],
-    "occd_limiter": [c_int, c_void_p, POINTER(Query), _ANSWER_OUT],
-    "occd_batch": [c_int, c_void_p, POINTER(Query), c_size_t, _ANSWER_OUT],
     "occd_sweep": [c_int, c_void_p, POINTER(Query), c_int, POINTER(POINTER(POINTER(Step)))],
 }
 

@@ -8,21 +8,19 @@ from contextlib import contextmanager
 from ctypes import POINTER, byref
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from . import _abi, _errors, _query, _triton
+from . import _abi, _errors, _extension, _query, _triton
 from ._abi import library
 from ._builds import Reader
 from ._connection import Connection
 from ._kernels import BuiltKernel, Listing
-from ._query import File, Query
-from ._results import Answer, Device, Refusal, Step, read_answer, read_device, read_step, until_null
+from ._query import FIELDS, File, Query
+from ._results import Answer, Device, Refusal, Step, read_device, read_step, until_null
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 DEFAULT_TIMEOUT = 25.0  # longer than the daemon gives a driver at start-up
 LONGEST_TIMEOUT = 2_000_000  # in milliseconds it must fit a C int
-
-Prepared = tuple[_abi.Query, list[str]]  # with the notes on its builds
 
 
 class Client:
@@ -117,22 +115,28 @@ class Client:
         return _triton.pruner(self, function, query)
 
     def _ask(self, function: Any, keywords: Mapping[str, Any]) -> Answer:
+        answer: Answer
+        if packed := _extension.pack(FIELDS, keywords):
+            answer = self._connection.call(function, packed)
+            return answer
         with Reader(self._connection) as reader:
             query, notes = reader.prepare(keywords)
-            with self._result(_abi.Answer, function, query) as answer:
-                return read_answer(answer[0], notes, _query.program_blocks(query))
+            answer = self._connection.call(function, bytes(query))
+        if not query.brief:
+            answer.notes.extend(notes)
+        return answer
 
     def fit(self, **query: Unpack[Query]) -> Answer:
         """Whether the grid is resident all at once. The answer is true only if it surely is."""
-        return self._ask(library.occd_fit, query)
+        return self._ask(_extension.fit, query)
 
     def occupancy(self, **query: Unpack[Query]) -> Answer:
         """The blocks per SM, the occupancy and the capacity. It needs no grid."""
-        return self._ask(library.occd_occupancy, query)
+        return self._ask(_extension.occupancy, query)
 
     def limiter(self, **query: Unpack[Query]) -> Answer:
         """The same as occupancy(), with advice on what allows one more block per SM."""
-        return self._ask(library.occd_limiter, query)
+        return self._ask(_extension.limiter, query)
 
     def sweep(self, over: Literal["regs", "threads", "smem"], **query: Unpack[Query]) -> list[Step]:
         """The answers over all values of one resource, ascending."""
@@ -161,40 +165,46 @@ class Client:
         strict=False gets a Refusal in place of its answer.
         """
         with Reader(self._connection) as reader:
-            built = [
-                _prepare(reader, i, candidate, shared) for i, candidate in enumerate(candidates)
-            ]
-            answers = iter(self._batch([one for one in built if not isinstance(one, Refusal)]))
-        results = [query if isinstance(query, Refusal) else next(answers) for query in built]
-        for i, result in enumerate(results):
-            if strict and isinstance(result, Refusal):
-                result.error.args = (f"candidate {i}: {result.error}",)
-                raise result.error
+            batch = _Batch(reader, candidates, shared)
+            results = batch.results(self._connection.call(_extension.batch, batch.queries))
+        if strict and Refusal in map(type, results):
+            i, refusal = next(one for one in enumerate(results) if isinstance(one[1], Refusal))
+            assert isinstance(refusal, Refusal)
+            refusal.error.args = (f"candidate {i}: {refusal.error}",)
+            raise refusal.error
         return results
 
-    def _batch(self, prepared: list[Prepared]) -> list[Answer | Refusal]:
-        queries = [query for query, _ in prepared]
-        answers = (POINTER(_abi.Answer) * len(queries))()
-        try:
-            self._connection.call(library.occd_batch, _query.array(queries), len(queries), answers)
-            return [_read_entry(answer[0], *one) for answer, one in zip(answers, prepared)]
-        finally:
-            for answer in answers:
-                library.occd_free(answer)
 
+class _Batch:
+    """The queries of fit_many(), which are valid while it lives and the reader is open."""
 
-def _prepare(reader: Reader, number: int, candidate: object, shared: Query) -> Prepared | Refusal:
-    try:
+    def __init__(self, reader: Reader, candidates: Iterable[object], shared: Query) -> None:
+        self.queries: list[bytes] = []
+        self._prepared: list[tuple[int, _abi.Query, list[str]]] = []  # with notes on their builds
+        self._refusals: dict[int, Refusal] = {}
+        for i, candidate in enumerate(candidates):
+            try:
+                self.queries.append(
+                    _extension.pack_candidate(FIELDS, candidate, shared)
+                    or self._prepare(reader, candidate, shared)
+                )
+            except (_errors.InvalidQuery, _errors.UnknownDevice) as error:
+                self._refusals[i] = Refusal(error)
+            except TypeError as error:
+                raise TypeError(f"candidate {i}: {error}") from None
+
+    def _prepare(self, reader: Reader, candidate: object, shared: Query) -> bytes:
         query, notes = reader.prepare({**shared, **_query.as_keywords(candidate, "candidates")})
         _query.require_grid(query)
-        return query, notes
-    except (_errors.InvalidQuery, _errors.UnknownDevice) as error:
-        return Refusal(error)
-    except TypeError as error:
-        raise TypeError(f"candidate {number}: {error}") from None
+        self._prepared.append((len(self.queries), query, notes))
+        return bytes(query)
 
-
-def _read_entry(raw: _abi.Answer, query: _abi.Query, notes: list[str]) -> Answer | Refusal:
-    if raw.error:
-        return Refusal(_errors.from_code(raw.error, raw.error_message, raw.error_key))
-    return read_answer(raw, notes, _query.program_blocks(query))
+    def results(self, answers: list[Answer | Refusal]) -> list[Answer | Refusal]:
+        """One for each candidate, from the answers to the queries."""
+        for i, query, notes in self._prepared:
+            if isinstance(answer := answers[i], Answer) and not query.brief:
+                answer.notes.extend(notes)
+        if not self._refusals:
+            return answers
+        rest, count = iter(answers), len(answers) + len(self._refusals)
+        return [self._refusals[i] if i in self._refusals else next(rest) for i in range(count)]

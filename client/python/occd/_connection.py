@@ -15,7 +15,7 @@ import threading
 import weakref
 from typing import Any
 
-from . import _errors
+from . import _errors, _extension
 from ._abi import PREFIX, library
 
 DEFAULT_SOCKET = b"/run/occd/occd.sock"
@@ -45,11 +45,6 @@ _getenv.restype, _getenv.argtypes = ctypes.c_char_p, [ctypes.c_char_p]
 # A fork in the middle of Popen() would keep its pipe open, and Popen() waiting.
 _spawning = threading.RLock()
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
-
-
-def _environment() -> Any:
-    entries = [name + b"=" + value for name in VARIABLES if (value := _getenv(name)) is not None]
-    return (ctypes.c_char_p * (len(VARIABLES) + 1))(*entries)
 
 
 def daemon_environment() -> dict[str, str] | None:
@@ -91,13 +86,20 @@ class _Link:
     handle: int | None = None
     daemon: subprocess.Popen[bytes] | None = None
 
-    def __init__(self, path: bytes | None, private: bool = False, timeout: float = -1) -> None:
+    def __init__(self, path: bytes | None, timeout: float, private: bool = False) -> None:
         self.path = path  # None if no socket was named
         if private:
             self.daemon, descriptor = _spawn_daemon(timeout)
             self.handle = library.occd_attach(descriptor)
         else:
             self.handle = library.occd_open(path or DEFAULT_SOCKET)
+        library.occd_set_timeout(self.handle, math.ceil(timeout * 1000))
+
+    def attempt(self, function: Any, arguments: tuple[Any, ...]) -> Any:
+        if not self.handle:
+            raise MemoryError
+        self.environment = _extension.lend_environment(self.handle, VARIABLES)
+        return function(self.handle, *arguments)
 
     def close(self) -> None:
         handle, self.handle = self.handle, None
@@ -126,40 +128,38 @@ class Connection:
         with _spawning:
             _connections.add(self)
 
-    def call(self, function: Any, *arguments: Any) -> None:
-        """Calls function(client, *arguments), and raises its error."""
-        if not self._lock.acquire(timeout=self._timeout):
+    def call(self, function: Any, *arguments: Any) -> Any:
+        """Gives function(client, *arguments). If that is an int but 0, raises the error."""
+        if not self._lock.acquire(True, self._timeout):
             raise _errors.Timeout(f"another call kept this client busy for {self._timeout} s")
         try:
-            self._call(function, arguments)
+            return self._call(function, arguments)
         finally:
             self._lock.release()
 
-    def _call(self, function: Any, arguments: tuple[Any, ...]) -> None:
+    def _call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         path = self._path or _getenv(b"OCCD_SOCKET") or None
         link = self._link
         if not link or link.path != path or not link.handle:
-            link = self._replace(_Link(path))
-        code = self._attempt(link, function, arguments)
+            link = self._replace(_Link(path, self._timeout))
+        result = link.attempt(function, arguments)
+        if not isinstance(result, int):
+            return result
         # No service listens, or the private daemon has died. Every question can be asked twice.
-        if not path and (code == _errors.ABSENT or (link.daemon and code == _errors.CONNECTION)):
-            link = self._replace(_Link(None, private=True, timeout=self._timeout))
-            code = self._attempt(link, function, arguments)
-        if not code:
-            return
+        if not path and (
+            result == _errors.ABSENT or (link.daemon and result == _errors.CONNECTION)
+        ):
+            link = self._replace(_Link(None, self._timeout, private=True))
+            result = link.attempt(function, arguments)
+        if not isinstance(result, int) or not result:
+            return result
         error = _errors.from_code(
-            code, library.occd_error_message(link.handle), library.occd_error_key(link.handle)
+            result, library.occd_error_message(link.handle), library.occd_error_key(link.handle)
         )
-        if link.daemon and code == _errors.TIMEOUT:
+        if link.daemon and result == _errors.TIMEOUT:
             link.daemon.kill()
             link.close()
         raise error
-
-    def _attempt(self, link: _Link, function: Any, arguments: tuple[Any, ...]) -> int:
-        environment = _environment()
-        library.occd_set_timeout(link.handle, math.ceil(self._timeout * 1000))
-        library.occd_set_environment(link.handle, environment)
-        return int(function(link.handle, *arguments))
 
     def _replace(self, link: _Link) -> _Link:
         if self._link:

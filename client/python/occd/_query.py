@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import difflib
 import math
 import operator
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Union
 
-from . import _abi
+from . import _abi, _extension
 from ._errors import InvalidQuery
 from ._kernels import BuiltKernel
 from ._results import Device
@@ -133,9 +134,10 @@ def _others(kernels: Any) -> Any:
     if not isinstance(kernels, Sequence) or isinstance(kernels, (str, bytes)):
         raise TypeError(f"with must be a list of dicts, not {type(kernels).__name__}")
     try:
-        return array([_build(as_keywords(kernel, "with"), _KERNEL_KEYS) for kernel in kernels])
+        built = [_build(as_keywords(kernel, "with"), _KERNEL_KEYS) for kernel in kernels]
     except InvalidQuery as error:
         raise InvalidQuery(f"with: {error}", key="with") from None
+    return (_abi.Query * len(built))(*built)  # they have no texts to keep alive
 
 
 def _unknown(key: object, known: Collection[str]) -> TypeError:
@@ -145,31 +147,42 @@ def _unknown(key: object, known: Collection[str]) -> TypeError:
     return TypeError(f"unknown keyword {key!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
 
 
+def _field(key: str) -> tuple[int, Any, Callable[[str, Any], Any]]:
+    offset: int = getattr(_abi.Query, key).offset
+    if key == "device":
+        return offset, str, lambda _, value: device_name(value)
+    if key == "launch":
+        return offset, None, lambda key, value: choice(key, value, _abi.LAUNCHES)
+    if key in _abi.FLAGS:
+        return offset, None, flag
+    if key in _abi.TEXTS:
+        return offset, str, text
+    return offset, int, _product if key in ("threads", "blocks", "cluster") else _integer
+
+
+# The keywords that are one member of the struct each.
+FIELDS = {key: _field(key) for key in Query.__annotations__ if hasattr(_abi.Query, key)}
+
+
 def _build(keywords: Mapping[str, Any], known: Collection[str]) -> _abi.Query:
-    query = _abi.Query.from_buffer_copy(_abi.QUERY_INIT)
-    for key, value in keywords.items():
+    for key in keywords:
         if key not in known:
             raise _unknown(key, known)
-        if value is None or key in SOURCE_KEYS or key == "programs":
-            continue
-        if key == "device":
-            query.device = device_name(value)
-        elif key == "launch":
-            query.launch = choice(key, value, _abi.LAUNCHES)
-        elif key in ("with", "with_"):
-            if getattr(query, "with"):
-                raise TypeError("give with or with_, not both")
-            others = _others(value)
-            setattr(query, "with", others)
-            query.with_count = len(others)
-        elif key in ("threads", "blocks", "cluster"):
-            setattr(query, key, _product(key, value))
-        elif key in _abi.FLAGS:
-            setattr(query, key, flag(key, value))
-        elif key in _abi.TEXTS:
-            setattr(query, key, text(key, value))
-        else:
-            setattr(query, key, _integer(key, value))
+    figures = {key: value for key, value in keywords.items() if key in FIELDS}
+    if isinstance(figures.get("threads"), tuple):
+        figures["threads"] = _product("threads", figures["threads"])
+    packed = _extension.pack(FIELDS, figures)
+    assert packed
+    query = _abi.Query.from_buffer_copy(packed)
+    query.size = ctypes.sizeof(query)  # the library's may be longer
+    query.packed = packed  # which holds its texts
+    lists = [keywords[key] for key in ("with", "with_") if keywords.get(key) is not None]
+    if len(lists) > 1:
+        raise TypeError("give with or with_, not both")
+    if lists:
+        others = _others(lists[0])
+        setattr(query, "with", others)
+        query.with_count = len(others)
     return query
 
 
@@ -190,19 +203,14 @@ def build(keywords: Mapping[str, Any]) -> _abi.Query:
     return query
 
 
-def program_blocks(query: _abi.Query) -> int | None:
-    """Triton launches a cluster of num_ctas blocks for each program. None if its size is open."""
-    cluster: int = max(query.cluster, 1)
-    return cluster if query.cluster_max <= cluster else None
-
-
 def set_programs(query: _abi.Query, programs: Any) -> None:
+    """Triton launches a cluster of num_ctas blocks for each program."""
     if not query.blocks == query.grid_per_sm == _abi.UNSET:
         raise InvalidQuery("give one of programs, blocks and grid_per_sm", key="programs")
-    count, blocks = _product("programs", programs), program_blocks(query)
+    count, blocks = _product("programs", programs), max(query.cluster, 1)
     if not count:
         raise InvalidQuery("programs must be at least 1", key="programs")
-    if not blocks:
+    if query.cluster_max > blocks:
         raise InvalidQuery("programs needs the blocks of one: give cluster", key="cluster")
     query.blocks = _integer("programs", count * blocks)
 
@@ -211,7 +219,3 @@ def require_grid(query: _abi.Query) -> None:
     """For a batch, which would take a query without a grid for one about occupancy."""
     if query.blocks == query.grid_per_sm == _abi.UNSET:
         raise InvalidQuery("blocks is missing: the size of the grid", key="blocks")
-
-
-def array(queries: Sequence[_abi.Query]) -> Any:
-    return (_abi.Query * len(queries))(*queries)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, takewhile
@@ -25,6 +24,10 @@ class Verdict(str, enum.Enum):
 
     def __str__(self) -> str:
         return self.value
+
+
+# By enum occd_verdict. The last stands for any that a later library adds.
+VERDICTS = (None, *map(Verdict, _abi.VERDICTS.values()), Verdict.UNCERTAIN)
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,12 @@ class Device:
 
 @dataclass(frozen=True)
 class Answer:
-    """True only if a grid was given and it fits."""
+    """True only if a grid was given and it fits.
 
+    A brief one has only the verdict and the capacities. Its other members are None or empty.
+    """
+
+    # extension.c sets the members, without __init__.
     device: str
     arch: str
     origin: str
@@ -123,22 +130,12 @@ def read_figure(value: int) -> int | None:
     return None if value == _abi.UNSET else value
 
 
-def _given(figures: dict[str, Any]) -> dict[str, Any]:
-    return {key: v for key, v in figures.items() if v != _abi.UNSET and not math.isnan(v)}
-
-
 def _verdict(number: int) -> Verdict | None:
-    return Verdict(_abi.VERDICTS.get(number, "uncertain")) if number else None
+    return VERDICTS[min(number, len(VERDICTS) - 1)]
 
 
 def read_limiters(bits: int) -> list[str]:
     return [name for bit, name in _abi.RESOURCES.items() if bits >> bit & 1]
-
-
-def _amounts(pointer: Any) -> dict[str, int]:
-    if not pointer:
-        return {}
-    return _given({name: getattr(pointer[0], name) for name, *_ in _abi.Amounts._fields_})
 
 
 def read_device(raw: _abi.Device) -> Device:
@@ -160,42 +157,6 @@ def read_device(raw: _abi.Device) -> Device:
         pdl=bool(raw.pdl),
         doubt=read_text(raw.doubt),
         sms_max=read_figure(raw.sms_max),
-    )
-
-
-def read_answer(raw: _abi.Answer, notes: list[str], program_blocks: int | None) -> Answer:
-    """`notes` are those on the query's builds."""
-    capacity = read_figure(raw.capacity)
-    limits = raw.limits[:]
-    tuning = {
-        "blocks_per_sm": raw.advised_blocks_per_sm,
-        "waves_per_eu": raw.waves_per_eu,
-        "best_threads": raw.best_threads,
-        "best_occupancy": raw.best_occupancy,
-    }
-    return Answer(
-        device=read_text(raw.device),
-        arch=read_text(raw.arch),
-        origin=_abi.ORIGINS.get(raw.origin, ""),
-        basis=_abi.BASES.get(raw.basis, ""),
-        blocks_per_sm=raw.blocks_per_sm,
-        warps_per_sm=raw.warps_per_sm,
-        occupancy=raw.occupancy,
-        limits=_given({name: limits[slot] for slot, name in _abi.RESOURCES.items()}),
-        limiters=read_limiters(raw.limiters),
-        usable_sms=read_figure(raw.usable_sms),
-        capacity=capacity,
-        capacity_max=read_figure(raw.capacity_max),
-        blocks=read_figure(raw.blocks),
-        verdict=_verdict(raw.verdict),
-        waves=read_figure(raw.waves),
-        advice=_amounts(raw.advice),
-        headroom=_amounts(raw.headroom),
-        tuning=_given(tuning),
-        notes=read_texts(raw.notes) + notes,
-        capacity_programs=capacity // program_blocks
-        if capacity is not None and program_blocks
-        else None,
     )
 
 

@@ -14,7 +14,7 @@ LIBRARY = SOURCE / "client/lib"
 READERS = SOURCE / "client/inspect"
 HEADERS = (LIBRARY / "occd.h").read_text() + (READERS / "occd_inspect.h").read_text()
 HEADER = re.sub(r"/\*.*?\*/", "", HEADERS, flags=re.S)
-STRUCTS = [_abi.Device, _abi.Query, _abi.Amounts, _abi.Answer, _abi.Step]
+STRUCTS = [_abi.Device, _abi.Query, _abi.Step]
 STRUCTS += [_inspect_abi.Source]
 # Of these the package may know only the first members: the library makes them, or is told the size.
 OPEN_ENDED = [
