@@ -129,6 +129,19 @@ static bool matches_some_form(const char *pattern, char *demangled, char *scratc
     return found;
 }
 
+int inspect_name_matches(const struct inspect_name *name, const char *pattern)
+{
+    size_t size = strlen(name->demangled) + 1;
+    char *copies = malloc(2 * size);
+
+    if (!copies)
+        return -1;
+    bool matches = fnmatch(pattern, name->symbol, 0) == 0 ||
+                   matches_some_form(pattern, memcpy(copies, name->demangled, size), copies + size);
+    free(copies);
+    return matches;
+}
+
 static char *copy_text(msgpack_zone *zone, const char *text, size_t length)
 {
     char *copy = msgpack_zone_malloc(zone, inspect_round_up((int64_t)length + 1, 8));
@@ -150,12 +163,10 @@ static struct entry *make_entry(struct inspect_names *names, struct inspect_byte
     if (!entry || !demangled)
         return NULL;
     entry->key = (struct inspect_bytes){symbol, key.size};
-    entry->name = (struct inspect_name){symbol, demangled, brief_name(demangled), !names->pattern};
-    if (names->pattern)
-        entry->name.matches = fnmatch(names->pattern, symbol, 0) == 0 ||
-                              (strlen(demangled) < sizeof demangling.text &&
-                               matches_some_form(names->pattern, demangled, demangling.text));
-    return entry;
+    entry->name = (struct inspect_name){symbol, demangled, brief_name(demangled), true};
+    int matches = names->pattern ? inspect_name_matches(&entry->name, names->pattern) : 1;
+    entry->name.matches = matches > 0;
+    return matches < 0 ? NULL : entry;
 }
 
 static hashval_t hash_entry(const void *entry)

@@ -25,6 +25,9 @@ struct inspect_names {
 /* The set's entry for a symbol, or NULL without memory. */
 const struct inspect_name *inspect_intern(struct inspect_names *names, struct inspect_bytes symbol);
 
+/* 1 if the glob matches the symbol or a usual form of the demangled name; -1 without memory. */
+int inspect_name_matches(const struct inspect_name *name, const char *pattern);
+
 /* A function's bare name, without namespace and arguments. All zeros is none. */
 struct inspect_guess {
     char name[PROTO_LONGEST_GUESS + 1];

@@ -207,6 +207,9 @@ struct occd_listing {
 int occd_list_kernels(occd_build *build, const struct occd_search *search,
                       struct occd_listing **listing, struct occd_failure **failure);
 
+/* 1 if a build that is opened with this glob would keep the kernel; -1 without memory. */
+int occd_kernel_matches(const struct occd_kernel *kernel, const char *pattern);
+
 /* A kernel as ASCII text, which may outlive its build and go to another process. */
 int occd_kernel_save(const struct occd_kernel *kernel, char **text);
 

@@ -84,3 +84,8 @@ int inspect_check_loading(const struct inspect_listed *listed, const struct prot
     proto_fail(reason, PROTO_INVALID, "no image that %s can load: built for %s", name, built);
     return 0;
 }
+
+int occd_kernel_matches(const struct occd_kernel *kernel, const char *pattern)
+{
+    return pattern ? inspect_name_matches(inspect_listed(kernel)->kernel.name, pattern) : 1;
+}

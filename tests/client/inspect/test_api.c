@@ -135,6 +135,9 @@ TEST(a_listing_has_the_names_and_figures)
         assert_string_equal(kernel->file, "libkernels.so");
         assert_int_equal(kernel->vendor, OCCD_NVIDIA);
         assert_true(kernel->sgprs == OCCD_UNSET);
+        assert_int_equal(occd_kernel_matches(kernel, "allreduce"), 1);
+        assert_int_equal(occd_kernel_matches(kernel, "_ZN5train*"), 1);
+        assert_int_equal(occd_kernel_matches(kernel, "allreduce<72>"), 0);
     }
     assert_int_equal(occd_build_add_path(build, "libhip.so", NULL), OCCD_ERROR_INVALID);
     occd_free(listing);
