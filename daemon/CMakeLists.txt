@@ -10,7 +10,7 @@ add_library(occd_daemon STATIC
   jobs/worker_process.c jobs/worker_report.c
   methods/admin.c methods/dispatch.c methods/find_device.c methods/place.c methods/query.c
   methods/status.c
-  probes/plan.c probes/queue.c
+  probes/idle.c probes/plan.c probes/queue.c
   server/connection.c server/fair_share.c server/intake.c
   server/listener.c server/server.c)
 target_link_libraries(occd_daemon PUBLIC occd_model deps::uv deps::sqlite deps::jansson)

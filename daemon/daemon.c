@@ -9,31 +9,6 @@
 #define TICK_MS 1000
 #define STOP_PATIENCE_MS 3000
 
-static void probe_unmeasured_gpus(struct daemon *daemon)
-{
-    const struct registry *registry = &daemon->discovery.registry;
-    struct proto_probe_request request;
-    struct proto_error error;
-
-    proto_init(&proto_probe_request_message, &request);
-    request.kind = PROTO_PROBE_CAPACITY;
-    request.set = PROTO_SET_SHORT;
-    for (size_t i = 0; i < registry->count; i++) {
-        const struct proto_device *device = &registry->gpus[i].gpu.device;
-        bool *due = &daemon->startup_probe_due[device->vendor - 1];
-
-        if (*due && device->origin == PROTO_LIVE && device->probe_state == PROTO_UNMEASURED &&
-            daemon->discovery.vendors[device->vendor - 1].status.kernels &&
-            probe_queue_submit(&daemon->probes, &registry->gpus[i], &request, NULL, &error) < 0)
-            log_event(&daemon->log, LOG_INFO, "no start-up probe of %s: %s", device->id,
-                      error.message);
-    }
-    /* Only when a vendor's GPUs are first seen: after a later change, jobs are about to start. */
-    for (int i = 0; i < PROTO_VENDOR_COUNT; i++)
-        daemon->startup_probe_due[i] &=
-            daemon->discovery.vendors[i].status.state != PROTO_OUTCOME_OK;
-}
-
 static void on_discovery_event(struct discovery *discovery, enum discovery_event event)
 {
     struct daemon *daemon = CONTAINER_OF(discovery, struct daemon, discovery);
@@ -41,10 +16,10 @@ static void on_discovery_event(struct discovery *discovery, enum discovery_event
     if (event == DISCOVERY_CHANGED) {
         probe_queue_cancel_all(&daemon->probes,
                                "cancelled: the driver or the partitioning changed");
+        idle_probes_hold_back(&daemon->idle_probes);
         return;
     }
-    if (!discovery_is_scanning(discovery))
-        probe_unmeasured_gpus(daemon);
+    idle_probes_advance(&daemon->idle_probes);
     server_wake(&daemon->server);
     admin_calls_advance(&daemon->methods);
 }
@@ -72,6 +47,7 @@ static void on_tick(uv_timer_t *ticker)
         systemd_notify(&daemon->notifier, "WATCHDOG=1");
     discovery_tick(&daemon->discovery);
     probe_queue_tick(&daemon->probes);
+    idle_probes_advance(&daemon->idle_probes);
     inventory_watch_tick(&daemon->inventory);
     admin_calls_advance(&daemon->methods);
     server_tick(&daemon->server);
@@ -104,8 +80,6 @@ int daemon_init(struct daemon *daemon, struct proto_error *error)
                           uv_strerror(result));
     daemon->listener = (struct listener){.fd = -1, .lock_fd = -1};
     daemon->notifier.fd = -1;
-    for (int i = 0; i < PROTO_VENDOR_COUNT; i++)
-        daemon->startup_probe_due[i] = options->startup_probe;
     model_catalog_init(&daemon->catalog);
 
     daemon->discovery = (struct discovery){.loop = loop,
@@ -117,6 +91,7 @@ int daemon_init(struct daemon *daemon, struct proto_error *error)
     daemon->probes = (struct probe_queue){.discovery = &daemon->discovery,
                                           .on_worker_exit = on_probe_worker_exit};
     probe_queue_init(&daemon->probes);
+    daemon->idle_probes.queue = &daemon->probes;
     daemon->inventory = (struct inventory_watch){.loop = loop,
                                                  .log = &daemon->log,
                                                  .path = options->inventory,

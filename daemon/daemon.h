@@ -3,6 +3,7 @@
 #define DAEMON_DAEMON_H
 
 #include "daemon/methods/context.h"
+#include "daemon/probes/idle.h"
 #include "daemon/server/listener.h"
 #include "daemon/systemd.h"
 
@@ -16,12 +17,12 @@ struct daemon {
     struct model_catalog catalog;
     struct discovery discovery;
     struct probe_queue probes;
+    struct idle_probes idle_probes;
     struct inventory_watch inventory;
     struct listener listener;
     struct server server;
     struct notifier notifier;
     struct method_context methods;
-    bool startup_probe_due[PROTO_VENDOR_COUNT];
 
     uv_timer_t ticker;
     uv_signal_t signals[3];

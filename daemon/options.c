@@ -26,7 +26,7 @@ static const char help[] =
     "  --inventory PATH          a file or directory of node exports, for place\n"
     "  --stdio                   serve one client on standard input and output\n"
     "  --admin-group GROUP       its members may probe, rescan, pause and resume\n"
-    "  --no-startup-probe        do not measure idle GPUs at start-up\n"
+    "  --no-startup-probe        measure a GPU only when asked to\n"
     "  --worker-timeout SECONDS  how long a driver may take (default 20; 30 in a probe)\n"
     "  --sysroot DIR             read /proc and /sys under DIR\n"
     "  -h, --help                show this help\n"

@@ -44,6 +44,7 @@ static const struct proto_field device_fields[] = {
                &proto_device_message),
     PROTO_ENUM(proto_device, probe_state, proto_probe_state_names),
     PROTO_COUNT(proto_device, probed_at),
+    PROTO_TEXT(proto_device, cannot_probe),
     PROTO_LIST(proto_device, measurements, PROTO_MAX_LIST, &proto_measurement_message),
     PROTO_BOOL(proto_device, typical),
     PROTO_BOOL(proto_device, typical_cooperative),
@@ -58,6 +59,7 @@ void proto_anonymize_device(struct proto_device *device)
         '\0';
     device->index = device->ordinal = device->memory = device->probed_at = PROTO_UNSET;
     device->origin = PROTO_INVENTORY;
+    device->cannot_probe[0] = '\0';
     device->missing_vendor = 0;
     device->missing_before = PROTO_UNSET;
     device->missing_gpus = (struct proto_list){0};

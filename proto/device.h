@@ -47,6 +47,7 @@ struct proto_device {
     /* The kernel driver lists it and the runtime does not. `doubt` has the likely cause. */
     bool missing;
     int64_t missing_before; /* the missing GPUs that `ordinal` counts, and the runtime does not */
+    char cannot_probe[PROTO_REASON_SIZE]; /* why; the daemon adds what its own probes meet */
 
     /* From the worker, where the vendor's figures can be trusted. They win over the tables. */
     int64_t threads_per_sm;

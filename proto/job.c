@@ -23,6 +23,7 @@ PROTO_MESSAGE(proto_job, job_fields);
 static const struct proto_field done_fields[] = {
     PROTO_ENUM(proto_done, outcome, proto_outcome_names, .flags = PROTO_REQUIRED),
     PROTO_TEXT(proto_done, message),
+    PROTO_BOOL(proto_done, lasting),
     PROTO_BOOL(proto_done, kernels),
     PROTO_NOTES(proto_done, notes),
 };

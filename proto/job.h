@@ -54,6 +54,7 @@ extern const char *const proto_outcome_names[];
 struct proto_done {
     enum proto_outcome outcome;
     char message[384]; /* why, with the vendor's call and error */
+    bool lasting;      /* `busy` for another cause than a job */
     bool kernels;      /* this build holds the vendor's probe kernels */
     struct proto_notes notes;
 };

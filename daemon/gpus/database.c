@@ -46,10 +46,10 @@ static const struct table devices_table = {
     .head = &database_device_message,
     .body = &proto_device_message,
     .body_offset = offsetof(struct database_device, device),
-    /* The daemon works these out, from the other rows. */
-    .left_out =
-        (const char *const[]){"origin", "missing_vendor", "missing_gpus", "measurements",
-                              "probe_state", "probed_at", "typical", "typical_cooperative", NULL},
+    /* The daemon works these out, from the other rows or by its own build. */
+    .left_out = (const char *const[]){"origin", "missing_vendor", "missing_gpus", "measurements",
+                                      "probe_state", "probed_at", "cannot_probe", "typical",
+                                      "typical_cooperative", NULL},
 };
 
 static const struct proto_field setting_fields[] = {

@@ -9,6 +9,11 @@ struct local_gpu {
     struct model_gpu gpu; /* its device lists the measurements that are in force */
     struct fingerprint fingerprint;
     struct model_evidence *evidence;
+    /* Of the probe that nobody asks for. Each enumeration starts them at zero. */
+    struct {
+        uint64_t due, wait_ms; /* loop time of the next try, and the wait before it */
+        bool over;             /* another try would end as the last did */
+    } idle;
 };
 
 /* All zeros is an empty one. */

@@ -213,6 +213,7 @@ static void gather_devices(const struct discovery *discovery, struct proto_devic
         }
         gather_disagreements(device, status);
         devices[status->devices.count] = *device;
+        devices[status->devices.count].missing_vendor = discovery_unseen_vendor(discovery);
         devices[status->devices.count++].measurements.count = 0;
         if (device->doubt[0] && (status->starting || !status->enumerating) &&
             discovery->vendors[device->vendor - 1].status.state != PROTO_OUTCOME_FAILED)

@@ -14,6 +14,7 @@ struct probe {
     struct proto_job job;
     struct fingerprint fingerprint;
     bool queued, saving, concluded;
+    bool retry; /* of a probe that nobody asked for */
     struct worker_process *worker;
     struct cache_waiter waiter;
     struct proto_probe_result result;
@@ -36,6 +37,9 @@ static void conclude(struct probe *probe, int64_t *counter, int priority, const 
 {
     probe->concluded = true;
     probe->queued = false;
+    /* A GPU can be busy for weeks. */
+    if (probe->retry && counter == &probe->queue->discovery->counters->probes_refused)
+        return;
     ++*counter;
     log_event(probe->queue->discovery->log, priority, "%s probe of %s: %s",
               proto_probe_names[probe->job.probe.request.kind], probe->job.probe.device.id, how);
@@ -156,19 +160,62 @@ static void fail_busy(struct probe *probe, const char *why)
     fail(probe, error.code, error.message);
 }
 
+static bool is_of(const struct probe *probe, const struct local_gpu *local)
+{
+    return !strcmp(probe->fingerprint.text, local->fingerprint.text);
+}
+
+/* Keeps why a GPU is left without a count, and whether it is worth another try. */
+static void note_idle_outcome(struct local_gpu *local, const struct worker_report *report,
+                              const char *failure)
+{
+    const struct proto_measurement *counts = (const void *)report->measurements.data;
+    struct proto_device *device = &local->gpu.device;
+    bool busy = report->done.outcome == PROTO_OUTCOME_BUSY;
+    bool interrupted = busy ? !report->done.lasting : !failure && counts->load == PROTO_LOAD_BUSY;
+
+    local->idle.over = !busy && !interrupted;
+    if (interrupted)
+        device->cannot_probe[0] = '\0';
+    else
+        PROTO_SET_TEXT(device->cannot_probe, failure ? failure : "its counts were inconclusive");
+}
+
+/* `failure` is NULL if the probe gave a result. */
+static void note_outcome(const struct probe *probe, const struct worker_report *report,
+                         const char *failure)
+{
+    const struct registry *registry = &probe->queue->discovery->registry;
+
+    for (size_t i = 0; i < registry->count; i++) {
+        struct local_gpu *local = &registry->gpus[i];
+
+        if (!is_of(probe, local))
+            continue;
+        if (!failure && local->gpu.device.probe_state != PROTO_UNMEASURED)
+            local->gpu.device.cannot_probe[0] = '\0';
+        else if (probe->job.probe.only_if_idle)
+            note_idle_outcome(local, report, failure);
+    }
+}
+
 static void on_report(void *owner, const struct worker_report *report)
 {
     struct probe *probe = owner;
     struct discovery *discovery = probe->queue->discovery;
     struct proto_error error;
+    const char *failure = report->done.outcome != PROTO_OUTCOME_OK ? report->done.message
+                          : take_result(probe, report, &error) < 0 ? error.message
+                                                                   : NULL;
 
+    note_outcome(probe, report, failure);
     if (report->done.outcome == PROTO_OUTCOME_BUSY)
         fail_busy(probe, report->done.message);
     else if (report->done.outcome == PROTO_OUTCOME_UNSUPPORTED)
         fail(probe, PROTO_UNSUPPORTED, report->done.message);
     else if (report->done.outcome != PROTO_OUTCOME_OK)
         fail(probe, PROTO_FAILED, report->done.message);
-    else if (take_result(probe, report, &error) < 0)
+    else if (failure)
         fail(probe, error.code, error.message);
     else if (probe->result.passed)
         conclude(probe, &discovery->counters->probes_passed, LOG_INFO, "passed");
@@ -293,11 +340,23 @@ int probe_queue_submit(struct probe_queue *queue, const struct local_gpu *local,
     probe->queue = queue;
     probe->fingerprint = local->fingerprint;
     probe->queued = true;
+    probe->retry = !request && local->idle.wait_ms;
     if (request)
         call_begin(&probe->call, request, on_abandon);
     TAILQ_INSERT_TAIL(&queue->probes, probe, link);
     start_if_free(probe);
     return 0;
+}
+
+bool probe_queue_holds(const struct probe_queue *queue, const struct local_gpu *local)
+{
+    const struct probe *probe;
+
+    TAILQ_FOREACH (probe, &queue->probes, link) {
+        if (is_of(probe, local))
+            return true;
+    }
+    return false;
 }
 
 void probe_queue_init(struct probe_queue *queue)

@@ -22,6 +22,9 @@ int probe_queue_submit(struct probe_queue *queue, const struct local_gpu *local,
                        const struct proto_probe_request *wanted, const struct request *request,
                        struct proto_error *error);
 
+/* Whether a probe of that very device waits, runs or has left its worker stuck. */
+bool probe_queue_holds(const struct probe_queue *queue, const struct local_gpu *local);
+
 /* Fails every probe, and kills those that run. */
 void probe_queue_cancel_all(struct probe_queue *queue, const char *why);
 

@@ -25,10 +25,14 @@ struct gpu;
 /* What differs between the vendors. */
 struct gpu_vendor {
     int (*enumerate)(struct worker *worker);
+    /* Readies load() and `restriction` from `device` as it was listed, without the runtime. */
+    void (*find_users)(struct gpu *gpu);
     /* Loads the runtime, describes the job's device and chooses `image`. Makes no context. */
     int (*find)(struct gpu *gpu);
     /* Who else uses the device. If anyone does, `reason` says how that shows. */
     enum proto_load (*load)(struct gpu *gpu, const char **reason);
+    /* Whether anyone else is known to, after enter(). It runs on another thread. */
+    bool (*has_company)(const struct gpu *gpu);
     /* How long the signs of a process may outlast it. */
     double settle_seconds;
     /* These make the device current and load `module`, and give the device up. */

@@ -78,7 +78,5 @@ int main(int argc, char **argv)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (read_job(&worker, &channel) == 0)
         run_job(&worker);
-    worker_send("done", &proto_done_message, &worker.done);
-    /* The vendors' exit handlers can hang or crash, and have nothing to save. */
-    _exit(0);
+    worker_exit(&worker.done);
 }

@@ -1,5 +1,6 @@
 #include "daemon/worker/worker.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
@@ -8,6 +9,8 @@
 #include "daemon/worker/channel.h"
 
 #define PROGRESS_INTERVAL 0.1
+
+static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
 
 int worker_fail(struct worker *worker, enum proto_outcome outcome, const char *format, ...)
 {
@@ -26,8 +29,17 @@ int worker_fail(struct worker *worker, enum proto_outcome outcome, const char *f
 
 void worker_send(const char *method, const struct proto_message *message, const void *value)
 {
+    pthread_mutex_lock(&sending);
     if (channel_send(PROTO_WORKER_FD, method, message, value) < 0)
         _exit(1);
+    pthread_mutex_unlock(&sending);
+}
+
+/* The vendors' exit handlers can hang or crash, and have nothing to save. */
+void worker_exit(const struct proto_done *done)
+{
+    pthread_mutex_lock(&sending);
+    _exit(channel_send(PROTO_WORKER_FD, "done", &proto_done_message, done) < 0);
 }
 
 void worker_progress(struct worker *worker, const char *stage, int64_t done, int64_t total)

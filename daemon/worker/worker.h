@@ -18,6 +18,9 @@ int worker_fail(struct worker *worker, enum proto_outcome outcome, const char *f
 /* Sends a notification. If nobody listens any more, the process ends. */
 void worker_send(const char *method, const struct proto_message *message, const void *value);
 
+/* Sends `done` and ends the process. Any thread may. */
+_Noreturn void worker_exit(const struct proto_done *done);
+
 /* Tells the daemon that the probe is alive. Cheap enough for an inner loop. */
 void worker_progress(struct worker *worker, const char *stage, int64_t done, int64_t total);
 

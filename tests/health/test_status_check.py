@@ -81,6 +81,13 @@ def test_a_failed_driver_and_a_missing_gpu(daemon):
     assert check(daemon, status=1).startswith("FAIL: nvidia: cuInit")
 
 
+def test_a_broken_library_fails_only_where_its_vendor_has_gpus(serve):
+    daemon = serve(Node(gpu("h100")).fault("hipInit", "error"))
+    assert check(daemon).startswith("OK: 1 GPU; amd: hipInit")
+    daemon = serve(Node(gpu("h100"), gpu("mi210")).fault("hipInit", "error"))
+    assert check(daemon, status=1).startswith("FAIL: amd: hipInit")
+
+
 def test_a_stuck_probe(daemon):
     daemon.node.fault("cuInit", "hang").write()
     with daemon.connect() as wire:

@@ -18,7 +18,7 @@ TOPS = "proto", "kernels", "daemon", "client"
 ALLOWED = {
     "proto": ("", "msgpack iconv"),
     "kernels": ("", ""),
-    "daemon": ("proto daemon/methods daemon/server", "uv"),
+    "daemon": ("proto daemon/methods daemon/probes daemon/server", "uv"),
     "daemon/methods": (
         "proto daemon/server daemon/probes daemon/gpus daemon/inventory daemon/model",
         "",

@@ -20,13 +20,25 @@ struct phrase health_shortfall(const struct proto_status *status, int64_t expect
                          phrase_count((int64_t)status->devices.count, "GPU").text, expected_gpus);
 }
 
-static const struct proto_vendor_status *find_vendor_in(const struct proto_status *status,
-                                                        enum proto_outcome state)
+bool health_has_vendor_in(const struct proto_status *status, enum proto_outcome state)
+{
+    for (size_t i = 0; i < status->vendors.count; i++) {
+        if (((const struct proto_vendor_status *)status->vendors.items)[i].state == state)
+            return true;
+    }
+    return false;
+}
+
+/* A broken library of a vendor that has no GPU here fails no job. */
+static const struct proto_vendor_status *find_failed_vendor(const struct proto_status *status)
 {
     const struct proto_vendor_status *vendors = status->vendors.items;
+    const struct proto_device *any = status->devices.items;
 
     for (size_t i = 0; i < status->vendors.count; i++) {
-        if (vendors[i].state == state)
+        if (vendors[i].state == PROTO_OUTCOME_FAILED &&
+            (vendors[i].devices > 0 || status->devices.count == 0 ||
+             any->missing_vendor == vendors[i].vendor))
             return &vendors[i];
     }
     return NULL;
@@ -49,10 +61,11 @@ static const char *find_doubt(const struct proto_status *status)
  */
 static struct phrase find_fault(const struct proto_status *status, int64_t expected_gpus)
 {
-    const struct proto_vendor_status *failed = find_vendor_in(status, PROTO_OUTCOME_FAILED);
+    const struct proto_vendor_status *failed = find_failed_vendor(status);
     const struct proto_device *missing = status->missing_gpus.items;
     const char *doubt = find_doubt(status);
-    bool never_listed = status->devices.count == 0 && find_vendor_in(status, PROTO_OUTCOME_PENDING);
+    bool never_listed =
+        status->devices.count == 0 && health_has_vendor_in(status, PROTO_OUTCOME_PENDING);
 
     if (failed)
         return phrase_format("%s: %s", proto_vendor_names[failed->vendor], failed->message);
@@ -73,6 +86,22 @@ static struct phrase find_fault(const struct proto_status *status, int64_t expec
     return (struct phrase){""};
 }
 
+/* What an admin should know of a node that passes, after a semicolon; or blank. */
+static struct phrase find_remark(const struct proto_status *status)
+{
+    const struct proto_device *devices = status->devices.items;
+
+    if (status->paused)
+        return phrase_format("; paused");
+    if (!status->healthy)
+        return phrase_format("; %s", status->problems.text);
+    for (size_t i = 0; i < status->devices.count; i++) {
+        if (devices[i].cannot_probe[0])
+            return phrase_format("; cannot probe: %s", devices[i].cannot_probe);
+    }
+    return (struct phrase){""};
+}
+
 static struct finding judge(const struct proto_status *status, int64_t expected_gpus)
 {
     struct finding finding = {.provisional = status->starting || status->enumerating,
@@ -80,12 +109,9 @@ static struct finding judge(const struct proto_status *status, int64_t expected_
 
     finding.passed = !finding.text.text[0];
     if (finding.passed)
-        finding.text =
-            phrase_format("%s%s%s", phrase_count((int64_t)status->devices.count, "GPU").text,
-                          status->enumerating ? "; enumerating again" : "",
-                          status->paused    ? "; paused"
-                          : status->healthy ? ""
-                                            : phrase_format("; %s", status->problems.text).text);
+        finding.text = phrase_format(
+            "%s%s%s", phrase_count((int64_t)status->devices.count, "GPU").text,
+            status->enumerating ? "; enumerating again" : "", find_remark(status).text);
     return finding;
 }
 

@@ -92,6 +92,9 @@ static void write_devices(FILE *stream, struct proto_list list)
                       "Whether the device's properties are known to be current.");
     for (device = first; device < end; device++)
         SAMPLE(metric, !device->doubt[0], "device", device->id);
+    metric = describe(stream, "device_can_probe", "0 if something keeps probes off the device.");
+    for (device = first; device < end; device++)
+        SAMPLE(metric, !device->cannot_probe[0], "device", device->id);
     metric = describe(stream, "device_probe_state",
                       "How the device's measurements compare with the model.");
     for (device = first; device < end; device++) {

@@ -83,6 +83,32 @@ static void print_disagreements(const struct proto_status *status)
     table_print(&table, 2);
 }
 
+/* One line for each cause, with the GPUs that share it. */
+static void print_probe_obstacles(struct proto_list list)
+{
+    const struct proto_device *devices = list.items;
+
+    for (size_t i = 0; i < list.count; i++) {
+        struct phrase indexes = {""};
+        size_t first = list.count, count = 0;
+
+        for (size_t k = 0; k < list.count && devices[i].cannot_probe[0]; k++) {
+            if (strcmp(devices[k].cannot_probe, devices[i].cannot_probe) != 0)
+                continue;
+            first = count++ ? first : k;
+            indexes = phrase_format("%s%s%" PRId64, indexes.text, k == first ? "" : ", ",
+                                    devices[k].index);
+        }
+        if (first == i)
+            terminal_paragraph(STYLE_DOUBT, "  cannot probe: ",
+                               count == list.count
+                                   ? devices[i].cannot_probe
+                                   : phrase_format("device%s %s: %s", count > 1 ? "s" : "",
+                                                   indexes.text, devices[i].cannot_probe)
+                                         .text);
+    }
+}
+
 static void print_status(const struct session *session, const struct proto_status *status)
 {
     const struct proto_inventory_status *inventory = &status->inventory;
@@ -99,6 +125,7 @@ static void print_status(const struct session *session, const struct proto_statu
     putchar('\n');
     for (const char *problem = NULL; (problem = proto_next_note(&status->problems, problem));)
         terminal_paragraph(STYLE_BAD, "  problem: ", problem);
+    print_probe_obstacles(status->devices);
     putchar('\n');
     if (session->private_daemon)
         print_item("service", "not running; occ starts a private daemon for each command");
@@ -120,15 +147,6 @@ static void print_status(const struct session *session, const struct proto_statu
         print_disagreements(status);
 }
 
-static bool has_vendor_in(const struct proto_status *status, enum proto_outcome state)
-{
-    for (size_t i = 0; i < status->vendors.count; i++) {
-        if (((const struct proto_vendor_status *)status->vendors.items)[i].state == state)
-            return true;
-    }
-    return false;
-}
-
 /* The question itself may have started the service, so give its first enumeration a moment. */
 static void fetch_status(struct session *session, const char *method, struct proto_status *status)
 {
@@ -138,7 +156,8 @@ static void fetch_status(struct session *session, const char *method, struct pro
         session_decode(session, session_call(session, method, &proto_nothing_message, ""),
                        &proto_status_message, status);
         if (status->paused || session->private_daemon ||
-            !has_vendor_in(status, PROTO_OUTCOME_PENDING) || connection_now() - began > patience)
+            !health_has_vendor_in(status, PROTO_OUTCOME_PENDING) ||
+            connection_now() - began > patience)
             return;
     }
 }
@@ -202,8 +221,8 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     else
         show_status(&session, &status);
 
-    bool failed = command != &cli_pause &&
-                  (has_vendor_in(&status, PROTO_OUTCOME_FAILED) || status.missing_gpus.count > 0);
+    bool failed = command != &cli_pause && (health_has_vendor_in(&status, PROTO_OUTCOME_FAILED) ||
+                                            status.missing_gpus.count > 0);
     return session_end(&session, failed ? CLI_FAILED : CLI_OK);
 }
 

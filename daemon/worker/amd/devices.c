@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "daemon/worker/amd/image.h"
 #include "daemon/worker/roster.h"
 #include "daemon/worker/sysfs.h"
 
@@ -114,7 +115,7 @@ static int read_attributes(const struct runtime *hip, int handle, const struct k
     return 0;
 }
 
-static void name_device_file(const struct kfd_node *node, struct proto_device *device)
+void amd_name_device_file(const struct kfd_node *node, struct proto_device *device)
 {
     if (node->render_minor > 0)
         snprintf(device->device_file, sizeof device->device_file, "/dev/dri/renderD%d",
@@ -131,7 +132,10 @@ int amd_describe(const struct runtime *hip, int ordinal, int *handle, struct pro
     if (nodes->count && nodes->items[0].xcds > 0)
         device->xcds = nodes->items[0].xcds;
     if (nodes->count == 1)
-        name_device_file(&nodes->items[0], device);
+        amd_name_device_file(&nodes->items[0], device);
+    if (!amd_image_find(device->arch, PROTO_UNSET, false))
+        snprintf(device->cannot_probe, sizeof device->cannot_probe,
+                 "this build holds no kernels for %s", device->arch);
     kfd_partition(hip->worker, nodes, device->partition, sizeof device->partition);
     return read_attributes(hip, *handle, nodes, device);
 }
@@ -167,7 +171,7 @@ static void describe_node(const struct kfd_node *node, struct proto_device *gpu)
         gpu->sms = sms_of(node);
     if (node->unique_id)
         snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%016" PRIx64, node->unique_id);
-    name_device_file(node, gpu);
+    amd_name_device_file(node, gpu);
 }
 
 static void add_expected(struct roster *roster)

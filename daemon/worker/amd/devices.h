@@ -12,4 +12,6 @@ int amd_enumerate(struct worker *worker);
 int amd_describe(const struct runtime *hip, int ordinal, int *handle, struct proto_device *device,
                  struct kfd_nodes *nodes);
 
+void amd_name_device_file(const struct kfd_node *node, struct proto_device *device);
+
 #endif

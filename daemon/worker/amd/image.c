@@ -6,9 +6,20 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/base/target.h"
+#include "proto/device.h"
 
 #define RSRC1_OFFSET 48 /* in a kernel descriptor */
+
+const struct kernels_image *amd_image_find(const char *arch, int64_t wave, bool cu_mode)
+{
+    bool wgps = proto_parse_gfx(arch).wgp;
+
+    for (const struct kernels_image *image = kernels_images; image->start; image++)
+        if (image->gfx && strcmp(image->gfx, arch) == 0 &&
+            image->wave == proto_or(wave, wgps ? 32 : 64) && image->cu_mode == (cu_mode && wgps))
+            return image;
+    return NULL;
+}
 
 static void read_descriptor(const struct kernels_image *image, const char *descriptor,
                             struct amd_variant *variant)

@@ -1,10 +1,13 @@
-/* The census kernels in an embedded AMD code object. */
+/* The embedded AMD code objects, and the census kernels in them. */
 #ifndef WORKER_AMD_IMAGE_H
 #define WORKER_AMD_IMAGE_H
 
 #include <stdint.h>
 
 #include "kernels/images.h"
+
+/* An unset `wave` is the architecture's default. NULL if this build has none. */
+const struct kernels_image *amd_image_find(const char *arch, int64_t wave, bool cu_mode);
 
 /* The counts are the kernel descriptor's, which the hardware obeys; HIP tells the metadata's. */
 struct amd_variant {

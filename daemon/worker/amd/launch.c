@@ -9,15 +9,21 @@
 #include "daemon/worker/amd/image.h"
 #include "daemon/worker/gpu.h"
 
-static const struct kernels_image *find_image(const struct gpu *gpu, int64_t wave, bool cu_mode)
+/* Partitions share an address. Where the device's own node cannot be told, all of them count. */
+static void find_users(struct gpu *gpu)
 {
-    bool wgps = proto_parse_gfx(gpu->device.arch).wgp;
+    struct kfd_nodes *nodes = &gpu->nodes;
 
-    for (const struct kernels_image *image = kernels_images; image->start; image++)
-        if (image->gfx && strcmp(image->gfx, gpu->device.arch) == 0 &&
-            image->wave == proto_or(wave, wgps ? 32 : 64) && image->cu_mode == (cu_mode && wgps))
-            return image;
-    return NULL;
+    kfd_find_nodes(gpu->worker, gpu->device.pci, nodes);
+    for (size_t i = 0; i < nodes->count; i++) {
+        struct proto_device named = {0};
+
+        amd_name_device_file(&nodes->items[i], &named);
+        if (named.device_file[0] && !strcmp(named.device_file, gpu->device.device_file)) {
+            nodes->items[0] = nodes->items[i];
+            nodes->count = 1;
+        }
+    }
 }
 
 static int find(struct gpu *gpu)
@@ -32,9 +38,8 @@ static int find(struct gpu *gpu)
         return worker_fail(worker, PROTO_OUTCOME_NO_DEVICE, "HIP no longer finds the device");
     if (amd_describe(&gpu->runtime, (int)ordinal, &gpu->handle, &gpu->device, &gpu->nodes) < 0)
         return -1;
-    if (!(gpu->image = find_image(gpu, PROTO_UNSET, false)))
-        return worker_fail(worker, PROTO_OUTCOME_UNSUPPORTED, "this build holds no kernels for %s",
-                           gpu->device.arch);
+    if (!(gpu->image = amd_image_find(gpu->device.arch, PROTO_UNSET, false)))
+        return worker_fail(worker, PROTO_OUTCOME_UNSUPPORTED, "%s", gpu->device.cannot_probe);
     return 0;
 }
 
@@ -47,6 +52,11 @@ static enum proto_load load(struct gpu *gpu, const char **reason)
     if (!gpu->entered && !gpu->device.partition[0] && kfd_is_active(gpu->worker, &gpu->nodes))
         return PROTO_LOAD_BUSY;
     return compute;
+}
+
+static bool has_company(const struct gpu *gpu)
+{
+    return kfd_load(gpu->worker, &gpu->nodes, true) == PROTO_LOAD_BUSY;
 }
 
 static int load_module(struct gpu *gpu, const struct kernels_image *image, void **module)
@@ -128,7 +138,8 @@ static int open_variant(struct gpu *gpu, const struct kernels_image *image,
 static int census_kernel(struct gpu *gpu, const struct proto_kernel *wanted,
                          struct gpu_kernel *kernel, const char **obstacle)
 {
-    const struct kernels_image *image = find_image(gpu, wanted->wave, wanted->cu_mode);
+    const struct kernels_image *image =
+        amd_image_find(gpu->device.arch, wanted->wave, wanted->cu_mode);
     struct amd_variant variant;
 
     if (wanted->cluster > 1)
@@ -148,8 +159,10 @@ static int census_kernel(struct gpu *gpu, const struct proto_kernel *wanted,
 
 const struct gpu_vendor amd_vendor = {
     .enumerate = amd_enumerate,
+    .find_users = find_users,
     .find = find,
     .load = load,
+    .has_company = has_company,
     .settle_seconds = 1,
     .enter = enter,
     .census_kernel = census_kernel,

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/worker/nvidia/image.h"
 #include "daemon/worker/roster.h"
 #include "daemon/worker/sysfs.h"
 
@@ -105,6 +106,19 @@ static int read_cluster_support(const struct runtime *cuda, int handle, struct p
     return runtime_check(cuda, cuda->device_attribute.name, status);
 }
 
+static int find_obstacle(const struct runtime *cuda, int handle, struct proto_device *device)
+{
+    int64_t mode;
+    int driver = 0;
+
+    if (RUNTIME_CALL(cuda, version, &driver) < 0 ||
+        runtime_attribute(cuda, handle, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, &mode) < 0)
+        return -1;
+    if (nvidia_image_choose(device, driver, false) && mode == CU_COMPUTEMODE_PROHIBITED)
+        PROTO_SET_TEXT(device->cannot_probe, "its compute mode prohibits all kernels");
+    return 0;
+}
+
 /* The value on one line of a GPU's file in procfs, or blank. */
 static void read_field(const char *information, const char *key, char *value, size_t size)
 {
@@ -133,14 +147,14 @@ static int describe(const struct runtime *cuda, const struct nvml *nvml, int ord
 
     if (runtime_describe(cuda, ordinal, handle, device) < 0 ||
         read_identity(cuda, *handle, mig, device) < 0 || read_versions(cuda, nvml, device) < 0 ||
-        read_attributes(cuda, *handle, device) < 0)
+        read_attributes(cuda, *handle, device) < 0 || find_obstacle(cuda, *handle, device) < 0)
         return -1;
     sysfs_read(cuda->worker, information, sizeof information, GPUS "/%s/information", device->pci);
     read_device_file(information, device);
     return read_cluster_support(cuda, *handle, device);
 }
 
-int nvidia_open_only(struct runtime *cuda, struct nvml *nvml, struct worker *worker,
+int nvidia_open_only(struct runtime *cuda, const struct nvml *nvml, struct worker *worker,
                      const char *uuid, int *handle, struct proto_device *device)
 {
     if (setenv("CUDA_VISIBLE_DEVICES", uuid, 1) < 0)
@@ -152,11 +166,10 @@ int nvidia_open_only(struct runtime *cuda, struct nvml *nvml, struct worker *wor
         return worker_fail(worker, PROTO_OUTCOME_FAILED, "asked for %s, the driver shows %s", uuid,
                            device->uuid);
     device->ordinal = PROTO_UNSET;
-    nvml_focus(nvml, worker, device);
     return 0;
 }
 
-static int send_only(struct worker *worker, struct nvml *nvml)
+static int send_only(struct worker *worker, const struct nvml *nvml)
 {
     struct proto_device device;
     struct runtime cuda;

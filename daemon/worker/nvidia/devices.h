@@ -8,7 +8,7 @@
 int nvidia_enumerate(struct worker *worker);
 
 /* Initialises CUDA so that it shows only the device with this UUID, and describes that. */
-int nvidia_open_only(struct runtime *cuda, struct nvml *nvml, struct worker *worker,
+int nvidia_open_only(struct runtime *cuda, const struct nvml *nvml, struct worker *worker,
                      const char *uuid, int *handle, struct proto_device *device);
 
 /* Describes each unit in a child process. `devices` has room for all; returns how many it holds. */

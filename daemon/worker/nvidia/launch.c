@@ -6,6 +6,7 @@
 
 #include "daemon/worker/gpu.h"
 #include "daemon/worker/nvidia/devices.h"
+#include "daemon/worker/nvidia/image.h"
 
 /* The census variants, as kernels/nvidia.cmake lists them. */
 #define FEWEST_REGS 24
@@ -17,36 +18,15 @@ static const int barrier_steps[] = {2, 3, 4, 8, 16};
 #define PORTABLE_CLUSTER 8
 #define SMEM_WITHOUT_OPT_IN 49152
 
-/* Machine code runs on later members of its family, PTX on all that is later. */
-static const struct kernels_image *newest_image(const struct gpu *gpu, bool ptx)
-{
-    int sm = proto_parse_sm(gpu->device.arch).number;
-    const struct kernels_image *found = NULL;
-
-    for (const struct kernels_image *image = kernels_images; image->start; image++)
-        if (image->sm && image->ptx == ptx && image->sm <= sm &&
-            (ptx || proto_same_family(image->sm, sm)))
-            found = image;
-    return found;
-}
-
-/* Machine code loads in any driver of its toolkit's major version; PTX needs the minor too. */
-static int choose_image(struct gpu *gpu, const struct kernels_image *image)
+static int choose_image(struct gpu *gpu, bool only_ptx)
 {
     int driver = 0;
 
-    if (!image)
-        return worker_fail(gpu->worker, PROTO_OUTCOME_UNSUPPORTED,
-                           "this build holds no kernels for %s; CUDA 12 builds them from sm_60 on",
-                           gpu->device.arch);
     if (GPU_CALL(gpu, version, &driver) < 0)
         return -1;
-    if (driver < (image->ptx ? image->toolkit : image->toolkit / 1000 * 1000))
-        return worker_fail(gpu->worker, PROTO_OUTCOME_UNSUPPORTED,
-                           "the driver (%s) is too old for kernels built with CUDA %d.%d: update "
-                           "it, or build occd with an older toolkit",
-                           gpu->device.driver, image->toolkit / 1000, image->toolkit % 1000 / 10);
-    gpu->image = image;
+    gpu->image = nvidia_image_choose(&gpu->device, driver, only_ptx);
+    if (gpu->device.cannot_probe[0])
+        return worker_fail(gpu->worker, PROTO_OUTCOME_UNSUPPORTED, "%s", gpu->device.cannot_probe);
     return 0;
 }
 
@@ -61,37 +41,36 @@ static void find_nvml_device(struct gpu *gpu)
             gpu->nvml_device = units.items[i].handle;
 }
 
-static int find_restriction(struct gpu *gpu)
+static void find_users(struct gpu *gpu)
 {
     char control[PATH_MAX];
-    int64_t mode;
 
-    if (runtime_attribute(&gpu->runtime, gpu->handle, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, &mode) < 0)
-        return -1;
-    if (mode == CU_COMPUTEMODE_PROHIBITED)
-        return worker_fail(gpu->worker, PROTO_OUTCOME_UNSUPPORTED,
-                           "its compute mode prohibits all kernels");
-    /* A context of ours would lock out the next job, or the MPS server that it needs. */
-    if (mode != CU_COMPUTEMODE_DEFAULT)
-        gpu->restriction = "it is in exclusive mode";
+    runtime_open_nvml(&gpu->nvml);
+    nvml_focus(&gpu->nvml, gpu->worker, &gpu->device);
+    find_nvml_device(gpu);
     snprintf(control, sizeof control, "%s/control", gpu->worker->mps_directory);
     if (access(control, F_OK) == 0)
         gpu->restriction = "it is under MPS";
-    return 0;
 }
 
 static int find(struct gpu *gpu)
 {
     struct worker *worker = gpu->worker;
+    int64_t mode;
 
-    runtime_open_nvml(&gpu->nvml);
     if (nvidia_open_only(&gpu->runtime, &gpu->nvml, worker, worker->job.probe.device.uuid,
                          &gpu->handle, &gpu->device) < 0 ||
-        find_restriction(gpu) < 0)
+        runtime_attribute(&gpu->runtime, gpu->handle, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, &mode) < 0)
         return -1;
-    find_nvml_device(gpu);
-    const struct kernels_image *code = newest_image(gpu, false);
-    return choose_image(gpu, code ? code : newest_image(gpu, true));
+    /* A context of ours would lock out the next job, or the MPS server that it needs. */
+    if (mode != CU_COMPUTEMODE_DEFAULT && !gpu->restriction)
+        gpu->restriction = "it is in exclusive mode";
+    return choose_image(gpu, false);
+}
+
+static bool has_company(const struct gpu *gpu)
+{
+    return gpu->nvml_device && nvml_has_company(&gpu->nvml, gpu->nvml_device);
 }
 
 static enum proto_load load(struct gpu *gpu, const char **reason)
@@ -105,7 +84,7 @@ static int load_module(struct gpu *gpu)
 
     /* Tegra chips are outside the families. */
     if (status == CUDA_ERROR_NO_BINARY_FOR_GPU && !gpu->image->ptx) {
-        if (choose_image(gpu, newest_image(gpu, true)) < 0)
+        if (choose_image(gpu, true) < 0)
             return -1;
         status = gpu_try_module(gpu, gpu->image, &gpu->module);
     }
@@ -256,8 +235,10 @@ static int hold_kernel(struct gpu *gpu, struct gpu_kernel *kernel)
 
 const struct gpu_vendor nvidia_vendor = {
     .enumerate = nvidia_enumerate,
+    .find_users = find_users,
     .find = find,
     .load = load,
+    .has_company = has_company,
     .settle_seconds = 0.1,
     .enter = enter,
     .leave = leave,

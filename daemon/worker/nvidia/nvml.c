@@ -94,7 +94,9 @@ int nvml_list(const struct nvml *nvml, struct worker *worker, struct nvml_units 
     return 0;
 }
 
-static enum proto_load processes(int (*list)(void *, unsigned *, void *), void *handle)
+/* The driver may list a process by its pid on the host, which a container cannot learn. */
+static enum proto_load processes(int (*list)(void *, unsigned *, void *), void *handle,
+                                 bool one_is_own)
 {
     /* The size of an entry has changed between drivers, but each starts with the pid. */
     _Alignas(8) unsigned entry[32] = {0};
@@ -105,7 +107,8 @@ static enum proto_load processes(int (*list)(void *, unsigned *, void *), void *
         return PROTO_LOAD_BUSY;
     if (status)
         return PROTO_LOAD_UNKNOWN;
-    return count == 0 || entry[0] == (unsigned)getpid() ? PROTO_LOAD_IDLE : PROTO_LOAD_BUSY;
+    return count == 0 || one_is_own || entry[0] == (unsigned)getpid() ? PROTO_LOAD_IDLE
+                                                                      : PROTO_LOAD_BUSY;
 }
 
 void nvml_focus(struct nvml *nvml, const struct worker *worker, const struct proto_device *device)
@@ -122,14 +125,14 @@ void nvml_focus(struct nvml *nvml, const struct worker *worker, const struct pro
 enum proto_load nvml_load(const struct nvml *nvml, void *handle, const char **reason)
 {
     struct worker_nvml_memory memory = {.version = WORKER_NVML_MEMORY_VERSION};
-    enum proto_load compute = processes(nvml->compute_processes.function, handle);
+    enum proto_load compute = processes(nvml->compute_processes.function, handle, false);
 
     *reason = "it is under MPS";
-    if (processes(nvml->mps_processes.function, handle) == PROTO_LOAD_BUSY)
+    if (processes(nvml->mps_processes.function, handle, false) == PROTO_LOAD_BUSY)
         return PROTO_LOAD_BUSY;
     *reason = "another process is using it";
     if (compute == PROTO_LOAD_BUSY ||
-        processes(nvml->graphics_processes.function, handle) == PROTO_LOAD_BUSY)
+        processes(nvml->graphics_processes.function, handle, false) == PROTO_LOAD_BUSY)
         return PROTO_LOAD_BUSY;
     int status = RUNTIME_TRY(nvml, memory, handle, &memory);
     /* A GB10 has no memory of its own to report. */
@@ -144,4 +147,12 @@ enum proto_load nvml_load(const struct nvml *nvml, void *handle, const char **re
     if (used >= nvml->idle_memory + CONTEXT_MEMORY)
         return PROTO_LOAD_BUSY;
     return used < nvml->idle_memory ? compute : PROTO_LOAD_UNKNOWN;
+}
+
+bool nvml_has_company(const struct nvml *nvml, void *handle)
+{
+    return processes(nvml->compute_processes.function, handle, !nvml->sees_all_processes) ==
+               PROTO_LOAD_BUSY ||
+           processes(nvml->graphics_processes.function, handle, false) == PROTO_LOAD_BUSY ||
+           processes(nvml->mps_processes.function, handle, false) == PROTO_LOAD_BUSY;
 }

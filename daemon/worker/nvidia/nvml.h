@@ -28,4 +28,7 @@ void nvml_focus(struct nvml *nvml, const struct worker *worker, const struct pro
 /* Whether another process uses the unit. If so, `reason` says how that shows. */
 enum proto_load nvml_load(const struct nvml *nvml, void *handle, const char **reason);
 
+/* The same for a process that has a context there, and so cannot go by the memory in use. */
+bool nvml_has_company(const struct nvml *nvml, void *handle);
+
 #endif

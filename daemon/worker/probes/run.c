@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/worker/probes/lookout.h"
+
 #define SETTLE_STEP_MICROSECONDS 50000
 
 bool probe_has_kernels(enum proto_vendor vendor)
@@ -81,9 +83,10 @@ static int check_load(struct gpu *gpu, enum proto_load *load)
         reason = gpu->restriction;
     if (!reason && *load == PROTO_LOAD_UNKNOWN && probe->only_if_idle)
         reason = "nothing tells whether it is in use";
-    if (reason && !probe->request.force)
-        return worker_fail(gpu->worker, PROTO_OUTCOME_BUSY, "%s", reason);
-    return 0;
+    if (!reason || probe->request.force)
+        return 0;
+    gpu->worker->done.lasting = *load != PROTO_LOAD_BUSY;
+    return worker_fail(gpu->worker, PROTO_OUTCOME_BUSY, "%s", reason);
 }
 
 static enum proto_load load_throughout(struct gpu *gpu, enum proto_load before)
@@ -100,15 +103,31 @@ static enum proto_load load_throughout(struct gpu *gpu, enum proto_load before)
 static int run_kernels(struct gpu *gpu, struct proto_measurement *measurements)
 {
     enum proto_probe_name probe = gpu->worker->job.probe.request.kind;
+    struct lookout lookout = {0};
 
     worker_progress(gpu->worker, "loading the kernels", 0, 1);
+    if (!gpu->worker->job.probe.request.force && lookout_start(&lookout, gpu) < 0)
+        return -1;
     int result = gpu_open(gpu);
     if (result == 0)
         result = probe == PROTO_PROBE_CAPACITY ? probe_capacity(gpu, measurements)
                  : probe == PROTO_PROBE_REDUCE ? probe_reduce(gpu)
                                                : probe_pdl(gpu);
     gpu_close(gpu);
+    lookout_stop(&lookout);
     return result;
+}
+
+/* A job may have taken the memory that the probe then lacked. */
+static void blame_any_job(struct gpu *gpu)
+{
+    struct worker *worker = gpu->worker;
+
+    if (worker->done.outcome != PROTO_OUTCOME_FAILED || worker->job.probe.request.force ||
+        !gpu->vendor->has_company(gpu))
+        return;
+    worker->done.outcome = PROTO_OUTCOME_BUSY;
+    PROTO_SET_TEXT(worker->done.message, LOOKOUT_REASON);
 }
 
 static int measure(struct gpu *gpu, enum proto_load load)
@@ -120,6 +139,7 @@ static int measure(struct gpu *gpu, enum proto_load load)
     if (!measurements)
         return worker_fail(worker, PROTO_OUTCOME_FAILED, "out of memory");
     int count = run_kernels(gpu, measurements);
+    blame_any_job(gpu);
     if (count >= 0 && (load = load_throughout(gpu, load)) == PROTO_LOAD_BUSY)
         proto_note(&worker->done.notes, "the GPU was in use, so these figures may be low");
     for (int i = 0; i < count; i++) {
@@ -132,11 +152,15 @@ static int measure(struct gpu *gpu, enum proto_load load)
 
 int probe_run(struct worker *worker, const struct gpu_vendor *vendor)
 {
-    struct gpu gpu = {.worker = worker, .vendor = vendor};
+    struct gpu gpu = {.worker = worker, .vendor = vendor, .device = worker->job.probe.device};
     enum proto_load load;
 
-    if (check_request(worker) < 0 || vendor->find(&gpu) < 0 || check_device(&gpu) < 0 ||
-        check_load(&gpu, &load) < 0)
+    if (check_request(worker) < 0)
+        return -1;
+    vendor->find_users(&gpu);
+    /* A probe that nobody asked for comes back, so it does not start a runtime beside a job. */
+    if ((worker->job.probe.only_if_idle && check_load(&gpu, &load) < 0) || vendor->find(&gpu) < 0 ||
+        check_device(&gpu) < 0 || check_load(&gpu, &load) < 0)
         return -1;
     return measure(&gpu, load);
 }

@@ -85,10 +85,14 @@ GB10 = {"name": "NVIDIA GB10", "used_memory": -1}
 GH200 = {"name": "NVIDIA GH200 480GB", "used_memory": 20 * GIB}  # of page cache
 
 
+def contain(node):
+    (node.sysroot / "proc/self/ns").mkdir(parents=True)
+    (node.sysroot / "proc/self/ns/pid").symlink_to("pid:[4026532001]")
+
+
 def load_of(node, contained):
     if contained:
-        (node.sysroot / "proc/self/ns").mkdir(parents=True)
-        (node.sysroot / "proc/self/ns/pid").symlink_to("pid:[4026532001]")
+        contain(node)
     return census(node, SHAPE, force=True)[0]["load"]
 
 
@@ -139,9 +143,9 @@ def test_a_busy_neighbour_does_not_count(make_node, vendor):
 
 
 @pytest.mark.parametrize(("preset", "call"), [("t4", "cuMemAlloc_v2"), ("mi210", "hipMalloc")])
-def test_a_job_that_starts_meanwhile_marks_the_count(make_node, preset, call):
+def test_a_job_that_starts_meanwhile_marks_a_forced_count(make_node, preset, call):
     node = make_node(gpu(preset)).fault(call, "hold")
-    job = start(node, probe_job(node, CAPACITY))
+    job = start(node, probe_job(node, {**CAPACITY, "force": True}))
     wait_for(lambda: call in node.calls())
     node.devices[0].busy = True
     node.write()
@@ -149,12 +153,49 @@ def test_a_job_that_starts_meanwhile_marks_the_count(make_node, preset, call):
     assert job.finish().all("measurement")[0]["load"] == "busy"
 
 
+@pytest.mark.parametrize(
+    ("preset", "call", "name", "arrival"),
+    [
+        ("t4", "cuDevicePrimaryCtxRetain", "capacity", "busy"),
+        ("t4", "cuLaunchKernel", "capacity", "graphics"),
+        ("t4", "cuMemAlloc_v2", "reduce", "mps"),
+        ("h100", "cuMemAlloc_v2", "pdl", "busy"),
+        ("mi210", "hipMalloc", "capacity", "busy"),
+    ],
+)
+def test_a_probe_gives_way_to_a_job_even_from_inside_the_driver(
+    make_node, preset, call, name, arrival
+):
+    node = make_node(gpu(preset)).fault(call, "hang")
+    job = start(node, probe_job(node, REQUESTS[name]))
+    wait_for(lambda: call in node.calls())
+    setattr(node.devices[0], arrival, True)
+    node.write()
+    answer = job.finish()
+    assert (answer.done["outcome"], answer.done["message"]) == ("busy", "a job has started on it")
+    assert {method for method, _ in answer.messages} == {"progress", "done"}
+
+
+@pytest.mark.parametrize(("processes", "outcome"), [(1, "ok"), (2, "busy")])
+def test_in_a_container_a_probe_does_not_give_way_to_itself(make_node, processes, outcome):
+    node = make_node(gpu("t4")).fault("cuMemAlloc_v2", "hold")
+    contain(node)
+    job = start(node, probe_job(node, CAPACITY))
+    wait_for(lambda: "cuMemAlloc_v2" in node.calls())
+    node.devices[0].busy = processes
+    node.write()
+    node.clear_calls()
+    look = "nvmlDeviceGetComputeRunningProcesses_v3"
+    wait_for(lambda: node.calls().count(look) > 2 or job.process.poll() is not None)
+    node.release()
+    assert job.finish().done["outcome"] == outcome
+
+
 @pytest.mark.parametrize(("queues", "load"), [(0, "unknown"), (1, "idle"), (2, "busy")])
 def test_in_a_container_one_queue_is_the_probes_own(make_node, queues, load):
     node = make_node(gpu("mi210")).fault("hipMalloc", "hold")
-    (node.sysroot / "proc/self/ns").mkdir(parents=True)
-    (node.sysroot / "proc/self/ns/pid").symlink_to("pid:[4026532001]")
-    job = start(node, probe_job(node, CAPACITY))
+    contain(node)
+    job = start(node, probe_job(node, {**CAPACITY, "force": queues > 1}))
     wait_for(lambda: "hipMalloc" in node.calls())
     kfd = node.sysroot / "sys/class/kfd/kfd"
     for pid in range(1, queues + 1):
