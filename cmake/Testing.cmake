@@ -14,10 +14,12 @@ set(OCCD_OCCUPANCY_HEADER ${OCCD_CUDA_INCLUDE_DIR}/cuda_occupancy.h CACHE FILEPA
 set(OCCD_ORACLE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/tests/oracle)
 configure_file(${OCCD_OCCUPANCY_HEADER} ${OCCD_ORACLE_INCLUDE_DIR}/cuda_occupancy.h COPYONLY)
 
+set(OCCD_FIXTURE_DIR ${PROJECT_SOURCE_DIR}/build/fixtures CACHE PATH
+  "Where the readers' test inputs are compiled; build trees can share it")
 set(OCCD_TEST_BIN_DIR ${PROJECT_BINARY_DIR}/tests/bin)
 set(OCCD_TEST_ENVIRONMENT OCCD_BUILD_DIR=${PROJECT_BINARY_DIR} OCCD_SOURCE_DIR=${PROJECT_SOURCE_DIR}
   OCCD_SANITIZED=$<BOOL:${OCCD_SANITIZE}> PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
-  PYTHONDONTWRITEBYTECODE=1)
+  PYTHONDONTWRITEBYTECODE=1 OCCD_FIXTURE_DIR=${OCCD_FIXTURE_DIR})
 
 # occd_test_program(NAME SOURCES ... [LIBRARIES ...]): a program in tests/bin of the build tree.
 function(occd_test_program name)

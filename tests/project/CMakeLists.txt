@@ -1,5 +1,5 @@
 occd_pytest(test_layers.py PLAIN_ONLY)
 get_filename_component(cuda_home ${OCCD_CUDA_INCLUDE_DIR} DIRECTORY)
-list(APPEND OCCD_TEST_ENVIRONMENT OCCD_FIXTURE_DIR=${OCCD_FIXTURE_DIR} CUDA_HOME=${cuda_home})
+list(APPEND OCCD_TEST_ENVIRONMENT CUDA_HOME=${cuda_home})
 occd_pytest(test_docs.py PLAIN_ONLY)
 occd_pytest(test_operations.py PLAIN_ONLY)

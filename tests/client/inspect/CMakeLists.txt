@@ -1,12 +1,10 @@
-set(OCCD_FIXTURE_DIR ${PROJECT_SOURCE_DIR}/build/fixtures CACHE PATH
-  "Where the readers' test inputs are compiled; build trees can share it")
 find_program(OCCD_CUOBJDUMP cuobjdump HINTS ENV OCCD_NVIDIA_WHEELS ENV CUDA_HOME /usr/local/cuda
   PATH_SUFFIXES bin REQUIRED)
 find_package(Threads REQUIRED)
 get_filename_component(cuobjdump_dir ${OCCD_CUOBJDUMP} DIRECTORY)
 get_filename_component(cuda_home ${OCCD_CUDA_INCLUDE_DIR} DIRECTORY)
 set(tools CUDA_HOME=${cuda_home} OCCD_NVIDIA_WHEELS=${cuobjdump_dir}/..)
-list(APPEND OCCD_TEST_ENVIRONMENT OCCD_FIXTURE_DIR=${OCCD_FIXTURE_DIR} ${tools})
+list(APPEND OCCD_TEST_ENVIRONMENT ${tools})
 
 add_custom_target(inspect_fixtures ALL COMMAND ${CMAKE_COMMAND} -E env ${tools}
   ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/build_fixtures.py ${OCCD_FIXTURE_DIR})

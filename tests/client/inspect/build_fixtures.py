@@ -55,6 +55,9 @@ RECIPES = [
     nvcc -fatbin -rdc=true -gencode arch=compute_90,code=lto_90 $S/caller.cu -o lto.fatbin
     """,
     """
+    nvcc -c -arch=sm_90 -Xcompiler -fPIC -Xptxas -v $S/job.cu -o job.o 2>job.log
+    """,
+    """
     nvcc -ptx -arch=sm_80 $S/kernels.cu -o kernels.ptx
     for sm in 80 86 90 90a 100f 120; do
         ptxas -v -arch sm_$sm kernels.ptx -o sm_$sm.cubin 2>sm_$sm.log
