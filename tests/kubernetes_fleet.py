@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import uuid
 from contextlib import ExitStack, contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
@@ -25,6 +26,17 @@ def read_features(text):
 
 def labels_of(daemon):
     return read_features(daemon.occ("export --format nfd").stdout)[0]
+
+
+def flags(query):
+    def flag(key, value):
+        if key == "grid_per_sm":
+            return f"--blocks {value}/sm"
+        if key == "with":
+            return "--with " + ",".join(f"{k}={v}" for k, v in value[0].items())
+        return f"--{key.replace('_', '-')} {value}"
+
+    return " ".join(flag(key, value) for key, value in query.items())
 
 
 def break_driver(daemon):
@@ -70,30 +82,41 @@ class Fleet:
         self.labels = {name: labels_of(daemon) for name, daemon in daemons.items()}
         self.ids = {name: [d["id"] for d in daemons[name].call("devices")] for name in daemons}
 
-    def fits(self, name, query):
-        """Whether the node's own daemon says so of each of its GPUs."""
+    def fits_device(self, name, device, query):
+        """Whether the node's own daemon says so."""
         try:
-            answers = [self.daemons[name].call("fit", device=i, **query) for i in self.ids[name]]
+            return self.daemons[name].call("fit", device=device, **query)["verdict"] == "fits"
         except Refusal:
             return False
-        return {answer["verdict"] for answer in answers} == {"fits"}
 
-    def place(self, source, line, *more, **options):
-        """Runs occ place --format k8s on the "inventory" or the "catalog"."""
+    def fits(self, name, query):
+        return {self.fits_device(name, device, query) for device in self.ids[name]} == {True}
+
+    def place(self, source, line, *more, form="k8s", **options):
+        """Runs occ place on the "inventory" or the "catalog"."""
+        line = f"place --format {form} {line}"
         if source == "inventory":
-            return occ(
-                f"place --format k8s {line}", *more, "--inventory", self.inventory, **options
-            )
-        return self.daemons["no-gpu"].occ(f"place --format k8s --catalog {line}", *more, **options)
+            return occ(line, *more, "--inventory", self.inventory, **options)
+        return self.daemons["no-gpu"].occ(line, *more, "--catalog", **options)
+
+
+def make_unique(node, number):
+    """Gives its devices UUIDs and, where the layout leaves that open, addresses of their own."""
+    for position, device in enumerate(node.devices):
+        device.pci = device.pci or f"{number:04x}:{0x1A + 8 * position:02x}:00.0"
+        for part, each in enumerate([device, *device.instances] * (device.vendor == "nvidia")):
+            own = uuid.uuid5(uuid.NAMESPACE_OID, f"{number}.{position}.{part}")
+            each.uuid = f"{'MIG' if part else 'GPU'}-{own}"
 
 
 @contextmanager
-def running_fleet():
+def running_fleet(nodes=layout):
     with tempfile.TemporaryDirectory(prefix="occd-") as top, ExitStack() as stack:
         daemons, inventory = {}, Path(top, "inventory")
         inventory.mkdir()
-        for name, (devices, event) in layout().items():
+        for number, (name, (devices, event)) in enumerate(nodes().items()):
             node = Node(*devices)
+            make_unique(node, number)
             node.write(Path(top, name, "node"))
             daemon = daemons[name] = Daemon(Path(top, name), node)
             stack.callback(daemon.stop)

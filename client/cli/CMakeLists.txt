@@ -7,7 +7,8 @@ add_executable(occ
   inspect/checks.c inspect/inspect.c inspect/listing_data.c inspect/listing_view.c inspect/rate.c
   inspect/resources.c inspect/resources_json.c inspect/resources_view.c
   inventory/export.c inventory/place.c
-  kubernetes/affinity.c kubernetes/labels.c kubernetes/nfd.c kubernetes/place.c
+  kubernetes/affinity.c kubernetes/dra.c kubernetes/dra_drivers.c kubernetes/judgement.c
+  kubernetes/labels.c kubernetes/nfd.c kubernetes/place.c kubernetes/selector.c
   placement/place_view.c placement/placement.c
   print/atomic_file.c print/json.c print/phrases.c print/spelling.c print/svg.c print/table.c
   print/terminal.c

@@ -1,5 +1,6 @@
 /* occ place */
 #include "client/cli/kubernetes/place.h"
+#include "client/cli/kubernetes/dra.h"
 #include "client/cli/placement/placement.h"
 
 static enum cli_status list_gpus(struct query_options *options, struct session *session)
@@ -16,9 +17,10 @@ static enum cli_status list_gpus(struct query_options *options, struct session *
 
 enum {
     FORMAT_LIST = 1,
-    FORMAT_K8S
+    FORMAT_K8S,
+    FORMAT_DRA
 };
-static const char *const format_names[] = {"", "list", "k8s", NULL};
+static const char *const format_names[] = {"", "list", "k8s", "dra", NULL};
 
 static enum cli_status run(const struct cli_command *command, char **arguments)
 {
@@ -30,9 +32,9 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     const struct cli_option own[] = {
         {"inventory", "PATH", "a file or directory of exports (default the daemon's)",
          .text = &session.inventory},
-        {"format", "NAME", "list (default), or k8s for a pod's nodeAffinity", .choice = &format,
-         .choices = format_names},
-        {"catalog", NULL, "with --format k8s: use the catalog, not an inventory", .flag = &catalog},
+        {"format", "NAME", "list (default), k8s (an affinity) or dra (selectors)",
+         .choice = &format, .choices = format_names},
+        {"catalog", NULL, "with k8s or dra: use the catalog, not an inventory", .flag = &catalog},
         {"vendor", "NAME", "with --catalog: nvidia (default) or amd", .choice = &vendor,
          .choices = proto_vendor_names},
         {0},
@@ -46,15 +48,22 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
                 "give --inventory or --socket, not both: a daemon has its own inventory");
     if (session.inventory && catalog)
         cli_die(CLI_BAD_INPUT, "give --inventory or --catalog, not both");
-    if (catalog && format != FORMAT_K8S)
-        cli_die(CLI_BAD_INPUT, "--catalog needs --format k8s; occ fit --catalog gives a list");
+    if (catalog && format == FORMAT_LIST)
+        cli_die(CLI_BAD_INPUT,
+                "--catalog needs --format k8s or dra; occ fit --catalog gives a list");
     if (vendor && !catalog)
         cli_die(CLI_BAD_INPUT, "--vendor needs --catalog");
     query_options_check(&options, true);
 
-    enum cli_status status = format == FORMAT_LIST ? list_gpus(&options, &session)
-                             : catalog ? kubernetes_place_from_catalog(&options, &session, vendor)
-                                       : kubernetes_place_from_inventory(&options, &session);
+    enum cli_status status;
+    if (format == FORMAT_LIST)
+        status = list_gpus(&options, &session);
+    else if (format == FORMAT_K8S)
+        status = catalog ? kubernetes_place_from_catalog(&options, &session, vendor)
+                         : kubernetes_place_from_inventory(&options, &session);
+    else
+        status = catalog ? dra_place_from_catalog(&options, &session, vendor)
+                         : dra_place_from_inventory(&options, &session);
     query_options_free(&options);
     return session_end(&session, status);
 }
@@ -62,10 +71,12 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
 const struct cli_command cli_place = {
     .name = "place",
     .summary = "list the nodes and GPUs where a grid fits",
-    .description = "List the GPUs of an inventory where a grid fits, and the others by reason.\n"
-                   "Exits 0 if it fits anywhere, else 3 if that is uncertain anywhere, else 1.\n"
-                   "For Kubernetes, only a node where it fits every GPU counts.\n",
+    .description =
+        "List the GPUs of an inventory where a grid fits, and the others by reason.\n"
+        "Exits 0 if it fits anywhere, else 3 if that is uncertain anywhere, else 1.\n"
+        "With k8s, only a node where it fits every GPU counts. With dra, each GPU does.\n",
     .examples = "  occ place --inventory /shared/inventory --threads 256 --regs 96 --blocks 264\n"
-                "  occ place --format k8s --catalog --threads 256 --regs 96 --blocks 264\n",
+                "  occ place --format k8s --catalog --threads 256 --regs 96 --blocks 264\n"
+                "  occ place --format dra --catalog --threads 256 --regs 96 --blocks 264\n",
     .run = run,
 };

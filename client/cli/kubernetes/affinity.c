@@ -95,12 +95,6 @@ static void print_yaml(const struct affinity *affinity)
     }
 }
 
-static void pack_only_key(const char *key, struct proto_buffer *packed)
-{
-    msgpack_pack_map(PROTO_PACKER(packed), 1);
-    proto_encode_text(key, packed);
-}
-
 static void pack_requirement(const struct affinity_requirement *requirement,
                              struct proto_buffer *packed)
 {
@@ -123,12 +117,12 @@ static void print_json(const struct affinity *affinity)
 {
     struct proto_buffer packed = {0};
 
-    pack_only_key("nodeAffinity", &packed);
-    pack_only_key(REQUIRED, &packed);
-    pack_only_key("nodeSelectorTerms", &packed);
+    json_pack_only_key("nodeAffinity", &packed);
+    json_pack_only_key(REQUIRED, &packed);
+    json_pack_only_key("nodeSelectorTerms", &packed);
     msgpack_pack_array(PROTO_PACKER(&packed), affinity->count);
     for (size_t i = 0; i < affinity->count; i++) {
-        pack_only_key("matchExpressions", &packed);
+        json_pack_only_key("matchExpressions", &packed);
         msgpack_pack_array(PROTO_PACKER(&packed), affinity->terms[i].count);
         for (size_t k = 0; k < affinity->terms[i].count; k++)
             pack_requirement(&affinity->terms[i].requirements[k], &packed);

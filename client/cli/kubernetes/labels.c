@@ -14,6 +14,16 @@ const struct label_mode label_modes[LABEL_MODE_COUNT] = {
     {":sramecc-:xnack+", "sramecc-off.xnack-on"},
 };
 
+size_t label_mode_of(const char *target)
+{
+    const char *features = target + strcspn(target, ":");
+    size_t mode = 0;
+
+    while (mode < LABEL_MODE_COUNT && strcmp(features, label_modes[mode].features) != 0)
+        mode++;
+    return mode;
+}
+
 struct label label_of_text(const char *text)
 {
     struct label label = {""};

@@ -25,6 +25,9 @@ extern const struct label_mode {
     const char *features, *value;
 } label_modes[LABEL_MODE_COUNT];
 
+/* Its place in label_modes, or LABEL_MODE_COUNT for a target that states none of them. */
+size_t label_mode_of(const char *target);
+
 /* Any text, with dashes for the characters that a label cannot hold. */
 struct label label_of_text(const char *text);
 

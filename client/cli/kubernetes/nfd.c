@@ -16,13 +16,9 @@ struct summary {
 
 static const char *mode_of(const struct proto_device *device)
 {
-    const char *features = strchr(device->target, ':');
+    size_t mode = label_mode_of(device->target);
 
-    for (size_t i = 0; features && i < LABEL_MODE_COUNT; i++) {
-        if (strcmp(features, label_modes[i].features) == 0)
-            return label_modes[i].value;
-    }
-    return "other";
+    return mode < LABEL_MODE_COUNT ? label_modes[mode].value : "other";
 }
 
 static const char *in_common(const char *so_far, const char *own)

@@ -4,77 +4,11 @@
 
 #include "client/cli/fit/many_devices.h"
 #include "client/cli/kubernetes/affinity.h"
+#include "client/cli/kubernetes/judgement.h"
 #include "client/cli/placement/placement.h"
 #include "client/cli/print/phrases.h"
-#include "proto/refusals.h"
 
 #define ATTEMPTS 5
-
-/* What the catalog says. A kind fits in a mode if it is in `tried` and not in that mode's set. */
-struct judgement {
-    struct label_set tried, failed[LABEL_MODE_COUNT];
-    bool cooperative; /* the launch is, by the flag or by a binary */
-    bool uncertain;
-    struct proto_refusals refusals;
-};
-
-static enum proto_verdict ask(struct session *session, const struct proto_query *query,
-                              struct judgement *judgement)
-{
-    const msgpack_object *result =
-        exchange_call(session_client(session), "fit", &proto_query_message, query);
-    struct proto_answer answer;
-
-    if (proto_is_refused(&judgement->refusals, result ? NULL : &session->client->error, &answer))
-        return answer.verdict;
-    session_decode(session, result, &proto_answer_message, &answer);
-    judgement->uncertain |= answer.verdict == PROTO_UNCERTAIN;
-    judgement->cooperative |= query->launch == PROTO_COOPERATIVE;
-    return answer.verdict;
-}
-
-static void judge(struct query_options *options, struct session *session,
-                  struct proto_device device, struct judgement *judgement)
-{
-    bool mode_matters = device.vendor == PROTO_AMD && query_options_reads_builds(options);
-    struct label kind = label_kind(&device);
-    enum proto_verdict verdict = PROTO_DOES_NOT_FIT;
-
-    label_set_add(&judgement->tried, kind.text);
-    for (size_t mode = 0; mode < LABEL_MODE_COUNT; mode++) {
-        struct proto_notes notes = {0};
-        struct proto_query query;
-
-        if (mode_matters)
-            PROTO_SET_TEXT(device.target,
-                           phrase_format("%s%s", device.arch, label_modes[mode].features).text);
-        if (mode_matters || mode == 0) {
-            query_options_for(options, &device, &query, &notes);
-            PROTO_SET_TEXT(query.device, device.id);
-            verdict = ask(session, &query, judgement);
-        }
-        if (verdict != PROTO_FITS)
-            label_set_add(&judgement->failed[mode], kind.text);
-    }
-}
-
-#define ANY_MODE LABEL_MODE_COUNT
-
-static bool fits(const struct judgement *judgement, const char *kind, size_t mode)
-{
-    for (size_t i = 0; i < LABEL_MODE_COUNT; i++) {
-        if ((mode == ANY_MODE || mode == i) && label_set_has(&judgement->failed[i], kind))
-            return false;
-    }
-    return label_set_has(&judgement->tried, kind);
-}
-
-static void free_judgement(struct judgement *judgement)
-{
-    free(judgement->tried.items);
-    for (size_t i = 0; i < LABEL_MODE_COUNT; i++)
-        free(judgement->failed[i].items);
-}
 
 /* Admits the nodes whose every kind is among these, and fits in that mode. */
 static void admit_kinds(struct affinity *affinity, const struct judgement *judgement,
@@ -84,8 +18,9 @@ static void admit_kinds(struct affinity *affinity, const struct judgement *judge
 
     for (const struct label *kind = kinds->items; kind && kind < kinds->items + kinds->count;
          kind++)
-        admits_more |= fits(judgement, kind->text, mode) &&
-                       (mode == ANY_MODE || !fits(judgement, kind->text, ANY_MODE));
+        admits_more |= judgement_fits(judgement, kind->text, mode) &&
+                       (mode == JUDGEMENT_ANY_MODE ||
+                        !judgement_fits(judgement, kind->text, JUDGEMENT_ANY_MODE));
     if (!admits_more)
         return;
     struct affinity_term *term = affinity_add_term(affinity);
@@ -95,11 +30,11 @@ static void admit_kinds(struct affinity *affinity, const struct judgement *judge
         if (slot > 1)
             label_set_add(values, LABEL_NO_KIND);
         for (size_t i = 0; i < kinds->count; i++) {
-            if (fits(judgement, kinds->items[i].text, mode))
+            if (judgement_fits(judgement, kinds->items[i].text, mode))
                 label_set_add(values, kinds->items[i].text);
         }
     }
-    if (mode != ANY_MODE)
+    if (mode != JUDGEMENT_ANY_MODE)
         label_set_add(affinity_require(term, "mode"), label_modes[mode].value);
     if (judgement->cooperative)
         label_set_add(affinity_require(term, "typical-cooperative"), "true");
@@ -125,13 +60,14 @@ enum cli_status kubernetes_place_from_catalog(struct query_options *options,
     struct affinity affinity = {0};
 
     for (size_t i = 0; i < catalog.count; i++)
-        judge(options, session, ((const struct proto_device *)catalog.items)[i], &judgement);
+        judgement_add(options, session, ((const struct proto_device *)catalog.items)[i],
+                      &judgement);
     if (proto_all_refused(&judgement.refusals))
         cli_die_of(&judgement.refusals.last);
-    admit_kinds(&affinity, &judgement, &judgement.tried, ANY_MODE);
+    admit_kinds(&affinity, &judgement, &judgement.tried, JUDGEMENT_ANY_MODE);
     for (size_t mode = 0; mode < LABEL_MODE_COUNT; mode++)
         admit_kinds(&affinity, &judgement, &judgement.tried, mode);
-    free_judgement(&judgement);
+    judgement_free(&judgement);
     return finish(&affinity, session, judgement.uncertain, "GPU of the catalog");
 }
 
@@ -167,7 +103,7 @@ static void judge_present_kinds(struct query_options *options, struct session *s
         const struct proto_device *device = (const struct proto_device *)catalog.items + i;
 
         if (label_set_has(&present, label_kind(device).text))
-            judge(options, session, *device, judgement);
+            judgement_add(options, session, *device, judgement);
     }
     free(present.items);
 }
@@ -185,7 +121,7 @@ static bool is_admitted_by_kinds(const struct label_node *node, const struct jud
     if (!label_has_kinds(node) || (judgement->cooperative && node->atypical_cooperative))
         return false;
     for (size_t i = 0; i < node->kind_count; i++) {
-        if (!fits(judgement, node->kinds[i].text, ANY_MODE))
+        if (!judgement_fits(judgement, node->kinds[i].text, JUDGEMENT_ANY_MODE))
             return false;
     }
     return true;
@@ -253,7 +189,7 @@ enum cli_status kubernetes_place_from_inventory(struct query_options *options,
         free(outcome.profiles.items);
         outcome = (struct outcome){0};
     }
-    admit_kinds(&affinity, &judgement, &outcome.kinds, ANY_MODE);
+    admit_kinds(&affinity, &judgement, &outcome.kinds, JUDGEMENT_ANY_MODE);
     if (outcome.profiles.count > 0)
         *affinity_require(affinity_add_term(&affinity), "profile") = outcome.profiles;
     if (outcome.partial > 0)
@@ -261,6 +197,6 @@ enum cli_status kubernetes_place_from_inventory(struct query_options *options,
             "left out, since a pod may get any GPU and only some fit: %s%s", outcome.first_partial,
             outcome.partial > 1 ? phrase_format(" and %zu more", outcome.partial - 1).text : "");
     free(outcome.kinds.items);
-    free_judgement(&judgement);
+    judgement_free(&judgement);
     return finish(&affinity, session, outcome.uncertain, "whole node of the inventory");
 }

@@ -157,3 +157,9 @@ void json_write_message(FILE *stream, const struct proto_message *message, const
     proto_encode(message, value, &packed);
     json_write_packed(stream, &packed);
 }
+
+void json_pack_only_key(const char *key, struct proto_buffer *packed)
+{
+    msgpack_pack_map(PROTO_PACKER(packed), 1);
+    proto_encode_text(key, packed);
+}

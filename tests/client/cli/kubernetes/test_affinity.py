@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import yaml
 from harness import KERNEL, KERNEL_FLAGS, occ
-from kubernetes_fleet import labels_of, probe, running_fleet
+from kubernetes_fleet import flags, labels_of, probe, running_fleet
 from standin import gpu
 
 SOURCES = ["inventory", "catalog"]
@@ -40,17 +40,6 @@ def admits(affinity, labels):
 
 def admitted(fleet, result):
     return {name for name, labels in fleet.labels.items() if admits(result.stdout, labels)}
-
-
-def flags(query):
-    def flag(key, value):
-        if key == "grid_per_sm":
-            return f"--blocks {value}/sm"
-        if key == "with":
-            return "--with " + ",".join(f"{k}={v}" for k, v in value[0].items())
-        return f"--{key.replace('_', '-')} {value}"
-
-    return " ".join(flag(key, value) for key, value in query.items())
 
 
 QUERIES = [
@@ -170,6 +159,13 @@ def test_an_image_for_one_mode_goes_to_gpus_in_that_mode(fleet, source, target, 
     )
     result = fleet.place(source, "--threads 256 --blocks 38 --file", tmp_path / "k.hsaco")
     assert admitted(fleet, result) == nodes
+
+
+def test_a_count_of_sms_does_not_stand_for_the_smaller_cards_of_a_range(fleet, serve):
+    small = labels_of(serve(gpu("mi300x", name="AMD Instinct MI308X", sms=64, xcds=4)))
+    line = f"--vendor amd {KERNEL_FLAGS} --blocks 64"
+    assert admits(fleet.place("catalog", line).stdout, small)
+    assert not admits(fleet.place("catalog", f"{line} --sms 80").stdout, small)
 
 
 def test_the_catalog_of_another_vendor(fleet):
