@@ -104,8 +104,18 @@ def test_the_promised_files_are_there(prefix):
         "bash-completion/completions/occ",
         "zsh/*/_occ",
         "doc/occd/operations.md",
+        "occd/kubernetes/Containerfile",
+        "occd/kubernetes/chart/templates/daemonsets.yaml",
     ):
         assert list((prefix / "share").glob(pattern)), pattern
+
+
+def test_the_installed_manuals_links_lead_to_files(prefix):
+    pages = prefix / "share/doc/occd"
+    text = "".join(page.read_text() for page in pages.glob("*.md"))
+    links = set(re.findall(r"\]\(([\w./-]+\.\w+)[#)]", text))
+    assert "source/client/lib/examples/example.c" in links
+    assert [link for link in links if not (pages / link).is_file()] == []
 
 
 def test_the_first_example_needs_no_service(prefix, tmp_path):

@@ -8,7 +8,9 @@ foreach(program occ occd)
 endforeach()
 install(FILES completion.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions RENAME _occ
   COMPONENT runtime)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC COMPONENT runtime)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC COMPONENT runtime PATTERN *.md EXCLUDE)
+configure_file(InstallPages.cmake.in InstallPages.cmake @ONLY)
+install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/InstallPages.cmake COMPONENT runtime)
 
 if(NOT OCCD_MAN_PAGES OR OCCD_SANITIZE)
   return()
