@@ -5,7 +5,7 @@ occd_find_library(jansson jansson)
 add_library(occd_daemon STATIC
   daemon.c lock.c log.c options.c systemd.c
   gpus/cache.c gpus/database.c gpus/discovery.c gpus/driver_state.c gpus/history.c gpus/registry.c
-  gpus/sync.c gpus/table.c
+  gpus/loader_cache.c gpus/sync.c gpus/table.c
   inventory/export_file.c inventory/inventory.c inventory/watch.c
   jobs/worker_process.c jobs/worker_report.c
   methods/admin.c methods/dispatch.c methods/find_device.c methods/place.c methods/query.c

@@ -10,12 +10,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/gpus/loader_cache.h"
 #include "proto/base/hash.h"
 
 enum reading {
     CONTENT,   /* of a file */
     IDENTITY,  /* the inode of a sysfs directory is new after a module is reloaded */
     VERSION,   /* of an ordinary file */
+    LIBRARIES, /* the vendors', in the loader's cache */
     NAMES,     /* in a directory */
     INSTANCES, /* the MIG instances in a tree such as gpu0/mig/gi1/ci0 */
     NODES,     /* the GPUs' device files in it, and who may open them */
@@ -31,7 +33,7 @@ static const struct source {
     {"/proc/sys/kernel/random/boot_id", CONTENT, false, 0},
     {"/proc/self/cgroup", CONTENT, false, 0},     /* a job's cgroup may hide devices */
     {"/proc/self/ns/cgroup", IDENTITY, false, 0}, /* in every container, that path is "/" */
-    {"/etc/ld.so.cache", VERSION, false, 0},
+    {"/etc/ld.so.cache", LIBRARIES, false, 0},
     {"/opt/rocm", VERSION, false, 0},
     {"/usr/local/nvidia/lib64", VERSION, false, 0},
     /* Device files come, and get their group, after the module. A service cannot make them. */
@@ -150,12 +152,14 @@ static uint64_t digest_nodes(const char *path)
     return sum;
 }
 
-static uint64_t digest_source(const char *path, enum reading reading)
+static uint64_t digest_source(const char *path, enum reading reading, const char *sysroot)
 {
     struct stat file;
 
     if (reading == CONTENT)
         return digest_content(path);
+    if (reading == LIBRARIES)
+        return loader_cache_digest(path, sysroot);
     if (reading == NODES)
         return digest_nodes(path);
     if (reading == INSTANCES)
@@ -183,7 +187,7 @@ struct driver_state driver_state_read(const char *sysroot)
 
         snprintf(path, sizeof path, "%s%s", sysroot, sources[i].path);
         errno = 0;
-        uint64_t digest = digest_source(path, sources[i].reading);
+        uint64_t digest = digest_source(path, sources[i].reading, sysroot);
         driver_state.incomplete |= errno == EMFILE || errno == ENFILE || errno == ENOMEM;
         driver_state.digest = hash_bytes(driver_state.digest, &digest, sizeof digest);
         driver_state.sees_driver |= digest && sources[i].shows_driver;
