@@ -104,8 +104,9 @@ void occd_set_timeout(occd_client *client, int milliseconds);
 /*
  * Makes the client read another process's variables in place of the caller's own: a borrowed array
  * of "NAME=VALUE" that ends with NULL. NULL restores the caller's. They say which GPU an ordinal
- * means (CUDA_, HIP_ and ROCR_VISIBLE_DEVICES, CUDA_DEVICE_ORDER), and how much of a local GPU is
- * the caller's (CUDA_MPS_ACTIVE_THREAD_PERCENTAGE, ROC_GLOBAL_CU_MASK, HSA_CU_MASK and the like).
+ * means (CUDA_, HIP_, NVIDIA_ and ROCR_VISIBLE_DEVICES, CUDA_DEVICE_ORDER), and how much of a local
+ * GPU is the caller's (CUDA_MPS_ACTIVE_THREAD_PERCENTAGE, ROC_GLOBAL_CU_MASK, HSA_CU_MASK and the
+ * like).
  */
 void occd_set_environment(occd_client *client, const char *const *environment);
 

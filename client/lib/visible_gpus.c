@@ -38,29 +38,6 @@ static void mark_shifted(struct visible_gpus *visible)
     }
 }
 
-void visible_openable(const occd_client *client, enum proto_vendor vendor,
-                      struct visible_gpus *visible)
-{
-    const char *order =
-        vendor == PROTO_NVIDIA ? connection_variable(client, "CUDA_DEVICE_ORDER") : NULL;
-    bool by_pci = order && strcmp(order, "PCI_BUS_ID") == 0, has_mig = false;
-
-    visible->variable = NULL;
-    gather(&client->gpus, vendor, false, visible);
-    /* One who may open none asks on behalf of others. */
-    if (visible->count == 0)
-        gather(&client->gpus, vendor, true, visible);
-    for (size_t i = 0; vendor == PROTO_NVIDIA && i < visible->count; i++)
-        has_mig |= visible->devices[i]->partition[0] != '\0';
-    if (!by_pci && !has_mig)
-        sort_by_ordinal(visible);
-    /* CUDA's default order is a heuristic, and which MIG instances it shows varies by driver. */
-    for (size_t i = 0; i < visible->count; i++)
-        visible->guessed[i] = vendor == PROTO_NVIDIA && (!by_pci || has_mig) && visible->count > 1;
-    memset(visible->shifted, 0, sizeof visible->shifted);
-    mark_shifted(visible);
-}
-
 static size_t position_in(const struct visible_gpus *visible, const struct proto_device *device)
 {
     size_t position = 0;
@@ -153,6 +130,87 @@ static void trim(const char **entry, size_t *length)
         ++*entry, --*length;
     while (*length > 0 && isspace((unsigned char)(*entry)[*length - 1]))
         --*length;
+}
+
+/* Marks the devices that a list of UUIDs names. False if it is any other list. */
+static bool read_grant(const char *list, const struct visible_gpus *visible, bool *granted)
+{
+    static const char cdi_kind[] = "nvidia.com/gpu=";
+
+    do {
+        const char *entry =
+            list + (strncmp(list, cdi_kind, strlen(cdi_kind)) ? 0 : strlen(cdi_kind));
+        size_t length = strcspn(entry, ",");
+
+        list = entry + length;
+        trim(&entry, &length);
+        size_t position = find_uuid(visible, &cuda, entry, length);
+        if (position == visible->count)
+            return false;
+        granted[position] = true;
+    } while (*list++ == ',');
+    return true;
+}
+
+static bool has_grant_on(const struct visible_gpus *visible, const bool *granted, const char *pci)
+{
+    for (size_t i = 0; i < visible->count; i++) {
+        if (granted[i] && strcmp(visible->devices[i]->pci, pci) == 0)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * MIG instances share their GPU's device file, so only the container runtime's variable tells which
+ * the caller was given. CUDA does not read it, and its order means nothing.
+ */
+static void confine(const occd_client *client, bool may_open, struct visible_gpus *visible)
+{
+    static const char variable[] = "NVIDIA_VISIBLE_DEVICES";
+    const char *list = connection_variable(client, variable);
+    bool granted[VISIBLE_ROOM] = {0};
+    size_t kept = 0;
+
+    if (!list || !read_grant(list, visible, granted))
+        return;
+    /* A caller who may open another GPU was not confined by it, as in a privileged pod. */
+    for (size_t i = 0; may_open && i < visible->count; i++) {
+        if (!has_grant_on(visible, granted, visible->devices[i]->pci))
+            return;
+    }
+    for (size_t i = 0; i < visible->count; i++) {
+        if (granted[i])
+            visible->devices[kept++] = visible->devices[i];
+    }
+    visible->count = kept;
+    visible->variable = variable;
+}
+
+void visible_openable(const occd_client *client, enum proto_vendor vendor,
+                      struct visible_gpus *visible)
+{
+    const char *order =
+        vendor == PROTO_NVIDIA ? connection_variable(client, "CUDA_DEVICE_ORDER") : NULL;
+    bool by_pci = order && strcmp(order, "PCI_BUS_ID") == 0, has_mig = false;
+
+    visible->variable = NULL;
+    gather(&client->gpus, vendor, false, visible);
+    bool may_open = visible->count > 0;
+    /* One who may open none asks on behalf of others. */
+    if (!may_open)
+        gather(&client->gpus, vendor, true, visible);
+    if (vendor == PROTO_NVIDIA)
+        confine(client, may_open, visible);
+    for (size_t i = 0; vendor == PROTO_NVIDIA && i < visible->count; i++)
+        has_mig |= visible->devices[i]->partition[0] != '\0';
+    if (!by_pci && !has_mig)
+        sort_by_ordinal(visible);
+    /* CUDA's default order is a heuristic, and which MIG instances it shows varies by driver. */
+    for (size_t i = 0; i < visible->count; i++)
+        visible->guessed[i] = vendor == PROTO_NVIDIA && (!by_pci || has_mig) && visible->count > 1;
+    memset(visible->shifted, 0, sizeof visible->shifted);
+    mark_shifted(visible);
 }
 
 /* False if the variable is not in force. */

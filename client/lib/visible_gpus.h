@@ -15,7 +15,7 @@ struct visible_gpus {
     const char *variable;       /* the last one that narrowed them, or NULL */
 };
 
-/* Before any variable: the vendor's GPUs that the caller may open, from client->gpus. */
+/* Before the runtime's variables: the vendor's GPUs in client->gpus that the caller may open. */
 void visible_openable(const occd_client *client, enum proto_vendor vendor,
                       struct visible_gpus *visible);
 

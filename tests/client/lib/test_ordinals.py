@@ -1,7 +1,11 @@
 """Which GPU the caller's ordinal means, and how much of it is the caller's."""
 
+import os
+import subprocess
+
 import pytest
-from harness import KERNEL, KERNEL_FLAGS, says
+from harness import KERNEL, KERNEL_FLAGS, OCC, says
+from machine import need_root
 from standin import Node, gpu, mig
 
 BY_PCI = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
@@ -58,6 +62,37 @@ def test_mig_instances_are_named_by_uuid(serve):
     small = daemon.node.devices[0].instances[1].uuid
     assert "ambiguous" in refusal(daemon, 0, **BY_PCI)
     assert daemon.occ_json(ASK, env={"CUDA_VISIBLE_DEVICES": small})["usable_sms"] == 14
+
+
+def test_a_pod_has_the_instances_that_its_runtime_names(serve):
+    daemon = serve(mig("a100", ("3g.40gb", 42), ("1g.10gb", 14), ("1g.10gb", 14)), gpu("h100"))
+    large, small, twin = (instance.uuid for instance in daemon.node.devices[0].instances)
+
+    def sms(given, name=0):
+        env = {"NVIDIA_VISIBLE_DEVICES": given}
+        return daemon.occ_json(f"{ASK} --device {name}", env=env)["usable_sms"]
+
+    assert [sms(large), sms(small), sms(f"nvidia.com/gpu={small}")] == [42, 14, 14]
+    assert sms(f"{twin},{small}", 1) == 14
+    assert sms(daemon.node.devices[1].uuid) == 132
+    assert "NVIDIA_VISIBLE_DEVICES=MIG-" in refusal(daemon, 1, NVIDIA_VISIBLE_DEVICES=small)
+    for unclear in (f"{small},{large}", f"{small},0:0", "0:1", "all", "void", "", "MIG-gone"):
+        assert "ambiguous" in refusal(daemon, 0, NVIDIA_VISIBLE_DEVICES=unclear)
+
+
+@pytest.mark.parametrize(("files", "status"), [(["nvidia0"], 0), (["nvidia0", "nvidia1"], 2)])
+def test_a_pod_that_may_open_more_than_it_was_given_is_not_confined(serve, files, status):
+    need_root()
+    daemon = serve(mig("a100", ("3g.40gb", 42), ("1g.10gb", 14)), gpu("h100"))
+    pod = f'mount -t tmpfs none /dev && cd /dev && touch {" ".join(files)} && exec "$@"'
+    result = subprocess.run(
+        ["unshare", "--mount", "sh", "-c", pod, "sh", OCC, *ASK.split(), "--socket", daemon.socket],
+        env={**os.environ, "NVIDIA_VISIBLE_DEVICES": daemon.node.devices[0].instances[1].uuid},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == status
+    assert "ambiguous" in result.stderr if status else "1g.10gb" in result.stdout
 
 
 def test_hip_counts_within_what_rocr_shows(serve):

@@ -149,5 +149,5 @@ def test_prototypes_have_the_headers_arguments():
 
 def test_every_variable_that_the_library_reads_is_passed_on():
     sources = "".join(path.read_text() for path in LIBRARY.glob("*.c"))
-    read = set(re.findall(r'"((?:CUDA|HIP|HSA|ROCR?|GPU)_[A-Z_]+)"', sources))
+    read = set(re.findall(r'"((?:CUDA|HIP|HSA|NVIDIA|ROCR?|GPU)_[A-Z_]+)"', sources))
     assert {name.decode() for name in _connection.VARIABLES} == read
