@@ -21,7 +21,8 @@ static size_t multibyte_length(const unsigned char *bytes, size_t available)
         point = point << 6 | (bytes[i] & 0x3f);
     }
     bool surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
+    bool barred = point == 0xfffe || point == 0xffff; /* from XML and YAML */
+    return point < smallest[length] || point > 0x10ffff || surrogate || barred ? 0 : length;
 }
 
 size_t proto_clean_text(char *clean, size_t size, const char *text, size_t length)

@@ -10,6 +10,8 @@
 
 #include "client/cli/command.h"
 
+#define MOST_LINKS 40 /* that Linux follows */
+
 static _Noreturn void fail(const char *path)
 {
     bool mistaken = errno == ENOENT || errno == EISDIR || errno == ENOTDIR || errno == ENAMETOOLONG;
@@ -18,12 +20,43 @@ static _Noreturn void fail(const char *path)
             strerror(errno));
 }
 
+/* The descriptor that a path such as /dev/stdout or /dev/fd/3 stands for, or -1. */
+static int descriptor_of(const char *path)
+{
+    char link[2 * PATH_MAX], target[PATH_MAX], folder[PATH_MAX], own[PATH_MAX];
+
+    snprintf(link, PATH_MAX, "%s", path);
+    for (int hops = 0; hops < MOST_LINKS && realpath("/proc/self/fd", own); hops++) {
+        ssize_t length = readlink(link, target, sizeof target - 1);
+        const char *name = strrchr(link, '/') ? strrchr(link, '/') + 1 : link;
+        char *end;
+        long number = strtol(name, &end, 10);
+        bool is_number = end > name && !*end && number >= 0 && number <= INT_MAX;
+
+        if (!realpath(dirname(link), folder))
+            break;
+        if (strcmp(folder, own) == 0)
+            return is_number ? (int)number : -1;
+        if (length < 0)
+            break;
+        target[length] = '\0';
+        snprintf(link, sizeof link, "%s/%s", target[0] == '/' ? "" : folder, target);
+    }
+    return -1;
+}
+
 FILE *atomic_file_open(struct atomic_file *output, const char *path)
 {
     char directory[PATH_MAX];
 
     *output = (struct atomic_file){.path = path && strcmp(path, "-") != 0 ? path : NULL};
-    if (output->path) {
+    output->fd = output->path ? descriptor_of(path) : -1;
+    /* Copied now: if it is closed, a socket of our own may soon have its number. */
+    if (output->fd >= 0) {
+        output->fd = fcntl(output->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        if (output->fd < 0)
+            fail(path);
+    } else if (output->path) {
         snprintf(directory, sizeof directory, "%s", path);
         if (access(path, W_OK) < 0 && access(dirname(directory), W_OK) < 0)
             fail(path);
@@ -67,7 +100,12 @@ static void write_file(const struct atomic_file *output)
     char target[PATH_MAX];
     struct stat file;
 
-    if (stat(output->path, &file) < 0) {
+    if (output->fd >= 0) {
+        /* What the command has printed may go to the same place. */
+        fflush(stdout);
+        if (!write_and_close(output->fd, output))
+            fail(output->path);
+    } else if (stat(output->path, &file) < 0) {
         mode_t mask = umask(0);
 
         umask(mask);

@@ -7,11 +7,15 @@
 struct atomic_file {
     FILE *stream; /* collects the text in memory */
     const char *path;
+    int fd; /* a copy of the descriptor that `path` stands for, or -1 */
     char *text;
     size_t length;
 };
 
-/* NULL or "-" is standard output. Fails early on a path that cannot be written. */
+/*
+ * NULL or "-" is standard output, and a path such as /dev/stdout is written where its descriptor
+ * stands. Fails early on a path that cannot be written.
+ */
 FILE *atomic_file_open(struct atomic_file *output, const char *path);
 
 /* Puts the text in place, and releases it. */

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import occ, occ_json
+from standin import gpu
 
 # On an A100, 8 warps a block share 65,536 registers in steps of 8 a thread.
 A100 = "sweep --device a100 --threads 256 --regs 72"
@@ -53,6 +54,12 @@ def test_odd_cases_still_draw(flags):
     text = occ(f"sweep --threads 256 --regs 72 {flags} --svg -").stdout
     assert "nan" not in text and "inf" not in text
     assert sum(label.startswith("Occupancy by") for label in labels(text)) == 3
+
+
+def test_a_name_with_what_xml_bars_still_gives_an_svg(serve):
+    daemon = serve(gpu("h100", name="A<&\ufffe\uffff\x01 \u00e9\ufffd"))
+    title = labels(daemon.occ("sweep --threads 256 --regs 72 --svg -").stdout)[0]
+    assert title.startswith("A<&??????? \u00e9\ufffd")
 
 
 def test_the_swept_figure_may_be_left_out():
