@@ -105,18 +105,21 @@ static int send_chunk(occd_client *client, struct chunk *chunk)
 {
     struct proto_answer answer;
     struct proto_error refusal;
+    struct proto_items entries;
+    msgpack_object entry;
 
     if (chunk->shape_count == 0)
         return 0;
-    const msgpack_object *entries =
-        exchange_call_batch(client, chunk->device, &chunk->shapes, chunk->shape_count);
-    if (!entries)
+    if (exchange_call_batch(client, chunk->device, &chunk->shapes, chunk->shape_count, &entries) <
+        0)
         return -1;
     for (size_t i = 0; i < chunk->shape_count; i++) {
-        bool brief = chunk->any_brief && !proto_has_key(&entries[i], "device") &&
-                     !proto_has_key(&entries[i], "error");
-        int refused = brief ? exchange_decode_answer(client, &entries[i], true, &answer)
-                            : exchange_decode_entry(client, &entries[i], &answer, &refusal);
+        if (exchange_next_entry(client, &entries, &entry) < 0)
+            return -1;
+        bool brief =
+            chunk->any_brief && !proto_has_key(&entry, "device") && !proto_has_key(&entry, "error");
+        int refused = brief ? exchange_decode_answer(client, &entry, true, &answer)
+                            : exchange_decode_entry(client, &entry, &answer, &refusal);
 
         while (*chunk->answers)
             chunk->answers++;

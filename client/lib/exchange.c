@@ -102,7 +102,20 @@ static enum outcome take_reply(occd_client *client, const struct proto_rpc *rpc)
     return BROKEN;
 }
 
-static enum outcome await_reply(occd_client *client, struct proto_rpc *rpc)
+/* With `items`, a result that is an array stays packed, and the reply has no body. */
+static int parse(occd_client *client, size_t length, struct proto_rpc *rpc,
+                 struct proto_items *items)
+{
+    const char *bytes = client->input.data;
+
+    if (!items || !proto_rpc_split_reply(bytes, length, client->id, client->zone, items))
+        return proto_rpc_parse(bytes, length, client->zone, rpc, &client->error);
+    *rpc = (struct proto_rpc){.type = PROTO_RPC_REPLY, .id = client->id};
+    return 0;
+}
+
+static enum outcome await_reply(occd_client *client, struct proto_rpc *rpc,
+                                struct proto_items *items)
 {
     struct proto_buffer *input = &client->input;
     struct proto_frame frame = {0};
@@ -124,8 +137,7 @@ static enum outcome await_reply(occd_client *client, struct proto_rpc *rpc)
         msgpack_zone_clear(client->zone);
         if (scanned != PROTO_FRAME_COMPLETE)
             proto_fail(&client->error, PROTO_INVALID, "it is too large, too deep or not msgpack");
-        if (scanned != PROTO_FRAME_COMPLETE ||
-            proto_rpc_parse(input->data, length, client->zone, rpc, &client->error) < 0) {
+        if (scanned != PROTO_FRAME_COMPLETE || parse(client, length, rpc, items) < 0) {
             fail_garbled(client);
             return BROKEN;
         }
@@ -140,30 +152,33 @@ static enum outcome await_reply(occd_client *client, struct proto_rpc *rpc)
     }
 }
 
-static enum outcome attempt(occd_client *client, struct proto_rpc *rpc)
+static enum outcome attempt(occd_client *client, struct proto_rpc *rpc, struct proto_items *items)
 {
     if (client->input.capacity > IDLE_CAPACITY)
         proto_buffer_free(&client->input);
     proto_buffer_truncate(&client->input, 0);
-    enum outcome outcome = send_request(client) < 0 ? BROKEN : await_reply(client, rpc);
+    enum outcome outcome = send_request(client) < 0 ? BROKEN : await_reply(client, rpc, items);
     if (outcome == BROKEN || outcome == SILENT)
         connection_drop(client);
     return outcome;
 }
 
+static int run(occd_client *client, struct proto_rpc *rpc, struct proto_items *items)
+{
+    if (client->request.state != PROTO_BUFFER_OK)
+        return proto_no_memory(&client->error);
+    /* An old connection that ends at once is a daemon's restart. */
+    enum outcome outcome = connection_is_open(client) ? attempt(client, rpc, items) : SILENT;
+    if (outcome == SILENT)
+        outcome = connection_open(client) < 0 ? BROKEN : attempt(client, rpc, items);
+    return outcome == ANSWERED ? 0 : -1;
+}
+
 const msgpack_object *exchange_run(occd_client *client)
 {
-    struct proto_rpc rpc;
+    struct proto_rpc rpc = {0};
 
-    if (client->request.state != PROTO_BUFFER_OK) {
-        proto_no_memory(&client->error);
-        return NULL;
-    }
-    /* An old connection that ends at once is a daemon's restart. */
-    enum outcome outcome = connection_is_open(client) ? attempt(client, &rpc) : SILENT;
-    if (outcome == SILENT)
-        outcome = connection_open(client) < 0 ? BROKEN : attempt(client, &rpc);
-    return outcome == ANSWERED ? rpc.body : NULL;
+    return run(client, &rpc, NULL) < 0 ? NULL : rpc.body;
 }
 
 const msgpack_object *exchange_call(occd_client *client, const char *method,
@@ -174,9 +189,11 @@ const msgpack_object *exchange_call(occd_client *client, const char *method,
     return exchange_run(client);
 }
 
-const msgpack_object *exchange_call_batch(occd_client *client, const char *device,
-                                          const struct proto_buffer *queries, size_t count)
+int exchange_call_batch(occd_client *client, const char *device, const struct proto_buffer *queries,
+                        size_t count, struct proto_items *entries)
 {
+    struct proto_rpc rpc = {0};
+
     exchange_begin(client, "batch");
     msgpack_pack_map(PROTO_PACKER(&client->request), 2);
     proto_encode_text("device", &client->request);
@@ -185,13 +202,18 @@ const msgpack_object *exchange_call_batch(occd_client *client, const char *devic
     msgpack_pack_array(PROTO_PACKER(&client->request), count);
     proto_buffer_append(&client->request, queries->data, queries->length);
 
-    const msgpack_object *result = exchange_run(client);
-    if (!result)
-        return NULL;
-    if (result->type == MSGPACK_OBJECT_ARRAY && result->via.array.size == count)
-        return result->via.array.ptr;
-    CLIENT_FAIL(client, OCCD_ERROR_CONNECTION, "the reply does not have one answer for each query");
-    return NULL;
+    if (run(client, &rpc, entries) < 0)
+        return -1;
+    if (!rpc.body && entries->count == count)
+        return 0;
+    return CLIENT_FAIL(client, OCCD_ERROR_CONNECTION,
+                       "the reply does not have one answer for each query");
+}
+
+int exchange_next_entry(occd_client *client, struct proto_items *entries, msgpack_object *entry)
+{
+    msgpack_zone_clear(client->zone);
+    return proto_unpack_next(entries, client->zone, entry, &client->error);
 }
 
 int exchange_decode(occd_client *client, const msgpack_object *result,

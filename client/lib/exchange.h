@@ -4,6 +4,7 @@
 
 #include "client/lib/connection.h"
 #include "proto/answer.h"
+#include "proto/codec/rpc.h"
 
 /* Begins a request. The caller appends its argument map to `request`, and calls the next. */
 void exchange_begin(occd_client *client, const char *method);
@@ -15,9 +16,12 @@ const msgpack_object *exchange_run(occd_client *client);
 const msgpack_object *exchange_call(occd_client *client, const char *method,
                                     const struct proto_message *message, const void *arguments);
 
-/* Sends `count` encoded queries. Returns as many entries, or NULL. `device` is their default. */
-const msgpack_object *exchange_call_batch(occd_client *client, const char *device,
-                                          const struct proto_buffer *queries, size_t count);
+/* Sends `count` encoded queries, and gets as many entries. `device` is their default. */
+int exchange_call_batch(occd_client *client, const char *device, const struct proto_buffer *queries,
+                        size_t count, struct proto_items *entries);
+
+/* The next of those entries, which is valid until the next call. */
+int exchange_next_entry(occd_client *client, struct proto_items *entries, msgpack_object *entry);
 
 /* These decode a result or a part of one. They fail for NULL, and keep the error. */
 int exchange_decode(occd_client *client, const msgpack_object *result,

@@ -15,8 +15,7 @@ SAME(OCCD_OVER_SMEM, PROTO_OVER_SMEM);
 struct stored_answer {
     struct occd_answer answer;
     struct occd_amounts advice, headroom;
-    char device[PROTO_ID_SIZE], arch[PROTO_ARCH_SIZE], error_key[PROTO_KEY_SIZE];
-    const char *notes[]; /* then their text, then the error's */
+    const char *notes[]; /* then every text */
 };
 
 struct stored_device {
@@ -68,12 +67,21 @@ static void copy_figures(const struct proto_answer *from, struct occd_answer *to
             i >= PROTO_THREADS && i < PROTO_RESOURCE_END ? from->limits.by_resource[i] : OCCD_UNSET;
 }
 
+static const char *store_text(char **end, const char *text)
+{
+    const char *stored = *end;
+
+    *end = stpcpy(*end, text) + 1;
+    return stored;
+}
+
 static struct occd_answer *store_answer(const struct proto_answer *from, int error, const char *key,
                                         const char *message)
 {
     const struct proto_notes *notes = &from->notes;
-    struct stored_answer *stored = malloc(sizeof *stored + (notes->count + 1u) * sizeof(char *) +
-                                          notes->used + strlen(message) + 1);
+    size_t texts = strlen(from->device) + strlen(from->arch) + strlen(key) + strlen(message) + 4;
+    struct stored_answer *stored =
+        malloc(sizeof *stored + (notes->count + 1u) * sizeof(char *) + notes->used + texts);
 
     if (!stored)
         return NULL;
@@ -81,8 +89,8 @@ static struct occd_answer *store_answer(const struct proto_answer *from, int err
     char *text = (char *)&stored->notes[notes->count + 1];
 
     copy_figures(from, answer);
-    answer->device = memcpy(stored->device, from->device, strlen(from->device) + 1);
-    answer->arch = memcpy(stored->arch, from->arch, strlen(from->arch) + 1);
+    answer->device = store_text(&text, from->device);
+    answer->arch = store_text(&text, from->arch);
     answer->advice = copy_amounts(&from->advice, &stored->advice);
     answer->headroom = copy_amounts(&from->headroom, &stored->headroom);
     answer->notes = stored->notes;
@@ -94,8 +102,8 @@ static struct occd_answer *store_answer(const struct proto_answer *from, int err
     }
     stored->notes[notes->count] = NULL;
     answer->error = error;
-    answer->error_key = memcpy(stored->error_key, key, strlen(key) + 1);
-    answer->error_message = memcpy(text, message, strlen(message) + 1);
+    answer->error_key = store_text(&text, key);
+    answer->error_message = store_text(&text, message);
     return answer;
 }
 

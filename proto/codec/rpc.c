@@ -70,6 +70,46 @@ int proto_rpc_parse(const char *bytes, size_t length, msgpack_zone *zone, struct
     return 0;
 }
 
+int proto_unpack_next(struct proto_items *items, msgpack_zone *zone, msgpack_object *object,
+                      struct proto_error *error)
+{
+    int result = msgpack_unpack(items->bytes, items->length, &items->offset, zone, object);
+
+    return result == MSGPACK_UNPACK_SUCCESS || result == MSGPACK_UNPACK_EXTRA_BYTES
+               ? 0
+               : proto_no_memory(error);
+}
+
+/* Steps over the header of the next value if that is an array, and takes its count. */
+static bool enter_array(struct proto_items *items)
+{
+    unsigned char type = (unsigned char)items->bytes[items->offset++];
+    int width = type == 0xdc ? 2 : type == 0xdd ? 4 : 0;
+
+    items->count = width ? 0 : type & 0x0f;
+    for (int i = 0; i < width; i++)
+        items->count = items->count << 8 | (unsigned char)items->bytes[items->offset++];
+    return width || (type & 0xf0) == 0x90;
+}
+
+bool proto_rpc_split_reply(const char *bytes, size_t length, uint32_t id, msgpack_zone *zone,
+                           struct proto_items *items)
+{
+    msgpack_object head[3];
+    struct proto_error unused;
+
+    *items = (struct proto_items){bytes, length, 0, 0};
+    if (!enter_array(items) || items->count != 4)
+        return false;
+    for (size_t i = 0; i < 3; i++) {
+        if (proto_unpack_next(items, zone, &head[i], &unused) < 0)
+            return false;
+    }
+    return head[0].type == MSGPACK_OBJECT_POSITIVE_INTEGER && head[0].via.u64 == PROTO_RPC_REPLY &&
+           head[1].type == MSGPACK_OBJECT_POSITIVE_INTEGER && head[1].via.u64 == id &&
+           head[2].type == MSGPACK_OBJECT_NIL && enter_array(items);
+}
+
 int proto_rpc_failure(const msgpack_object *failure, struct proto_error *error)
 {
     const msgpack_object *items = failure->via.array.ptr;

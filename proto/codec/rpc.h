@@ -27,6 +27,21 @@ int proto_unpack(const char *bytes, size_t length, msgpack_zone *zone, msgpack_o
 int proto_rpc_parse(const char *bytes, size_t length, msgpack_zone *zone, struct proto_rpc *rpc,
                     struct proto_error *error);
 
+/* The items of an array that has passed the frame guard, still packed. */
+struct proto_items {
+    const char *bytes;
+    size_t length, offset, count;
+};
+
+/*
+ * Whether the message answers request `id` with an array. Unpacked whole, a long one takes several
+ * times its size, so `items` gives them to proto_unpack_next() one at a time.
+ */
+bool proto_rpc_split_reply(const char *bytes, size_t length, uint32_t id, msgpack_zone *zone,
+                           struct proto_items *items);
+int proto_unpack_next(struct proto_items *items, msgpack_zone *zone, msgpack_object *object,
+                      struct proto_error *error);
+
 static inline bool proto_rpc_is(const struct proto_rpc *rpc, const char *method)
 {
     return rpc->method.size == strlen(method) &&
