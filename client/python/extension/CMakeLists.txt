@@ -14,7 +14,7 @@ if(NOT OCCD_PYTHON_INCLUDE_DIR)
   return()
 endif()
 
-add_library(occd_python MODULE extension.c)
+add_library(occd_python MODULE answers.c module.c queries.c)
 target_include_directories(occd_python SYSTEM PRIVATE ${OCCD_PYTHON_INCLUDE_DIR})
 # A Python without the GIL has no stable ABI, so pip builds for that one alone.
 if(NOT SKBUILD OR SKBUILD_SABI_COMPONENT)

@@ -1,4 +1,4 @@
-"""occd.h for ctypes, less what extension.c calls. Members and constants have the header's names."""
+"""occd.h for ctypes, less what the extension calls. Names are the header's."""
 
 from __future__ import annotations
 

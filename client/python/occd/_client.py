@@ -114,11 +114,9 @@ class Client:
         """
         return _triton.pruner(self, function, query)
 
-    def _ask(self, function: Any, keywords: Mapping[str, Any]) -> Answer:
-        answer: Answer
+    def _ask(self, function: Callable[..., Answer | int], keywords: Mapping[str, Any]) -> Answer:
         if packed := _extension.pack(FIELDS, keywords):
-            answer = self._connection.call(function, packed)
-            return answer
+            return self._connection.call(function, packed)
         with Reader(self._connection) as reader:
             query, notes = reader.prepare(keywords)
             answer = self._connection.call(function, bytes(query))

@@ -13,10 +13,13 @@ import socket
 import subprocess
 import threading
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from . import _errors, _extension
 from ._abi import PREFIX, library
+
+Result = TypeVar("Result")
 
 DEFAULT_SOCKET = b"/run/occd/occd.sock"
 STOP_PATIENCE = 5  # seconds; the daemon itself waits 3 for a blocked write
@@ -129,12 +132,13 @@ class Connection:
         with _spawning:
             _connections.add(self)
 
-    def call(self, function: Any, *arguments: Any) -> Any:
+    def call(self, function: Callable[..., Result | int], *arguments: Any) -> Result:
         """Gives function(client, *arguments). If that is an int but 0, raises the error."""
         if not self._lock.acquire(True, self._timeout):
             raise _errors.Timeout(f"another call kept this client busy for {self._timeout} s")
         try:
-            return self._call(function, arguments)
+            result: Result = self._call(function, arguments)
+            return result
         finally:
             self._lock.release()
 

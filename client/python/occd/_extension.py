@@ -1,4 +1,4 @@
-"""Loads extension/extension.c, which is installed beside liboccd, and says what its functions do.
+"""Loads the C extension, which is installed beside liboccd, and says what its functions do.
 
 A packed query is a struct occd_query as bytes. `client` is the address of an occd_client.
 """
@@ -6,6 +6,7 @@ A packed query is a struct occd_query as bytes. `client` is the address of an oc
 from __future__ import annotations
 
 import ctypes
+import gc
 import importlib.util
 import os
 from collections.abc import Callable, Mapping
@@ -26,7 +27,7 @@ Fields = dict[str, tuple[int, Any, Callable[[str, Any], Any]]]
 def _library_folder() -> str:
     where = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
     ctypes.CDLL(None).dladdr(_abi.library.occd_version, where)
-    return os.path.dirname(os.fsdecode(where[0]))
+    return os.path.dirname(os.fsdecode(where[0] or b""))
 
 
 def _load() -> Any:
@@ -53,6 +54,7 @@ def _by_number(names: Mapping[int, str]) -> tuple[str, ...]:
 
 _module = _load()
 _module.configure(
+    gc,
     partial(object.__new__, Answer),
     _refuse,
     (*_by_number(_abi.ORIGINS), ""),

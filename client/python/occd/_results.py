@@ -60,7 +60,7 @@ class Answer:
     A brief one has only the verdict and the capacities. Its other members are None or empty.
     """
 
-    # extension.c sets the members, without __init__.
+    # extension/answers.c sets the members, without __init__.
     device: str
     arch: str
     origin: str
