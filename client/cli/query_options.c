@@ -224,7 +224,7 @@ void query_options_add(struct query_options *options, struct cli_parser *parser,
 {
     struct proto_query *typed = &options->typed;
     const struct cli_option files[] = {
-        {"file", "PATH", "read the figures from a build or a log; repeatable", .take = take_file,
+        {"file", "PATH", "a build, a log or a recording to read; repeatable", .take = take_file,
          .context = options},
         {"kernel", "GLOB", "which kernel of those files", .text = &options->pattern},
         {"as-shown", NULL, "what those files do not show is absent", .flag = &options->as_shown},
@@ -310,6 +310,16 @@ static void open_other(struct query_options *options, struct other_source *sourc
     source->build = open_files(source->pattern, &path, 1);
 }
 
+static bool has_grid(const struct proto_query *query)
+{
+    return proto_given(query->blocks) || proto_given(query->grid_per_sm);
+}
+
+static _Noreturn void refuse_without_grid(void)
+{
+    REFUSE("`blocks` is missing: the size of the grid, such as 264 or 2/sm");
+}
+
 void query_options_check(struct query_options *options, bool needs_grid)
 {
     const struct proto_query *typed = &options->typed;
@@ -326,14 +336,35 @@ void query_options_check(struct query_options *options, bool needs_grid)
     if (!options->file_count && !proto_given(typed->kernel.regs) &&
         !proto_given(typed->kernel.vgprs))
         REFUSE("`regs` is missing: the registers of one thread; `file` reads them from a build");
-    if (needs_grid && !proto_given(typed->blocks) && !proto_given(typed->grid_per_sm))
-        REFUSE("`blocks` is missing: the size of the grid, such as 264 or 2/sm");
     if (options->file_count)
         options->build = open_files(options->pattern, options->files, options->file_count);
+    if (needs_grid && !has_grid(typed) && !occd_build_has_launches(options->build))
+        refuse_without_grid();
+    options->needs_grid = needs_grid;
     for (size_t i = 0; i < typed->with.count; i++) {
         if (options->others[i].file)
             open_other(options, &options->others[i]);
     }
+}
+
+void query_options_take_recorded_device(struct query_options *options, struct session *session)
+{
+    const struct occd_recorded_gpu *gpu;
+    struct occd_query query = OCCD_QUERY_INIT;
+    struct occd_failure *failure;
+
+    if (options->device || !options->build)
+        return;
+    if (occd_build_recorded_gpu(options->build, OCCD_MARK_KEYS, &gpu, &failure) != OCCD_OK)
+        cli_die_of_failure(failure);
+    if (!gpu)
+        return;
+    query.sms = options->typed.sms;
+    if (occd_recorded_device(session_client(session), gpu, OCCD_MARK_KEYS, &query, &failure) !=
+        OCCD_OK)
+        cli_die_of_failure(failure);
+    options->device = query.device;
+    options->typed.sms = query.sms;
 }
 
 static struct occd_source source_of(occd_build *build, bool as_shown,
@@ -457,6 +488,8 @@ void query_options_for(struct query_options *options, const struct proto_device 
 
     if (fill(options, device, NULL, query, notes, &failure) < 0)
         cli_die_of_failure(failure);
+    if (options->needs_grid && !has_grid(query))
+        refuse_without_grid();
 }
 
 static void pose(struct query_options *options, struct session *session, const char *name,
@@ -470,6 +503,7 @@ static void pose(struct query_options *options, struct session *session, const c
 
 void query_options_pose(struct query_options *options, struct session *session, struct posed *posed)
 {
+    query_options_take_recorded_device(options, session);
     posed->device = session_named_device(session, options->device);
     /* By the name as typed: whether an ordinal is ambiguous depends on the kernel's clusters. */
     pose(options, session, options->device, posed);

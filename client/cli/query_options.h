@@ -25,6 +25,7 @@ struct query_options {
     const char *pattern;
     bool as_shown;
     occd_build *build; /* NULL without --file */
+    bool needs_grid;
     struct other_source others[PROTO_MAX_WITH];
     const char *directory; /* of their relative paths, or NULL for the current one */
     msgpack_zone *zone;    /* holds their texts, and the `with` of each query; or NULL */
@@ -50,6 +51,9 @@ void query_options_check_ranges(const struct proto_query *typed);
 /* Call after parsing. Dies on what is missing or out of range, and opens the files. */
 void query_options_check(struct query_options *options, bool needs_grid);
 
+/* Without --device, takes the GPU that made the files' recording, if they have one. */
+void query_options_take_recorded_device(struct query_options *options, struct session *session);
+
 /* The typed figures, with the files' for this device. Adds the readers' remarks to `notes`. */
 void query_options_for(struct query_options *options, const struct proto_device *device,
                        struct proto_query *query, struct proto_notes *notes);
@@ -61,7 +65,7 @@ struct posed {
     struct proto_notes notes; /* the readers' */
 };
 
-/* Looks up --device, and adds the caller's share of it. */
+/* Looks up --device or the recording's GPU, and adds the caller's share of it. */
 void query_options_pose(struct query_options *options, struct session *session,
                         struct posed *posed);
 

@@ -33,6 +33,9 @@ void inspect_collection_free(struct inspect_collection *collection)
         inspect_unload_file(&INSPECT_ITEMS(struct inspect_file, collection->files)[i]);
     for (size_t i = 0; i < INSPECT_MAX_THREADS; i++)
         inspect_reader_free(&collection->readers[i]);
+    inspect_set_free(&collection->launches.launched);
+    inspect_set_free(&collection->launches.overlaps);
+    inspect_set_free(&collection->launches.gpus);
     proto_buffer_free(&collection->files);
     proto_buffer_free(&collection->images);
     proto_buffer_free(&collection->failures);
@@ -122,6 +125,7 @@ int inspect_scan_member(const struct inspect_scan *scan, struct inspect_bytes na
     int length = snprintf(origin, size, "%s(%.*s)", scan->origin, (int)name.size, name.data);
     proto_clean_text(origin, size, origin, length);
     member.origin = origin;
+    member.path = NULL;
     member.depth++;
     member.foreign = &foreign;
     if (scan->recognise(&member, contents) < 0) {
@@ -180,4 +184,20 @@ const struct inspect_image *inspect_images(const struct inspect_collection *coll
 {
     *count = INSPECT_COUNT(struct inspect_image, collection->images);
     return INSPECT_ITEMS(struct inspect_image, collection->images);
+}
+
+size_t inspect_find_group(const struct inspect_collection *collection,
+                          const struct inspect_image *image, const struct inspect_image **first)
+{
+    size_t count;
+    const struct inspect_image *images = inspect_images(collection, &count), *end = image;
+
+    *first = image;
+    if (inspect_is_recording(image))
+        return 1;
+    while (*first > images && (*first)[-1].group == image->group)
+        --*first;
+    while (end < images + count && end->group == image->group)
+        end++;
+    return (size_t)(end - *first);
 }

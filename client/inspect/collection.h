@@ -59,6 +59,10 @@ void inspect_note_omissions(const struct inspect_collection *collection, struct 
 const struct inspect_image *inspect_images(const struct inspect_collection *collection,
                                            size_t *count);
 
+/* The images of the same module, which are together. Returns how many they are. */
+size_t inspect_find_group(const struct inspect_collection *collection,
+                          const struct inspect_image *image, const struct inspect_image **first);
+
 /* Fails with the message for a pattern that matched nothing, which names a near miss. */
 int inspect_fail_no_match(const struct inspect_collection *collection, const char *pattern,
                           struct proto_error *error);

@@ -12,7 +12,9 @@
 #include "client/inspect/recognise.h"
 #include "client/inspect/recordings/triton.h"
 
-#define LARGEST_METADATA (16 << 20) /* Triton's is a few KiB */
+/* Triton's is a few KiB. Only beside its binary is a larger file worth parsing to be sure. */
+#define LARGEST_METADATA (16 << 20)
+#define LARGEST_LONE_METADATA (256 << 10)
 
 /* The name lasts as long as the collection. A failure is recorded. */
 static bool begin_file(struct inspect_collection *collection, const char *name,
@@ -81,14 +83,22 @@ static void end_file(const struct inspect_scan *scan, size_t first, int result)
         inspect_unload_file(file);
 }
 
+/* A recording that lies among builds does not take their place unasked. */
+static void weigh_recordings(struct inspect_collection *collection, size_t images, size_t yield)
+{
+    collection->launches.asked_for |=
+        inspect_image_count(collection) == images && inspect_yield(collection) > yield;
+}
+
 void inspect_add_bytes(struct inspect_collection *collection, const char *name,
                        struct inspect_bytes bytes)
 {
-    size_t first = inspect_image_count(collection);
+    size_t first = inspect_image_count(collection), yield = inspect_yield(collection);
     struct inspect_scan scan;
 
     if (begin_file(collection, name, &scan))
         end_file(&scan, first, scan_contents(scan, bytes, NULL, true));
+    weigh_recordings(collection, first, yield);
 }
 
 static void add_contents(struct inspect_collection *collection, const char *path,
@@ -103,6 +113,7 @@ static void add_contents(struct inspect_collection *collection, const char *path
     int result = inspect_open_file(path, file, &scan.reader->error);
     struct inspect_source source = {.bytes = inspect_file_bytes(file), .file = file};
     scan.reader->source = &source;
+    scan.path = strcmp(path, "-") == 0 ? NULL : path;
     if (result == 0)
         result = scan_contents(scan, source.bytes, triton, named);
     scan.reader->source = NULL;
@@ -144,10 +155,12 @@ static int load_triton(const char *path, struct inspect_triton *triton, struct p
 
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > LARGEST_METADATA)
         return 0;
+    bool beside_binary = lies_beside_binary(path);
+    if (!beside_binary && status.st_size > LARGEST_LONE_METADATA)
+        return 0;
     int result = inspect_load_file(path, &file, error);
     if (result == 0)
-        result = inspect_parse_triton(inspect_file_bytes(&file), lies_beside_binary(path), triton,
-                                      error);
+        result = inspect_parse_triton(inspect_file_bytes(&file), beside_binary, triton, error);
     inspect_unload_file(&file);
     return result;
 }
@@ -223,7 +236,7 @@ static void walk(struct inspect_collection *collection, FTS *tree, const char *r
 
 static void add_directory(struct inspect_collection *collection, const char *path)
 {
-    size_t before = collection->images.length + collection->failures.length;
+    size_t before = inspect_yield(collection) + collection->failures.length;
     char *root = realpath(path, NULL);
     FTS *tree = root ? fts_open((char *[]){(char *)path, NULL},
                                 FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_entries)
@@ -233,17 +246,19 @@ static void add_directory(struct inspect_collection *collection, const char *pat
         walk(collection, tree, root);
         fts_close(tree);
     }
-    if (collection->images.length + collection->failures.length == before)
+    if (inspect_yield(collection) + collection->failures.length == before)
         fail_path(collection, path, tree ? "no file in it holds GPU code" : strerror(errno));
     free(root);
 }
 
 void inspect_add_path(struct inspect_collection *collection, const char *path)
 {
+    size_t images = inspect_image_count(collection), yield = inspect_yield(collection);
     struct stat status;
 
     if (strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         add_directory(collection, path);
     else
         add_file(collection, path, true);
+    weigh_recordings(collection, images, yield);
 }

@@ -18,7 +18,7 @@ struct inspect_figures {
     int64_t agprs;
     int64_t sgprs;
     int64_t static_smem; /* without the driver's reserve */
-    int64_t smem;        /* dynamic bytes, which only Triton records */
+    int64_t smem;        /* dynamic bytes, from Triton or a recording */
     int64_t stack;       /* or scratch: bytes a thread */
     int64_t spills;      /* in the image's spill_unit */
     int64_t sgpr_spills;
@@ -38,6 +38,25 @@ struct inspect_figures {
             PROTO_UNSET                                                                            \
     }
 
+bool inspect_plausible(const struct inspect_figures *figures);
+
+#define INSPECT_LARGEST_CLUSTER 16
+
+/* How a recording shows a kernel to have run. What it does not show is PROTO_UNSET. */
+struct inspect_launch {
+    int64_t threads, blocks;
+    int64_t cluster;  /* that the launch sets: 1 for none */
+    int64_t carveout; /* percent */
+    int64_t sms;      /* of the part of the GPU that it had, or 0 if only that much is known */
+    int64_t regs_max; /* where the figure may be too low */
+    /* How far shared memory may be from its figure, which is rounded: 0 where it is exact. */
+    int64_t smem_below, smem_above, static_below, static_above;
+};
+
+#define INSPECT_NO_LAUNCH                                                                          \
+    (struct inspect_launch){PROTO_UNSET, PROTO_UNSET, PROTO_UNSET, PROTO_UNSET, PROTO_UNSET,       \
+                            PROTO_UNSET, 0,           0,           0,           0}
+
 /* As enum occd_waits. */
 enum inspect_waits {
     INSPECT_WAITS_UNKNOWN,
@@ -50,8 +69,10 @@ struct inspect_kernel {
     const struct inspect_name *name;
     const struct inspect_image *image;
     struct inspect_figures figures;
-    int64_t setmaxnreg; /* from inspect_find_setmaxnreg() */
+    struct inspect_launch launch; /* only if it is `recorded` */
+    int64_t setmaxnreg;           /* from inspect_find_setmaxnreg() */
     enum inspect_waits waits;
+    bool recorded;
     bool cu_mode;
     bool tensor_memory;
     bool cooperative;
@@ -73,6 +94,9 @@ enum inspect_form {
     INSPECT_PTXAS_LOG,
     INSPECT_LINKED_LOG, /* of nvlink or cuobjdump */
     INSPECT_REMARKS,
+    /* These stand for the code that a profiler saw run. */
+    INSPECT_NVIDIA_RECORDING,
+    INSPECT_AMD_RECORDING,
     /* Registers are not yet allocated in these two. */
     INSPECT_PTX,
     INSPECT_OPAQUE_IR, /* LTO-IR, bitcode and the like: not even names can be read */
@@ -110,6 +134,11 @@ enum proto_vendor inspect_vendor(const struct inspect_image *image);
 static inline bool inspect_is_intermediate(const struct inspect_image *image)
 {
     return image->form >= INSPECT_PTX;
+}
+
+static inline bool inspect_is_recording(const struct inspect_image *image)
+{
+    return image->form == INSPECT_NVIDIA_RECORDING || image->form == INSPECT_AMD_RECORDING;
 }
 
 /* In a log, an unset bound or cluster size and a false flag mean "not shown", and not "none". */

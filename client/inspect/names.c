@@ -163,6 +163,13 @@ static struct entry *make_entry(struct inspect_names *names, struct inspect_byte
     if (!entry || !demangled)
         return NULL;
     entry->key = (struct inspect_bytes){symbol, key.size};
+    /* A name that had to be cleaned must still be found again. */
+    if (strlen(symbol) != key.size || !inspect_equal(entry->key, key)) {
+        char *raw = msgpack_zone_malloc(names->zone, inspect_round_up((int64_t)key.size, 8));
+        if (!raw)
+            return NULL;
+        entry->key.data = memcpy(raw, key.data, key.size);
+    }
     entry->name = (struct inspect_name){symbol, demangled, brief_name(demangled), true};
     int matches = names->pattern ? inspect_name_matches(&entry->name, names->pattern) : 1;
     entry->name.matches = matches > 0;

@@ -25,6 +25,12 @@ struct inspect_names {
 /* The set's entry for a symbol, or NULL without memory. */
 const struct inspect_name *inspect_intern(struct inspect_names *names, struct inspect_bytes symbol);
 
+/* Whether the text is all of either form. As a glob, "k(float*)" would match "k(float**)" too. */
+static inline bool inspect_is_named(const struct inspect_name *name, const char *text)
+{
+    return strcmp(name->symbol, text) == 0 || strcmp(name->demangled, text) == 0;
+}
+
 /* 1 if the glob matches the symbol or a usual form of the demangled name; -1 without memory. */
 int inspect_name_matches(const struct inspect_name *name, const char *pattern);
 

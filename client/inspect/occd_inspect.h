@@ -77,7 +77,10 @@ occd_client *occd_open_or_start(const struct occd_daemon_options *options);
 
 /* Builds */
 
-/* The GPU code of some files. Images are decoded when a call first needs them, and only once. */
+/*
+ * The GPU code of some files, and the launches of profilers' recordings among them. Images are
+ * decoded when a call first needs them, and only once.
+ */
 typedef struct occd_build occd_build;
 
 /*
@@ -111,6 +114,9 @@ int occd_build_add_triton(occd_build *build, const char *name, const void *binar
  */
 int occd_build_find_waits(occd_build *build);
 
+/* 1 if it has a recording that OCCD_ROWS_DEFAULT would list. Accepts NULL. */
+int occd_build_has_launches(const occd_build *build);
+
 /* Bit (1 << enum occd_vendor) for each vendor that it holds code for. */
 unsigned occd_build_vendors(const occd_build *build);
 
@@ -127,10 +133,30 @@ enum occd_waits {
 /* "none_found", "polls" or "grid_sync"; "" for any other value. */
 const char *occd_waits_name(enum occd_waits waits);
 
+/* A model of GPU, as a recording describes it. It lasts as long as the build. */
+struct occd_recorded_gpu {
+    const char *name; /* the driver's, or "" */
+    const char *arch; /* sm_90, gfx942; or "" */
+    int64_t sms;      /* as an occd_device counts them, or OCCD_UNSET */
+};
+
+/* A distinct launch of a recording. What the recording does not give is OCCD_UNSET. */
+struct occd_launch_record {
+    int64_t threads, blocks;
+    int64_t launches; /* how often it ran */
+    int joined;       /* 1 if the kernel's name, figures and waits are those of a build */
+    const struct occd_recorded_gpu *gpu; /* one pointer for each model; NULL if it is not told */
+    /*
+     * The listed launches that ran at the same time, in another stream of the same GPU. It may be
+     * one of them itself. Ends with NULL.
+     */
+    const struct occd_kernel *const *overlaps;
+};
+
 /*
- * A kernel in one image. The members up to `provisional` are the keys of `occ inspect --json`. A
- * figure that the input does not give is OCCD_UNSET, and such text is blank. Only the library makes
- * these: pass on its pointer, never a copy.
+ * A kernel in one image, or a recorded launch of one. The members up to `provisional` are the keys
+ * of `occ inspect --json`. A figure that the input does not give is OCCD_UNSET, and such text is
+ * blank. Only the library makes these: pass on its pointer, never a copy.
  */
 struct occd_kernel {
     const char *name; /* the symbol */
@@ -158,7 +184,23 @@ struct occd_kernel {
     int padded;        /* AMD: its descriptor asks for more registers than its metadata shows */
     /* Where the name starts in `demangled`, after the return type, and its bytes up to the "(". */
     size_t brief_start, brief_length;
-    enum occd_waits waits; /* see occd_build_find_waits() */
+    enum occd_waits waits;                     /* see occd_build_find_waits() */
+    const struct occd_launch_record *recorded; /* or NULL. `file` is then the recording */
+};
+
+/* What a listing has rows for. */
+enum occd_rows {
+    /*
+     * The launches, if some match and their recording was not just found in a folder or a zip file
+     * that holds GPU code too. Otherwise the kernels. occd_fill() chooses among the same.
+     */
+    OCCD_ROWS_DEFAULT = 0,
+    /*
+     * Each distinct launch, in one order whatever the device. It is joined by name to the builds'
+     * kernel for `device_target`, or without one for the GPU that ran it.
+     */
+    OCCD_ROWS_LAUNCHES = 1,
+    OCCD_ROWS_KERNELS = 2, /* only the builds' */
 };
 
 /* Start from OCCD_SEARCH_INIT. */
@@ -176,9 +218,10 @@ struct occd_search {
     /* Called now and then with bytes decoded, on one of the library's threads; or NULL. */
     void (*progress)(void *context, size_t done, size_t total);
     void *context;
+    int64_t rows; /* enum occd_rows */
 };
 /* clang-format off */
-#define OCCD_SEARCH_INIT {sizeof(struct occd_search), NULL, NULL, 0, NULL, NULL}
+#define OCCD_SEARCH_INIT {sizeof(struct occd_search), NULL, NULL, 0, NULL, NULL, 0}
 /* clang-format on */
 
 /* Why a listing has no kernel. */
@@ -190,6 +233,7 @@ enum occd_absence {
     OCCD_ABSENT_NO_ARCH = 4,      /* nothing was built for `arch` */
     OCCD_ABSENT_CANNOT_LOAD = 5,  /* the device can load no image */
     OCCD_ABSENT_INTERMEDIATE = 6, /* there is only PTX or IR, which has no register counts */
+    OCCD_ABSENT_NO_LAUNCH = 7,    /* for OCCD_ROWS_LAUNCHES */
 };
 
 /* Its arrays end with NULL. The kernels are valid until it is released or the build is closed. */
@@ -246,6 +290,9 @@ struct occd_filled {
  * leaves open becomes a range or a doubt, and so does a figure of the caller's that is below the
  * kernel's. Where kernels with different resources match, it fails with OCCD_ERROR_INVALID and
  * candidates. A failure leaves the query as it was.
+ *
+ * A recorded launch also gives `threads`, `blocks`, `smem`, `cluster` and `launch`. Of several that
+ * match, it takes the one that needs the most of everything, or else fails with candidates.
  */
 int occd_fill(occd_client *client, const struct occd_source *source, struct occd_query *query,
               struct occd_filled **filled, struct occd_failure **failure);
@@ -257,6 +304,21 @@ int occd_fill(occd_client *client, const struct occd_source *source, struct occd
 int occd_fill_with(occd_client *client, const struct occd_source *source, struct occd_query *query,
                    struct occd_query *other, struct occd_filled **filled,
                    struct occd_failure **failure);
+
+/*
+ * The GPU that ran the launches among which occd_fill() would choose, or NULL if it would choose
+ * among kernels. It fails if the recordings do not tell, or tell of several models.
+ */
+int occd_build_recorded_gpu(occd_build *build, unsigned flags, const struct occd_recorded_gpu **gpu,
+                            struct occd_failure **failure);
+
+/*
+ * Makes that GPU the query's `device`, with text that is borrowed from `gpu`: its name if the
+ * catalog has that model, and else its architecture. Where that leaves the SMs open, it sets `sms`
+ * unless the query has it. It fails if neither is known, as for a NULL `gpu`.
+ */
+int occd_recorded_device(occd_client *client, const struct occd_recorded_gpu *gpu, unsigned flags,
+                         struct occd_query *query, struct occd_failure **failure);
 
 /* Ratings */
 

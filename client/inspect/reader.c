@@ -51,17 +51,6 @@ bool inspect_fetch_stream(struct inspect_reader *reader, struct inspect_packed *
     }
 }
 
-static bool plausible(const struct inspect_figures *figures)
-{
-    int64_t values[sizeof *figures / sizeof(int64_t)];
-
-    memcpy(values, figures, sizeof values);
-    for (size_t i = 0; i < sizeof values / sizeof values[0]; i++)
-        if (proto_given(values[i]) && (values[i] < 0 || values[i] > INT32_MAX))
-            return false;
-    return true;
-}
-
 int inspect_add_kernel(struct inspect_reader *reader, struct inspect_bytes symbol,
                        struct inspect_kernel kernel)
 {
@@ -69,7 +58,7 @@ int inspect_add_kernel(struct inspect_reader *reader, struct inspect_bytes symbo
         return INSPECT_FAIL(reader, "corrupt: a kernel has no name");
     if (!(kernel.name = inspect_intern(&reader->names, symbol)))
         return proto_no_memory(&reader->error);
-    if (!plausible(&kernel.figures))
+    if (!inspect_plausible(&kernel.figures))
         return INSPECT_FAIL(reader, "corrupt: a figure of %.200s is out of range",
                             kernel.name->symbol);
     if (!kernel.name->matches)

@@ -10,9 +10,11 @@
 #include "client/inspect/containers/notebook.h"
 #include "client/inspect/containers/zip.h"
 #include "client/inspect/input/elf_file.h"
+#include "client/inspect/input/json_stream.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/nvidia/ptx.h"
 #include "client/inspect/nvidia/ptxas_log.h"
+#include "client/inspect/recordings/kineto.h"
 
 #define NO_CODE "it holds no GPU code"
 #define PACKED "it is a compressed file: unpack it first"
@@ -37,12 +39,13 @@ static bool is_binary(struct inspect_bytes bytes)
 
 /*
  * The first row whose test passes reads the input. A test is a magic, a function of the first
- * bytes, or a function of the text, as inspect_clean_input() gives it. A scanner of text may change
- * it.
+ * bytes, of what inspect_peek_json() gives, or of the text, as inspect_clean_input() gives it. A
+ * scanner of text may change it.
  */
 static const struct format {
     const char *magic;
     bool (*test)(struct inspect_bytes bytes);
+    bool (*test_json)(const char *head);
     bool (*test_text)(const char *text);
     int (*scan)(const struct inspect_scan *scan, struct inspect_bytes bytes);
     int (*scan_text)(const struct inspect_scan *scan, char *text);
@@ -56,11 +59,12 @@ static const struct format {
     {.test = inspect_is_gpu_section, .scan = inspect_scan_gpu_section},
     {.magic = INSPECT_ZIP_MAGIC, .scan = inspect_scan_zip, .common = true},
     {.test = inspect_is_notebook, .scan = inspect_scan_notebook, .common = true},
+    {.test_json = inspect_is_kineto, .scan = inspect_scan_kineto, .common = true},
     {.test = is_empty, .refusal = "it is empty"},
     {.magic = "!<thin>\n", .refusal = "a thin archive holds no code: give its members"},
     {.magic = INSPECT_BITCODE_MAGIC,
      .refusal = "LLVM bitcode has no register counts yet: give the linked file"},
-    {.magic = "\x1f\x8b", .refusal = PACKED},
+    {.magic = INSPECT_GZIP_MAGIC, .refusal = PACKED},
     {.magic = INSPECT_ZSTD_MAGIC, .refusal = PACKED},
     {.magic = "\3757zXZ", .refusal = PACKED},
     {.test = is_binary,
@@ -72,8 +76,11 @@ static const struct format {
     {.test_text = inspect_has_remarks, .scan_text = inspect_scan_remarks},
 };
 
-static bool passes(const struct format *format, struct inspect_bytes bytes, const char *text)
+static bool passes(const struct format *format, struct inspect_bytes bytes, const char *head,
+                   const char *text)
 {
+    if (format->test_json)
+        return format->test_json(head);
     if (format->magic)
         return bytes.size >= strlen(format->magic) &&
                memcmp(bytes.data, format->magic, strlen(format->magic)) == 0;
@@ -91,14 +98,16 @@ static char *read_text(struct inspect_reader *reader, struct inspect_bytes bytes
 static int scan_by_table(const struct inspect_scan *scan, struct inspect_bytes bytes,
                          const struct format **tried)
 {
-    char *text = NULL;
+    char *head = NULL, *text = NULL;
     int result = 0;
 
     for (size_t i = 0; result == 0 && i < sizeof formats / sizeof formats[0]; i++) {
         const struct format *format = *tried = &formats[i];
+        if (format->test_json && !head && !(head = inspect_peek_json(scan->reader->source, bytes)))
+            result = proto_no_memory(&scan->reader->error);
         if (format->test_text && !text && !(text = read_text(scan->reader, bytes)))
-            return -1;
-        if (!passes(format, bytes, text))
+            result = -1;
+        if (result < 0 || !passes(format, bytes, head, text))
             continue;
         if (!format->refusal)
             result = format->scan ? format->scan(scan, bytes) : format->scan_text(scan, text);
@@ -107,6 +116,7 @@ static int scan_by_table(const struct inspect_scan *scan, struct inspect_bytes b
         free(text);
         text = NULL;
     }
+    free(head);
     free(text);
     return result;
 }
@@ -123,7 +133,7 @@ static bool may_pass_over(const struct inspect_scan *scan, const struct format *
 int inspect_recognise(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
     struct inspect_collection *collection = scan->collection;
-    size_t before = collection->images.length;
+    size_t before = collection->images.length, yield = inspect_yield(collection);
     const struct format *format = formats;
 
     inspect_fetch(scan->reader->source, inspect_first(bytes, INSPECT_HEAD_SIZE));
@@ -134,7 +144,7 @@ int inspect_recognise(const struct inspect_scan *scan, struct inspect_bytes byte
         scan->reader->kernels.length = 0;
         inspect_omit(&collection->unreadable_parts, "%s (%s)", scan->origin,
                      scan->reader->error.message);
-    } else if (collection->images.length > before) {
+    } else if (inspect_yield(collection) > yield) {
         if (*scan->foreign)
             inspect_omit(&collection->unreadable_parts, "part of %s (%s)", scan->origin,
                          *scan->foreign);

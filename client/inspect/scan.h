@@ -4,6 +4,7 @@
 
 #include "client/inspect/collection.h"
 #include "client/inspect/reader.h"
+#include "client/inspect/recordings/launches.h"
 
 #define INSPECT_MAX_THREADS 8
 #define INSPECT_MAX_RATIO 1032 /* of all that a file unpacks to: the most that Deflate reaches */
@@ -22,6 +23,7 @@ struct inspect_collection {
     struct proto_buffer images;   /* of struct inspect_image; a group's are together */
     struct proto_buffer failures; /* of struct proto_error */
     size_t groups;
+    struct inspect_launches launches;
     uint64_t may_unpack; /* bytes that the file in hand has left, by INSPECT_MAX_RATIO */
     struct inspect_omission foreign_files, other_entries, unreadable_parts, prelink_copies;
     struct inspect_reader readers[INSPECT_MAX_THREADS];
@@ -34,6 +36,7 @@ struct inspect_scan {
     /* The way back in, for a container whose members may be anything. */
     int (*recognise)(const struct inspect_scan *scan, struct inspect_bytes bytes);
     const char *origin;
+    const char *path; /* of the bytes in hand, if they are all of a file; or NULL */
     size_t file;
     unsigned depth;
     enum inspect_linkage linkage;
@@ -57,6 +60,18 @@ int inspect_check_nesting(const struct inspect_scan *scan);
 static inline size_t inspect_image_count(const struct inspect_collection *collection)
 {
     return INSPECT_COUNT(struct inspect_image, collection->images);
+}
+
+/* Grows with each image, and with each recording that shows a launch. */
+static inline size_t inspect_yield(const struct inspect_collection *collection)
+{
+    return inspect_image_count(collection) + collection->launches.recordings;
+}
+
+static inline bool inspect_has_failed(const struct inspect_collection *collection,
+                                      const struct inspect_image *image)
+{
+    return INSPECT_ITEMS(struct inspect_file, collection->files)[image->file].failed;
 }
 
 /* Later images are alternatives to one another, until the next call. */

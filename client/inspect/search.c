@@ -8,12 +8,6 @@
 
 #define MOST_TARGETS 64
 
-static bool has_failed(const struct inspect_collection *collection,
-                       const struct inspect_image *image)
-{
-    return INSPECT_ITEMS(struct inspect_file, collection->files)[image->file].failed;
-}
-
 static bool may_be_for(const struct inspect_image *image, const char *arch)
 {
     if (!image->target[0])
@@ -27,7 +21,7 @@ static bool may_be_for(const struct inspect_image *image, const char *arch)
 static int rank_for(const struct inspect_collection *collection, const struct inspect_image *image,
                     const struct inspect_search *search)
 {
-    if (has_failed(collection, image) || (search->arch && !may_be_for(image, search->arch)))
+    if (inspect_has_failed(collection, image) || (search->arch && !may_be_for(image, search->arch)))
         return 0;
     return search->device ? inspect_rank(image, search->device) : 1;
 }
@@ -48,7 +42,7 @@ static void choose_images(struct inspect_collection *collection,
             finished = finished || (images[i].wanted && !inspect_is_intermediate(&images[i]));
         }
         found->unfinished += best && !finished;
-        if (!best && !has_failed(collection, &images[first]) && found->unsuited++ == 0)
+        if (!best && !inspect_has_failed(collection, &images[first]) && found->unsuited++ == 0)
             found->first_unsuited = &images[first];
     }
 }

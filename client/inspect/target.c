@@ -123,7 +123,8 @@ int inspect_rank(const struct inspect_image *image, const struct proto_device *d
 {
     if (inspect_vendor(image) != device->vendor)
         return CANNOT_LOAD;
-    if (!image->target[0])
+    /* A launch may be tried on any GPU of its vendor. What may differ there becomes a range. */
+    if (!image->target[0] || inspect_is_recording(image))
         return inspect_is_intermediate(image) ? OPAQUE_RANK : CODE_RANK;
     return device->vendor == PROTO_NVIDIA ? rank_nvidia(image, device) : rank_amd(image, device);
 }

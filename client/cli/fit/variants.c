@@ -175,6 +175,7 @@ static void print_table(const struct row *rows, const struct occd_listing *found
 enum cli_status variants_ask(struct query_options *options, struct session *session,
                              const char *method)
 {
+    query_options_take_recorded_device(options, session);
     const struct proto_device *device = session_device(session, options->device);
     struct occd_listing *found = find(options, device);
     struct row *rows = cli_allocated(calloc(found->count, sizeof *rows));

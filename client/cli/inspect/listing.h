@@ -21,6 +21,12 @@ struct listing {
 /* Beyond this many rows, a summary stands for most of them. */
 #define LISTING_MOST_ROWS 200
 
+/* Its rows are all launches, or none is. */
+static inline bool listing_has_launches(const struct listing *listing)
+{
+    return listing->count && listing->rows->kernel->recorded;
+}
+
 static inline bool listed_spills(const struct listed *row)
 {
     return row->kernel->spills > 0 || row->kernel->sgpr_spills > 0;

@@ -7,7 +7,7 @@
 #include "client/cli/print/json.h"
 #include "client/cli/print/spelling.h"
 
-#define MOST_FIELDS 40
+#define MOST_FIELDS 48
 #define MOST_OPEN_KEYS 16
 #define PROMISED_FIELDS 5 /* the first ones, which JSON has even when they are unknown */
 
@@ -52,7 +52,8 @@ static void add_flag(struct record *record, const char *key, bool flag)
            (msgpack_object){.type = MSGPACK_OBJECT_BOOLEAN, .via.boolean = true});
 }
 
-static void add_rating(struct record *record, const struct occd_rating *rating)
+/* `threads` stands where the rating has none. */
+static void add_rating(struct record *record, const struct occd_rating *rating, int64_t threads)
 {
     bool known = rating->known;
     uint32_t count = 0;
@@ -62,7 +63,7 @@ static void add_rating(struct record *record, const struct occd_rating *rating)
 
         record->limiters[count++] = string_of(name, strlen(name));
     }
-    add_number(record, "threads", known ? rating->threads : PROTO_UNSET);
+    add_number(record, "threads", known ? rating->threads : threads);
     add_number(record, "blocks_per_sm", known ? rating->blocks_per_sm : PROTO_UNSET);
     add_number(record, "warps_per_sm", known ? rating->warps_per_sm : PROTO_UNSET);
     add_if(record, "occupancy", known,
@@ -80,7 +81,19 @@ static void add_rating(struct record *record, const struct occd_rating *rating)
     add_number(record, "capacity_max", known ? rating->capacity_max : PROTO_UNSET);
 }
 
-static void fill_record(struct record *record, const struct listed *row, bool waits)
+static void add_launch(struct record *record, const struct occd_launch_record *launch)
+{
+    const struct occd_recorded_gpu *gpu = launch ? launch->gpu : NULL;
+
+    add_number(record, "blocks", launch ? launch->blocks : PROTO_UNSET);
+    add_number(record, "launches", launch ? launch->launches : PROTO_UNSET);
+    add_flag(record, "joined", launch && launch->joined);
+    add_text(record, "gpu", gpu ? gpu->name : "");
+    add_number(record, "sms", gpu ? gpu->sms : PROTO_UNSET);
+}
+
+static void fill_record(struct record *record, const struct listing *listing,
+                        const struct listed *row)
 {
     static const char *const none[] = {NULL};
     static const struct occd_rating unrated = {.reason = "", .open = none};
@@ -113,9 +126,12 @@ static void fill_record(struct record *record, const struct listed *row, bool wa
     add_flag(record, "dynamic_smem", kernel->dynamic_smem);
     add_flag(record, "dynamic_stack", kernel->dynamic_stack);
     add_flag(record, "provisional", kernel->provisional);
-    add_rating(record, row->rating ? row->rating : &unrated);
-    if (waits)
+    add_rating(record, row->rating ? row->rating : &unrated,
+               kernel->recorded ? kernel->recorded->threads : PROTO_UNSET);
+    if (listing->waits)
         add_text(record, "waits", occd_waits_name(kernel->waits));
+    if (listing_has_launches(listing))
+        add_launch(record, kernel->recorded);
 }
 
 /* The fields as a map, without the unknown ones after the first `kept`. */
@@ -132,7 +148,7 @@ void rating_pack(const struct occd_rating *rating, struct proto_buffer *packed)
 {
     struct record record = {0};
 
-    add_rating(&record, rating);
+    add_rating(&record, rating, PROTO_UNSET);
     msgpack_pack_object(PROTO_PACKER(packed), map_of(&record, 0));
 }
 
@@ -142,7 +158,7 @@ void listing_print_json(const struct listing *listing)
 
     putchar('[');
     for (size_t i = 0; i < listing->count; i++) {
-        fill_record(&record, &listing->rows[i], listing->waits);
+        fill_record(&record, listing, &listing->rows[i]);
         msgpack_object map = map_of(&record, PROMISED_FIELDS);
         fputs(i ? ",\n  " : "\n  ", stdout);
         json_write_item(stdout, &map);
@@ -208,7 +224,7 @@ static void print_csv_line(const struct listing *listing, const struct listed *r
 {
     struct record record;
 
-    fill_record(&record, row, listing->waits);
+    fill_record(&record, listing, row);
     for (uint32_t i = 0; i < record.count; i++) {
         print_csv_value(keys ? &record.fields[i].key : &record.fields[i].val);
         putchar_unlocked(i + 1 < record.count ? ',' : '\n');

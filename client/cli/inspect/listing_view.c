@@ -32,6 +32,15 @@ static struct layout find_layout(const struct listing *listing)
     return layout;
 }
 
+/* A figure whose absence is worth showing. */
+static void add_needed(struct table *table, int64_t number)
+{
+    if (proto_given(number))
+        table_number(table, number);
+    else
+        table_text(table, "?");
+}
+
 static void add_positive(struct table *table, int64_t number)
 {
     table_number(table, number > 0 ? number : PROTO_UNSET);
@@ -42,7 +51,7 @@ static void add_spills(struct table *table, const struct listed *row)
     const struct occd_kernel *kernel = row->kernel;
 
     if (!proto_given(kernel->spills))
-        table_text(table, "?");
+        table_text(table, kernel->recorded && !kernel->recorded->joined ? "" : "?");
     else if (!listed_spills(row))
         table_text(table, "0");
     else if (kernel->vendor == OCCD_AMD)
@@ -57,10 +66,7 @@ static void add_figures(struct table *table, const struct listed *row)
 {
     const struct occd_kernel *kernel = row->kernel;
 
-    if (proto_given(kernel->regs))
-        table_number(table, kernel->regs);
-    else
-        table_text(table, "?");
+    add_needed(table, kernel->regs);
     table_number(table, kernel->agprs);
     table_number(table, kernel->sgprs);
     table_number(table, kernel->static_smem);
@@ -90,16 +96,32 @@ static void add_waits(struct table *table, enum occd_waits waits, bool asked)
                    occd_waits_name(waits));
 }
 
+static void add_launch(struct table *table, const struct listed *row)
+{
+    const struct occd_launch_record *launch = row->kernel->recorded;
+
+    table_number(table, launch ? launch->launches : PROTO_UNSET);
+    if (launch)
+        add_needed(table, launch->blocks);
+    else
+        table_text(table, "");
+    if (listed_is_rated(row))
+        table_number(table, row->rating->threads);
+    else if (launch)
+        add_needed(table, launch->threads);
+    else
+        table_text(table, "");
+}
+
 static void add_rating(struct table *table, const struct listed *row)
 {
     const struct occd_rating *rating = row->rating;
 
     if (!listed_is_rated(row)) {
-        for (int i = 0; i < 6; i++)
+        for (int i = 0; i < 5; i++)
             table_text(table, "");
         return;
     }
-    table_number(table, rating->threads);
     table_number(table, rating->blocks_per_sm);
     table_number(table, rating->warps_per_sm);
     table_cell(table, rating->blocks_per_sm ? STYLE_PLAIN : STYLE_BAD, "%s",
@@ -171,19 +193,21 @@ static void fill_table(struct table *table, const struct listing *listing, size_
 {
     struct layout layout = find_layout(listing);
 
-    table_begin(table, layout.nvidia
-                           ? "arch|>regs|>AGPR|>SGPR|>smem|>dynamic|>stack|>spills|>barriers|"
-                             ">bounds|>cluster|>threads|>blocks/SM|>warps/SM|>occupancy|"
-                             ">capacity|limiter|waits|notes|file|kernel"
-                           : "arch|>VGPR|>AGPR|>SGPR|>LDS|>dynamic|>scratch|>spills|>barriers|"
-                             ">bounds|>cluster|>threads|>blocks|>waves|>occupancy|"
-                             ">capacity|limiter|waits|notes|file|kernel");
+    table_begin(table,
+                layout.nvidia
+                    ? "arch|>regs|>AGPR|>SGPR|>smem|>dynamic|>stack|>spills|>barriers|"
+                      ">bounds|>cluster|>launches|>grid|>threads|>blocks/SM|>warps/SM|>occupancy|"
+                      ">capacity|limiter|waits|notes|file|kernel"
+                    : "arch|>VGPR|>AGPR|>SGPR|>LDS|>dynamic|>scratch|>spills|>barriers|"
+                      ">bounds|>cluster|>launches|>grid|>threads|>blocks|>waves|>occupancy|"
+                      ">capacity|limiter|waits|notes|file|kernel");
     for (const struct listed *row = listing->rows; row < listing->rows + count; row++) {
         char file[SHORT_NAMES_MOST_ROOM];
 
         PROTO_SET_TEXT(file, layout.several_files ? row->kernel->file : "");
         table_text(table, row->kernel->target);
         add_figures(table, row);
+        add_launch(table, row);
         add_rating(table, row);
         add_waits(table, row->kernel->waits, listing->waits);
         add_notes(table, row, remarks);
@@ -206,7 +230,7 @@ static void print_rows(const struct listing *listing, size_t count, size_t longe
         fill_table(&table, listing, count, NULL, &remarks);
         fit = table_fit(&table,
                         "warps/SM|waves|file|barriers|bounds|stack|scratch|AGPR|SGPR|occupancy|"
-                        "limiter|cluster|spills|dynamic|blocks/SM|blocks|threads",
+                        "limiter|cluster|spills|launches|dynamic|blocks/SM|blocks|threads",
                         SHORT_NAMES_LEAST_ROOM, longest_name);
     }
     char **names = short_names_make(kernels, count, fit.room);
@@ -218,10 +242,23 @@ static void print_rows(const struct listing *listing, size_t count, size_t longe
     free((void *)kernels);
 }
 
+/* Only where one model ran them all. Otherwise the rows' `arch` and `file` tell them apart. */
+static void print_recorded_gpu(const struct listing *listing)
+{
+    const struct occd_recorded_gpu *gpu =
+        listing_has_launches(listing) ? listing->rows->kernel->recorded->gpu : NULL;
+
+    for (size_t i = 0; gpu && i < listing->count; i++)
+        gpu = listing->rows[i].kernel->recorded->gpu == gpu ? gpu : NULL;
+    if (gpu && gpu->name[0])
+        printf("Recorded on %s\n", gpu->name);
+}
+
 void listing_print(const struct listing *listing)
 {
     if (listing->device && listing->count)
         terminal_print(STYLE_BOLD, "%s\n", phrase_device(listing->device).text);
+    print_recorded_gpu(listing);
     print_rows(listing, listing->count, SHORT_NAMES_MOST_ROOM);
 }
 
@@ -291,7 +328,8 @@ void listing_print_summary(const struct listing *listing, const char *order)
     size_t count = count_targets(listing, tallies);
     struct table table;
 
-    terminal_print(STYLE_BOLD, "%s kernels for %s\n\n", grouped(listing->count).text,
+    terminal_print(STYLE_BOLD, "%s %s for %s\n\n", grouped(listing->count).text,
+                   listing_has_launches(listing) ? "distinct launches" : "kernels",
                    listing->device ? phrase_device(listing->device).text
                                    : phrase_count((int64_t)count, "target").text);
     table_begin(&table, "arch|>kernels|>most regs|>most smem|>with stack|>spilling|"

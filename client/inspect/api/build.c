@@ -164,6 +164,11 @@ int occd_build_find_waits(occd_build *build)
     return OCCD_OK;
 }
 
+int occd_build_has_launches(const occd_build *build)
+{
+    return build && build->collection->launches.asked_for;
+}
+
 unsigned occd_build_vendors(const occd_build *build)
 {
     size_t count = 0;
@@ -172,5 +177,15 @@ unsigned occd_build_vendors(const occd_build *build)
 
     for (size_t i = 0; i < count; i++)
         vendors |= 1u << inspect_vendor(&images[i]);
-    return vendors;
+    if (!occd_build_has_launches(build))
+        return vendors;
+    /* A launch runs on its own vendor's GPUs, whatever else the builds are for. */
+    const struct inspect_set *launches = &build->collection->launches.launched;
+    unsigned recorded = 0;
+    for (size_t i = 0; i < launches->count; i++) {
+        const struct inspect_launched *launched = inspect_set_at(launches, i);
+
+        recorded |= launched->shape.name->matches ? 1u << launched->shape.vendor : 0;
+    }
+    return recorded ? recorded : vendors;
 }

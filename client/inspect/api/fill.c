@@ -4,7 +4,7 @@
 #include "client/inspect/api/build.h"
 #include "client/inspect/api/listed.h"
 #include "client/inspect/api/results.h"
-#include "client/inspect/query/choose_kernel.h"
+#include "client/inspect/query/choose_launch.h"
 #include "client/inspect/query/fill_query.h"
 #include "client/lib/request.h"
 
@@ -66,6 +66,10 @@ static int fill_from_build(void *context)
                                       filling->source.flags & OCCD_AS_SHOWN};
 
     build->searched = true;
+    int chosen = inspect_choose_launch(&chooser, &filling->device, &filling->query, &filling->notes,
+                                       &filling->candidates, &filling->error);
+    if (chosen != 0)
+        return chosen < 0 ? -1 : 0;
     return inspect_choose_kernel(&chooser, &filling->device, &filling->query, &filling->notes,
                                  &filling->candidates, &filling->error);
 }
@@ -77,7 +81,7 @@ static int fill_from_kernel(struct filling *filling)
     int loads = inspect_check_loading(listed, &filling->device, &filling->error);
 
     if (loads == 0)
-        PROTO_SET_TEXT(filling->query.cannot_load, filling->error.message);
+        inspect_fill_unloadable(&kernel, &filling->device, &filling->query);
     if (loads <= 0)
         return loads;
     kernel.figures = inspect_figures_on(&kernel, filling->device.arch);

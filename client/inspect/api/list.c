@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "client/inspect/api/build.h"
-#include "client/inspect/api/listed.h"
+#include "client/inspect/api/recorded.h"
 #include "client/inspect/api/results.h"
 #include "client/inspect/query/choose_kernel.h"
+#include "client/inspect/target.h"
 
 struct lister {
     occd_build *build;
@@ -14,6 +15,7 @@ struct lister {
     struct inspect_search search;
 
     struct inspect_found found;
+    struct inspect_rows launches; /* in their place */
     struct proto_notes notes;
     enum occd_absence absence;
     struct proto_error why_absent;
@@ -93,11 +95,80 @@ static int explain_absence(struct lister *lister)
     return outcome;
 }
 
+/* Keeps those for the search's `arch`, and of `variants` those that bear the pattern as their name.
+ */
+static void narrow_launches(struct lister *lister)
+{
+    struct inspect_rows *launches = &lister->launches;
+    const char *arch = lister->search.arch, *pattern = lister->build->pattern;
+    bool named = false;
+    size_t kept = 0;
+
+    for (size_t i = 0; lister->wanted.variants && pattern && i < launches->count; i++)
+        named |= inspect_is_named(launches->rows[i].kernel.name, pattern);
+    for (size_t i = 0; i < launches->count; i++) {
+        const struct inspect_kernel *kernel = &launches->rows[i].kernel;
+        const char *target = kernel->image->target;
+
+        if (arch && (target[0] ? !inspect_target_is(target, arch)
+                               : inspect_vendor(kernel->image) != proto_target_vendor(arch)))
+            continue;
+        if (!named || inspect_is_named(kernel->name, pattern))
+            launches->rows[kept++] = launches->rows[i];
+    }
+    if (launches->count && !kept)
+        ABSENT(lister, OCCD_ABSENT_NO_ARCH, "no launch ran on %s", arch);
+    launches->count = kept;
+}
+
+static void note_unjoined(struct lister *lister)
+{
+    size_t unjoined = 0;
+
+    for (size_t i = 0; i < lister->launches.count; i++)
+        unjoined += !lister->launches.rows[i].joined;
+    if (unjoined && inspect_image_count(lister->build->collection))
+        proto_notef(&lister->notes, "the builds have no kernel for %zu of %zu distinct launches",
+                    unjoined, lister->launches.count);
+}
+
+/* Returns whether the launches are the listing, or -1. */
+static int search_launches(struct lister *lister)
+{
+    struct inspect_collection *collection = lister->build->collection;
+    int64_t rows = lister->wanted.rows;
+
+    if (rows == OCCD_ROWS_KERNELS)
+        return 0;
+    if (rows == OCCD_ROWS_DEFAULT && !collection->launches.asked_for) {
+        if (collection->launches.recordings)
+            proto_notef(
+                &lister->notes, "passed over, as lying among builds: the recording %s",
+                ((struct inspect_launched *)inspect_set_at(&collection->launches.launched, 0))
+                    ->image->origin);
+        return 0;
+    }
+    if (inspect_join(collection, &lister->search, &lister->launches, &lister->error) < 0)
+        return -1;
+    if (rows == OCCD_ROWS_DEFAULT && lister->launches.count == 0)
+        return 0;
+    if (rows == OCCD_ROWS_DEFAULT)
+        narrow_launches(lister);
+    else if (lister->launches.count == 0)
+        ABSENT(lister, OCCD_ABSENT_NO_LAUNCH, "no launch is recorded");
+    inspect_note_omissions(collection, &lister->notes);
+    note_unjoined(lister);
+    return 1;
+}
+
 static int search_now(void *context)
 {
     struct lister *lister = context;
     struct inspect_collection *collection = lister->build->collection;
+    int launches = search_launches(lister);
 
+    if (launches != 0)
+        return launches < 0 ? -1 : 0;
     if (inspect_find(collection, &lister->search, &lister->found, &lister->error) < 0)
         return -1;
     note_omissions(lister);
@@ -107,21 +178,6 @@ static int search_now(void *context)
         return explain_absence(lister);
     ABSENT(lister, OCCD_ABSENT_UNREADABLE, "%s", inspect_failure(collection, 0)->message);
     return 0;
-}
-
-/* A group's images are together. */
-static void find_group(const struct inspect_collection *collection, struct inspect_listed *listed)
-{
-    size_t count;
-    const struct inspect_image *images = inspect_images(collection, &count);
-    const struct inspect_image *first = listed->kernel.image, *end = first;
-
-    while (first > images && first[-1].group == first->group)
-        first--;
-    while (end < images + count && end->group == first->group)
-        end++;
-    listed->group = first;
-    listed->group_size = (size_t)(end - first);
 }
 
 /* Returns how many rows there are. */
@@ -146,11 +202,33 @@ static size_t make_rows(struct lister *lister, struct inspect_listed *rows, cons
             row->group = row[-1].group;
             row->group_size = row[-1].group_size;
         } else {
-            find_group(lister->build->collection, row);
+            row->group_size =
+                inspect_find_group(lister->build->collection, row->kernel.image, &row->group);
         }
         inspect_show(row, assumed);
     }
     return count;
+}
+
+static size_t make_launch_rows(const struct lister *lister, struct inspect_listed *rows,
+                               const char *assumed)
+{
+    for (size_t i = 0; i < lister->launches.count; i++) {
+        const struct inspect_launched *launched = lister->launches.rows[i].launched;
+        struct inspect_listed *row = &rows[i];
+
+        row->kernel = lister->launches.rows[i].kernel;
+        if (!lister->search.waits)
+            row->kernel.waits = INSPECT_WAITS_UNKNOWN;
+        row->group_size =
+            inspect_find_group(lister->build->collection, row->kernel.image, &row->group);
+        inspect_show(
+            row, inspect_vendor(row->kernel.image) == proto_target_vendor(assumed) ? assumed : "");
+        row->shown.file = launched->image->origin;
+        row->record.launches = launched->count;
+        row->record.gpu = launched->shape.gpu;
+    }
+    return lister->launches.count;
 }
 
 static size_t room_for_failures(const struct inspect_collection *collection)
@@ -178,11 +256,12 @@ static struct occd_listing *make_listing(struct lister *lister)
 {
     const struct inspect_collection *collection = lister->build->collection;
     const char *assumed = lister->search.arch ? lister->search.arch : lister->device.arch;
-    size_t most = lister->found.count;
+    size_t most = lister->found.count + lister->launches.count;
     struct occd_listing *listing = calloc(
         1, sizeof *listing + most * sizeof(struct inspect_listed) + (most + 1) * sizeof(void *) +
                inspect_room_for_text(assumed) + inspect_room_for_text(lister->why_absent.message) +
-               inspect_room_for_notes(&lister->notes) + room_for_failures(collection));
+               inspect_room_for_notes(&lister->notes) + room_for_failures(collection) +
+               inspect_room_for_overlaps(collection, &lister->launches));
 
     if (!listing)
         return NULL;
@@ -190,7 +269,13 @@ static struct occd_listing *make_listing(struct lister *lister)
     const struct occd_kernel **kernels = (const struct occd_kernel **)(rows + most);
     char *room = (char *)(kernels + most + 1);
 
-    listing->count = make_rows(lister, rows, inspect_put_text(&room, assumed, OCCD_MARK_KEYS));
+    assumed = inspect_put_text(&room, assumed, OCCD_MARK_KEYS);
+    listing->count = lister->launches.count ? make_launch_rows(lister, rows, assumed)
+                                            : make_rows(lister, rows, assumed);
+    if (inspect_link_overlaps(collection, &lister->launches, rows, &room, &lister->error) < 0) {
+        free(listing);
+        return NULL;
+    }
     for (size_t i = 0; i < listing->count; i++)
         kernels[i] = &rows[i].shown;
     listing->kernels = kernels;
@@ -209,6 +294,8 @@ static int read_search(struct lister *lister, const struct occd_search *given)
     if (inspect_widen(&lister->wanted, given, INSPECT_SIZE_UP_TO(occd_search, context),
                       "OCCD_SEARCH_INIT", &lister->error) < 0)
         return -1;
+    if (wanted->rows < OCCD_ROWS_DEFAULT || wanted->rows > OCCD_ROWS_KERNELS)
+        return proto_fail(&lister->error, PROTO_INVALID, "`rows` must be an enum occd_rows");
     if (wanted->arch &&
         (!proto_target_vendor(wanted->arch) || strlen(wanted->arch) >= PROTO_TARGET_SIZE))
         return proto_fail(&lister->error, PROTO_INVALID,
@@ -243,5 +330,6 @@ int occd_list_kernels(occd_build *build, const struct occd_search *search,
     if (outcome == 0 && !(*listing = make_listing(&lister)))
         outcome = proto_no_memory(&lister.error);
     free((void *)lister.found.kernels);
+    free(lister.launches.rows);
     return inspect_conclude(outcome, &lister.error, NULL, 0, failure);
 }

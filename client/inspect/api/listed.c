@@ -18,6 +18,7 @@ const char *occd_waits_name(enum occd_waits waits)
 
 void inspect_show(struct inspect_listed *listed, const char *assumed)
 {
+    static const struct occd_kernel *const none[] = {NULL};
     const struct inspect_kernel *kernel = &listed->kernel;
     const struct inspect_image *image = kernel->image;
     const struct inspect_name *name = kernel->name;
@@ -60,6 +61,15 @@ void inspect_show(struct inspect_listed *listed, const char *assumed)
         .brief_length = name->brief.size,
         .waits = (enum occd_waits)kernel->waits,
     };
+    if (!kernel->recorded)
+        return;
+    listed->shown.recorded = &listed->record;
+    if (kernel->launch.cluster > 1 && figures.cluster <= 1)
+        listed->shown.cluster = kernel->launch.cluster;
+    listed->record.threads = kernel->launch.threads;
+    listed->record.blocks = kernel->launch.blocks;
+    listed->record.joined = !inspect_is_recording(image);
+    listed->record.overlaps = none;
 }
 
 int inspect_check_loading(const struct inspect_listed *listed, const struct proto_device *device,
@@ -79,10 +89,7 @@ int inspect_check_loading(const struct inspect_listed *listed, const struct prot
                           "the kernels for that device",
                           built, name, inspect_is_intermediate(best) ? "intermediate code" : "one",
                           best->target);
-    if (inspect_rank(own, device))
-        return 1;
-    proto_fail(reason, PROTO_INVALID, "no image that %s can load: built for %s", name, built);
-    return 0;
+    return inspect_rank(own, device) > 0;
 }
 
 int occd_kernel_matches(const struct occd_kernel *kernel, const char *pattern)

@@ -12,6 +12,7 @@ struct inspect_listed {
     const struct inspect_image *group;
     size_t group_size;
     char arch[PROTO_TARGET_SIZE];
+    struct occd_launch_record record; /* if the kernel is `recorded` */
 };
 
 static inline const struct inspect_listed *inspect_listed(const struct occd_kernel *shown)
@@ -19,12 +20,15 @@ static inline const struct inspect_listed *inspect_listed(const struct occd_kern
     return (const struct inspect_listed *)shown;
 }
 
-/* Makes `shown` from `kernel`. `assumed` is borrowed: the target, where its image names none. */
+/*
+ * Makes `shown` from `kernel`, and of `record` what the kernel holds. `assumed` is borrowed: the
+ * target, where its image names none.
+ */
 void inspect_show(struct inspect_listed *listed, const char *assumed);
 
 /*
- * 1 if the device would load this kernel's image, and 0 with the reason if it can load none of the
- * module's. Fails if it would load another.
+ * 1 if the device would load this kernel's image, and 0 if it can load none of the module's.
+ * Fails if it would load another.
  */
 int inspect_check_loading(const struct inspect_listed *listed, const struct proto_device *device,
                           struct proto_error *reason);

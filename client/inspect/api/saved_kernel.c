@@ -14,6 +14,7 @@
 struct loaded {
     struct inspect_listed listed;
     struct inspect_name name;
+    struct occd_recorded_gpu gpu;
     struct inspect_image images[]; /* then the texts */
 };
 
@@ -58,6 +59,17 @@ static json_t *pack_members(const struct inspect_kernel *kernel)
     return members;
 }
 
+/* An empty array for a kernel of a build. Overlaps are left behind with the listing. */
+static json_t *pack_record(const struct occd_launch_record *record)
+{
+    if (!record)
+        return json_array();
+    if (!record->gpu)
+        return json_pack("[I]", (json_int_t)record->launches);
+    return json_pack("[IssI]", (json_int_t)record->launches, record->gpu->name, record->gpu->arch,
+                     (json_int_t)proto_or(record->gpu->sms, 0));
+}
+
 int occd_kernel_save(const struct occd_kernel *kernel, char **text)
 {
     const size_t style = JSON_COMPACT | JSON_ENSURE_ASCII;
@@ -66,11 +78,12 @@ int occd_kernel_save(const struct occd_kernel *kernel, char **text)
     if (!kernel)
         return OCCD_ERROR_INVALID;
     const struct inspect_listed *listed = inspect_listed(kernel);
-    json_t *root = json_pack("{ss ss ss s[II] ss ss so so}", "version", OCCD_BUILD_VERSION, "name",
-                             kernel->name, "demangled", kernel->demangled, "brief",
-                             (json_int_t)kernel->brief_start, (json_int_t)kernel->brief_length,
-                             "file", kernel->file, "target", kernel->target, "images",
-                             pack_images(listed), "members", pack_members(&listed->kernel));
+    json_t *root =
+        json_pack("{ss ss ss s[II] ss ss so so so}", "version", OCCD_BUILD_VERSION, "name",
+                  kernel->name, "demangled", kernel->demangled, "brief",
+                  (json_int_t)kernel->brief_start, (json_int_t)kernel->brief_length, "file",
+                  kernel->file, "target", kernel->target, "images", pack_images(listed), "members",
+                  pack_members(&listed->kernel), "recorded", pack_record(kernel->recorded));
     /* Not json_dumps(): the process may have given jansson an allocator of its own. */
     size_t size = root ? json_dumpb(root, NULL, 0, style) : 0;
 
@@ -145,6 +158,27 @@ static const char *put_clean(char **room, const char *text)
     return copy;
 }
 
+static int read_record(json_t *entry, struct loaded *loaded, char **room, struct proto_error *error)
+{
+    const struct inspect_launch *launch = &loaded->listed.kernel.launch;
+    json_int_t launches, sms;
+    const char *name, *arch;
+
+    if (json_unpack(entry, "[I]", &launches) < 0 || launches < 1 || launch->smem_below < 0 ||
+        launch->smem_above < 0 || launch->static_below < 0 || launch->static_above < 0)
+        return fail_damaged(error);
+    loaded->listed.record.launches = launches;
+    if (json_array_size(entry) == 1)
+        return 0;
+    if (json_unpack(entry, "[IssI!]", &launches, &name, &arch, &sms) < 0)
+        return fail_damaged(error);
+    loaded->gpu.name = put_clean(room, name);
+    loaded->gpu.arch = put_clean(room, arch);
+    loaded->gpu.sms = sms > 0 ? sms : PROTO_UNSET;
+    loaded->listed.record.gpu = &loaded->gpu;
+    return 0;
+}
+
 static int read_kernel(json_t *root, size_t text_size, struct loaded **result,
                        struct proto_error *error)
 {
@@ -186,7 +220,9 @@ static int read_kernel(json_t *root, size_t text_size, struct loaded **result,
     if (read_members(members, &listed->kernel, error) < 0)
         return -1;
     inspect_show(listed, put_clean(&room, target));
-    return 0;
+    if (!listed->kernel.recorded)
+        return inspect_is_recording(loaded->images) ? fail_damaged(error) : 0;
+    return read_record(json_object_get(root, "recorded"), loaded, &room, error);
 }
 
 static const char *text_of(const json_t *entry, const char *key)

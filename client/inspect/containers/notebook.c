@@ -36,7 +36,9 @@ static void append_outputs(struct proto_buffer *log, const json_t *outputs)
 static int scan_cells(const struct inspect_scan *scan, const json_t *cells)
 {
     struct proto_buffer log = {0};
+    struct inspect_scan output = *scan;
 
+    output.path = NULL;
     /* After a line end nothing passes for a binary, whose images would point into the buffer. */
     proto_buffer_append(&log, "\n", 1);
     for (size_t i = 0; i < json_array_size(cells); i++) {
@@ -45,7 +47,7 @@ static int scan_cells(const struct inspect_scan *scan, const json_t *cells)
             proto_buffer_append(&log, "\n", 1);
     }
     int result = log.state ? proto_no_memory(&scan->reader->error)
-                           : scan->recognise(scan, (struct inspect_bytes){log.data, log.length});
+                           : scan->recognise(&output, (struct inspect_bytes){log.data, log.length});
     proto_buffer_free(&log);
     return result < 0 ? inspect_name_failure(&scan->reader->error, "its cells' output",
                                              &scan->reader->error)

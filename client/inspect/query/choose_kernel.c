@@ -8,7 +8,6 @@
 #include "client/inspect/query/merge_copies.h"
 #include "client/inspect/target.h"
 
-#define MOST_CANDIDATES 12
 #define SHOWN_NAME 130
 
 static int first_failure(const struct inspect_chooser *chooser, struct proto_error *error)
@@ -82,11 +81,9 @@ static void prefer(struct inspect_found *found, kernel_test *test, const void *c
         found->count = kept;
 }
 
-/* As a glob, "k(float*)" would match "k(float**)" too. */
 static bool is_named(const struct inspect_kernel *kernel, const void *pattern)
 {
-    return strcmp(kernel->name->symbol, pattern) == 0 ||
-           strcmp(kernel->name->demangled, pattern) == 0;
+    return inspect_is_named(kernel->name, pattern);
 }
 
 static bool allows_threads(const struct inspect_kernel *kernel, const void *threads)
@@ -179,18 +176,22 @@ static struct choice choose_heaviest(const struct inspect_kernel **kernels, size
     return choice;
 }
 
-static void describe_figures(const struct inspect_figures *figures, char *text, size_t size)
+static void describe_figures(const struct inspect_kernel *kernel, char *text, size_t size)
 {
+    const struct inspect_figures *figures = &kernel->figures;
+    const struct inspect_launch launch = kernel->recorded ? kernel->launch : INSPECT_NO_LAUNCH;
     const struct {
         int64_t value, least;
         const char *what;
-    } parts[] = {{figures->regs, 0, "registers"},
+    } parts[] = {{launch.blocks, 1, launch.blocks == 1 ? "block" : "blocks"},
+                 {launch.threads, 1, "threads"},
+                 {figures->regs, 0, "registers"},
                  {figures->sgprs, 0, "SGPRs"},
                  {figures->static_smem, 0, "B static shared"},
                  {figures->smem, 1, "B dynamic shared"},
                  {figures->barriers, 2, "barriers"},
-                 {figures->cluster, 2, "blocks a cluster"},
-                 {figures->required_threads, 1, "threads"},
+                 {inspect_max(figures->cluster, launch.cluster), 2, "blocks a cluster"},
+                 {proto_given(launch.threads) ? 0 : figures->required_threads, 1, "threads"},
                  {figures->max_threads, 1, "threads at most"}};
     size_t used = 0;
 
@@ -207,7 +208,7 @@ static void note_figures(struct proto_notes *notes, const char *label,
     size_t length = strlen(label);
     char figures[200];
 
-    describe_figures(&kernel->figures, figures, sizeof figures);
+    describe_figures(kernel, figures, sizeof figures);
     if (length > SHOWN_NAME)
         proto_notef(notes, "%.*s...%s%s: %s", SHOWN_NAME / 2, label,
                     label + length - SHOWN_NAME / 2, suffix, figures);
@@ -227,13 +228,13 @@ void inspect_note_kernel(const struct inspect_kernel *kernel, struct proto_notes
 static int fail_among_copies(const struct inspect_found *found, const char *arch,
                              struct proto_notes *candidates, struct proto_error *error)
 {
-    for (size_t i = 0; i < found->count && i < MOST_CANDIDATES; i++) {
+    for (size_t i = 0; i < found->count && i < INSPECT_MOST_CANDIDATES; i++) {
         struct inspect_kernel copy = settle(found->kernels[i], arch);
         note_figures(candidates, copy.image->origin, &copy, "");
     }
-    if (found->count > MOST_CANDIDATES)
+    if (found->count > INSPECT_MOST_CANDIDATES)
         proto_notef(candidates, "and %zu more: occ inspect lists them",
-                    found->count - MOST_CANDIDATES);
+                    found->count - INSPECT_MOST_CANDIDATES);
     return proto_fail(error, PROTO_INVALID,
                       "%.200s has %zu variants that are launched differently: give one as `file`",
                       found->kernels[0]->name->demangled, found->count);
@@ -246,12 +247,13 @@ static int fail_among_names(const struct inspect_found *found, const char *arch,
 
     for (size_t i = 0; i < found->count; names++) {
         struct choice choice = choose_heaviest(found->kernels + i, found->count - i, arch);
-        if (names < MOST_CANDIDATES)
+        if (names < INSPECT_MOST_CANDIDATES)
             note_figures(candidates, choice.kernel.name->demangled, &choice.kernel, "");
         i += choice.copies;
     }
-    if (names > MOST_CANDIDATES)
-        proto_notef(candidates, "and %zu more: occ inspect lists them", names - MOST_CANDIDATES);
+    if (names > INSPECT_MOST_CANDIDATES)
+        proto_notef(candidates, "and %zu more: occ inspect lists them",
+                    names - INSPECT_MOST_CANDIDATES);
     return proto_fail(error, PROTO_INVALID,
                       "%zu kernels with different resources match: choose one with `kernel`",
                       names);

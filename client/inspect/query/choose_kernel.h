@@ -5,6 +5,8 @@
 #include "client/inspect/collection.h"
 #include "proto/query.h"
 
+#define INSPECT_MOST_CANDIDATES 12
+
 struct inspect_chooser {
     struct inspect_collection *collection;
     const char *pattern; /* the collection's */

@@ -8,6 +8,8 @@
 #include "client/inspect/target.h"
 
 #define MOST_REGS 255
+#define MOST_AMD_REGS 512
+#define MOST_EXACT_SGPRS 96
 #define MOST_BARRIERS 16
 #define MOST_STATIC_SMEM 49152
 #define MOST_PORTABLE_CLUSTER 8
@@ -130,6 +132,45 @@ static int fill_launch(const struct inspect_kernel *kernel, struct proto_query *
     return 0;
 }
 
+static void fill_geometry(const struct inspect_kernel *kernel, struct proto_query *query)
+{
+    query->kernel.threads = proto_or(query->kernel.threads, kernel->launch.threads);
+    if (!proto_given(query->grid_per_sm))
+        query->blocks = proto_or(query->blocks, kernel->launch.blocks);
+}
+
+void inspect_fill_unloadable(const struct inspect_kernel *kernel, const struct proto_device *device,
+                             struct proto_query *query)
+{
+    const struct inspect_image *image = kernel->image;
+    const char *built =
+        image->target[0] ? image->target : proto_vendor_names[inspect_vendor(image)];
+
+    snprintf(query->cannot_load, sizeof query->cannot_load, "no image that %s can load: %s %s",
+             device->target[0] ? device->target : device->arch,
+             inspect_is_recording(image) ? "recorded on" : "built for", built);
+    if (kernel->recorded)
+        fill_geometry(kernel, query);
+}
+
+static void fill_recorded(const struct inspect_kernel *kernel, struct proto_query *query,
+                          struct proto_notes *notes)
+{
+    const struct inspect_launch *launch = &kernel->launch;
+
+    fill_geometry(kernel, query);
+    if (launch->cluster > 1 && kernel->figures.cluster <= 1)
+        query->kernel.cluster = proto_or(query->kernel.cluster, launch->cluster);
+    query->kernel.carveout = proto_or(query->kernel.carveout, launch->carveout);
+    if (launch->sms == 0 && !proto_given(query->sms))
+        inspect_fill_doubt(query, "it ran on a part of the GPU, whose size the recording does not "
+                                  "show: give `sms`");
+    if (launch->sms > 0 && launch->sms < proto_or(query->sms, INT64_MAX)) {
+        query->sms = launch->sms;
+        proto_notef(notes, "it ran in a context of %" PRId64 " SMs", launch->sms);
+    }
+}
+
 static void doubt_source(const struct inspect_kernel *kernel, const struct proto_device *device,
                          struct proto_query *query)
 {
@@ -151,7 +192,8 @@ static void doubt_source(const struct inspect_kernel *kernel, const struct proto
         inspect_fill_doubt(query,
                            "clang's remarks name no target, and leave out registers that only "
                            "the kernel descriptor asks for: give the object or the assembly");
-    if (proto_is_tegra(own) && sm.number && sm.number != own.number && !sm.suffix)
+    if (!inspect_is_recording(image) && proto_is_tegra(own) && sm.number &&
+        sm.number != own.number && !sm.suffix)
         inspect_fill_doubt(query, "NVIDIA does not promise that code for %s loads on Tegra (%s)",
                            image->target, device->arch);
 }
@@ -165,7 +207,8 @@ static void note_source(const struct inspect_image *image, const struct proto_de
     if (image->form == INSPECT_LINKED_LOG)
         proto_note(notes, "this text shows no launch bounds or cluster size");
     if (!image->target[0])
-        proto_notef(notes, "the text names no architecture: taken to be %s", device->arch);
+        proto_notef(notes, "the %s names no architecture: taken to be %s",
+                    inspect_is_recording(image) ? "recording" : "text", device->arch);
     const char *features = strchr(image->target, ':');
     if (features && !strchr(device->target, ':'))
         proto_notef(notes, "this image loads only on a GPU in the mode %s", features + 1);
@@ -176,6 +219,11 @@ static void open_range(int64_t *most, int64_t typed, int64_t worst)
 {
     if (!proto_given(*most) && !proto_given(typed))
         *most = worst;
+}
+
+static bool has_tensor_memory(struct proto_sm sm)
+{
+    return sm.number / 10 == 10 || sm.number / 10 == 11;
 }
 
 static void open_nvidia_text(const struct inspect_kernel *kernel, const struct proto_kernel *typed,
@@ -197,7 +245,7 @@ static void open_nvidia_text(const struct inspect_kernel *kernel, const struct p
     /* A text that names no target may be of the device's arch-specific one. */
     if (image->target[0] ? !sm.suffix : sm.number < 90)
         return;
-    if ((sm.number / 10 == 10 || sm.number / 10 == 11) && !query->kernel.tensor_memory)
+    if (has_tensor_memory(sm) && !query->kernel.tensor_memory)
         inspect_fill_doubt(
             query, "code for %s may use tensor memory, and a log does not say: give the binary",
             target);
@@ -206,6 +254,76 @@ static void open_nvidia_text(const struct inspect_kernel *kernel, const struct p
                            "code for %s may use setmaxnreg, and a log does not say: give the "
                            "binary, or `as_shown`",
                            target);
+}
+
+/* A block that ran had no more registers than let it be resident. */
+static int64_t most_regs_that_ran(const struct proto_device *device, int64_t threads)
+{
+    struct proto_gfx gfx = proto_parse_gfx(device->arch);
+
+    if (gfx.generation != 9 || !proto_given(threads))
+        return MOST_AMD_REGS;
+    int64_t waves_per_simd = (threads + 255) / 256, step = proto_vgpr_step(gfx, 64);
+    return inspect_max((gfx.unified ? 512 : 256) / waves_per_simd / step * step, step);
+}
+
+/* For a launch that is joined to no build. */
+static void open_recorded(const struct inspect_kernel *kernel, const struct proto_kernel *typed,
+                          const struct proto_device *device, struct proto_query *query,
+                          struct proto_notes *notes)
+{
+    const char *home = kernel->image->target;
+    struct proto_sm sm = proto_parse_sm(device->arch);
+    int64_t typed_regs = proto_or(typed->regs, typed->vgprs);
+
+    if (home[0] && strcmp(home, device->arch) != 0) {
+        proto_notef(notes,
+                    "it ran on %s, and its code for %s may need more: add the binary to `file`, "
+                    "or give `as_shown`",
+                    home, device->arch);
+        open_range(&query->build.regs_max, typed_regs, sm.number ? MOST_REGS : MOST_AMD_REGS);
+        if (proto_has_clusters(sm))
+            open_range(&query->build.cluster_max, query->kernel.cluster, MOST_PORTABLE_CLUSTER);
+    } else if (!proto_given(kernel->figures.regs)) {
+        open_range(&query->build.regs_max, typed_regs,
+                   sm.number ? MOST_REGS : most_regs_that_ran(device, kernel->launch.threads));
+    }
+    if (!proto_given(typed_regs))
+        query->kernel.regs = proto_or(query->kernel.regs, 1);
+    if (has_tensor_memory(sm) && !query->kernel.tensor_memory)
+        inspect_fill_doubt(query, "a recording does not show whether a kernel uses tensor memory: "
+                                  "add the binary to `file`, or give `as_shown`");
+    if (proto_parse_gfx(device->arch).wgp && !proto_given(query->kernel.wave))
+        inspect_fill_doubt(query, "a recording shows neither the wave size nor the mode: add the "
+                                  "binary to `file`, or give `wave`");
+}
+
+static void spread(int64_t *least, int64_t *most, int64_t typed, int64_t below, int64_t above)
+{
+    if (proto_given(typed) || !proto_given(*least) || below + above == 0)
+        return;
+    open_range(most, typed, inspect_min(*least + above, INT32_MAX));
+    *least = inspect_max(*least - below, 0);
+}
+
+/* The caller's word cannot make a rounded figure exact. Wider ranges are opened first. */
+static void open_rounded(const struct inspect_kernel *kernel, const struct proto_kernel *typed,
+                         struct proto_query *query)
+{
+    const struct inspect_launch *launch = &kernel->launch;
+    struct proto_kernel *figures = &query->kernel;
+
+    spread(&figures->smem, &query->build.smem_max, typed->smem, launch->smem_below,
+           launch->smem_above);
+    spread(&figures->static_smem, &query->build.static_smem_max, typed->static_smem,
+           launch->static_below, launch->static_above);
+    if (proto_given(launch->regs_max))
+        open_range(&query->build.regs_max, proto_or(typed->regs, typed->vgprs),
+                   inspect_min(launch->regs_max, MOST_AMD_REGS));
+    /* SGPRs come in sixteens. Only in the last step does that change the occupancy. */
+    if (inspect_is_recording(kernel->image) && !proto_given(typed->sgprs) &&
+        figures->sgprs > MOST_EXACT_SGPRS)
+        figures->sgprs = PROTO_UNSET;
 }
 
 /* What the input does not show may be anything that a launch allows. */
@@ -222,6 +340,9 @@ static void open_unshown(const struct inspect_kernel *kernel, const struct proto
         return;
     if (!proto_given(built->barriers) || kernel->partly_shown)
         open_range(&query->build.barriers_max, typed->barriers, MOST_BARRIERS);
+    if (kernel->recorded && !proto_given(kernel->launch.cluster) &&
+        proto_has_clusters(proto_parse_sm(device->arch)))
+        open_range(&query->build.cluster_max, query->kernel.cluster, MOST_PORTABLE_CLUSTER);
     if (inspect_is_log(kernel->image))
         open_nvidia_text(kernel, typed, device, query);
 }
@@ -256,8 +377,11 @@ static void note_kernel(const struct inspect_kernel *kernel, struct proto_notes 
 {
     const struct inspect_figures *built = &kernel->figures;
 
-    /* Only Triton records the dynamic shared memory. */
-    if (proto_given(built->smem) && built->cluster > 1)
+    if (kernel->recorded && !inspect_is_recording(kernel->image) &&
+        (proto_given(kernel->launch.regs_max) || kernel->launch.static_above))
+        proto_note(notes, "the kernel that was recorded needed more than this build of it does");
+    /* Of builds, only Triton's have the dynamic shared memory. */
+    if (!kernel->recorded && proto_given(built->smem) && built->cluster > 1)
         proto_notef(notes,
                     "Triton launches %" PRId64
                     " blocks for each program of its grid: `programs` counts those",
@@ -284,11 +408,17 @@ int inspect_fill_query(const struct inspect_kernel *kernel, const struct proto_d
     if (proto_given(query->kernel.agprs) && !proto_given(query->kernel.vgprs))
         return proto_fail(error, PROTO_INVALID, "`agprs` needs `vgprs`, also with `file`");
     doubt_source(kernel, device, query);
+    if (kernel->recorded)
+        fill_recorded(kernel, query, notes);
     if (fill_modes(kernel, query, error) < 0 || fill_launch(kernel, query, error) < 0)
         return -1;
     fill_amounts(&kernel->figures, device, query, notes);
     if (!as_shown)
         open_unshown(kernel, &typed, device, query);
+    if (!as_shown && inspect_is_recording(kernel->image))
+        open_recorded(kernel, &typed, device, query, notes);
+    if (kernel->recorded)
+        open_rounded(kernel, &typed, query);
     if (inspect_vendor(kernel->image) == PROTO_AMD)
         fill_scratch(kernel, as_shown, &query->build);
     if (kernel->setmaxnreg)

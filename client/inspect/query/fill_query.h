@@ -14,6 +14,10 @@ int inspect_fill_query(const struct inspect_kernel *kernel, const struct proto_d
                        bool as_shown, struct proto_query *query, struct proto_notes *notes,
                        struct proto_error *error);
 
+/* For a kernel whose image the device cannot load: says so, and fills only its recorded launch. */
+void inspect_fill_unloadable(const struct inspect_kernel *kernel, const struct proto_device *device,
+                             struct proto_query *query);
+
 /* Keeps the first reason. */
 void inspect_fill_doubt(struct proto_query *query, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

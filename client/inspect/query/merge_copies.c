@@ -12,7 +12,7 @@ enum rule {
     CLUSTER,     /* the same, where none is 1 */
     SHOWN_MODE,  /* the same, where 0 is a copy that does not show it */
     WAIT,        /* the worst holds, and an unknown one is worse than none */
-    OWN,         /* only reported, in a unit that depends on the image */
+    OWN,         /* of one launch, or only reported in a unit that depends on the image */
 };
 
 /* A member without a row leaves this initializer short, which does not compile. */

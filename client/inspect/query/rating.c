@@ -99,6 +99,8 @@ static bool pose_on(const struct rater *rater, const struct proto_device *device
 
     /* These bear on the grid alone. */
     alone.needs_cluster = alone.cooperative = false;
+    alone.launch.blocks = alone.launch.sms = alone.launch.regs_max = PROTO_UNSET;
+    alone.launch.smem_above = alone.launch.static_above = 0;
     if (inspect_fill_query(&alone, device, true, &as_read, &notes, &error) < 0 ||
         inspect_fill_query(kernel, device, rater->flags & OCCD_AS_SHOWN, &ranged, &notes, &error) <
             0)
@@ -123,11 +125,15 @@ static bool pose(const struct rater *rater, const struct inspect_kernel *kernel,
     struct proto_error error;
 
     if (!rater->found && !target[0])
-        return explain(shape, "the text names no architecture: give `arch` or `device`");
+        return explain(shape, kernel->recorded
+                                  ? "the recording names no architecture: give `arch` or `device`"
+                                  : "the text names no architecture: give `arch` or `device`");
     if (!rater->found && strstr(target, "generic"))
         return explain(shape, "a generic target runs on several GPUs: give `device`");
     if (!proto_given(kernel->figures.regs))
-        return explain(shape, "the text gives no register count");
+        return explain(shape, kernel->recorded
+                                  ? "the recording gives no register count: add the binary"
+                                  : "the text gives no register count");
     if (!rater->found)
         return inspect_device_of(target, &own, &error) < 0
                    ? explain(shape, "its target is not known: give `device`")

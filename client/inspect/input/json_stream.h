@@ -1,0 +1,42 @@
+/* JSON of any size, plain or gzip, through yajl. Only the values that a reader names reach it. */
+#ifndef INSPECT_INPUT_JSON_STREAM_H
+#define INSPECT_INPUT_JSON_STREAM_H
+
+#include "client/inspect/input/file.h"
+
+#define INSPECT_GZIP_MAGIC "\x1f\x8b"
+
+/* A place in the document. */
+struct inspect_json_node {
+    const char *key; /* blank for each element of an array */
+    size_t key_length;
+    int id;                                   /* the reader's; 0 for a place on the way to others */
+    const struct inspect_json_node *children; /* or NULL; they end with a NULL key */
+};
+
+/* clang-format off */
+#define INSPECT_JSON_LEAF(key, id) {key, sizeof key - 1, id, NULL}
+#define INSPECT_JSON_NODE(key, id, children) {key, sizeof key - 1, id, children}
+#define INSPECT_JSON_NODES(...) ((const struct inspect_json_node[]){__VA_ARGS__, {0}})
+/* clang-format on */
+
+/* Its functions return -1 with the error set, to stop. */
+struct inspect_json_reader {
+    const struct inspect_json_node *root;
+    /* A string or the text of a number, which lasts for the call. `index` counts in an array. */
+    int (*value)(void *context, int id, size_t index, struct inspect_bytes text);
+    /* The end of an object or an array. */
+    int (*end)(void *context, int id);
+    void *context;
+};
+
+/*
+ * The start of the document in a new string, which is blank unless it is an object or an array.
+ * The caller frees it. NULL without memory.
+ */
+char *inspect_peek_json(struct inspect_source *source, struct inspect_bytes bytes);
+
+int inspect_stream_json(struct inspect_source *source, struct inspect_bytes bytes,
+                        const struct inspect_json_reader *reader, struct proto_error *error);
+
+#endif

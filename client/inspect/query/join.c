@@ -1,0 +1,374 @@
+#include "client/inspect/query/join.h"
+
+#include <stdlib.h>
+
+#include "client/inspect/query/merge_copies.h"
+#include "client/inspect/recordings/name_keys.h"
+#include "client/inspect/scan.h"
+#include "client/inspect/target.h"
+
+#define FEWEST_CUPTI_REGS 16 /* that it reports, whatever the kernel needs */
+#define AMD_VGPR_STEP 8
+
+struct bucket {
+    uint64_t hash;
+    size_t first; /* 1 + a kernel's position */
+};
+
+/* The kernels that one GPU would load, by each key. A key's table is made when first needed. */
+struct table {
+    struct inspect_found found;
+    struct inspect_set buckets[INSPECT_NAME_KEY_COUNT];
+    size_t *next[INSPECT_NAME_KEY_COUNT]; /* for each kernel, as a bucket's `first` */
+    const struct inspect_kernel **copies; /* of the name in hand */
+    size_t count;
+};
+
+/* A launch on the architecture that ran it, which is its home. */
+struct home {
+    char arch[PROTO_TARGET_SIZE]; /* or blank */
+    bool visited, matches;
+    bool refuted;        /* the builds' kernel of that name is not the one that ran */
+    int64_t static_smem; /* of its kernel there, or PROTO_UNSET */
+};
+
+struct joiner {
+    struct inspect_collection *collection;
+    const struct inspect_search *search;
+    struct inspect_rows *rows;
+    struct home *homes;
+    struct proto_error *error;
+};
+
+static bool index_by(struct table *table, enum inspect_name_key key)
+{
+    table->buckets[key] = INSPECT_SET_OF(struct bucket, first);
+    if (!(table->next[key] = calloc(table->found.count + 1, sizeof(size_t))))
+        return false;
+    for (size_t i = table->found.count; i-- > 0;) {
+        struct bucket wanted = {inspect_hash_name(table->found.kernels[i]->name, key), 0};
+        struct bucket *bucket = inspect_set_add(&table->buckets[key], &wanted);
+
+        if (!bucket)
+            return false;
+        table->next[key][i] = bucket->first;
+        bucket->first = i + 1;
+    }
+    return true;
+}
+
+/* Sets the table's copies, by the strictest key that has any. Returns that key, or -1. */
+static int look_up(struct table *table, const struct inspect_shape *shape,
+                   struct proto_error *error)
+{
+    int last = shape->traits & INSPECT_RESPELT ? INSPECT_BY_WORDS : INSPECT_BY_DEMANGLED;
+
+    table->count = 0;
+    for (int key = 0;; key++) {
+        if (!table->next[key] && !index_by(table, key))
+            return proto_no_memory(error);
+        uint64_t hash = inspect_hash_name(shape->name, key);
+        const struct bucket *bucket = inspect_set_find(&table->buckets[key], &hash);
+
+        for (size_t at = bucket ? bucket->first : 0; at; at = table->next[key][at - 1])
+            table->copies[table->count++] = table->found.kernels[at - 1];
+        if (table->count || key == last)
+            return key;
+    }
+}
+
+static void free_table(struct table *table)
+{
+    for (int key = 0; key < INSPECT_NAME_KEY_COUNT; key++) {
+        inspect_set_free(&table->buckets[key]);
+        free(table->next[key]);
+    }
+    free((void *)table->copies);
+    free((void *)table->found.kernels);
+}
+
+static struct inspect_kernel kernel_alone(const struct inspect_launched *launched)
+{
+    return (struct inspect_kernel){.name = launched->shape.name,
+                                   .image = launched->image,
+                                   .figures = launched->shape.figures,
+                                   .launch = launched->shape.launch,
+                                   .recorded = true,
+                                   .cooperative = launched->call.cooperative};
+}
+
+/* What a copy is held against. */
+struct witness {
+    struct inspect_kernel ran;
+    struct inspect_figures figures;
+    const char *arch;
+};
+
+/* The count that a profiler would report. */
+static int64_t regs_as_recorded(const struct inspect_kernel *kernel, int64_t regs)
+{
+    if (!proto_given(regs))
+        return regs;
+    return inspect_vendor(kernel->image) == PROTO_AMD ? inspect_round_up(regs, AMD_VGPR_STEP)
+                                                      : inspect_max(regs, FEWEST_CUPTI_REGS);
+}
+
+static bool is_finished(const struct inspect_kernel *copy,
+                        const struct witness *witness __attribute__((unused)))
+{
+    return !inspect_is_intermediate(copy->image);
+}
+
+static bool takes_block(const struct inspect_kernel *copy, const struct witness *witness)
+{
+    int64_t required = copy->figures.required_threads;
+
+    return inspect_vendor(copy->image) == inspect_vendor(witness->ran.image) &&
+           (required <= 0 || proto_or(witness->ran.launch.threads, required) == required);
+}
+
+static bool is_binary(const struct inspect_kernel *copy,
+                      const struct witness *witness __attribute__((unused)))
+{
+    return !inspect_is_log(copy->image) && !inspect_is_provisional(copy->image);
+}
+
+static bool has_regs(const struct inspect_kernel *copy, const struct witness *witness)
+{
+    int64_t regs = regs_as_recorded(copy, inspect_figures_on(copy, witness->arch).regs);
+    int64_t least = regs_as_recorded(copy, witness->figures.regs);
+
+    return regs >= least && regs <= inspect_max(least, witness->ran.launch.regs_max);
+}
+
+/* An autotuner's variants share their name. */
+static bool has_smem(const struct inspect_kernel *copy, const struct witness *witness)
+{
+    return proto_given(copy->figures.smem) &&
+           (copy->figures.smem == witness->figures.smem ||
+            copy->figures.smem + proto_or(copy->figures.static_smem, 0) == witness->figures.smem);
+}
+
+/* Keeps the copies that pass, if any does, and returns whether one did. */
+static bool narrow(struct table *table,
+                   bool (*test)(const struct inspect_kernel *copy, const struct witness *witness),
+                   const struct witness *witness)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < table->count; i++) {
+        if (test(table->copies[i], witness))
+            table->copies[kept++] = table->copies[i];
+    }
+    table->count = kept ? kept : table->count;
+    return kept > 0;
+}
+
+/* Any of them may be the one. Forms count shared memory differently, so only one form is merged. */
+static struct inspect_kernel merge_copies(const struct table *table)
+{
+    struct inspect_kernel merged = *table->copies[0];
+
+    for (size_t i = 1; i < table->count; i++) {
+        if (table->copies[i]->image->form == merged.image->form)
+            inspect_absorb(&merged, table->copies[i]);
+    }
+    return merged;
+}
+
+/* Where the recording shows more than the build, another build ran, and either may run next. */
+static void allow_for_other_build(const struct witness *witness, bool one_smem,
+                                  struct inspect_kernel *kernel)
+{
+    struct inspect_figures built = inspect_figures_on(kernel, witness->arch);
+    const struct inspect_launch *ran = &witness->ran.launch;
+    int64_t fixed = witness->figures.static_smem;
+
+    if (witness->figures.regs > regs_as_recorded(kernel, built.regs))
+        kernel->launch.regs_max = inspect_max(witness->figures.regs, ran->regs_max);
+    if (!one_smem && proto_given(fixed) && proto_given(built.static_smem) &&
+        fixed - ran->static_below > built.static_smem)
+        kernel->launch.static_above = fixed + ran->static_above - built.static_smem;
+}
+
+/* Takes the static part out of a total. Without the kernel that ran, that part is a range. */
+static int64_t dynamic_part(int64_t total, const struct home *home, const char *arch,
+                            struct inspect_kernel *kernel)
+{
+    if (proto_given(home->static_smem))
+        return inspect_max(total - home->static_smem, 0);
+    if (kernel->no_dynamic_smem)
+        return 0;
+    kernel->launch.smem_above =
+        inspect_min(total, proto_or(inspect_figures_on(kernel, arch).static_smem, 0));
+    return total - kernel->launch.smem_above;
+}
+
+static void give_launch(struct inspect_row *row, const struct home *home,
+                        const struct witness *witness, struct inspect_kernel kernel)
+{
+    const struct inspect_launched *launched = row->launched;
+    struct proto_sm sm = proto_parse_sm(launched->image->target);
+    bool one_smem = launched->shape.traits & INSPECT_ONE_SMEM;
+    bool at_home = strcmp(home->arch, witness->arch) == 0;
+    int64_t smem = witness->figures.smem;
+
+    kernel.recorded = true;
+    kernel.cooperative |= launched->call.cooperative;
+    kernel.launch = launched->shape.launch;
+    kernel.launch.regs_max = PROTO_UNSET;
+    kernel.launch.static_below = kernel.launch.static_above = 0;
+    if (launched->call.plain || (sm.number && !proto_has_clusters(sm)))
+        kernel.launch.cluster = proto_or(kernel.launch.cluster, 1);
+    if (at_home)
+        allow_for_other_build(witness, one_smem, &kernel);
+    if (one_smem && proto_given(smem))
+        smem = dynamic_part(smem, home, witness->arch, &kernel);
+    /* Triton's JSON knows what its own code for another GPU asks for. */
+    kernel.figures.smem =
+        at_home ? proto_or(smem, kernel.figures.smem) : inspect_max(smem, kernel.figures.smem);
+    kernel.dynamic_smem &= !proto_given(kernel.figures.smem);
+    row->kernel = kernel;
+    row->joined = true;
+}
+
+/* Whether the kernel's module has nothing at all for the device. */
+static bool is_stranded(const struct joiner *joiner, const struct inspect_image *own)
+{
+    const struct inspect_image *first;
+
+    for (size_t count = inspect_find_group(joiner->collection, own, &first); count--; first++) {
+        if (inspect_rank(first, joiner->search->device))
+            return false;
+    }
+    return true;
+}
+
+static void unjoin(struct inspect_row *row)
+{
+    row->kernel = kernel_alone(row->launched);
+    row->joined = false;
+}
+
+static int join_row(struct joiner *joiner, struct table *table, const char *arch, size_t position)
+{
+    struct inspect_row *row = &joiner->rows->rows[position];
+    struct home *home = &joiner->homes[position];
+    struct witness witness = {.ran = kernel_alone(row->launched), .arch = arch};
+    bool at_home = strcmp(home->arch, arch) == 0;
+    int key = look_up(table, &row->launched->shape, joiner->error);
+
+    if (key < 0 || table->count == 0 || home->refuted)
+        return key;
+    witness.figures = inspect_figures_on(&witness.ran, home->arch);
+    /* The recording knows more than intermediate code does. */
+    unjoin(row);
+    if (!narrow(table, is_finished, &witness) || !narrow(table, takes_block, &witness))
+        return 0;
+    narrow(table, is_binary, &witness);
+    if (at_home) {
+        home->refuted = !narrow(table, has_regs, &witness) && key == INSPECT_BY_WORDS;
+        narrow(table, has_smem, &witness);
+    }
+    if (home->refuted)
+        return 0;
+    struct inspect_kernel kernel = merge_copies(table);
+    if (at_home) {
+        home->matches = true;
+        home->static_smem = PROTO_UNSET;
+        for (size_t i = 0; i < table->count; i++) {
+            int64_t fixed = inspect_figures_on(table->copies[i], arch).static_smem;
+
+            home->static_smem = i ? inspect_min(home->static_smem, fixed) : fixed;
+        }
+    }
+    const struct proto_device *device = joiner->search->device;
+    if (!device || strcmp(device->arch, arch) == 0 || is_stranded(joiner, kernel.image))
+        give_launch(row, home, &witness, kernel);
+    return 0;
+}
+
+/* Joins the launches whose home this is, or with `all` each one. */
+static int join_on(struct joiner *joiner, const struct proto_device *device, bool all)
+{
+    struct inspect_search search = *joiner->search;
+    struct table table = {0};
+
+    search.waits &= all || !search.device;
+    search.device = device;
+    search.arch = NULL;
+    search.ptx = true;
+    int result = inspect_find(joiner->collection, &search, &table.found, joiner->error);
+    if (result == 0 && !(table.copies = (const struct inspect_kernel **)calloc(
+                             table.found.count + 1, sizeof(void *))))
+        result = proto_no_memory(joiner->error);
+    for (size_t i = 0; result >= 0 && i < joiner->rows->count; i++) {
+        if (all || strcmp(joiner->homes[i].arch, device->arch) == 0) {
+            joiner->homes[i].visited = true;
+            result = join_row(joiner, &table, device->arch, i);
+        }
+    }
+    free_table(&table);
+    return result < 0 ? -1 : 0;
+}
+
+/* Its home comes first, as only the kernel that ran can be held against the recording. */
+static int join_all(struct joiner *joiner)
+{
+    const struct proto_device *device = joiner->search->device;
+
+    for (size_t i = 0; i < joiner->rows->count; i++) {
+        const struct home *home = &joiner->homes[i];
+        struct proto_device own = {.vendor = proto_target_vendor(home->arch)};
+
+        if (home->visited || !own.vendor || (device && strcmp(device->arch, home->arch) == 0))
+            continue;
+        PROTO_SET_TEXT(own.arch, home->arch);
+        if (join_on(joiner, &own, false) < 0)
+            return -1;
+    }
+    return device ? join_on(joiner, device, true) : 0;
+}
+
+static void begin_rows(struct joiner *joiner, const struct inspect_set *set)
+{
+    const struct inspect_search *search = joiner->search;
+    const char *assumed = search->device ? search->device->arch : search->arch ? search->arch : "";
+
+    for (size_t i = 0; i < set->count; i++) {
+        const struct inspect_launched *launched = inspect_set_at(set, i);
+
+        if (!launched->count || inspect_has_failed(joiner->collection, launched->image))
+            continue;
+        struct home *home = &joiner->homes[joiner->rows->count];
+        proto_target_arch(home->arch,
+                          launched->image->target[0] ? launched->image->target : assumed);
+        home->static_smem = PROTO_UNSET;
+        joiner->rows->rows[joiner->rows->count++] =
+            (struct inspect_row){launched, kernel_alone(launched), false};
+    }
+}
+
+int inspect_join(struct inspect_collection *collection, const struct inspect_search *search,
+                 struct inspect_rows *rows, struct proto_error *error)
+{
+    const struct inspect_set *set = &collection->launches.launched;
+    struct joiner joiner = {collection, search, rows, calloc(set->count + 1, sizeof *joiner.homes),
+                            error};
+    size_t kept = 0;
+
+    *rows = (struct inspect_rows){calloc(set->count + 1, sizeof *rows->rows), 0};
+    if (!rows->rows || !joiner.homes) {
+        free(joiner.homes);
+        return proto_no_memory(error);
+    }
+    begin_rows(&joiner, set);
+    int result = rows->count && inspect_image_count(collection) ? join_all(&joiner) : 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        if (rows->rows[i].launched->shape.name->matches || joiner.homes[i].matches)
+            rows->rows[kept++] = rows->rows[i];
+    }
+    rows->count = kept;
+    free(joiner.homes);
+    return result;
+}

@@ -1,0 +1,365 @@
+#include "client/inspect/recordings/kineto.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "client/inspect/input/decimal.h"
+#include "client/inspect/input/json_stream.h"
+#include "client/inspect/recordings/recording.h"
+
+enum place {
+    EVENT = 1,
+    PROPERTIES,
+    NAME,
+    CATEGORY,
+    ROCM_VERSION,
+    /* The rest are numbers. */
+    START,
+    DURATION,
+    GRID,
+    BLOCK = GRID + 3,
+    REGS = BLOCK + 3,
+    SMEM,
+    DEVICE,
+    STREAM,
+    CORRELATION,
+    MAJOR,
+    MINOR,
+    SMS,
+    WARP_SIZE,
+    PLACE_END,
+};
+
+#define LEAF INSPECT_JSON_LEAF
+#define NODE INSPECT_JSON_NODE
+#define NODES INSPECT_JSON_NODES
+
+static const struct inspect_json_node event[] = {
+    LEAF("name", NAME),
+    LEAF("cat", CATEGORY),
+    LEAF("ts", START),
+    LEAF("dur", DURATION),
+    NODE("args", 0,
+         NODES(NODE("grid", 0, NODES(LEAF("", GRID))), NODE("block", 0, NODES(LEAF("", BLOCK))),
+               LEAF("registers per thread", REGS), LEAF("shared memory", SMEM),
+               LEAF("device", DEVICE), LEAF("stream", STREAM), LEAF("correlation", CORRELATION))),
+    {0},
+};
+
+static const struct inspect_json_node properties[] = {
+    LEAF("id", DEVICE),
+    LEAF("name", NAME),
+    LEAF("computeMajor", MAJOR),
+    LEAF("computeMinor", MINOR),
+    LEAF("numSms", SMS),
+    LEAF("warpSize", WARP_SIZE),
+    {0},
+};
+
+/* The first traces were a bare array of events. */
+static const struct inspect_json_node trace =
+    NODE("", 0,
+         NODES(NODE("", EVENT, event), NODE("traceEvents", 0, NODES(NODE("", EVENT, event))),
+               NODE("deviceProperties", 0, NODES(NODE("", PROPERTIES, properties))),
+               LEAF("hip_runtime_version", ROCM_VERSION), LEAF("roctracer_version", ROCM_VERSION)));
+
+/* What a launching call says. On ROCm only it tells the unit of the grid. */
+struct call_kind {
+    int64_t threads, blocks, smem;
+    struct inspect_call call;
+};
+
+struct call {
+    uint32_t correlation, kind;
+};
+
+struct gpu {
+    int64_t id, major, minor, sms;
+    char name[128];
+};
+
+struct kineto {
+    struct inspect_recording recording;
+    struct inspect_set kinds;
+    struct proto_buffer calls, gpus;
+    bool rocm;
+
+    /* Of the event or the device in hand. */
+    enum category {
+        OTHER,
+        KERNEL,
+        CALL
+    } category;
+    struct proto_buffer name;
+    int64_t numbers[PLACE_END];
+};
+
+bool inspect_is_kineto(const char *head)
+{
+    return strstr(head, "\"traceEvents\"") || strstr(head, "\"deviceProperties\"") ||
+           (head[strspn(head, " \t\r\n")] == '[' && strstr(head, "\"ph\"") &&
+            strstr(head, "\"cat\""));
+}
+
+static void forget(struct kineto *kineto)
+{
+    kineto->category = OTHER;
+    kineto->name.length = 0;
+    for (int place = START; place < PLACE_END; place++)
+        kineto->numbers[place] = PROTO_UNSET;
+}
+
+static enum category category_of(struct inspect_bytes text)
+{
+    if (inspect_is(text, "kernel") || inspect_is(text, "Kernel"))
+        return KERNEL;
+    return inspect_is(text, "cuda_runtime") || inspect_is(text, "cuda_driver") ||
+                   inspect_is(text, "Runtime")
+               ? CALL
+               : OTHER;
+}
+
+static int take_value(void *context, int place, size_t index, struct inspect_bytes text)
+{
+    struct kineto *kineto = context;
+
+    switch (place) {
+    case NAME:
+        kineto->name.length = 0;
+        return inspect_append(kineto->recording.reader, &kineto->name, text.data, text.size);
+    case CATEGORY:
+        kineto->category = category_of(text);
+        return 0;
+    case ROCM_VERSION:
+        kineto->rocm = true;
+        return 0;
+    case START:
+    case DURATION:
+        kineto->numbers[place] = inspect_parse_decimal(text, 3);
+        return 0;
+    case GRID:
+    case BLOCK:
+        kineto->numbers[index < 3 ? place + (int)index : place] =
+            index < 3 ? inspect_parse_count(text) : INSPECT_BAD_NUMBER;
+        return 0;
+    default:
+        kineto->numbers[place] = inspect_parse_count(text);
+        return 0;
+    }
+}
+
+static struct inspect_bytes name_of(const struct kineto *kineto)
+{
+    return kineto->name.length ? (struct inspect_bytes){kineto->name.data, kineto->name.length}
+                               : inspect_string("");
+}
+
+static bool is_named(const struct kineto *kineto, const char *part)
+{
+    struct inspect_bytes name = name_of(kineto);
+
+    return memmem(name.data, name.size, part, strlen(part));
+}
+
+/* Kineto writes zeros where the runtime told it nothing. */
+static bool has_geometry(const struct kineto *kineto)
+{
+    return proto_or(kineto->numbers[GRID], 0) != 0 && proto_or(kineto->numbers[BLOCK], 0) != 0;
+}
+
+static int read_geometry(struct kineto *kineto, bool in_items, struct inspect_launch *launch)
+{
+    if (!has_geometry(kineto))
+        return 0;
+    return inspect_set_geometry(&kineto->recording, &kineto->numbers[GRID], &kineto->numbers[BLOCK],
+                                in_items, launch);
+}
+
+static int end_call(struct kineto *kineto)
+{
+    struct inspect_reader *reader = kineto->recording.reader;
+    struct inspect_launch launch = INSPECT_NO_LAUNCH;
+    bool hip = INSPECT_STARTS(name_of(kineto), "hip");
+
+    kineto->rocm |= hip;
+    if (!is_named(kineto, "Launch") || !is_named(kineto, "Kernel") ||
+        kineto->numbers[CORRELATION] <= 0)
+        return 0;
+    bool in_items =
+        is_named(kineto, "hipExtModuleLaunch") || is_named(kineto, "hipHccModuleLaunch");
+    if (hip && read_geometry(kineto, in_items, &launch) < 0)
+        return -1;
+    struct call_kind kind = {launch.threads,
+                             launch.blocks,
+                             hip && has_geometry(kineto) ? kineto->numbers[SMEM] : PROTO_UNSET,
+                             {is_named(kineto, "Cooperative"), !is_named(kineto, "KernelEx")}};
+    const struct call_kind *kept = inspect_set_add(&kineto->kinds, &kind);
+    if (!kept)
+        return proto_no_memory(&reader->error);
+    struct call call = {(uint32_t)kineto->numbers[CORRELATION],
+                        (uint32_t)inspect_set_position(&kineto->kinds, kept)};
+    return inspect_append(reader, &kineto->calls, &call, sizeof call);
+}
+
+static int end_kernel(struct kineto *kineto)
+{
+    const int64_t *numbers = kineto->numbers;
+    struct inspect_sighting sighting = inspect_blank_sighting(PROTO_NVIDIA);
+    struct inspect_shape *shape = &sighting.shape;
+    int64_t end;
+
+    if (!(shape->name = inspect_recorded_name(&kineto->recording, name_of(kineto))) ||
+        read_geometry(kineto, false, &shape->launch) < 0)
+        return -1;
+    shape->figures.regs = numbers[REGS] ? numbers[REGS] : PROTO_UNSET;
+    shape->figures.smem = numbers[SMEM];
+    sighting.device = proto_or(numbers[DEVICE], 0);
+    sighting.stream = numbers[STREAM];
+    if (numbers[DURATION] < 0 || __builtin_add_overflow(numbers[START], numbers[DURATION], &end))
+        end = PROTO_UNSET;
+    return inspect_record_kernel(&kineto->recording, &sighting, numbers[START], end,
+                                 (uint32_t)inspect_max(numbers[CORRELATION], 0));
+}
+
+static int end_properties(struct kineto *kineto)
+{
+    const int64_t *numbers = kineto->numbers;
+    struct gpu gpu = {proto_or(numbers[DEVICE], (int64_t)INSPECT_COUNT(struct gpu, kineto->gpus)),
+                      numbers[MAJOR], numbers[MINOR], numbers[SMS], ""};
+
+    proto_clean_text(gpu.name, sizeof gpu.name, name_of(kineto).data, kineto->name.length);
+    kineto->rocm |= numbers[WARP_SIZE] == 64 || is_named(kineto, "AMD ");
+    return inspect_append(kineto->recording.reader, &kineto->gpus, &gpu, sizeof gpu);
+}
+
+static int end_object(void *context, int place)
+{
+    struct kineto *kineto = context;
+    int result = place == PROPERTIES          ? end_properties(kineto)
+                 : kineto->category == KERNEL ? end_kernel(kineto)
+                 : kineto->category == CALL   ? end_call(kineto)
+                                              : 0;
+
+    forget(kineto);
+    return result;
+}
+
+/* HIP gives the first digits of the processor's name, which several may share. */
+static const char *amd_processor(const struct gpu *gpu)
+{
+    static const struct {
+        int64_t minor, sms;
+        const char *arch;
+    } processors[] = {{4, 0, "gfx942"},
+                      {5, 0, "gfx950"},
+                      {0, 104, "gfx90a"},
+                      {0, 110, "gfx90a"},
+                      {0, 120, "gfx908"}};
+
+    for (size_t i = 0; gpu->major == 9 && i < sizeof processors / sizeof processors[0]; i++) {
+        if (gpu->minor == processors[i].minor &&
+            (!processors[i].sms || gpu->sms == processors[i].sms))
+            return processors[i].arch;
+    }
+    return "";
+}
+
+static int record_gpus(struct kineto *kineto)
+{
+    for (size_t i = 0; i < INSPECT_COUNT(struct gpu, kineto->gpus); i++) {
+        const struct gpu *gpu = &INSPECT_ITEMS(struct gpu, kineto->gpus)[i];
+        char arch[PROTO_TARGET_SIZE];
+        /* On ROCm a kernel's device is a node of the topology, and none of these ordinals. */
+        int64_t id = kineto->rocm ? -2 - (int64_t)i : gpu->id;
+
+        inspect_name_capability(arch, gpu->major, gpu->minor);
+        if (inspect_record_gpu(&kineto->recording, id, inspect_string(gpu->name),
+                               kineto->rocm ? amd_processor(gpu) : arch, gpu->sms) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int compare_calls(const void *left, const void *right)
+{
+    const struct call *one = left, *other = right;
+
+    return (one->correlation > other->correlation) - (one->correlation < other->correlation);
+}
+
+/* Merged traces repeat their numbers. Calls that share one and differ say nothing of a shape. */
+static int sort_calls(struct kineto *kineto)
+{
+    struct call *calls = INSPECT_ITEMS(struct call, kineto->calls);
+    size_t count = INSPECT_COUNT(struct call, kineto->calls), kept = 0;
+
+    if (count)
+        qsort(calls, count, sizeof *calls, compare_calls);
+    for (const struct call *call = calls; count--; call++) {
+        struct call *last = kept ? &calls[kept - 1] : NULL;
+
+        if (!last || last->correlation != call->correlation) {
+            calls[kept++] = *call;
+        } else if (last->kind != call->kind) {
+            const struct call_kind *one = inspect_set_at(&kineto->kinds, last->kind);
+            const struct call_kind *other = inspect_set_at(&kineto->kinds, call->kind);
+            struct call_kind vague = {PROTO_UNSET,
+                                      PROTO_UNSET,
+                                      PROTO_UNSET,
+                                      {one->call.cooperative && other->call.cooperative,
+                                       one->call.plain && other->call.plain}};
+
+            if (!(one = inspect_set_add(&kineto->kinds, &vague)))
+                return proto_no_memory(&kineto->recording.reader->error);
+            last->kind = (uint32_t)inspect_set_position(&kineto->kinds, one);
+        }
+    }
+    kineto->calls.length = kept * sizeof *calls;
+    return 0;
+}
+
+static int complete(void *context, struct inspect_sighting *sighting, uint32_t correlation)
+{
+    const struct kineto *kineto = context;
+    struct inspect_shape *shape = &sighting->shape;
+    const struct call *call =
+        kineto->calls.length
+            ? bsearch(&(struct call){correlation, 0}, kineto->calls.data,
+                      INSPECT_COUNT(struct call, kineto->calls), sizeof *call, compare_calls)
+            : NULL;
+    const struct call_kind *kind = call ? inspect_set_at(&kineto->kinds, call->kind) : NULL;
+
+    if (kind)
+        sighting->call = kind->call;
+    if (!kineto->rocm) {
+        shape->traits = INSPECT_ONE_SMEM;
+        shape->figures.static_smem = proto_given(shape->figures.smem) ? 0 : PROTO_UNSET;
+        return 0;
+    }
+    shape->vendor = PROTO_AMD;
+    shape->launch.threads = proto_or(kind ? kind->threads : PROTO_UNSET, shape->launch.threads);
+    shape->launch.blocks = kind ? kind->blocks : PROTO_UNSET;
+    shape->figures.smem = kind ? kind->smem : PROTO_UNSET;
+    return 0;
+}
+
+int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes bytes)
+{
+    struct kineto kineto = {.recording = inspect_begin_recording(scan),
+                            .kinds = INSPECT_SET_OF_KEYS(struct call_kind)};
+    const struct inspect_json_reader reader = {&trace, take_value, end_object, &kineto};
+
+    kineto.recording.complete = complete;
+    kineto.recording.context = &kineto;
+    forget(&kineto);
+    bool read =
+        inspect_stream_json(scan->reader->source, bytes, &reader, &scan->reader->error) == 0 &&
+        record_gpus(&kineto) == 0 && sort_calls(&kineto) == 0;
+    int result = inspect_end_recording(&kineto.recording, read ? 0 : -1);
+
+    inspect_set_free(&kineto.kinds);
+    proto_buffer_free(&kineto.calls);
+    proto_buffer_free(&kineto.gpus);
+    proto_buffer_free(&kineto.name);
+    return result;
+}

@@ -1,0 +1,62 @@
+/*
+ * One recording while it is read. Its reader reports each kernel that ran, and the GPUs, in any
+ * order. At the end they become the collection's distinct launches, with their overlaps.
+ */
+#ifndef INSPECT_RECORDINGS_RECORDING_H
+#define INSPECT_RECORDINGS_RECORDING_H
+
+#include "client/inspect/recordings/timeline.h"
+#include "client/inspect/scan.h"
+
+/* What a reader knows when it meets a kernel. It has no padding. */
+struct inspect_sighting {
+    struct inspect_shape shape;
+    struct inspect_call call;
+    int64_t device; /* kernels overlap only on one device, and in different streams */
+    int64_t stream;
+    int64_t reference; /* the reader's own, for what it looks up at the end */
+};
+
+struct inspect_recording {
+    const struct inspect_scan *scan;
+    struct inspect_reader *reader;
+    struct inspect_set sightings, devices;
+    struct inspect_timeline timeline;
+    uint64_t untimed;
+    const struct occd_recorded_gpu *only_model;
+    /* Or NULL. Adds what the file gives elsewhere. `shape.gpu` is already there, if it is known. */
+    int (*complete)(void *context, struct inspect_sighting *sighting, uint32_t tag);
+    void *context;
+};
+
+/* One with no figure. */
+struct inspect_sighting inspect_blank_sighting(enum proto_vendor vendor);
+
+struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan);
+
+/* From here on, failures are in the reader's error. */
+
+/* A kernel's name, without what AMD's tools append. */
+const struct inspect_name *inspect_recorded_name(struct inspect_recording *recording,
+                                                 struct inspect_bytes name);
+
+/* Sets the threads and the blocks. With `in_items` the grid counts work-items. */
+int inspect_set_geometry(struct inspect_recording *recording, const int64_t grid[3],
+                         const int64_t block[3], bool in_items, struct inspect_launch *launch);
+
+/* Times are in any one unit, or PROTO_UNSET. `tag` is passed on to `complete`. */
+int inspect_record_kernel(struct inspect_recording *recording,
+                          const struct inspect_sighting *sighting, int64_t start, int64_t end,
+                          uint32_t tag);
+
+/* Texts may be blank, and `sms` PROTO_UNSET. A later report of a device replaces the earlier. */
+int inspect_record_gpu(struct inspect_recording *recording, int64_t device,
+                       struct inspect_bytes name, const char *arch, int64_t sms);
+
+/* Writes sm_90 for 9 and 0, and a blank for what is no compute capability. */
+void inspect_name_capability(char arch[PROTO_TARGET_SIZE], int64_t major, int64_t minor);
+
+/* Adds the launches unless `result` is negative, and frees the recording. Returns the result. */
+int inspect_end_recording(struct inspect_recording *recording, int result);
+
+#endif
