@@ -31,7 +31,7 @@ function(occd_find_library name)
       find_library(OCCD_SHARED_${library} ${library} HINTS ${PC_${name}_LIBDIR} REQUIRED)
       target_link_libraries(deps::${name} INTERFACE ${OCCD_SHARED_${library}})
     else()
-      find_library(OCCD_ARCHIVE_${library} NAMES lib${library}.a lib${library}_a.a
+      find_library(OCCD_ARCHIVE_${library} NAMES lib${library}.a lib${library}_a.a lib${library}_s.a
         HINTS ${PC_${name}_LIBDIR} REQUIRED)
       target_link_libraries(deps::${name} INTERFACE ${OCCD_ARCHIVE_${library}})
     endif()
