@@ -64,8 +64,7 @@ static void on_signal(uv_signal_t *handle, int number)
     }
     log_event(&daemon->log, LOG_INFO, "SIGHUP: looking for GPUs again");
     discovery_rescan(&daemon->discovery);
-    daemon->inventory.next_at = 0;
-    inventory_watch_tick(&daemon->inventory);
+    inventory_watch_rescan(&daemon->inventory);
 }
 
 int daemon_init(struct daemon *daemon, struct proto_error *error)

@@ -116,8 +116,8 @@ static int send_chunk(occd_client *client, struct chunk *chunk)
     for (size_t i = 0; i < chunk->shape_count; i++) {
         if (exchange_next_entry(client, &entries, &entry) < 0)
             return -1;
-        bool brief =
-            chunk->any_brief && !proto_has_key(&entry, "device") && !proto_has_key(&entry, "error");
+        bool brief = chunk->any_brief && !proto_find_value(&entry, "device") &&
+                     !proto_find_value(&entry, "error");
         int refused = brief ? exchange_decode_answer(client, &entry, true, &answer)
                             : exchange_decode_entry(client, &entry, &answer, &refusal);
 

@@ -2,70 +2,36 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/base/limits.h"
+#include "daemon/inventory/json_value.h"
 #include "proto/base/utf8.h"
-#include "proto/codec/rpc.h"
 
-/* Doubles hold every integer below this exactly. */
-#define EXACT_DOUBLE 9007199254740992.0
+/* Twice what a daemon keeps in force. Each adds to the time of every answer about its device. */
+#define MOST_MEASUREMENTS 1024
+#define READ_SIZE (32u << 10)
+#define BLANK " \t\r\n"
 
-static void pack_number(double number, struct proto_buffer *bytes)
+/* A newer format may differ in any other key, so these two are looked at first. */
+static int check_kind(const msgpack_object *value, struct proto_error *error)
 {
-    /* Some tools write 132 back as 132.0. */
-    if (number > -EXACT_DOUBLE && number < EXACT_DOUBLE && number == (double)(int64_t)number)
-        msgpack_pack_int64(PROTO_PACKER(bytes), (int64_t)number);
-    else
-        msgpack_pack_double(PROTO_PACKER(bytes), number);
-}
+    const msgpack_object *format = proto_find_value(value, "format"),
+                         *version = proto_find_value(value, "version");
 
-/* Rewrites JSON as msgpack, so that the wire's description of a message serves the file too. */
-static bool pack_json(json_t *value, int levels, struct proto_buffer *bytes)
-{
-    const char *key;
-    json_t *item;
-    size_t index;
-    bool shallow = levels > 0;
-
-    if (json_is_object(value) && shallow) {
-        msgpack_pack_map(PROTO_PACKER(bytes), json_object_size(value));
-        json_object_foreach (value, key, item) {
-            proto_encode_text(key, bytes);
-            shallow &= pack_json(item, levels - 1, bytes);
-        }
-    } else if (json_is_array(value) && shallow) {
-        msgpack_pack_array(PROTO_PACKER(bytes), json_array_size(value));
-        json_array_foreach (value, index, item)
-            shallow &= pack_json(item, levels - 1, bytes);
-    } else if (json_is_string(value)) {
-        proto_encode_text(json_string_value(value), bytes);
-    } else if (json_is_number(value)) {
-        pack_number(json_number_value(value), bytes);
-    } else if (json_is_boolean(value)) {
-        (json_is_true(value) ? msgpack_pack_true : msgpack_pack_false)(PROTO_PACKER(bytes));
-    } else {
-        msgpack_pack_nil(PROTO_PACKER(bytes));
-    }
-    return shallow;
-}
-
-static int check_kind(const json_t *value, struct proto_error *error)
-{
-    const char *format = json_string_value(json_object_get(value, "format"));
-    double version = json_number_value(json_object_get(value, "version"));
-
-    if (!format || strcmp(format, PROTO_EXPORT_FORMAT) != 0)
+    if (!format || format->type != MSGPACK_OBJECT_STR ||
+        format->via.str.size != strlen(PROTO_EXPORT_FORMAT) ||
+        memcmp(format->via.str.ptr, PROTO_EXPORT_FORMAT, format->via.str.size) != 0)
         return proto_fail(error, PROTO_INVALID,
                           "not written by occ export: it lacks \"format\": \"%s\"",
                           PROTO_EXPORT_FORMAT);
-    if (version > PROTO_EXPORT_VERSION)
+    if (version && version->type == MSGPACK_OBJECT_POSITIVE_INTEGER &&
+        version->via.u64 > PROTO_EXPORT_VERSION)
         return proto_fail(error, PROTO_INVALID,
-                          "written by a newer occd (format version %g, not %d)", version,
-                          PROTO_EXPORT_VERSION);
+                          "written by a newer occd (format version %" PRIu64 ", not %d)",
+                          version->via.u64, PROTO_EXPORT_VERSION);
     return 0;
 }
 
@@ -79,40 +45,25 @@ static int check_contents(const struct proto_export *export, struct proto_error 
         if (!proto_given(devices[i].sms) || !devices[i].id[0])
             return proto_fail(error, PROTO_INVALID, "device %zu of %s lacks its sms or its id", i,
                               export->node);
+        if (devices[i].measurements.count > MOST_MEASUREMENTS)
+            return proto_fail(error, PROTO_LIMIT, "device %zu of %s has more than %d measurements",
+                              i, export->node, MOST_MEASUREMENTS);
     }
     return 0;
 }
 
-static int decode_export(json_t *value, struct proto_buffer *bytes, msgpack_zone *zone,
-                         struct proto_export *export, struct proto_error *error)
+static void read_export(const msgpack_object *value, msgpack_zone *zone,
+                        const struct export_sink *sink)
 {
-    msgpack_object object;
-
-    if (check_kind(value, error) < 0)
-        return -1;
-    if (!pack_json(value, PROTO_MAX_DEPTH, bytes))
-        return proto_fail(error, PROTO_LIMIT, "nested deeper than %d levels", PROTO_MAX_DEPTH);
-    if (bytes->state != PROTO_BUFFER_OK)
-        return proto_no_memory(error);
-    if (proto_unpack(bytes->data, bytes->length, zone, &object, error) < 0 ||
-        proto_decode(&proto_export_message, &object, PROTO_LENIENT, zone, export, error) < 0)
-        return -1;
-    return check_contents(export, error);
-}
-
-static void read_export(const char *path, json_t *value, const struct export_sink *sink)
-{
-    msgpack_zone *zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
-    struct proto_buffer bytes = {0};
     struct proto_export export;
     struct proto_error error;
 
-    if ((zone ? decode_export(value, &bytes, zone, &export, &error) : proto_no_memory(&error)) == 0)
-        sink->take(sink->context, path, &export);
+    if (check_kind(value, &error) < 0 ||
+        proto_decode(&proto_export_message, value, PROTO_LENIENT, zone, &export, &error) < 0 ||
+        check_contents(&export, &error) < 0)
+        sink->reject(sink->context, &error);
     else
-        sink->reject(sink->context, path, error.message);
-    msgpack_zone_free(zone);
-    proto_buffer_free(&bytes);
+        sink->take(sink->context, &export);
 }
 
 static int read_bytes(const char *path, struct proto_buffer *bytes, struct proto_error *error)
@@ -125,7 +76,7 @@ static int read_bytes(const char *path, struct proto_buffer *bytes, struct proto
         close(fd);
         return proto_fail(error, PROTO_INVALID, "not a regular file");
     }
-    while (fd >= 0 && proto_buffer_reserve(bytes, 16384) &&
+    while (fd >= 0 && proto_buffer_reserve(bytes, READ_SIZE) &&
            (count = read(fd, bytes->data + bytes->length, bytes->capacity - bytes->length)) > 0)
         bytes->length += (size_t)count;
     int cause = errno;
@@ -137,48 +88,97 @@ static int read_bytes(const char *path, struct proto_buffer *bytes, struct proto
     return count == 0 ? 0 : proto_fail(error, PROTO_FAILED, "%s", strerror(cause));
 }
 
-static const char *skip_blank(const char *at)
+/* A file's text, which ends in a NUL. */
+struct cursor {
+    const char *at, *end;
+    const char *counted; /* lines are counted only for a message, and only once */
+    size_t line;
+    bool in_array;
+};
+
+static size_t count_lines(const char *from, const char *to)
 {
-    return at + strspn(at, " \t\r\n");
+    size_t count = 0;
+
+    for (; from < to; from++)
+        count += *from == '\n';
+    return count;
 }
 
-static int line_at(const char *text, const char *at)
+/* Steps over what stands between exports. False at the end. */
+static bool find_value(struct cursor *cursor)
 {
-    int line = 1;
+    for (; cursor->at < cursor->end; cursor->at++) {
+        char next = *cursor->at;
 
-    for (; text < at; text++)
-        line += *text == '\n';
-    return line;
+        if (next == (cursor->in_array ? ']' : '['))
+            cursor->in_array = !cursor->in_array;
+        else if (!next || !strchr(cursor->in_array ? BLANK "," : BLANK, next))
+            return true;
+    }
+    return false;
 }
 
-static int read_values(const char *path, const char *text, size_t length,
+/* By its first key, which a tool may have made any of an export's. */
+static bool starts_export(const char *brace)
+{
+    const char *quote = brace + 1 + strspn(brace + 1, BLANK);
+
+    return *quote == '"' &&
+           proto_find_field(&proto_export_message, quote + 1, strcspn(quote + 1, "\"")) != NULL;
+}
+
+/* The parser may have taken later exports for part of this one, so the search starts within it. */
+static void skip_damage(struct cursor *cursor)
+{
+    const char *brace = cursor->at;
+
+    do
+        brace = memchr(brace + 1, '{', (size_t)(cursor->end - brace - 1));
+    while (brace && !starts_export(brace));
+    cursor->at = brace ? brace : cursor->end;
+    cursor->in_array &= brace != NULL;
+}
+
+static void read_value(struct cursor *cursor, msgpack_zone *zone, const struct export_sink *sink)
+{
+    struct proto_error error;
+    msgpack_object value;
+    size_t used;
+
+    if (json_value_read(cursor->at, (size_t)(cursor->end - cursor->at), zone, &value, &used,
+                        &error) == 0) {
+        read_export(&value, zone, sink);
+        cursor->at += used;
+        return;
+    }
+    cursor->line += count_lines(cursor->counted, cursor->at);
+    cursor->counted = cursor->at;
+    if (error.code != PROTO_NO_MEMORY)
+        proto_fail(
+            &error, error.code, "not valid JSON at line %zu, in the export from line %zu: %s",
+            cursor->line + count_lines(cursor->at, cursor->at + used), cursor->line, error.message);
+    sink->reject(sink->context, &error);
+    skip_damage(cursor);
+}
+
+static int read_values(const char *text, size_t length, msgpack_zone *zone,
                        const struct export_sink *sink, struct proto_error *error)
 {
-    const char *at = skip_blank(text), *end = text + length;
+    struct cursor cursor = {.at = text, .end = text + length, .counted = text, .line = 1};
 
-    if (at == end)
+    if (strspn(text, BLANK) == length)
         return proto_fail(error, PROTO_INVALID, "the file is empty");
-    while (at < end) {
-        json_error_t problem;
-        json_t *value = json_loadb(at, (size_t)(end - at),
-                                   JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem),
-               *item;
-        size_t index;
-
-        if (!value)
-            return proto_fail(error, PROTO_INVALID, "not valid JSON at line %d: %s",
-                              line_at(text, at) + problem.line - 1, problem.text);
-        json_array_foreach (value, index, item)
-            read_export(path, item, sink);
-        if (!json_is_array(value))
-            read_export(path, value, sink);
-        json_decref(value);
-        at = skip_blank(at + problem.position);
+    while (find_value(&cursor)) {
+        read_value(&cursor, zone, sink);
+        msgpack_zone_clear(zone);
     }
+    if (cursor.in_array)
+        return proto_fail(error, PROTO_INVALID, "not valid JSON: the array is cut short");
     return 0;
 }
 
-void export_file_read(const char *path, const struct export_sink *sink)
+void export_file_read(const char *path, msgpack_zone *zone, const struct export_sink *sink)
 {
     struct proto_buffer bytes = {.limit = EXPORT_FILE_LIMIT};
     struct proto_error error;
@@ -188,7 +188,7 @@ void export_file_read(const char *path, const struct export_sink *sink)
     if (read_bytes(path, &bytes, &error) == 0)
         text = proto_to_utf8(bytes.data, bytes.length, &length, &error);
     proto_buffer_free(&bytes);
-    if (!text || read_values(path, text, length, sink, &error) < 0)
-        sink->reject(sink->context, path, error.message);
+    if (!text || read_values(text, length, zone, sink, &error) < 0)
+        sink->reject(sink->context, &error);
     free(text);
 }

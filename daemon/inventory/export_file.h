@@ -8,13 +8,16 @@
 
 struct export_sink {
     /* The export lasts for the call. */
-    void (*take)(void *context, const char *path, const struct proto_export *export);
-    void (*reject)(void *context, const char *path, const char *reason);
+    void (*take)(void *context, const struct proto_export *export);
+    /* With PROTO_FAILED or PROTO_NO_MEMORY the fault is not in the text, and may pass. */
+    void (*reject)(void *context, const struct proto_error *reason);
     void *context;
 };
 
-/* The file holds one export, an array of them, or several in a row. Each goes to `take` or
- * `reject`. */
-void export_file_read(const char *path, const struct export_sink *sink);
+/*
+ * The file holds one export, an array of them, or several in a row. Each goes to `take` or
+ * `reject`, and one that is damaged costs no other. The zone is cleared after each.
+ */
+void export_file_read(const char *path, msgpack_zone *zone, const struct export_sink *sink);
 
 #endif

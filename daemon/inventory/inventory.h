@@ -1,49 +1,40 @@
-/* The exports of many nodes, with devices that are alike folded into kinds. It never changes. */
+/* The exports that are in force at one time. What the loop's thread reads of it never changes. */
 #ifndef INVENTORY_INVENTORY_H
 #define INVENTORY_INVENTORY_H
 
-#include "daemon/model/evidence.h"
-#include "proto/place.h"
+#include "daemon/inventory/files.h"
 
-struct inventory_kind {
-    struct model_gpu gpu; /* without what tells one card from another */
-    size_t number;
-};
-
-struct inventory_device {
-    const char *id;
-    const char *pci; /* blank but on AMD */
-    int64_t index;
-    const struct inventory_kind *kind;
-};
-
-struct inventory_node {
-    const char *name, *file;
-    int64_t time, expires;
-    size_t device_count;
-    struct inventory_device *devices;
+struct inventory_entry {
+    struct inventory_node *node;
+    const uint32_t *kinds; /* for each of its devices, the place in the inventory's `kinds` */
 };
 
 struct inventory {
-    struct inventory_node *nodes; /* by name; of two exports of one node, the newer */
+    struct inventory_entry *entries; /* by name; of two exports of one node, the newer */
     size_t node_count, device_count;
-    struct inventory_kind **kinds;
-    size_t kind_count;
-    struct proto_list rejections; /* of struct proto_rejection */
-    msgpack_zone *memory;
+    struct proto_list kinds;      /* of pointers to struct inventory_kind */
+    struct proto_list rejections; /* of struct proto_rejection, by file */
+    int64_t outdated_at;          /* when an export from the future is one no longer */
+
+    size_t readers;          /* requests that go on with it in a later slice */
+    struct inventory *older; /* for its owner's list */
+    uint32_t *kind_numbers;
 };
 
-/* These two block. The path is a file, or a directory whose hidden files are passed over. */
-
-/* Fails only if the path cannot be read at all, or for lack of memory. */
-struct inventory *inventory_load(const char *path, struct proto_error *error);
-
-/* Differs after any change to the files. */
-uint64_t inventory_signature(const char *path);
+static inline const struct model_gpu *inventory_kind_at(const struct inventory *inventory,
+                                                        size_t number)
+{
+    return &((struct inventory_kind *const *)inventory->kinds.items)[number]->gpu;
+}
 
 const struct inventory_node *inventory_find(const struct inventory *inventory, const char *name);
 
-/* Accepts NULL. */
-void inventory_free(struct inventory *inventory);
+/* These two are for the thread that looks at the files. */
+
+/* NULL without memory. */
+struct inventory *inventory_build(struct inventory_files *files, int64_t now);
+
+/* Frees it and all `older` ones. Accepts NULL. */
+void inventory_free(struct inventory *inventory, struct inventory_files *files);
 
 #endif

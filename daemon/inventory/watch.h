@@ -1,4 +1,4 @@
-/* Loads the inventory off the loop, and again whenever its files change. */
+/* Loads the inventory off the loop, and keeps it up with its files. */
 #ifndef INVENTORY_WATCH_H
 #define INVENTORY_WATCH_H
 
@@ -17,19 +17,24 @@ struct inventory_watch {
     bool loaded;                 /* at least once */
     struct inventory *inventory; /* NULL if `failure` says why not */
     struct proto_error failure;
+    struct inventory *replaced; /* each is kept while it has `readers` */
+    bool wants_thorough;
 
     bool looking;
-    uint64_t began_at, next_at;
     /* The loading thread's, while `looking`. */
     uv_work_t work;
-    uint64_t signature;
-    bool changed;
+    struct inventory_files files;
+    struct inventory *spent;
+    bool thorough, changed;
     struct inventory *fresh;
     struct proto_error fresh_failure;
 };
 
 /* Call at the start, and then about once a second. */
 void inventory_watch_tick(struct inventory_watch *watch);
+
+/* Looks at every file, as soon as it can. */
+void inventory_watch_rescan(struct inventory_watch *watch);
 
 /* Call once the loop has ended. */
 void inventory_watch_free(struct inventory_watch *watch);

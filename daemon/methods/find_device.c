@@ -41,6 +41,22 @@ enum request_outcome await_inventory(struct request *request)
     return watch->inventory ? REQUEST_DONE : REQUEST_FAILED;
 }
 
+static void release_inventory(void *progress)
+{
+    ((struct inventory_progress *)progress)->inventory->readers--;
+}
+
+void *begin_inventory_progress(struct request *request, size_t size)
+{
+    struct inventory_progress *progress = request_begin_progress(request, size, release_inventory);
+
+    if (progress) {
+        progress->inventory = context_of(request)->inventory->inventory;
+        progress->inventory->readers++;
+    }
+    return progress;
+}
+
 static bool consists_of(const char *text, const char *characters)
 {
     return text[strspn(text, characters)] == '\0';
@@ -194,12 +210,7 @@ static enum request_outcome find_in_inventory(struct request *request, const cha
         if (consists_of(wanted, DIGITS) ? device->index != strtol(wanted, NULL, 10)
                                         : strcmp(device->id, wanted) != 0)
             continue;
-        struct model_evidence *evidence = proto_allocate(
-            request->zone, device->kind->gpu.device.measurements.count * sizeof *evidence);
-        if (!evidence)
-            return proto_no_memory(&request->error);
         found->scratch = device->kind->gpu;
-        model_learn(&found->scratch, evidence);
         PROTO_SET_TEXT(found->scratch.device.id, name);
         if (node->expires <= time(NULL))
             PROTO_SET_TEXT(found->scratch.device.doubt, "this node's export has expired");

@@ -18,4 +18,12 @@ enum request_outcome find_device(struct request *request, const char *name,
 enum request_outcome await_local_gpus(struct request *request);
 enum request_outcome await_inventory(struct request *request);
 
+/* What the progress of a request starts with, if it goes through the inventory in slices. */
+struct inventory_progress {
+    struct inventory *inventory;
+};
+
+/* request_begin_progress(), with the loaded inventory kept for as long as the progress lasts. */
+void *begin_inventory_progress(struct request *request, size_t size);
+
 #endif

@@ -9,14 +9,27 @@
 #include "daemon/model/verdict.h"
 #include "proto/refusals.h"
 
+/* The arrays of the result, in order. Those between these two are the verdicts. */
+enum {
+    PART_KINDS = 0,
+    PART_REJECTED = PROTO_DOES_NOT_FIT + 1
+};
+
+struct progress {
+    struct inventory_progress of;
+    int64_t now;
+    struct proto_refusals refusals;
+    int part;
+    size_t next;        /* of the part's items */
+    uint8_t verdicts[]; /* by kind */
+};
+
 struct placing {
     struct request *request;
-    const struct inventory *inventory;
-    int64_t now;
     struct proto_list queries;
     bool by_target;
-    enum proto_verdict *verdicts; /* by kind */
-    struct proto_refusals refusals;
+    struct progress *progress;
+    const struct inventory *inventory;
 };
 
 static int read_queries(struct placing *placing, struct proto_query *single)
@@ -24,7 +37,7 @@ static int read_queries(struct placing *placing, struct proto_query *single)
     struct request *request = placing->request;
     struct proto_place_by_target several = {{single, 1}};
 
-    placing->by_target = proto_has_key(request->rpc.body, "by_target");
+    placing->by_target = proto_find_value(request->rpc.body, "by_target") != NULL;
     if ((placing->by_target ? request_decode(request, &proto_place_by_target_message, &several)
                             : request_decode(request, &proto_query_message, single)) < 0)
         return -1;
@@ -88,12 +101,12 @@ static void judge(struct placing *placing, const struct model_gpu *gpu,
         judged->verdict = PROTO_UNCERTAIN;
         judged->capacity_max = PROTO_UNSET;
         PROTO_SET_TEXT(judged->reason, "the request has no kernel for this architecture");
-        placing->refusals.any_verdict = true;
+        placing->progress->refusals.any_verdict = true;
         return;
     }
     context_of(placing->request)->server->counters->place_evaluations++;
     bool failed = model_answer(gpu, query, MODEL_FIT, &answer, error) < 0;
-    bool refused = proto_is_refused(&placing->refusals, failed ? error : NULL, &answer);
+    bool refused = proto_is_refused(&placing->progress->refusals, failed ? error : NULL, &answer);
     assert(refused == failed); /* the model fails on bad input alone */
     judged->verdict = answer.verdict;
     if (refused) {
@@ -105,104 +118,160 @@ static void judge(struct placing *placing, const struct model_gpu *gpu,
     give_reason(&answer, judged);
 }
 
-static int encode_kinds(struct placing *placing)
+static void encode_kind(struct placing *placing, size_t number)
 {
-    const struct inventory *inventory = placing->inventory;
-    struct proto_buffer *reply = placing->request->reply;
+    struct proto_placement_kind judged;
 
-    proto_encode_text("kinds", reply);
-    msgpack_pack_array(PROTO_PACKER(reply), inventory->kind_count);
-    for (size_t i = 0; i < inventory->kind_count; i++) {
-        struct proto_placement_kind judged;
-
-        judge(placing, &inventory->kinds[i]->gpu, &judged);
-        placing->verdicts[i] = judged.verdict;
-        proto_encode(&proto_placement_kind_message, &judged, reply);
-    }
-    return proto_all_refused(&placing->refusals) ? -1 : 0;
+    judge(placing, inventory_kind_at(placing->inventory, number), &judged);
+    placing->progress->verdicts[number] = (uint8_t)judged.verdict;
+    proto_encode(&proto_placement_kind_message, &judged, placing->request->reply);
 }
 
-/* Counts the devices with this verdict, and encodes them if there is a buffer. */
-static size_t visit_placements(const struct placing *placing, enum proto_verdict verdict,
-                               struct proto_buffer *reply)
+static bool has_expired(const struct placing *placing, const struct inventory_entry *entry)
+{
+    return entry->node->expires <= placing->progress->now;
+}
+
+/* Those of a node's devices that have the part's verdict. */
+static void encode_placements(const struct placing *placing, const struct inventory_entry *entry)
+{
+    const struct inventory_node *node = entry->node;
+    struct proto_placement placement;
+
+    placement.node[0] = '\0';
+    for (size_t i = 0; i < node->device_count; i++) {
+        if (placing->progress->verdicts[entry->kinds[i]] != placing->progress->part)
+            continue;
+        if (!placement.node[0])
+            PROTO_SET_TEXT(placement.node, node->name);
+        PROTO_SET_TEXT(placement.device, node->devices[i].id);
+        PROTO_SET_TEXT(placement.pci, node->devices[i].pci);
+        placement.index = node->devices[i].index;
+        placement.kind = entry->kinds[i];
+        proto_encode(&proto_placement_message, &placement, placing->request->reply);
+    }
+}
+
+static void encode_expiry(const struct placing *placing, const struct inventory_node *node)
+{
+    struct proto_rejection expired;
+
+    PROTO_SET_TEXT(expired.file, node->file);
+    snprintf(expired.reason, sizeof expired.reason,
+             "the export of %.128s expired %" PRId64 " s ago", node->name,
+             placing->progress->now - node->expires);
+    proto_encode(&proto_rejection_message, &expired, placing->request->reply);
+}
+
+/* A part goes through the kinds or the nodes. The last also has the exports that are no node. */
+static size_t count_items(const struct placing *placing)
 {
     const struct inventory *inventory = placing->inventory;
-    struct proto_placement placement;
-    size_t count = 0;
+    int part = placing->progress->part;
 
-    for (const struct inventory_node *node = inventory->nodes;
-         node < inventory->nodes + inventory->node_count; node++) {
-        if (reply)
-            PROTO_SET_TEXT(placement.node, node->name);
-        for (size_t i = 0; node->expires > placing->now && i < node->device_count; i++) {
-            const struct inventory_device *device = &node->devices[i];
+    if (part == PART_KINDS)
+        return inventory->kinds.count;
+    return inventory->node_count + (part == PART_REJECTED ? inventory->rejections.count : 0);
+}
 
-            if (placing->verdicts[device->kind->number] != verdict)
-                continue;
-            count++;
-            if (!reply)
-                continue;
-            PROTO_SET_TEXT(placement.device, device->id);
-            PROTO_SET_TEXT(placement.pci, device->pci);
-            placement.index = device->index;
-            placement.kind = (int64_t)device->kind->number;
-            proto_encode(&proto_placement_message, &placement, reply);
+static void encode_item(struct placing *placing, size_t item)
+{
+    const struct inventory *inventory = placing->inventory;
+    const struct proto_rejection *rejections = inventory->rejections.items;
+    int part = placing->progress->part;
+    size_t before_nodes = part == PART_REJECTED ? inventory->rejections.count : 0;
+
+    if (part == PART_KINDS) {
+        encode_kind(placing, item);
+    } else if (item < before_nodes) {
+        proto_encode(&proto_rejection_message, &rejections[item], placing->request->reply);
+    } else {
+        const struct inventory_entry *entry = &inventory->entries[item - before_nodes];
+
+        if (!has_expired(placing, entry))
+            encode_placements(placing, entry);
+        else if (part == PART_REJECTED)
+            encode_expiry(placing, entry->node);
+    }
+}
+
+/* The length of the part's array. */
+static size_t count_results(const struct placing *placing)
+{
+    const struct inventory *inventory = placing->inventory;
+    const struct progress *progress = placing->progress;
+    size_t count = progress->part == PART_REJECTED ? inventory->rejections.count : 0;
+
+    if (progress->part == PART_KINDS)
+        return inventory->kinds.count;
+    for (size_t i = 0; i < inventory->node_count; i++) {
+        const struct inventory_entry *entry = &inventory->entries[i];
+
+        if (has_expired(placing, entry)) {
+            count += progress->part == PART_REJECTED;
+            continue;
         }
+        for (size_t device = 0; device < entry->node->device_count; device++)
+            count += progress->verdicts[entry->kinds[device]] == progress->part;
     }
     return count;
 }
 
-static void encode_rejections(const struct placing *placing)
+static void begin_part(const struct placing *placing)
 {
-    const struct inventory *inventory = placing->inventory;
-    const struct proto_rejection *damaged = inventory->rejections.items;
     struct proto_buffer *reply = placing->request->reply;
-    size_t count = inventory->rejections.count;
+    int part = placing->progress->part;
 
-    for (size_t i = 0; i < inventory->node_count; i++)
-        count += inventory->nodes[i].expires <= placing->now;
-    proto_encode_text("rejected", reply);
-    msgpack_pack_array(PROTO_PACKER(reply), count);
-    for (size_t i = 0; i < inventory->rejections.count; i++)
-        proto_encode(&proto_rejection_message, &damaged[i], reply);
-    for (size_t i = 0; i < inventory->node_count; i++) {
-        const struct inventory_node *node = &inventory->nodes[i];
-        struct proto_rejection expired;
+    if (part == PART_KINDS)
+        msgpack_pack_map(PROTO_PACKER(reply), proto_place_result_message.field_count);
+    proto_encode_text(part == PART_KINDS      ? "kinds"
+                      : part == PART_REJECTED ? "rejected"
+                                              : proto_verdict_names[part],
+                      reply);
+    msgpack_pack_array(PROTO_PACKER(reply), count_results(placing));
+}
 
-        if (node->expires > placing->now)
-            continue;
-        PROTO_SET_TEXT(expired.file, node->file);
-        snprintf(expired.reason, sizeof expired.reason,
-                 "the export of %.128s expired %" PRId64 " s ago", node->name,
-                 placing->now - node->expires);
-        proto_encode(&proto_rejection_message, &expired, reply);
+static enum request_outcome encode_parts(struct placing *placing)
+{
+    struct request *request = placing->request;
+    struct progress *progress = placing->progress;
+
+    for (; progress->part <= PART_REJECTED; progress->part++, progress->next = 0) {
+        if (request_is_slice_over(request))
+            return REQUEST_UNFINISHED;
+        if (progress->next == 0)
+            begin_part(placing);
+        for (size_t count = count_items(placing); progress->next < count;) {
+            encode_item(placing, progress->next++);
+            if (request_is_slice_over(request))
+                return REQUEST_UNFINISHED;
+        }
+        if (proto_all_refused(&progress->refusals)) {
+            request->error = progress->refusals.last;
+            return REQUEST_FAILED;
+        }
     }
+    return REQUEST_DONE;
 }
 
 enum request_outcome method_place(struct request *request)
 {
-    struct placing placing = {.request = request, .now = time(NULL)};
+    struct placing placing = {.request = request, .progress = request_progress(request)};
     struct proto_query single;
 
     if (read_queries(&placing, &single) < 0)
         return REQUEST_FAILED;
-    enum request_outcome outcome = await_inventory(request);
-    if (outcome != REQUEST_DONE)
-        return outcome;
-    placing.inventory = context_of(request)->inventory->inventory;
-    placing.verdicts =
-        proto_allocate(request->zone, placing.inventory->kind_count * sizeof *placing.verdicts);
-    if (!placing.verdicts)
-        return proto_no_memory(&request->error);
+    if (!placing.progress) {
+        enum request_outcome outcome = await_inventory(request);
 
-    msgpack_pack_map(PROTO_PACKER(request->reply), proto_place_result_message.field_count);
-    if (encode_kinds(&placing) < 0)
-        return REQUEST_FAILED;
-    for (enum proto_verdict verdict = PROTO_FITS; verdict <= PROTO_DOES_NOT_FIT; verdict++) {
-        proto_encode_text(proto_verdict_names[verdict], request->reply);
-        msgpack_pack_array(PROTO_PACKER(request->reply), visit_placements(&placing, verdict, NULL));
-        visit_placements(&placing, verdict, request->reply);
+        if (outcome != REQUEST_DONE)
+            return outcome;
+        size_t kinds = context_of(request)->inventory->inventory->kinds.count;
+        placing.progress = begin_inventory_progress(request, sizeof *placing.progress + kinds);
+        if (!placing.progress)
+            return REQUEST_FAILED;
+        placing.progress->now = time(NULL);
     }
-    encode_rejections(&placing);
-    return REQUEST_DONE;
+    placing.inventory = placing.progress->of.inventory;
+    return encode_parts(&placing);
 }

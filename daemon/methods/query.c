@@ -3,10 +3,6 @@
 #include "daemon/methods/find_device.h"
 #include "daemon/model/verdict.h"
 
-/* A batch of costly shapes takes a second, so it stops now and then for other clients. */
-#define BATCH_SLICE_NANOSECONDS 25000000
-#define SHAPES_PER_CLOCK_READING 16
-
 static enum request_outcome evaluate(struct request *request, const struct model_gpu *gpu,
                                      const struct proto_query *query, enum model_question question)
 {
@@ -105,16 +101,18 @@ enum request_outcome method_batch(struct request *request)
         return proto_fail(&request->error, PROTO_LIMIT, "the batch has %u shapes; the limit is %d",
                           shapes.size, PROTO_MAX_BATCH);
 
-    last.known = false;
-    if (request->resume_at == 0)
+    size_t *next = request_progress(request);
+    if (!next) {
+        next = request_begin_progress(request, sizeof *next, NULL);
+        if (!next)
+            return REQUEST_FAILED;
         msgpack_pack_array(PROTO_PACKER(request->reply), shapes.size);
-    uint64_t yield_at = uv_hrtime() + BATCH_SLICE_NANOSECONDS;
-    for (size_t i = request->resume_at; i < shapes.size; i++) {
-        if (i % SHAPES_PER_CLOCK_READING == 0 && i > request->resume_at && uv_hrtime() > yield_at) {
-            request->resume_at = i;
+    }
+    last.known = false;
+    for (; *next < shapes.size; ++*next) {
+        if (request_is_slice_over(request))
             return REQUEST_UNFINISHED;
-        }
-        enum request_outcome outcome = ask_in_batch(request, &shapes.ptr[i], &batch, &last);
+        enum request_outcome outcome = ask_in_batch(request, &shapes.ptr[*next], &batch, &last);
 
         if (outcome == REQUEST_WAIT)
             return outcome;
@@ -128,29 +126,60 @@ enum request_outcome method_batch(struct request *request)
     return REQUEST_DONE;
 }
 
+struct sweeping {
+    struct proto_answer answer;
+    size_t count, done;
+    struct model_sweep sweeps[PROTO_OVER_SMEM];
+};
+
+static struct sweeping *begin_sweeping(struct request *request, const struct model_gpu *gpu,
+                                       const struct proto_query *query)
+{
+    struct sweeping *sweeping = request_begin_progress(request, sizeof *sweeping, NULL);
+
+    if (!sweeping ||
+        model_answer(gpu, query, MODEL_OCCUPANCY, &sweeping->answer, &request->error) < 0)
+        return NULL;
+    for (enum proto_axis over = PROTO_OVER_REGS; over <= PROTO_OVER_SMEM; over++) {
+        if (!query->over || query->over == over)
+            model_sweep_begin(&sweeping->sweeps[sweeping->count++], over);
+    }
+    return sweeping;
+}
+
+static void encode_sweep(struct sweeping *sweeping, struct proto_buffer *reply)
+{
+    struct proto_curve curves[PROTO_OVER_SMEM];
+
+    for (size_t i = 0; i < sweeping->count; i++) {
+        struct model_sweep *sweep = &sweeping->sweeps[i];
+
+        curves[i] = (struct proto_curve){sweep->over, sweep->current, {sweep->steps, sweep->count}};
+    }
+    proto_encode(&proto_sweep_message,
+                 &(struct proto_sweep){sweeping->answer, {curves, sweeping->count}}, reply);
+}
+
 enum request_outcome method_sweep(struct request *request)
 {
-    struct proto_step steps[PROTO_OVER_SMEM][MODEL_MAX_STEPS];
-    struct proto_curve curves[PROTO_OVER_SMEM];
-    struct proto_sweep sweep;
+    struct sweeping *sweeping = request_progress(request);
     struct proto_query query;
     struct found_device found;
-    size_t count = 0;
     enum request_outcome outcome = read_query(request, &query, &found);
 
     if (outcome != REQUEST_DONE)
         return outcome;
     if (query.brief)
         return proto_fail(&request->error, PROTO_INVALID, "`brief` is not for sweep");
-    if (model_answer(found.gpu, &query, MODEL_OCCUPANCY, &sweep.answer, &request->error) < 0)
+    request_is_slice_over(request); /* the first answer counts too */
+    if (!sweeping && !(sweeping = begin_sweeping(request, found.gpu, &query)))
         return REQUEST_FAILED;
-    for (enum proto_axis over = PROTO_OVER_REGS; over <= PROTO_OVER_SMEM; over++) {
-        if (!query.over || query.over == over) {
-            model_sweep(found.gpu, &query, over, steps[count], &curves[count]);
-            count++;
-        }
+    while (sweeping->done < sweeping->count) {
+        sweeping->done +=
+            !model_sweep_advance(found.gpu, &query, &sweeping->sweeps[sweeping->done]);
+        if (request_is_slice_over(request))
+            return REQUEST_UNFINISHED;
     }
-    sweep.curves = (struct proto_list){curves, count};
-    proto_encode(&proto_sweep_message, &sweep, request->reply);
+    encode_sweep(sweeping, request->reply);
     return REQUEST_DONE;
 }

@@ -17,35 +17,54 @@ static void encode_device(const struct proto_device *device, bool with_measureme
     proto_encode(&proto_device_message, &shown, reply);
 }
 
-/* Whether a record belongs in this device's history, and not in that of a sibling partition. */
-static bool belongs_to(const struct registry *registry, const struct record *record,
-                       const struct local_gpu *local)
+/* For each record of the history, the GPU that has its fingerprint now, or NULL. */
+static const struct local_gpu **find_owners(const struct registry *registry, msgpack_zone *zone)
 {
-    for (size_t i = 0; i < registry->count; i++) {
-        if (!strcmp(record->fingerprint.text, registry->gpus[i].fingerprint.text))
-            return &registry->gpus[i] == local;
+    const struct local_gpu **owners =
+        (const struct local_gpu **)proto_allocate(zone, registry->history.count * sizeof(void *));
+
+    for (size_t i = 0; owners && i < registry->history.count; i++) {
+        const char *fingerprint = registry->history.records[i].fingerprint.text;
+
+        owners[i] = NULL;
+        for (size_t gpu = 0; !owners[i] && gpu < registry->count; gpu++) {
+            if (!strcmp(fingerprint, registry->gpus[gpu].fingerprint.text))
+                owners[i] = &registry->gpus[gpu];
+        }
     }
-    return fingerprint_is_related(&record->fingerprint, &local->gpu.device);
+    return owners;
 }
 
-static int encode_with_history(struct request *request, const struct local_gpu *local)
+/* What the local GPUs of one reply share. */
+struct local_listing {
+    const struct proto_devices_request *wanted;
+    struct proto_list missing;
+    const struct local_gpu **owners; /* found for the first history */
+};
+
+static int encode_with_history(struct request *request, const struct local_gpu *local,
+                               struct local_listing *listing)
 {
     const struct registry *registry = &context_of(request)->discovery->registry;
-    struct proto_measurement *measurements =
-        malloc((registry->history.count + 1) * sizeof *measurements);
     struct proto_device device = local->gpu.device;
 
+    if (!listing->owners && !(listing->owners = find_owners(registry, request->zone)))
+        return proto_no_memory(&request->error);
+    struct proto_measurement *measurements =
+        malloc((registry->history.count + 1) * sizeof *measurements);
     if (!measurements)
         return proto_no_memory(&request->error);
     device.measurements = (struct proto_list){measurements, 0};
     for (size_t i = 0; i < registry->history.count; i++) {
         const struct record *record = &registry->history.records[i];
+        const struct local_gpu *owner = listing->owners[i];
 
-        if (!belongs_to(registry, record, local))
+        /* A sibling partition's records are related too. */
+        if (owner ? owner != local : !fingerprint_is_related(&record->fingerprint, &device))
             continue;
         struct proto_measurement *measurement = &measurements[device.measurements.count++];
         *measurement = record->measurement;
-        measurement->retired |= strcmp(record->fingerprint.text, local->fingerprint.text) != 0;
+        measurement->retired |= !owner;
     }
     proto_encode(&proto_device_message, &device, request->reply);
     free(measurements);
@@ -69,15 +88,15 @@ static int gather_missing(const struct registry *registry, msgpack_zone *zone,
 }
 
 static int encode_local(struct request *request, const struct local_gpu *local,
-                        const struct proto_devices_request *wanted, struct proto_list missing)
+                        struct local_listing *listing)
 {
     struct proto_device device = local->gpu.device;
 
-    if (wanted->history)
-        return encode_with_history(request, local);
+    if (listing->wanted->history)
+        return encode_with_history(request, local, listing);
     device.missing_vendor = discovery_unseen_vendor(context_of(request)->discovery);
-    device.missing_gpus = missing;
-    encode_device(&device, wanted->measurements, request->reply);
+    device.missing_gpus = listing->missing;
+    encode_device(&device, listing->wanted->measurements, request->reply);
     return 0;
 }
 
@@ -91,7 +110,7 @@ static enum request_outcome list_one(struct request *request,
         return outcome;
     msgpack_pack_array(PROTO_PACKER(request->reply), 1);
     if (found.local)
-        return encode_local(request, found.local, wanted, (struct proto_list){0});
+        return encode_local(request, found.local, &(struct local_listing){.wanted = wanted});
     encode_device(&found.gpu->device, wanted->measurements, request->reply);
     return REQUEST_DONE;
 }
@@ -113,14 +132,26 @@ static enum request_outcome list_catalog(struct request *request)
 static enum request_outcome list_kinds(struct request *request,
                                        const struct proto_devices_request *wanted)
 {
-    enum request_outcome outcome = await_inventory(request);
-    const struct inventory *inventory = context_of(request)->inventory->inventory;
+    struct listing {
+        struct inventory_progress of;
+        size_t next;
+    } *listing = request_progress(request);
 
-    if (outcome != REQUEST_DONE)
-        return outcome;
-    msgpack_pack_array(PROTO_PACKER(request->reply), inventory->kind_count);
-    for (size_t i = 0; i < inventory->kind_count; i++)
-        encode_device(&inventory->kinds[i]->gpu.device, wanted->measurements, request->reply);
+    if (!listing) {
+        enum request_outcome outcome = await_inventory(request);
+
+        if (outcome != REQUEST_DONE)
+            return outcome;
+        if (!(listing = begin_inventory_progress(request, sizeof *listing)))
+            return REQUEST_FAILED;
+        msgpack_pack_array(PROTO_PACKER(request->reply), listing->of.inventory->kinds.count);
+    }
+    for (; listing->next < listing->of.inventory->kinds.count; listing->next++) {
+        if (request_is_slice_over(request))
+            return REQUEST_UNFINISHED;
+        encode_device(&inventory_kind_at(listing->of.inventory, listing->next)->device,
+                      wanted->measurements, request->reply);
+    }
     return REQUEST_DONE;
 }
 
@@ -129,15 +160,15 @@ static enum request_outcome list_local(struct request *request,
 {
     enum request_outcome outcome = await_local_gpus(request);
     const struct registry *registry = &context_of(request)->discovery->registry;
-    struct proto_list missing = {0};
+    struct local_listing listing = {.wanted = wanted};
 
     if (outcome == REQUEST_DONE)
-        outcome = gather_missing(registry, request->zone, &missing, &request->error);
+        outcome = gather_missing(registry, request->zone, &listing.missing, &request->error);
     if (outcome == REQUEST_DONE)
-        msgpack_pack_array(PROTO_PACKER(request->reply), registry->count - missing.count);
+        msgpack_pack_array(PROTO_PACKER(request->reply), registry->count - listing.missing.count);
     for (size_t i = 0; outcome == REQUEST_DONE && i < registry->count; i++) {
         if (!registry->gpus[i].gpu.device.missing)
-            outcome = encode_local(request, &registry->gpus[i], wanted, missing);
+            outcome = encode_local(request, &registry->gpus[i], &listing);
     }
     return outcome;
 }
@@ -236,10 +267,10 @@ static void gather_inventory(const struct inventory_watch *watch, struct proto_s
     }
     shown->nodes = (int64_t)inventory->node_count;
     shown->devices = (int64_t)inventory->device_count;
-    shown->kinds = (int64_t)inventory->kind_count;
+    shown->kinds = (int64_t)inventory->kinds.count;
     shown->rejected = (int64_t)inventory->rejections.count;
     for (size_t i = 0; i < inventory->node_count; i++)
-        shown->rejected += inventory->nodes[i].expires <= now;
+        shown->rejected += inventory->entries[i].node->expires <= now;
     if (shown->rejected > 0)
         proto_notef(&status->problems, "%d exports are damaged or expired; occ place names them",
                     (int)shown->rejected);

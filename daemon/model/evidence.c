@@ -96,7 +96,7 @@ static bool needs_no_more(const struct model_block *block, int warps,
 
     return warps <= evidence->warps && block->cluster == probe->cluster &&
            model_reg_cost(block) <= model_reg_cost(probe) &&
-           model_smem_cost(block) <= model_smem_cost(probe) && block->sm == probe->sm &&
+           model_smem_cost(block) <= model_smem_cost(probe) && block->mode == probe->mode &&
            block->barriers <= probe->barriers &&
            (!block->sm->sgpr_file || model_sgpr_cost(block) <= model_sgpr_cost(probe)) &&
            !block->tensor_memory && block->carveout == probe->carveout;

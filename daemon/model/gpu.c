@@ -175,12 +175,13 @@ int model_read_kernel(const struct model_gpu *gpu, const struct proto_kernel *ke
 
     /* Without rules the modes are told apart all the same: evidence holds for one mode only. */
     bool has_modes = gpu->arch->wgp || !gpu->has_rules;
-    const struct model_sm *sm =
-        &gpu->sm[has_modes && kernel->wave == 64][has_modes && kernel->cu_mode];
+    bool wave64 = has_modes && kernel->wave == 64, cu_mode = has_modes && kernel->cu_mode;
+    const struct model_sm *sm = &gpu->sm[wave64][cu_mode];
     int64_t smem = proto_or(kernel->smem, 0) + proto_or(kernel->static_smem, 0);
 
     *block = (struct model_block){
         .sm = sm,
+        .mode = 2 * wave64 + cu_mode,
         .units = gpu->arch->wgp && kernel->cu_mode ? 2 : 1,
         .threads = (int)kernel->threads,
         .max_threads = sm->max_threads,

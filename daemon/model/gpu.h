@@ -16,7 +16,7 @@ struct model_cluster_faults {
     bool beside;   /* another kernel's block costs them more than one SM's absence */
 };
 
-/* Evidence points into this struct, so after a copy or a move call model_learn() again. */
+/* Evidence points into this struct: a copy borrows from it, and a move needs model_learn(). */
 struct model_gpu {
     struct proto_device device;
     const struct model_arch *arch; /* never NULL; without rules, its limits are upper bounds */
@@ -40,6 +40,7 @@ void model_gpu_init(struct model_gpu *gpu, const struct proto_device *device);
 /* What one block needs, with defaults filled in. */
 struct model_block {
     const struct model_sm *sm;
+    int mode;  /* which of the GPU's `sm` that is */
     int units; /* of `sm` in one of the device's SMs: 2 in CU mode, else 1 */
     int threads;
     int max_threads; /* 0 when the kernel cannot be launched with `threads` at all */

@@ -1,55 +1,72 @@
 #include "daemon/model/packing.h"
 
+#include <assert.h>
+
 #define MOST_WARPS 256 /* of one SM */
 /* Up to this many blocks the loss is searched for. Beyond, the average is as good a bound. */
 #define MOST_SEARCHED 256
 
+/* Our warps that the registers of a part of an SM hold beside so many of the other's. */
+struct part {
+    int most; /* of the other's */
+    int beside[MOST_WARPS + 1];
+};
+
 struct pair {
     const struct model_block *ours, *other;
     struct model_occupancy ours_alone, other_alone;
-    /* Our warps that the registers hold beside so many of the other's; negative if those do not
-     * fit. */
-    int warps_beside[MOST_WARPS + 1];
+    struct part half;
 };
 
-/* Our warps in one partition beside `warps` of the other kernel. */
-static int partition_beside(const struct pair *pair, int warps)
+/* Lists no more than `wanted` of the other's warps. */
+static void fill_partition(const struct pair *pair, int wanted, struct part *partition)
 {
     const struct model_sm *sm = pair->ours->sm;
-    int regs = sm->reg_file - warps * model_reg_cost(pair->other);
-    int sgprs = sm->sgpr_file - warps * model_sgpr_cost(pair->other);
+    int our_regs = model_reg_cost(pair->ours), other_regs = model_reg_cost(pair->other);
+    int our_sgprs = model_sgpr_cost(pair->ours), other_sgprs = model_sgpr_cost(pair->other);
 
-    if (regs < 0 || (sm->sgpr_file && sgprs < 0))
-        return -1;
-    int by_regs = regs / model_reg_cost(pair->ours);
-    return sm->sgpr_file ? (int)least_of(by_regs, sgprs / model_sgpr_cost(pair->ours)) : by_regs;
+    partition->most = (int)least_of(wanted, sm->reg_file / other_regs);
+    if (sm->sgpr_file)
+        partition->most = (int)least_of(partition->most, sm->sgpr_file / other_sgprs);
+    for (int warps = 0; warps <= partition->most; warps++) {
+        int beside = (sm->reg_file - warps * other_regs) / our_regs;
+
+        if (sm->sgpr_file)
+            beside = (int)least_of(beside, (sm->sgpr_file - warps * other_sgprs) / our_sgprs);
+        partition->beside[warps] = beside;
+    }
 }
 
-/* Finds the best spread of the other kernel's warps over the partitions, for every count. */
-static void pair_init(struct pair *pair, const struct model_block *ours,
-                      const struct model_block *other)
+/* Our warps in two such parts, with the other's spread over them at best. Negative for too many. */
+static int best_split(const struct part *part, int warps)
 {
-    int in_one[MOST_WARPS + 1], slots = ours->sm->warp_slots, most_in_one = 0;
+    int best = -1;
+
+    for (int here = (int)most_of(warps - part->most, 0); here <= warps / 2; here++)
+        best = (int)most_of(best, part->beside[here] + part->beside[warps - here]);
+    return best;
+}
+
+/* For up to `most_blocks` of the other's on one SM. */
+static void pair_init(struct pair *pair, const struct model_block *ours,
+                      const struct model_block *other, int most_blocks)
+{
+    struct part quarter;
 
     pair->ours = ours;
     pair->other = other;
     model_occupancy(ours, &pair->ours_alone);
     model_occupancy(other, &pair->other_alone);
-    for (int warps = 0; warps <= slots; warps++) {
-        pair->warps_beside[warps] = in_one[warps] = partition_beside(pair, warps);
-        most_in_one = in_one[warps] < 0 ? most_in_one : warps;
+    int wanted = (int)least_of(most_blocks, pair->other_alone.blocks) * pair->other_alone.warps;
+    if (ours->sm->partitions == 2) {
+        fill_partition(pair, wanted, &pair->half);
+        return;
     }
-    for (int partitions = 2; partitions <= ours->sm->partitions; partitions++) {
-        for (int warps = slots; warps >= 0; warps--) {
-            int best = -1;
-
-            for (int here = 0; here <= warps && here <= most_in_one; here++) {
-                if (pair->warps_beside[warps - here] >= 0)
-                    best = (int)most_of(best, pair->warps_beside[warps - here] + in_one[here]);
-            }
-            pair->warps_beside[warps] = best;
-        }
-    }
+    assert(ours->sm->partitions == 4);
+    fill_partition(pair, wanted, &quarter);
+    pair->half.most = (int)least_of(wanted, 2 * (int64_t)quarter.most);
+    for (int warps = 0; warps <= pair->half.most; warps++)
+        pair->half.beside[warps] = best_split(&quarter, warps);
 }
 
 /* Our blocks on an SM that holds `count` of the other's, which must fit there. */
@@ -58,7 +75,7 @@ static int blocks_beside(const struct pair *pair, int count)
     const struct model_block *ours = pair->ours, *other = pair->other;
     const struct model_sm *sm = ours->sm;
     int taken = count * pair->other_alone.warps;
-    int64_t warps = least_of(sm->warp_slots - taken, pair->warps_beside[taken]);
+    int64_t warps = least_of(sm->warp_slots - taken, best_split(&pair->half, taken));
     int64_t blocks = least_of(pair->ours_alone.blocks, warps / pair->ours_alone.warps);
 
     if (model_smem_cost(ours))
@@ -95,9 +112,12 @@ static int64_t searched_loss(const int *loss, int most, int count)
 {
     int best[MOST_SEARCHED + 1] = {0};
 
-    for (int placed = 1; placed <= count; placed++) {
-        best[placed] = INT_MAX;
-        for (int load = 1; load <= most && load <= placed; load++)
+    for (int placed = 1; placed <= count; placed++)
+        best[placed] = placed * loss[1];
+    for (int load = 2; load <= most && load <= count; load++) {
+        if (loss[load] >= best[load]) /* lighter loads on more SMs do as well */
+            continue;
+        for (int placed = load; placed <= count; placed++)
             best[placed] = (int)least_of(best[placed], (int64_t)best[placed - load] + loss[load]);
     }
     return best[count];
@@ -109,7 +129,7 @@ int64_t model_best_packing(const struct model_block *ours, const struct model_bl
     int loss[MOST_WARPS + 1] = {0}; /* our blocks that so many of the other's cost one SM */
     struct pair pair;
 
-    pair_init(&pair, ours, other);
+    pair_init(&pair, ours, other, MODEL_NO_LIMIT);
     int most = pair.other_alone.blocks;
     if (count > most * sms)
         return -1;
@@ -125,6 +145,6 @@ bool model_can_share(const struct model_block *ours, int blocks, const struct mo
 {
     struct pair pair;
 
-    pair_init(&pair, ours, other);
+    pair_init(&pair, ours, other, 1);
     return blocks_beside(&pair, 1) >= blocks;
 }

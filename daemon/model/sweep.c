@@ -1,7 +1,7 @@
 /* The answers along one axis of a kernel, evaluated only where they can change. */
 #include "daemon/model/verdict.h"
 
-#include "daemon/model/occupancy.h"
+#include "daemon/model/kernel.h"
 
 /* Without rules there are no units, and the curve is sampled this coarsely. */
 #define MOST_SAMPLES 2048
@@ -64,41 +64,99 @@ static bool continues(const struct proto_step *step, const struct proto_answer *
            step->capacity_max == answer->capacity_max;
 }
 
-void model_sweep(const struct model_gpu *gpu, const struct proto_query *query, enum proto_axis over,
-                 struct proto_step *steps, struct proto_curve *curve)
+static int end_of_unit(const struct axis *axis, int value)
+{
+    return (int)least_of(round_up(value + axis->offset, axis->unit) - axis->offset, axis->last);
+}
+
+static bool occupy_alike(const struct model_kernel *one, const struct model_kernel *other)
+{
+    return one->at_worst.blocks == other->at_worst.blocks &&
+           one->at_stated.blocks == other->at_stated.blocks &&
+           one->at_best.blocks == other->at_best.blocks && one->best.sm == other->best.sm;
+}
+
+/*
+ * Shared memory has thousands of units, so the end of a step is found by bisection. While the
+ * blocks on an SM stay the same, more of it can only lower the capacities: between two sizes with
+ * one answer, all have it.
+ */
+static void bisect(const struct model_gpu *gpu, struct proto_query *query, const struct axis *axis,
+                   struct model_sweep *sweep)
+{
+    struct proto_step *step = &sweep->steps[sweep->count - 1];
+    int from = (int)step->to + 1, middle = from + (sweep->differs_from - 1 - from) / 2;
+    struct model_kernel at_step, at_middle;
+    struct proto_answer answer;
+    struct proto_error error;
+
+    *axis->value = step->to;
+    bool is_bound = model_bound_kernel(gpu, query, &at_step, &error) == 0;
+    *axis->value = end_of_unit(axis, middle);
+    if (is_bound && model_bound_kernel(gpu, query, &at_middle, &error) == 0 &&
+        occupy_alike(&at_step, &at_middle) &&
+        model_answer(gpu, query, MODEL_FIGURES, &answer, &error) == 0 && continues(step, &answer)) {
+        step->to = *axis->value;
+        step->limiters = answer.limiters;
+    } else {
+        sweep->differs_from = round_down(middle + axis->offset - 1, axis->unit) + 1 - axis->offset;
+    }
+}
+
+static void add_answer(struct model_sweep *sweep, int from, int to,
+                       const struct proto_answer *answer)
+{
+    if (sweep->count == 0 || !continues(&sweep->steps[sweep->count - 1], answer))
+        sweep->steps[sweep->count++] = (struct proto_step){
+            .from = from,
+            .blocks_per_sm = answer->blocks_per_sm,
+            .warps_per_sm = answer->warps_per_sm,
+            .occupancy = answer->occupancy,
+            .capacity = answer->capacity,
+            .capacity_max = answer->capacity_max,
+            .verdict = answer->verdict,
+        };
+    sweep->steps[sweep->count - 1].to = to;
+    sweep->steps[sweep->count - 1].limiters = answer->limiters;
+}
+
+void model_sweep_begin(struct model_sweep *sweep, enum proto_axis over)
+{
+    sweep->over = over;
+    sweep->current = PROTO_UNSET;
+    sweep->count = 0;
+    sweep->differs_from = 0;
+}
+
+bool model_sweep_advance(const struct model_gpu *gpu, const struct proto_query *query,
+                         struct model_sweep *sweep)
 {
     struct proto_query varied = *query;
     struct proto_answer answer;
     struct proto_error error;
     struct model_block block;
-    size_t count = 0;
 
-    *curve = (struct proto_curve){.over = over, .current = PROTO_UNSET, .steps.items = steps};
     if (model_read_kernel(gpu, &query->kernel, &block, &error) < 0)
-        return;
-    struct axis axis = prepare_axis(&varied, &block, over);
-    curve->current = *axis.value;
-    for (int from = axis.first, to; from <= axis.last && count < MODEL_MAX_STEPS; from = to + 1) {
-        to = (int)least_of(round_up(from + axis.offset, axis.unit) - axis.offset, axis.last);
-        if (over == PROTO_OVER_THREADS) {
-            to = end_at_bounds(query, from, to);
-            varied.build.setmaxnreg_regs = setmaxnreg_regs_at(query, to);
-        }
-        *axis.value = to;
-        if (model_answer(gpu, &varied, MODEL_FIGURES, &answer, &error) < 0)
-            break;
-        if (count == 0 || !continues(&steps[count - 1], &answer))
-            steps[count++] = (struct proto_step){
-                .from = from,
-                .blocks_per_sm = answer.blocks_per_sm,
-                .warps_per_sm = answer.warps_per_sm,
-                .occupancy = answer.occupancy,
-                .capacity = answer.capacity,
-                .capacity_max = answer.capacity_max,
-                .verdict = answer.verdict,
-            };
-        steps[count - 1].to = to;
-        steps[count - 1].limiters = answer.limiters;
+        return false;
+    struct axis axis = prepare_axis(&varied, &block, sweep->over);
+    int from = sweep->count ? (int)sweep->steps[sweep->count - 1].to + 1 : axis.first;
+    sweep->current = *axis.value;
+    if (from > axis.last || sweep->count == MODEL_MAX_STEPS)
+        return false;
+    if (sweep->differs_from > from) {
+        bisect(gpu, &varied, &axis, sweep);
+        return true;
     }
-    curve->steps.count = count;
+    int to = end_of_unit(&axis, from);
+    if (sweep->over == PROTO_OVER_THREADS) {
+        to = end_at_bounds(query, from, to);
+        varied.build.setmaxnreg_regs = setmaxnreg_regs_at(query, to);
+    }
+    *axis.value = to;
+    if (model_answer(gpu, &varied, MODEL_FIGURES, &answer, &error) < 0)
+        return false;
+    add_answer(sweep, from, to, &answer);
+    if (sweep->over == PROTO_OVER_SMEM)
+        sweep->differs_from = axis.last + 1;
+    return true;
 }

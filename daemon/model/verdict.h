@@ -24,11 +24,22 @@ int model_judge(const struct proto_device *device, struct proto_measurement *mea
 
 #define MODEL_MAX_STEPS 256
 
+/* The answers over all values of one resource, as far as they have been found. */
+struct model_sweep {
+    enum proto_axis over;
+    int64_t current; /* the query's own value */
+    size_t count;
+    int differs_from; /* while above the last step: where that is known to have ended */
+    struct proto_step steps[MODEL_MAX_STEPS];
+};
+
+void model_sweep_begin(struct model_sweep *sweep, enum proto_axis over);
+
 /*
- * The answers over all values of one resource. `steps` has room for MODEL_MAX_STEPS, and the
- * curve points into it. The query must be one that model_answer() accepts.
+ * Does the work of one answer, so that the caller can stop between any two. False once the curve is
+ * complete. The query must be one that model_answer() accepts.
  */
-void model_sweep(const struct model_gpu *gpu, const struct proto_query *query, enum proto_axis over,
-                 struct proto_step *steps, struct proto_curve *curve);
+bool model_sweep_advance(const struct model_gpu *gpu, const struct proto_query *query,
+                         struct model_sweep *sweep);
 
 #endif

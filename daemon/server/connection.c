@@ -140,7 +140,7 @@ void connection_close(struct connection *connection)
     fair_share_charge(connection, 0);
     proto_buffer_free(&connection->input);
     proto_buffer_free(&connection->output);
-    proto_buffer_free(&connection->unfinished);
+    intake_drop_unfinished(connection);
     for (int i = 0; i < connection->end_count; i++) {
         uv_close((uv_handle_t *)&connection->ends[i].poll, on_closed);
         if (connection->ends[i].watched_fd != connection->ends[i].fd)
@@ -162,14 +162,6 @@ static ssize_t write_some(struct connection *connection, const char *bytes, size
     return written < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : written;
 }
 
-static void swap_buffers(struct proto_buffer *a, struct proto_buffer *b)
-{
-    struct proto_buffer first = *a;
-
-    *a = *b;
-    *b = first;
-}
-
 /* Sends this turn's replies in one write, and holds what was not taken. */
 static bool send_replies(struct connection *connection)
 {
@@ -181,7 +173,7 @@ static bool send_replies(struct connection *connection)
         written = write_some(connection, replies->data, replies->length);
     if (intact && written >= 0 && (size_t)written < replies->length) {
         if (output->length == 0 && replies->length > INTAKE_TURN_BYTES) {
-            swap_buffers(replies, output);
+            proto_buffer_swap(replies, output);
             connection->written = (size_t)written;
         } else {
             proto_buffer_append(output, replies->data + written, replies->length - (size_t)written);
@@ -205,7 +197,7 @@ static bool send_held(struct connection *connection)
         /* The next large reply then needs no fresh pages. */
         output->length = connection->written = 0;
         if (output->capacity > replies->capacity)
-            swap_buffers(replies, output);
+            proto_buffer_swap(replies, output);
         proto_buffer_free(output);
     }
     return true;
@@ -248,7 +240,8 @@ static bool receive(struct connection *connection)
 static bool settle_budget(struct connection *connection)
 {
     if (fair_share_charge(connection, connection->input.length + connection->output.length +
-                                          connection->unfinished.length))
+                                          connection->unfinished.size +
+                                          connection->unfinished.reply.length))
         return true;
     connection->server->counters->refused_requests++;
     log_client_event(connection->server->log,
@@ -340,7 +333,7 @@ int connection_open(struct server *server, struct user *user, bool admin, int in
     connection->server = server;
     connection->user = user;
     connection->admin = admin;
-    connection->output.limit = server->replies.limit;
+    connection->output.limit = connection->unfinished.reply.limit = server->replies.limit;
     if (!open_end(connection, input_fd)) {
         free(connection);
         return -1;

@@ -32,11 +32,16 @@ struct connection {
     } state;
     struct proto_frame frame;
     struct proto_buffer input, output; /* empty, without memory, in the ordinary case */
-    struct proto_buffer unfinished;    /* the reply so far to the first request in `input` */
-    size_t resume_at;                  /* of that request */
-    size_t written;                    /* of `output` */
-    size_t held;                       /* charged to the budgets */
-    uint64_t active_at;                /* loop time of the last progress */
+    /* The first request in `input`, between its slices. */
+    struct unfinished {
+        void *progress; /* NULL if there is none */
+        size_t size;
+        void (*release)(void *progress);
+        struct proto_buffer reply;
+    } unfinished;
+    size_t written;     /* of `output` */
+    size_t held;        /* charged to the budgets */
+    uint64_t active_at; /* loop time of the last progress */
     LIST_HEAD(, call) calls;
     TAILQ_ENTRY(connection) queue_link;
     int queued_events; /* not 0 while it is in its user's queue */

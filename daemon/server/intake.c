@@ -1,15 +1,65 @@
 #include "daemon/server/intake.h"
 
+#include <assert.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "daemon/server/fair_share.h"
 
 #define TURN_NANOSECONDS 2000000
+/* Longer, because the request is unpacked again for each. */
+#define SLICE_NANOSECONDS 10000000
 
-static void drop_unfinished(struct connection *connection)
+/* The first call, with `*ends_at` 0, sets the time. */
+static bool is_time_up(uint64_t *ends_at, uint64_t allowed)
 {
-    proto_buffer_free(&connection->unfinished);
-    connection->resume_at = 0;
+    struct timespec time;
+
+    /* The exact clock would add a thirtieth to a request. This one ticks every 1 to 10 ms. */
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    uint64_t now = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+
+    if (*ends_at == 0)
+        *ends_at = now + allowed;
+    return now >= *ends_at;
+}
+
+bool request_is_slice_over(struct request *request)
+{
+    return is_time_up(&request->slice_ends_at, SLICE_NANOSECONDS);
+}
+
+void *request_progress(const struct request *request)
+{
+    return request->connection->unfinished.progress;
+}
+
+void *request_begin_progress(struct request *request, size_t size, void (*release)(void *))
+{
+    struct unfinished *unfinished = &request->connection->unfinished;
+
+    unfinished->progress = calloc(1, size);
+    if (!unfinished->progress) {
+        proto_no_memory(&request->error);
+        return NULL;
+    }
+    unfinished->size = size;
+    unfinished->release = release;
+    return unfinished->progress;
+}
+
+void intake_drop_unfinished(struct connection *connection)
+{
+    struct unfinished *unfinished = &connection->unfinished;
+
+    if (!unfinished->progress)
+        return;
+    if (unfinished->release)
+        unfinished->release(unfinished->progress);
+    free(unfinished->progress);
+    unfinished->progress = NULL;
+    unfinished->size = 0;
+    proto_buffer_free(&unfinished->reply);
 }
 
 /* The id of a request that cannot be parsed whole, or 0. */
@@ -38,7 +88,7 @@ static void refuse(struct connection *connection, const char *bytes, size_t avai
                      error->message);
     proto_rpc_error(peek_id(server, bytes, available), error, &server->replies);
     connection->state = CONNECTION_REFUSED;
-    drop_unfinished(connection);
+    intake_drop_unfinished(connection);
 }
 
 static void refuse_frame(struct connection *connection, const char *bytes, size_t available,
@@ -57,27 +107,26 @@ static void refuse_frame(struct connection *connection, const char *bytes, size_
     refuse(connection, bytes, available, &error);
 }
 
+/* A reply may be many megabytes, so it changes hands between slices and is not copied. */
 static void begin_reply(struct request *request)
 {
-    struct connection *connection = request->connection;
-
-    request->resume_at = connection->resume_at;
-    if (request->resume_at == 0)
+    if (!request_progress(request)) {
         proto_rpc_begin_reply(request->rpc.id, request->reply);
-    else
-        proto_buffer_append(request->reply, connection->unfinished.data,
-                            connection->unfinished.length);
+        return;
+    }
+    assert(request->reply->length == 0); /* it is the first of its turn */
+    proto_buffer_swap(request->reply, &request->connection->unfinished.reply);
 }
 
 static enum request_outcome keep_unfinished(struct request *request, size_t start)
 {
-    struct connection *connection = request->connection;
+    struct proto_buffer *reply = request->reply, *kept = &request->connection->unfinished.reply;
 
-    connection->resume_at = request->resume_at;
-    start += connection->unfinished.length;
-    if (proto_buffer_append(&connection->unfinished, request->reply->data + start,
-                            request->reply->length - start) < 0)
+    if (start == 0)
+        proto_buffer_swap(reply, kept);
+    else if (proto_buffer_append(kept, reply->data + start, reply->length - start) < 0)
         return proto_no_memory(&request->error);
+    proto_buffer_shrink(kept);
     return REQUEST_UNFINISHED;
 }
 
@@ -102,7 +151,8 @@ static enum request_outcome run(struct request *request, size_t length, size_t u
         return proto_no_memory(&request->error);
     if ((reply->length - start > INTAKE_TURN_BYTES || !finished) &&
         !fair_share_allows(request->connection,
-                           reply->length + unanswered + (finished ? 0 : length))) {
+                           reply->length + unanswered +
+                               (finished ? 0 : length + request->connection->unfinished.size))) {
         request->connection->server->counters->refused_requests++;
         return fair_share_fail(&request->error);
     }
@@ -124,6 +174,7 @@ static bool answer(struct connection *connection, const char *bytes, size_t leng
     request.admin = connection->admin;
     request.zone = server->zone;
     request.reply = &server->replies;
+    request.slice_ends_at = 0;
     if (proto_rpc_parse(bytes, length, server->zone, &request.rpc, &request.error) == 0)
         outcome = run(&request, length, unanswered);
     else
@@ -136,8 +187,8 @@ static bool answer(struct connection *connection, const char *bytes, size_t leng
     }
     msgpack_zone_clear(server->zone);
     server->zone_grown |= length > CONNECTION_FREE_BYTES;
-    if (connection->resume_at > 0 && outcome != REQUEST_UNFINISHED)
-        drop_unfinished(connection);
+    if (outcome != REQUEST_UNFINISHED)
+        intake_drop_unfinished(connection);
     if (outcome == REQUEST_WAIT || outcome == REQUEST_UNFINISHED) {
         connection->state = outcome == REQUEST_WAIT ? CONNECTION_WAITING : CONNECTION_BEHIND;
         return false;
@@ -149,15 +200,7 @@ static bool answer(struct connection *connection, const char *bytes, size_t leng
 /* The clock starts with the second request, since most turns have only one. */
 static bool is_turn_over(const struct server *server, uint64_t *ends_at)
 {
-    struct timespec time;
-
-    /* The exact clock would add a thirtieth to a request. This one ticks every 1 to 10 ms. */
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    uint64_t now = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-
-    if (*ends_at == 0)
-        *ends_at = now + TURN_NANOSECONDS;
-    return now > *ends_at || server->replies.length >= INTAKE_TURN_BYTES;
+    return is_time_up(ends_at, TURN_NANOSECONDS) || server->replies.length >= INTAKE_TURN_BYTES;
 }
 
 /* Answers the complete requests among these bytes, for one turn. Returns how many it is done with.

@@ -13,4 +13,7 @@
  */
 void intake_serve(struct connection *connection, const char *bytes, size_t count);
 
+/* Forgets the slices that the first request has had. If it is served again, it starts anew. */
+void intake_drop_unfinished(struct connection *connection);
+
 #endif

@@ -22,7 +22,7 @@ struct request {
     msgpack_zone *zone;
     struct proto_buffer *reply; /* the envelope is written; the method appends the result */
     struct proto_error error;
-    size_t resume_at; /* 0, or what the method left here with REQUEST_UNFINISHED */
+    uint64_t slice_ends_at;
 };
 
 enum request_outcome {
@@ -32,6 +32,21 @@ enum request_outcome {
     REQUEST_DEFERRED,   /* a call will answer; later requests go ahead */
     REQUEST_UNFINISHED, /* run it again next turn, with what was appended kept */
 };
+
+/*
+ * A method whose work has no small bound does it in slices. It asks this before each piece, and
+ * returns REQUEST_UNFINISHED once it is true. The first call starts the slice.
+ */
+bool request_is_slice_over(struct request *request);
+
+/* What an earlier slice of this request got from request_begin_progress(), or NULL. */
+void *request_progress(const struct request *request);
+
+/*
+ * Zeroed memory that lasts through the request's slices, or NULL with the error set. `release`, if
+ * given, is called with it when the request ends in any way, or must start anew.
+ */
+void *request_begin_progress(struct request *request, size_t size, void (*release)(void *));
 
 /* A request that is answered later. Its owner embeds it. All zeros is a call that nobody awaits. */
 struct call {

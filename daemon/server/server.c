@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/server/fair_share.h"
+#include "daemon/server/intake.h"
 
 #define ACCEPTS_PER_TURN 64
 #define RESERVED_FDS 128 /* for workers, the database and the inventory */
@@ -192,6 +193,9 @@ static void close_stalled(struct server *server)
         uint64_t idle = now - connection->active_at;
 
         next = LIST_NEXT(connection, link);
+        /* Its client reads nothing, and it may keep an old inventory in memory. */
+        if (idle > STALL_MS && !connection->queued_events)
+            intake_drop_unfinished(connection);
         if ((connection->state == CONNECTION_REFUSED && idle > REFUSED_LINGER_MS) ||
             (connection->state == CONNECTION_WAITING && connection_has_hung_up(connection))) {
             connection_close(connection);

@@ -55,6 +55,14 @@ void proto_buffer_shrink(struct proto_buffer *buffer)
     }
 }
 
+void proto_buffer_swap(struct proto_buffer *one, struct proto_buffer *other)
+{
+    struct proto_buffer first = *one;
+
+    *one = *other;
+    *other = first;
+}
+
 void proto_buffer_free(struct proto_buffer *buffer)
 {
     free(buffer->data);

@@ -31,6 +31,8 @@ void proto_buffer_truncate(struct proto_buffer *buffer, size_t length);
 /* Gives back the capacity that a buffer with contents does not use, if it can. */
 void proto_buffer_shrink(struct proto_buffer *buffer);
 
+void proto_buffer_swap(struct proto_buffer *one, struct proto_buffer *other);
+
 /* Releases the memory. The buffer stays usable, with its limit. */
 void proto_buffer_free(struct proto_buffer *buffer);
 

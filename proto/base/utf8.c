@@ -48,7 +48,7 @@ static int convert_utf16(const void *bytes, size_t size, char *text, size_t *len
 /* Files that were joined have one each. Returns the new length. */
 static size_t drop_boms(char *text, size_t length)
 {
-    char *out = memmem(text, length, BOM, BOM_SIZE), *end = text + length;
+    char *out = memchr(text, BOM[0], length), *end = text + length;
 
     if (!out)
         return length;

@@ -154,8 +154,8 @@ int proto_decode_list(const struct proto_message *message, const msgpack_object 
                       enum proto_mode mode, msgpack_zone *zone, struct proto_list *list,
                       struct proto_error *error);
 
-/* Whether the object is a map with that key. */
-bool proto_has_key(const msgpack_object *map, const char *key);
+/* The value of that key. NULL if it is not there, or the object is no map. */
+const msgpack_object *proto_find_value(const msgpack_object *map, const char *key);
 
 /* Memory in the zone, aligned for any message, or NULL. The size may be 0. */
 void *proto_allocate(msgpack_zone *zone, size_t size);

@@ -46,7 +46,7 @@ static bool is_text(const msgpack_object *object)
     return object->type == MSGPACK_OBJECT_STR || object->type == MSGPACK_OBJECT_BIN;
 }
 
-bool proto_has_key(const msgpack_object *map, const char *key)
+const msgpack_object *proto_find_value(const msgpack_object *map, const char *key)
 {
     size_t length = strlen(key);
 
@@ -54,9 +54,9 @@ bool proto_has_key(const msgpack_object *map, const char *key)
         const msgpack_object *own = &map->via.map.ptr[i].key;
 
         if (is_text(own) && own->via.str.size == length && !memcmp(own->via.str.ptr, key, length))
-            return true;
+            return &map->via.map.ptr[i].val;
     }
-    return false;
+    return NULL;
 }
 
 /* Only a request's keys are ones that a user gave, so only those are marked. */

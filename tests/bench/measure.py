@@ -43,3 +43,9 @@ def memory_of(pid, key="VmRSS"):
         line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
     )
     return int(lines[key].split()[0]) / 1024
+
+
+def cpu_seconds(pid):
+    """Of all its threads, to the nanosecond."""
+    tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in tasks) / 1e9

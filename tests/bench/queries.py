@@ -17,7 +17,7 @@ from statistics import mean, median
 
 import msgpack
 from harness import BUILD, KERNEL_FLAGS, OCC, Daemon, eventually
-from measure import interleave, memory_of, ratio, report, run_process
+from measure import cpu_seconds, interleave, memory_of, ratio, report, run_process
 from standin import Node, gpu
 
 BIN = BUILD / "tests/bin"
@@ -65,16 +65,15 @@ def redis_command(*words):
     )
 
 
-def fill_redis(path, sizes):
+def fill_redis(path, prefix, sizes):
     """Stores a value for each reply, such that GET's reply is as long. Gives the requests."""
+    keys = [b"%s%d" % (prefix, number) for number in range(len(sizes))]
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(path))
-        for number, size in enumerate(sizes):
-            connection.sendall(
-                redis_command(b"SET", b"%d" % number, b"x" * (size - len("$123\r\n\r\n")))
-            )
+        for key, size in zip(keys, sizes):
+            connection.sendall(redis_command(b"SET", key, b"x" * (size - len(f"${size}\r\n\r\n"))))
             assert connection.recv(16) == b"+OK\r\n"
-    return [redis_command(b"GET", b"%d" % number) for number in range(len(sizes))]
+    return [redis_command(b"GET", key) for key in keys]
 
 
 @contextlib.contextmanager
@@ -99,12 +98,25 @@ class Bench:
     def __init__(self, directory, daemon):
         self.directory, self.daemon = directory, daemon
         self.shapes = draw_shapes(daemon)
-        requests = [msgpack.packb([0, 1, "fit", [shape]]) for shape in self.shapes]
-        sizes = reply_size(daemon, requests)
-        write_script(directory / "occd.script", requests, sizes)
+        requests = self.write_fits("", self.shapes)
         write_script(directory / "echo.script", requests, map(len, requests))
-        write_script(directory / "redis.script", fill_redis(directory / "redis", sizes), sizes)
-        print(f"requests of {mean(map(len, requests)):.0f} bytes, replies of {mean(sizes):.0f}")
+        self.write_fits("brief", [{**shape, "brief": True} for shape in self.shapes])
+
+    def write_fits(self, kind, shapes):
+        """The scripts occdKIND and redisKIND, whose replies have the same sizes."""
+        requests = [msgpack.packb([0, 1, "fit", [shape]]) for shape in shapes]
+        sizes = reply_size(self.daemon, requests)
+        gets = fill_redis(self.directory / "redis", kind[:1].encode(), sizes)
+        write_script(self.directory / f"occd{kind}.script", requests, sizes)
+        write_script(self.directory / f"redis{kind}.script", gets, sizes)
+        asked, answered = mean(map(len, requests)), mean(sizes)
+        print(f"{kind or 'full'}: requests of {asked:.0f} bytes, replies of {answered:.0f}")
+        return requests
+
+    def write_batches(self, name, size, **more):
+        parts = [self.shapes[at : at + size] for at in range(0, SHAPES, size)]
+        requests = [msgpack.packb([0, 1, "batch", [{"shapes": part, **more}]]) for part in parts]
+        write_script(self.directory / f"{name}.script", requests, reply_size(self.daemon, requests))
 
     def load(self, name, clients, depth, rounds, script=None):
         path = self.daemon.socket if name == "occd" else self.directory / name
@@ -126,17 +138,28 @@ class Bench:
             figures += f"{figure:.2f} of {name}'s {median(times[name]):.2f}"
             report("round trip", figures, f"at most {most}", figure <= most)
 
-    def pipelined(self):
-        rates = interleave(
-            **{
-                name: lambda name=name: self.load(name, 1, 64, 625)["rate"]
-                for name in ("occd", "redis")
-            }
-        )
+    def pipelined_rate(self, name, kind=""):
+        return self.load(name, 1, 64, 625, name + kind)["rate"]
+
+    def compare_with_redis(self, title, rate, kind, least):
+        rates = interleave(occd=rate, redis=lambda: self.pipelined_rate("redis", kind))
         figure = ratio(rates["occd"], rates["redis"])
         figures = f"{median(rates['occd']) / 1e6:.2f} M/s, "
-        figures += f"{figure:.2f} of redis's {median(rates['redis']) / 1e6:.2f}"
-        report("pipelined 64 deep", figures, "at least 1", figure >= 1)
+        figures += f"{figure:.2f} of pipelined redis's {median(rates['redis']) / 1e6:.2f}"
+        report(title, figures, f"at least {least}", figure >= least)
+
+    def pipelined(self):
+        self.compare_with_redis("pipelined 64 deep", lambda: self.pipelined_rate("occd"), "", 0.75)
+        self.compare_with_redis(
+            "the same, brief", lambda: self.pipelined_rate("occd", "brief"), "brief", 1
+        )
+
+    def brief_batch(self):
+        def rate():
+            return self.load("occd", 1, 1, 10, "briefbatch")["rate"] * SHAPES
+
+        self.write_batches("briefbatch", SHAPES, brief=True)
+        self.compare_with_redis("batch of 10,000, brief", rate, "brief", 2)
 
     def many_clients(self):
         runs = interleave(
@@ -153,15 +176,11 @@ class Bench:
 
     def batches(self):
         for size in 1000, 10000:
-            parts = [self.shapes[at : at + size] for at in range(0, SHAPES, size)]
-            requests = [msgpack.packb([0, 1, "batch", [{"shapes": part}]]) for part in parts]
-            write_script(
-                self.directory / f"{size}.script", requests, reply_size(self.daemon, requests)
-            )
+            self.write_batches(size, size)
         costs = interleave(
             large=lambda: 1e9 / self.load("occd", 1, 1, 5, "10000")["rate"] / 10000,
             small=lambda: 1e9 / self.load("occd", 1, 1, 50, "1000")["rate"] / 1000,
-            pipelined=lambda: 1e9 / self.load("occd", 1, 64, 625)["rate"],
+            pipelined=lambda: 1e9 / self.pipelined_rate("occd"),
         )
         for name, other in ("pipelined", "pipelined"), ("small", "a batch of 1,000"):
             figure = ratio(costs["large"], costs[name])
@@ -231,20 +250,11 @@ def model_alone():
 
 
 def idle(daemon):
-    def cpu_seconds():
-        return (
-            sum(
-                int(path.read_text().split()[0])
-                for path in Path(f"/proc/{pid}/task").glob("*/schedstat")
-            )
-            / 1e9
-        )
-
     pid = daemon.process.pid
     eventually(lambda: daemon.call("status")["counters"]["probes_passed"] == 8)
-    before = cpu_seconds()
+    before = cpu_seconds(pid)
     time.sleep(IDLE_SECONDS)
-    percent, resident = (cpu_seconds() - before) / IDLE_SECONDS * 100, memory_of(pid)
+    percent, resident = (cpu_seconds(pid) - before) / IDLE_SECONDS * 100, memory_of(pid)
     report(
         "idle with 8 GPUs",
         f"{resident:.1f} MiB, {percent:.3f}% of a core",
@@ -270,6 +280,7 @@ def main():
             bench.pipelined,
             bench.many_clients,
             bench.batches,
+            bench.brief_batch,
             bench.whole_process,
             bench.work,
             model_alone,

@@ -1,4 +1,4 @@
-foreach(file methods/test_protocol methods/test_brief gpus/test_enumeration gpus/test_missing gpus/test_evidence
+foreach(file methods/test_protocol methods/test_brief methods/test_slices gpus/test_enumeration gpus/test_missing gpus/test_evidence
     gpus/test_schema probes/test_probes inventory/test_inventory test_soak)
   occd_pytest(${file}.py)
 endforeach()

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "daemon/model/verdict.h"
@@ -148,12 +149,23 @@ static bool has_work(const struct daemon *daemon)
                            connection->output.state != PROTO_BUFFER_OK));
 }
 
+static double cpu_seconds(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
 static void settle(struct rig *rig)
 {
     for (bool busy = true; busy;) {
         struct daemon *daemon = &rig->daemon;
+        double began = cpu_seconds();
 
         uv_run(&daemon->loop, has_threads(daemon) ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+        double taken = cpu_seconds() - began;
+        rig->longest_pass = taken > rig->longest_pass ? taken : rig->longest_pass;
         busy = false;
         for (struct worker_process *process = children; process < CHILDREN_END; process++) {
             busy |= process->running;
@@ -227,6 +239,7 @@ bool rig_connect(struct rig *rig)
 void rig_exchange(struct rig *rig, const char *bytes, size_t count, size_t piece)
 {
     rig->length = 0;
+    rig->longest_pass = 0;
     piece = piece < SERVER_READ_SIZE ? piece : SERVER_READ_SIZE;
     for (size_t sent = 0; sent < count;) {
         ssize_t written = write(rig->fd, bytes + sent, piece < count - sent ? piece : count - sent);

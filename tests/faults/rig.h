@@ -18,6 +18,7 @@ struct rig {
     char replies[4 << 20];
     size_t length;
     bool hung_up;
+    double longest_pass; /* of the loop, in seconds of its thread's CPU time */
 };
 
 /* Reports an H100 or an MI300X, and counts one block an SM for each shape. */

@@ -1,5 +1,6 @@
 """seeds.py DIRECTORY: writes the fuzzers' first inputs, a folder for each."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -18,7 +19,11 @@ QUERIES = [
     {**NVIDIA, "device": "a/0", "blocks": 262},
     {**AMD, "agprs": 0, "device": "RX 7900 XTX", "blocks": 9, "required_threads": 256},
 ]
+SMALL = {"threads": 32, "regs": 8, "blocks": 240}
+CROWDED = {**SMALL, "all_resident": True, "with": [{**SMALL, "cluster_max": 2}] * 8}
 CALLS = [
+    *((method, CROWDED) for method in ("limiter", "sweep", "place")),
+    ("batch", {"brief": True, "shapes": [CROWDED, *QUERIES]}),
     *((method, query) for method in ("fit", "limiter", "sweep") for query in QUERIES),
     *((method, {}) for method in ("hello", "status", "rescan", "pause", "resume")),
     *(("devices", {key: True}) for key in ("catalog", "history", "measurements", "inventory")),
@@ -94,7 +99,16 @@ def replies():
             yield bytes([call | 8 | environment << 4]) + listed + b"\xc1" + second
 
 
-for name, inputs in (("request", requests()), ("worker", worker_outputs()), ("reply", replies())):
+def exports():
+    export = {"format": "occd-inventory", "version": 1, "node": "a", "time": 1, "expires": 2**40}
+    one = json.dumps({**export, "devices": [{**H100, "measurements": [COUNT]}]})
+    other = json.dumps({**export, "node": "é", "time": 2.0, "devices": [MI300X]}, indent=1)
+    yield from (text.encode() for text in (one, f"[{one},{other}]", one[:200] + other + other))
+    yield other.encode("utf-16")
+
+
+SEEDS = {"request": requests(), "worker": worker_outputs(), "reply": replies(), "export": exports()}
+for name, inputs in SEEDS.items():
     folder = Path(sys.argv[1], name)
     folder.mkdir(parents=True, exist_ok=True)
     for number, content in enumerate(inputs):

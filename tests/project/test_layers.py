@@ -31,7 +31,7 @@ ALLOWED = {
         "uv sqlite3",
     ),
     "daemon/jobs": ("proto", "uv"),
-    "daemon/inventory": ("proto daemon/model daemon/log.h", "uv jansson"),
+    "daemon/inventory": ("proto daemon/model daemon/log.h", "uv yajl"),
     "daemon/model": ("proto", ""),
     "daemon/worker": ("proto kernels", "dlfcn"),
     "client/lib": ("proto", ""),

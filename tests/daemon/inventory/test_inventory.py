@@ -1,13 +1,17 @@
 """occ export, inventories, and occ place."""
 
 import json
+import signal
 import time
+from pathlib import Path
 
 import pytest
+from costly_requests import MOST_MEASUREMENTS, export, h100
 from harness import KERNEL, KERNEL_FLAGS, eventually, occ, occ_json
 from standin import gpu
 
 NODES = {"n1": ["h20", "h20"], "n2": ["a100"], "n3": ["h20", "h100"], "n4": ["mi300x"]}
+YEAR = 365 * 24 * 3600
 
 
 @pytest.fixture
@@ -72,6 +76,14 @@ def test_a_shortfall_travels_with_the_export(serve, tmp_path):
         (lambda path: path.write_bytes(path.read_text().encode("utf-16")[:-1]), "cut short"),
         (lambda path: edit(path, version=2), "newer"),
         (lambda path: edit(path, expires=int(time.time()) - 5), "expired"),
+        (lambda path: edit(path, time=int(time.time()) + YEAR), "n3 is dated"),
+        (lambda path: edit(path, devices=[h100(0, MOST_MEASUREMENTS + 1)]), "measurements"),
+        (lambda path: edit(path, more=json.loads("[" * 16 + "]" * 16)), "deeper than 16"),
+        (
+            lambda path: path.write_text(path.read_text().replace('"pci"', '"sms": 1, "pci"')),
+            "twice",
+        ),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b"H20", b"H\xff")), "UTF8"),
     ],
 )
 def test_a_bad_export_is_named_and_hides_no_other(inventory, damage, cause):
@@ -87,15 +99,123 @@ def test_a_bad_export_is_named_and_hides_no_other(inventory, damage, cause):
     [
         lambda texts: "".join(texts).encode(),
         lambda texts: f"[{','.join(texts)}]".encode(),
+        lambda texts: (
+            "".join(texts).replace("H20", "\\u004820").replace(": 132,", ": 132.0,").encode()
+        ),
         lambda texts: "".join(text.replace("\n", "\r\n") for text in texts).encode("utf-8-sig"),
         lambda texts: b"".join(text.encode("utf-8-sig") for text in texts),
         lambda texts: b"".join(text.replace("\n", "\r\n").encode("utf-16") for text in texts),
     ],
-    ids=["joined", "array", "windows", "joined with BOMs", "powershell"],
+    ids=["joined", "array", "respelt", "windows", "joined with BOMs", "powershell"],
 )
 def test_one_file_may_hold_many_nodes(inventory, tmp_path, save):
     (tmp_path / "all.json").write_bytes(save([path.read_text() for path in inventory.iterdir()]))
     assert place(tmp_path / "all.json", 217) == place(inventory, 217)
+
+
+def test_an_export_from_the_future_does_not_beat_the_current_one(inventory):
+    ahead = inventory / "ahead.json"
+    ahead.write_text((inventory / "n3.json").read_text())
+    edit(ahead, node="n2", time=int(time.time()) + YEAR, expires=int(time.time()) + 2 * YEAR)
+    result = place(inventory, 217)
+    assert where(result) == [("n3", 1), ("n4", 0)] and ("n2", 0) in where(result, "does_not_fit")
+    assert [entry["file"] for entry in result["rejected"]] == [str(ahead)]
+    edit(ahead, time=int(time.time()) + 200)  # clocks may differ by that much
+    assert ("n2", 1) in where(place(inventory, 217))
+
+
+def test_an_export_counts_once_its_time_has_come(serve, inventory):
+    edit(inventory / "n3.json", time=int(time.time()) + 302)
+    daemon = serve(flags=["--inventory", inventory])
+    eventually(lambda: ("n3", 1) in where(daemon.call("place", **KERNEL, blocks=217)))
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        "".join,
+        "\n".join,
+        lambda texts: f"[{','.join(texts)}]",
+    ],
+    ids=["joined", "lines", "array"],
+)
+@pytest.mark.parametrize("style", [{"indent": 2}, {"sort_keys": True}], ids=["occ", "sorted"])
+def test_an_export_that_is_cut_anywhere_costs_no_other(tmp_path, join, style):
+    def text_of(node):
+        return json.dumps(json.loads(export(node, [h100(0, 1)])), **style)
+
+    whole = text_of("cut")
+    for length in range(1, len(whole)):
+        texts = text_of(f"a{length}"), whole[:length], text_of(f"b{length}"), text_of(f"c{length}")
+        (tmp_path / f"{length}.json").write_text(join(texts))
+    result = place(tmp_path, 1)
+    expected = {f"{name}{length}" for name in "abc" for length in range(1, len(whole))}
+    assert {node for node, _ in where(result)} == expected
+    assert {entry["file"] for entry in result["rejected"]} == set(map(str, tmp_path.iterdir()))
+
+
+def test_damage_is_named_by_its_lines(tmp_path):
+    good = export("a", [h100(0, 0)])
+    (tmp_path / "a.json").write_text(f'{good}\n\n{{"format":\n"x"\n;\n{{"node": "cut\n')
+    (tmp_path / "b.json").write_text(f"[{export('b', [h100(0, 0)])},")
+    (tmp_path / "c.json").write_text("{}" * 5000)
+    result = place(tmp_path, 1)
+    assert where(result) == [("a", 0), ("b", 0)]
+    first, second, array, *many = (entry["reason"] for entry in result["rejected"])
+    assert "at line 5, in the export from line 3" in first and "from line 6" in second
+    assert "array is cut short" in array
+    assert len(many) == 1001 and "more of this file's exports are damaged" in many
+
+
+def bytes_read(daemon):
+    return int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[1])
+
+
+def test_only_changed_files_are_read_again(serve, tmp_path):
+    """With so many files that a look passes over most of them."""
+    folder = tmp_path / "many"
+    folder.mkdir()
+
+    def write(name, node, sms):
+        (folder / name).write_text(export(node, [{**h100(0, 0), "sms": sms}]) + " " * 2000)
+
+    def await_fitting(*nodes):
+        expected = [(node, 0) for node in nodes]
+        eventually(lambda: where(daemon.call("place", **KERNEL, blocks=264)) == expected)
+
+    for number in range(2100):
+        write(f"n{number}", f"n{number}", 132 if number < 2 else 78)
+    daemon = serve(flags=["--inventory", folder])
+    await_fitting("n0", "n1")
+    before = bytes_read(daemon)
+    write(".new", "n2", 132)
+    (folder / ".new").rename(folder / "n2")
+    write("added", "n10a", 132)
+    (folder / "n0").unlink()
+    await_fitting("n1", "n2", "n10a")
+    write("n1", "n1", 114)
+    daemon.process.send_signal(signal.SIGHUP)
+    await_fitting("n2", "n10a")
+    for number in range(100, 200):
+        write(f"n{number}", f"n{number}", 66)
+    eventually(lambda: daemon.call("status")["inventory"]["kinds"] == 4)
+    assert bytes_read(daemon) - before < 2100 * 2000 / 4
+
+
+def test_a_daemon_follows_its_inventory_away_and_back(serve, inventory):
+    def nodes():
+        return daemon.call("status")["inventory"].get("nodes")
+
+    (inventory / "link.json").symlink_to(inventory.parent / "target.json")
+    daemon = serve(flags=["--inventory", inventory])
+    eventually(lambda: nodes() == 4)
+    inventory.rename(inventory.parent / "away")
+    eventually(lambda: not nodes())
+    assert "No such file" in daemon.refusal("place", **KERNEL, blocks=1).message
+    (inventory.parent / "away").rename(inventory)
+    eventually(lambda: nodes() == 4)
+    (inventory.parent / "target.json").write_text(export("n5", []))
+    eventually(lambda: nodes() == 5)
 
 
 def test_a_daemon_reloads_and_evaluates_each_kind_once(serve, inventory):

@@ -141,9 +141,9 @@ TEST(no_block_size_beats_the_best_one)
 
 TEST(a_sweep_agrees_with_single_questions)
 {
-    static struct proto_step steps[MODEL_MAX_STEPS];
+    static struct model_sweep sweep;
+    const struct proto_step *steps = sweep.steps;
     struct proto_query query;
-    struct proto_curve curve;
     uint64_t seed = 5;
 
     for (int round = 0; round < 600; round++) {
@@ -152,10 +152,12 @@ TEST(a_sweep_agrees_with_single_questions)
 
         if (!gpu->has_rules)
             continue;
-        model_sweep(gpu, &query, PROTO_OVER_REGS + round % 3, steps, &curve);
-        assert_int_equal(curve.current, *values[round % 3]);
-        assert_true(curve.steps.count > 0);
-        for (size_t i = 0; i < curve.steps.count; i++) {
+        model_sweep_begin(&sweep, PROTO_OVER_REGS + round % 3);
+        while (model_sweep_advance(gpu, &query, &sweep))
+            continue;
+        assert_int_equal(sweep.current, *values[round % 3]);
+        assert_true(sweep.count > 0);
+        for (size_t i = 0; i < sweep.count; i++) {
             assert_true(i == 0 || steps[i].from == steps[i - 1].to + 1);
             *values[round % 3] = steps[i].from;
             assert_range(gpu, &query, steps[i].capacity, steps[i].capacity_max);
