@@ -16,7 +16,8 @@ find_library(OCCD_IBERTY_LIBRARY iberty REQUIRED)
 
 add_library(occd_inspect STATIC
   collection.c decode_pool.c files.c kernel.c log.c names.c reader.c recognise.c search.c target.c
-  amd/assembly.c amd/code_object.c amd/expression.c amd/metadata.c amd/remarks.c
+  amd/assembly.c amd/code_object.c amd/code_waits.c amd/expression.c amd/gcn.c amd/gcn_signs.c
+  amd/metadata.c amd/remarks.c
   api/build.c api/fill.c api/list.c api/listed.c api/private_daemon.c api/recorded.c api/results.c
   api/saved_kernel.c
   containers/archive.c containers/bundle.c containers/fatbin.c containers/host.c

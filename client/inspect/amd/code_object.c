@@ -1,5 +1,6 @@
 #include "client/inspect/amd/code_object.h"
 
+#include "client/inspect/amd/code_waits.h"
 #include "client/inspect/amd/metadata.h"
 #include "client/inspect/input/elf_file.h"
 #include "client/inspect/target.h"
@@ -76,7 +77,7 @@ static int read_descriptor(struct inspect_amd_module *module, const struct inspe
     return inspect_amd_describe(module, name, &descriptor);
 }
 
-static int read_descriptors(struct inspect_amd_module *module, const struct inspect_elf *elf)
+static int read_symbols(struct inspect_amd_module *module, const struct inspect_elf *elf)
 {
     struct inspect_symbols symbols;
     struct inspect_symbol symbol;
@@ -89,7 +90,9 @@ static int read_descriptors(struct inspect_amd_module *module, const struct insp
         if (result < 0 || (result > 0 && read_descriptor(module, elf, &symbol) < 0))
             return -1;
     }
-    return inspect_amd_check(module);
+    if (inspect_amd_check(module) < 0)
+        return -1;
+    return module->reader->finds_waits ? inspect_find_amd_waits(module, elf, &symbols) : 0;
 }
 
 static int read_module(struct inspect_amd_module *module, const struct inspect_elf *elf)
@@ -114,7 +117,7 @@ static int read_module(struct inspect_amd_module *module, const struct inspect_e
     if (!proto_parse_gfx(module->target).generation)
         return INSPECT_FAIL(module->reader, "a code object is for the unknown processor 0x%02x",
                             (unsigned)elf->header.e_flags & 0xff);
-    return read_descriptors(module, elf) < 0 ? -1 : inspect_amd_publish(module);
+    return read_symbols(module, elf) < 0 ? -1 : inspect_amd_publish(module);
 }
 
 int inspect_read_code_object(struct inspect_reader *reader, struct inspect_image *image,

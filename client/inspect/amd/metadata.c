@@ -72,6 +72,18 @@ static int64_t required_threads(const msgpack_object *shape)
     return product ? product : PROTO_UNSET;
 }
 
+static void read_arguments(struct inspect_amd_kernel *kernel, const msgpack_object *arguments)
+{
+    if (!arguments || arguments->type != MSGPACK_OBJECT_ARRAY)
+        return;
+    for (size_t i = 0; i < arguments->via.array.size; i++) {
+        struct inspect_bytes kind = text_of(member(&arguments->via.array.ptr[i], ".value_kind"));
+
+        kernel->takes_grid |= inspect_is(kind, "hidden_multigrid_sync_arg");
+        kernel->takes_queue |= inspect_is(kind, "hidden_default_queue");
+    }
+}
+
 static int read_kernel(struct inspect_amd_module *module, const msgpack_object *map)
 {
     struct inspect_amd_kernel kernel = {.name = text_of(member(map, ".name")),
@@ -96,6 +108,8 @@ static int read_kernel(struct inspect_amd_module *module, const msgpack_object *
     kernel.metadata.figures.required_threads =
         required_threads(member(map, ".reqd_workgroup_size"));
     kernel.metadata.dynamic_stack = is_set(member(map, ".uses_dynamic_stack"));
+    if (module->reader->finds_waits)
+        read_arguments(&kernel, member(map, ".args"));
     return inspect_append(module->reader, &module->kernels, &kernel, sizeof kernel);
 }
 
@@ -168,25 +182,37 @@ static void give_descriptor(struct inspect_amd_kernel *kernel, struct inspect_de
     kernel->described = true;
 }
 
+struct inspect_amd_kernel **inspect_amd_named(const struct inspect_amd_module *module,
+                                              struct inspect_bytes symbol, size_t *count)
+{
+    size_t all = INSPECT_COUNT(struct inspect_amd_kernel *, module->by_symbol);
+    struct inspect_amd_kernel *wanted = &(struct inspect_amd_kernel){.symbol = symbol};
+    struct inspect_amd_kernel **sorted =
+        INSPECT_ITEMS(struct inspect_amd_kernel *, module->by_symbol);
+    struct inspect_amd_kernel **match =
+        all ? bsearch(&wanted, sorted, all, sizeof(void *), compare_symbols) : NULL;
+
+    *count = 0;
+    while (match && match > sorted && compare_symbols(match - 1, &wanted) == 0)
+        match--;
+    while (match && match + *count < sorted + all && compare_symbols(match + *count, &wanted) == 0)
+        ++*count;
+    return match;
+}
+
 int inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes symbol,
                          const struct inspect_descriptor *descriptor)
 {
     size_t count = INSPECT_COUNT(struct inspect_amd_kernel, module->kernels);
-    struct inspect_amd_kernel *wanted = &(struct inspect_amd_kernel){.symbol = symbol};
 
     if (count && module->by_symbol.length == 0 && index_symbols(module, count) < 0)
         return -1;
-    struct inspect_amd_kernel **sorted =
-        INSPECT_ITEMS(struct inspect_amd_kernel *, module->by_symbol);
-    struct inspect_amd_kernel **match =
-        count ? bsearch(&wanted, sorted, count, sizeof(void *), compare_symbols) : NULL;
-    if (!match)
+    struct inspect_amd_kernel **named = inspect_amd_named(module, symbol, &count);
+    if (count == 0)
         return INSPECT_FAIL(module->reader, "truncated or corrupt: the kernel %.*s has no metadata",
                             inspect_shown(symbol), symbol.data);
-    while (match > sorted && compare_symbols(match - 1, &wanted) == 0)
-        match--;
-    for (; match < sorted + count && compare_symbols(match, &wanted) == 0; match++)
-        give_descriptor(*match, *descriptor);
+    for (size_t i = 0; i < count; i++)
+        give_descriptor(named[i], *descriptor);
     return 0;
 }
 

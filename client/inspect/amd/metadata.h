@@ -22,6 +22,9 @@ struct inspect_amd_kernel {
     struct inspect_kernel metadata;
     struct inspect_descriptor descriptor;
     bool described;
+    /* Hidden arguments: the state of a cooperative launch, and the queue for nested launches. */
+    bool takes_grid, takes_queue;
+    unsigned signs; /* of waiting */
 };
 
 /* All zeros but for the reader is an empty one. */
@@ -34,6 +37,10 @@ struct inspect_amd_module {
 
 /* Adds the kernels of one msgpack document. Their names point into it. */
 int inspect_amd_add_metadata(struct inspect_amd_module *module, struct inspect_bytes document);
+
+/* Once a descriptor was given: the `count` kernels with that symbol. */
+struct inspect_amd_kernel **inspect_amd_named(const struct inspect_amd_module *module,
+                                              struct inspect_bytes symbol, size_t *count);
 
 /* After all the metadata: gives a descriptor to the kernels with that symbol. */
 int inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes symbol,

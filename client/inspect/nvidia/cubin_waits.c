@@ -8,6 +8,11 @@
 #define SECTION_CALL_GRAPH 0x70000001
 #define CALL_RECORD_SIZE 8
 
+/* It finds its workspace, traps if there is none, arrives and waits. */
+#define GRID_SYNC                                                                                  \
+    (INSPECT_SIGN_WORKSPACE_LOW | INSPECT_SIGN_WORKSPACE_HIGH | INSPECT_SIGN_TRAP |                \
+     INSPECT_SIGN_ARRIVAL | INSPECT_SIGN_POLL)
+
 /* The call graph has lists of pairs. A pair of 0 and one of these starts each. */
 enum call_list {
     DIRECT_CALLS = -1,
@@ -151,7 +156,7 @@ int inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect
     if (result == 0)
         result = read_functions(&finder);
     for (size_t i = 0; result == 0 && i < count; i++)
-        kernels[i].waits = inspect_waits_of(finder.calls.functions[texts[i]].signs);
+        kernels[i].waits = inspect_waits_of(finder.calls.functions[texts[i]].signs, GRID_SYNC);
     inspect_calls_free(&finder.calls);
     free(finder.needed);
     return result;

@@ -31,10 +31,12 @@ enum field {
 /* What stands in the second operand's field. */
 enum form {
     REGISTERS = 1,
+    LAST_IMMEDIATE = 2,
     LAST_CONSTANT = 3,
     IMMEDIATE = 4,
     CONSTANT = 5,
-    FIRST_UNIFORM = 6
+    FIRST_UNIFORM = 6,
+    LAST_UNIFORM = 7
 };
 
 /* clang-format off */
@@ -245,6 +247,7 @@ static void add_special_operands(const struct instruction *word, struct inspect_
 {
     struct inspect_places *reads = &operands->reads, *writes = &operands->writes;
     bool uniform = (shapes[word->opcode] & UNIFORM) == UNIFORM;
+    unsigned form = bits(word, FORM, 3);
 
     switch (word->opcode) {
     case ISETP:
@@ -272,7 +275,7 @@ static void add_special_operands(const struct instruction *word, struct inspect_
         operands->varies = reads_clock(word);
         break;
     case BRA:
-        if (bits(word, FORM, 3) != IMMEDIATE)
+        if (form != IMMEDIATE)
             add_predicate(reads, word, FIRST, true);
         break;
     case BAR:
@@ -288,10 +291,16 @@ static void add_special_operands(const struct instruction *word, struct inspect_
     case ATOMS_CAS:
         operands->varies = true;
         break;
+    case SHFL:
+        add_registers(reads, word, SECOND, false, form <= LAST_IMMEDIATE);
+        add_registers(reads, word, THIRD, false, form == REGISTERS || form == IMMEDIATE);
+        break;
     case LDS:
+        add_registers(reads, word, SECOND, true, bits(word, HAS_UNIFORM, 1));
         inspect_add_places(reads, INSPECT_SASS_SHARED, 1);
         break;
     case LDL:
+        add_registers(reads, word, SECOND, true, bits(word, HAS_UNIFORM, 1));
         add_stack_words(reads, word);
         break;
     case STS:
@@ -347,13 +356,11 @@ static bool changes_nothing(const struct instruction *word)
 /* What a copy takes: a form, and the register or constant. 0 for any other instruction. */
 static uint64_t copied_value(const struct instruction *word)
 {
-    enum {
-        LAST_IMMEDIATE = 2,
-        LAST_UNIFORM = 7
-    };
     uint64_t form = bits(word, FORM, 3), value = bits(word, SECOND, 32);
 
     if (word->opcode == MOV)
+        return form << 32 | value;
+    if (word->opcode == LDC && form == CONSTANT && bits(word, FIRST, 8) == RZ)
         return form << 32 | value;
     /* RZ * RZ + C is a copy too, on another of the SM's units. */
     if ((word->opcode != IMAD && word->opcode != HFMA2 && word->opcode != IADD) ||
@@ -386,10 +393,17 @@ static uint64_t source_of(const struct inspect_code *code, size_t at, unsigned n
     return number == RZ ? (uint64_t)IMMEDIATE << 32 : number;
 }
 
-/* A compare-and-swap of a value for itself only reads. Any other takes a lock, or computes. */
-static bool swaps_alike(const struct inspect_code *code, size_t at, const struct instruction *word)
+/*
+ * A compare-and-swap of a value for itself only reads, and one of a constant other than 0 takes a
+ * signal. Any other takes a lock, or computes.
+ */
+static bool swap_waits(const struct inspect_code *code, size_t at, const struct instruction *word)
 {
-    return source_of(code, at, bits(word, SECOND, 8)) == source_of(code, at, bits(word, THIRD, 8));
+    uint64_t expected = source_of(code, at, bits(word, SECOND, 8));
+    uint64_t desired = source_of(code, at, bits(word, THIRD, 8));
+
+    return expected == desired ||
+           (expected >> 32 == IMMEDIATE && desired >> 32 == IMMEDIATE && (uint32_t)expected);
 }
 
 static bool watches(const struct inspect_code *code, size_t at, const struct instruction *word)
@@ -403,7 +417,7 @@ static bool watches(const struct inspect_code *code, size_t at, const struct ins
         return changes_nothing(word);
     case ATOM_CAS:
     case ATOMG_CAS:
-        return swaps_alike(code, at, word);
+        return swap_waits(code, at, word);
     default:
         return false;
     }

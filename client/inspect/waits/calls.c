@@ -56,11 +56,8 @@ int inspect_spread_signs(struct inspect_calls *calls)
     return result;
 }
 
-enum inspect_waits inspect_waits_of(unsigned signs)
+enum inspect_waits inspect_waits_of(unsigned signs, unsigned grid_sync)
 {
-    const unsigned grid_sync = INSPECT_SIGN_WORKSPACE_LOW | INSPECT_SIGN_WORKSPACE_HIGH |
-                               INSPECT_SIGN_ARRIVAL | INSPECT_SIGN_TRAP | INSPECT_SIGN_POLL;
-
     if (signs & INSPECT_SIGN_GRID_BARRIER || (signs & grid_sync) == grid_sync)
         return INSPECT_WAITS_GRID_SYNC;
     if (signs & INSPECT_SIGN_POLL)

@@ -12,7 +12,8 @@ enum inspect_sign {
     INSPECT_SIGN_WORKSPACE_HIGH = 1 << 3,
     INSPECT_SIGN_ARRIVAL = 1 << 4, /* an atomic on global memory */
     INSPECT_SIGN_TRAP = 1 << 5,
-    INSPECT_SIGN_GRID_BARRIER = 1 << 6, /* all of it in one instruction */
+    INSPECT_SIGN_SLEEP = 1 << 6,
+    INSPECT_SIGN_GRID_BARRIER = 1 << 7, /* all of it in one instruction */
 };
 
 struct inspect_function {
@@ -36,6 +37,7 @@ int inspect_add_call(struct inspect_calls *calls, size_t caller, size_t callee);
 /* Gives each function the signs of all that it can reach. */
 int inspect_spread_signs(struct inspect_calls *calls);
 
-enum inspect_waits inspect_waits_of(unsigned signs);
+/* `grid_sync` has the signs that together make one. */
+enum inspect_waits inspect_waits_of(unsigned signs, unsigned grid_sync);
 
 #endif

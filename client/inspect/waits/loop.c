@@ -15,6 +15,7 @@ struct search {
     const struct inspect_code *code;
     size_t goal, lowest, highest;
     bool idle; /* only on paths that need not write to global memory */
+    bool takes_shortcuts, met_shortcut;
     size_t count;
     struct visit visits[MOST_VISITS];
     uint16_t slots[VISIT_SLOTS]; /* a hash table of visits, counted from 1 */
@@ -23,12 +24,13 @@ struct search {
 /* The shortest way from a load back to itself. */
 struct lap {
     size_t length, lowest, highest;
-    struct {
+    struct stop {
         size_t at;
         struct inspect_step step;
         struct inspect_operands operands;
-        bool reacts;  /* it depends on the loaded value */
-        bool changes; /* it depends on anything that differs from lap to lap */
+        bool reacts;        /* it depends on the loaded value */
+        bool changes;       /* it depends on anything that differs from lap to lap */
+        bool reads_settled; /* and on something that does not */
     } stops[LONGEST_LAP];
 };
 
@@ -72,9 +74,12 @@ static const struct visit *find_way(struct search *search, size_t start)
         bool jumps = step.action == INSPECT_BRANCHES;
         bool goes_on = step.conditional || (!jumps && step.action != INSPECT_LEAVES);
 
-        if (search->idle && (step.action == INSPECT_UPDATES ||
-                             (step.action == INSPECT_STORES && !step.conditional)))
+        if (search->idle && i > 0 &&
+            (step.action == INSPECT_UPDATES ||
+             (step.action == INSPECT_STORES && !step.conditional)))
             continue;
+        search->met_shortcut |= step.shortcut;
+        jumps = jumps && (search->takes_shortcuts || !step.shortcut);
         if ((jumps && step.target == search->goal) || (goes_on && step.next == search->goal))
             return visit;
         if (goes_on)
@@ -124,19 +129,45 @@ static void follow_loaded_value(struct lap *lap)
 static bool stays_in_place(struct lap *lap)
 {
     struct inspect_places changing = {0};
+    bool moves = false;
 
     for (size_t i = 0; i < lap->length; i++)
         mark(&changing, &lap->stops[i].operands.writes, true);
     for (size_t i = 0; i < (DATA_FLOW_LAPS + 1) * lap->length; i++) {
         size_t index = i % lap->length;
         const struct inspect_operands *operands = &lap->stops[index].operands;
-        bool changes = operands->varies || lap->stops[index].step.action == INSPECT_WATCHES ||
+        bool changes = index == 0 || operands->varies ||
+                       lap->stops[index].step.action == INSPECT_WATCHES ||
                        overlap(&operands->reads, &changing);
+        struct inspect_places settled = operands->reads;
 
-        if (i >= DATA_FLOW_LAPS * lap->length && overlap(&operands->address, &changing))
-            return false;
+        mark(&settled, &changing, false);
+        moves |= i >= DATA_FLOW_LAPS * lap->length && overlap(&operands->address, &changing);
+        lap->stops[index].reads_settled = overlap(&settled, &settled);
         lap->stops[index].changes = changes || overlap(&operands->guard, &changing);
         mark(&changing, &operands->writes, changes);
+    }
+    return !moves;
+}
+
+/*
+ * cuDNN's persistent RNNs add a variable to the address in each lap. It is taken to be 0 where
+ * nothing but loads use the sum, so that no bound is checked.
+ */
+static bool strides_without_bound(const struct lap *lap)
+{
+    const struct inspect_places *address = &lap->stops[0].operands.address;
+
+    for (size_t i = 0; i < lap->length; i++) {
+        const struct stop *stop = &lap->stops[i];
+        bool uses = overlap(&stop->operands.reads, address);
+        bool strides = uses && stop->reads_settled && !stop->reacts;
+
+        if (overlap(&stop->operands.writes, address) ? !strides
+                                                     : uses && stop->step.action != INSPECT_WATCHES)
+            return false;
+        if (stop->step.action == INSPECT_BRANCHES && stop->changes && !stop->reacts)
+            return false;
     }
     return true;
 }
@@ -150,6 +181,8 @@ static bool is_way_out(struct search *search, const struct lap *lap, size_t inde
 
     if (step->action == INSPECT_LEAVES)
         return true;
+    if (step->shortcut && taken == step->target)
+        return false;
     search->lowest = lap->lowest;
     search->highest = lap->highest;
     search->idle = false;
@@ -178,22 +211,34 @@ static bool ends_by_value(struct search *search, const struct lap *lap)
     return chooses && !counts;
 }
 
+static bool has_waiting_lap(struct search *search)
+{
+    struct lap lap;
+
+    search->lowest = 0;
+    search->highest = search->code->bytes.size - 1;
+    search->idle = true;
+    const struct visit *last = find_way(search, search->goal);
+    if (!last)
+        return false;
+    trace_lap(search, last, &lap);
+    follow_loaded_value(&lap);
+    return (stays_in_place(&lap) || strides_without_bound(&lap)) && ends_by_value(search, &lap);
+}
+
+/*
+ * Code that only some threads run may be where the loaded value is used. Or it may store, and only
+ * the others wait. So both laps are tried.
+ */
 bool inspect_is_polled(const struct inspect_code *code, size_t at)
 {
     struct search search;
-    struct lap lap;
 
     search.code = code;
     search.goal = at;
-    search.lowest = 0;
-    search.highest = code->bytes.size - 1;
-    search.idle = true;
-    const struct visit *last = find_way(&search, at);
-    if (!last)
-        return false;
-    trace_lap(&search, last, &lap);
-    if (!stays_in_place(&lap))
-        return false;
-    follow_loaded_value(&lap);
-    return ends_by_value(&search, &lap);
+    search.takes_shortcuts = search.met_shortcut = false;
+    if (has_waiting_lap(&search))
+        return true;
+    search.takes_shortcuts = true;
+    return search.met_shortcut && has_waiting_lap(&search);
 }

@@ -18,11 +18,12 @@ enum inspect_action {
 struct inspect_step {
     enum inspect_action action;
     bool conditional;
+    bool shortcut;       /* a branch over code that no thread would run */
     size_t next, target; /* offsets in the code, which may lie past its end */
 };
 
 /* A set of places that hold values: registers, flags and kinds of memory. Decoders number them. */
-#define INSPECT_PLACES 768
+#define INSPECT_PLACES 832
 struct inspect_places {
     uint64_t bits[INSPECT_PLACES / 64];
 };

@@ -48,7 +48,8 @@ static inline void fuzz_input(const uint8_t *data, size_t size)
 
     inspect_add_bytes(collection, "input", (struct inspect_bytes){(const char *)data, size});
     for (size_t i = 0; i < 3; i++) {
-        struct inspect_search search = {.device = i < 2 ? &devices[i] : NULL, .ptx = true};
+        struct inspect_search search = {
+            .device = i < 2 ? &devices[i] : NULL, .ptx = true, .waits = i > 0};
         assert(inspect_find(collection, &search, &found, &error) == 0);
         for (size_t k = 0; k < found.count; k++)
             check_kernel(found.kernels[k], &devices[i % 2]);

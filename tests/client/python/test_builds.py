@@ -183,3 +183,16 @@ def test_typed_figures_need_no_readers(python):
             print("liboccd-inspect" in maps.read())
     """
     assert python(code) == "False\n"
+
+
+def test_waits_come_on_request_and_stay_with_a_kernel(daemon):
+    file = f"{FIXTURES}-waits/sm_90.cubin"
+    assert {kernel.waits for kernel in occd.kernels(file)} == {None}
+    found = {kernel.name: kernel for kernel in occd.kernels(file, waits=True)}
+    names = "sync_always", "poll_volatile", "none_plain"
+    assert [found[name].waits for name in names] == ["grid_sync", "polls", "none_found"]
+    assert [kernel.waits for kernel in occd.kernels(LOG, waits=True)] == [None, None]
+
+    kernel = pickle.loads(pickle.dumps(found["sync_always"]))
+    answer = occd.fit(**H100, kernel=kernel, threads=64, blocks=8)
+    assert kernel.waits == "grid_sync" and any("grid sync" in note for note in answer.notes)

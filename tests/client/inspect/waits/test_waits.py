@@ -1,0 +1,107 @@
+"""What occ finds in kernels whose names say what they do."""
+
+import csv
+import io
+import zipfile
+
+import pytest
+from disassembly import KERNELS
+from readers import H100, ask, by_name, inspect, occ
+
+MEANINGS = {"sync": "grid_sync", "poll": "polls", "none": "none_found", "unknown": None}
+NVIDIA = [f"sm_{sm}.cubin" for sm in "75 80 86 87 88 89 90 90a 100 103 110 120 121".split()]
+NVIDIA += [f"cuda12_sm_{sm}.cubin" for sm in (70, 72, 90)]
+AMD = [f"gfx{name}.hsaco" for name in "908 90a 942 950 90a_without_gws 942_v4".split()]
+SM_90 = KERNELS / "sm_90.cubin"
+
+
+def waits(path, *options):
+    return {
+        name: row.get("waits") for name, row in by_name("--waits", KERNELS / path, *options).items()
+    }
+
+
+def as_named(found):
+    return {name: MEANINGS[name.partition("_")[0]] for name in found}
+
+
+@pytest.mark.parametrize("file", [*NVIDIA, *AMD, "rdc.cubin", "relocatable.cubin"])
+def test_each_kernel_is_what_its_name_says(file):
+    found = waits(file)
+    assert len(found) > 25 and found == as_named(found)
+
+
+@pytest.mark.parametrize("sm", [80, 90, 120])
+def test_calls_into_another_module_are_unknown_until_the_link(sm):
+    linked = waits(f"linked_{sm}.cubin")
+    assert len(linked) == 4 and linked == as_named(linked)
+    assert waits(f"caller_{sm}.cubin") == dict.fromkeys(linked)
+
+
+def test_triton():
+    files = list(KERNELS.glob("triton_*"))
+    assert len(files) == 7
+    for file in files:
+        found = waits(file)
+        assert found == as_named(found), file
+
+
+@pytest.mark.parametrize("name", ["1030", "1100", "1100_with_gws", "1201"])
+def test_rdna_shows_a_grid_sync_and_nothing_else(name):
+    found = waits(f"gfx{name}.hsaco")
+    assert found == {name: "grid_sync" if name.startswith("sync") else None for name in found}
+
+
+@pytest.mark.parametrize("file", ["debug.cubin", "debug.hsaco", "pascal.cubin", "gfx803.hsaco"])
+def test_code_that_cannot_be_read_is_unknown(file):
+    assert set(waits(file).values()) == {None}
+
+
+@pytest.mark.parametrize("file", ["sm_90.log", "gfx942.s", "gfx942.remarks", "cuobjdump.txt"])
+def test_text_has_no_code_to_read(file):
+    assert {row.get("waits") for row in inspect("--waits", file)} == {None}
+
+
+def test_a_callee_without_a_symbol_is_unknown():
+    found = waits("stripped.hsaco")
+    assert found == as_named(found) | {name: None for name in found if name.endswith("callee")}
+
+
+@pytest.mark.parametrize("file", ["rdc.cubin", "gfx942.hsaco"])
+def test_a_pattern_does_not_hide_a_callee(file):
+    found = waits(file, "--kernel", "*_in_a_callee")
+    assert found == {"sync_in_a_callee": "grid_sync", "poll_in_a_callee": "polls"}
+
+
+def test_the_key_is_there_only_on_request(tmp_path):
+    """A wheel's members are unpacked once, so their code is read whether asked for or not."""
+    wheel = tmp_path / "kernels.whl"
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(SM_90, "kernels.cubin")
+    for path in SM_90, wheel:
+        assert not any("waits" in row for row in inspect(path))
+        assert "waits" not in occ("inspect", "--csv", path).stdout.splitlines()[0]
+        assert waits(path) == waits(SM_90)
+
+
+def test_csv_and_the_table():
+    rows = csv.DictReader(io.StringIO(occ("inspect", "--waits", "--csv", SM_90).stdout))
+    assert {row["name"]: row["waits"] for row in rows} == waits(SM_90)
+    lines = occ("inspect", "--sort", "waits", KERNELS / "gfx942.hsaco").stdout.splitlines()
+    column = lines[0].index("waits")
+    shown = [line[column:].split()[0] for line in lines[1:] if line.startswith("gfx942")]
+    assert list(dict.fromkeys(shown)) == ["grid_sync", "polls", "none_found", "?"]
+
+
+@pytest.mark.parametrize(
+    ("file", "device"), [(SM_90, H100), (KERNELS / "gfx942.hsaco", ("--device", "mi300x"))]
+)
+@pytest.mark.parametrize(
+    ("kernel", "words"),
+    [("sync_always", ["grid sync"]), ("poll_volatile", ["polls"]), ("none_plain", [])],
+)
+def test_fit_names_a_wait(file, device, kernel, words):
+    answer = ask("fit", *device, "--file", file, "--kernel", kernel, "--threads", 64, "--blocks", 8)
+    notes = " ".join(answer.get("notes", []))
+    assert answer["verdict"] == "fits"
+    assert [word for word in ("grid sync", "polls") if word in notes] == words
