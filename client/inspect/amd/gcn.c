@@ -34,7 +34,10 @@ enum opcode {
     S_CBRANCH_EXECZ = OP(SOPP, 8), S_CBRANCH_EXECNZ, S_SLEEP = OP(SOPP, 14), S_TRAP = OP(SOPP, 18),
     S_MEMTIME = OP(SMEM, 36), S_MEMREALTIME,
     DS_GWS_FIRST = OP(DS, 152), DS_GWS_BARRIER = OP(DS, 157),
+    BUFFER_INV = OP(MUBUF, 41), BUFFER_WBINVL1_VOL = OP(MUBUF, 63),
 };
+
+enum atomic { SWAP, CMPSWAP, ADD, SUB, UMAX = 7, OR = 9, XOR };
 
 /* What an instruction does besides its numbered operands. */
 enum effect {
@@ -505,20 +508,12 @@ struct inspect_code inspect_gcn_code(struct inspect_bytes text, const char *targ
 
 static enum inspect_gcn_role role_of_atomic(const struct instruction *op)
 {
-    enum {
-        CMPSWAP = 1,
-        ADD,
-        SUB,
-        UMAX = 7,
-        OR = 9,
-        XOR
-    };
     unsigned operation = number_of(op) % 32;
 
     if (!has_glc(op))
         return INSPECT_GCN_OTHER;
-    if (operation == ADD || operation == SUB || operation == UMAX || operation == OR ||
-        operation == XOR)
+    if (operation == SWAP || operation == ADD || operation == SUB || operation == UMAX ||
+        operation == OR || operation == XOR)
         return INSPECT_GCN_FETCHES;
     return operation == CMPSWAP ? INSPECT_GCN_SWAPS : INSPECT_GCN_OTHER;
 }
@@ -549,6 +544,9 @@ static enum inspect_gcn_role role_of(const struct instruction *op, enum inspect_
         return INSPECT_GCN_CALLS;
     case S_SETPC:
         return INSPECT_GCN_JUMPS;
+    case BUFFER_INV:
+    case BUFFER_WBINVL1_VOL:
+        return INSPECT_GCN_FENCES;
     case S_SLEEP:
         return INSPECT_GCN_SLEEPS;
     case DS_GWS_BARRIER:

@@ -32,12 +32,13 @@ enum inspect_gcn_role {
     INSPECT_GCN_SLEEPS,
     INSPECT_GCN_SYNCS_GRID,
     INSPECT_GCN_WATCHES,
+    INSPECT_GCN_FENCES,
     INSPECT_GCN_COPIES,
     INSPECT_GCN_ADDS,
     INSPECT_GCN_GETS_PC,
     /* What these do depends on the value of their first source. */
     INSPECT_GCN_MAY_WATCH, /* unless that address is in LDS */
-    INSPECT_GCN_FETCHES,   /* an atomic that changes nothing if that is 0 */
+    INSPECT_GCN_FETCHES,   /* an atomic that only reads, or takes a signal, if that is 0 */
     INSPECT_GCN_SWAPS,     /* it is the new value, and the expected one follows it */
     INSPECT_GCN_CALLS,
     INSPECT_GCN_JUMPS,

@@ -146,8 +146,9 @@ int inspect_gcn_signs(const struct inspect_code *code, struct inspect_reader *re
                  : role == INSPECT_GCN_SYNCS_GRID ? INSPECT_SIGN_GRID_BARRIER
                  : role == INSPECT_GCN_SLEEPS     ? INSPECT_SIGN_SLEEP
                                                   : 0;
-        if (role == INSPECT_GCN_WATCHES && !(signs & INSPECT_SIGN_POLL) &&
-            inspect_is_polled(code, at))
+        if (!(signs & INSPECT_SIGN_POLL) &&
+            ((role == INSPECT_GCN_WATCHES && inspect_is_polled(code, at)) ||
+             (role == INSPECT_GCN_FENCES && inspect_is_polled_past(code, at))))
             signs |= INSPECT_SIGN_POLL;
         needs_values |= role >= INSPECT_GCN_MAY_WATCH;
     }

@@ -7,6 +7,7 @@
 
 #define SECTION_CALL_GRAPH 0x70000001
 #define CALL_RECORD_SIZE 8
+#define LONGEST_NOTE 4096
 
 /* It finds its workspace, traps if there is none, arrives and waits. */
 #define GRID_SYNC                                                                                  \
@@ -31,13 +32,26 @@ struct finder {
     bool *needed; /* by section */
 };
 
-/* Only -G says where variables are kept. Its code has them in memory, and calls for each load. */
+/*
+ * Its code keeps variables in memory, and calls for each load. Only -G says where they are kept,
+ * and a note has the options of ptxas.
+ */
 static bool is_debug_build(const struct inspect_elf *elf)
 {
-    for (size_t i = 0; i < elf->section_count; i++)
-        if (INSPECT_STARTS(inspect_after(elf->section_names, elf->sections[i].sh_name),
-                           ".nv_debug_info_reg_sass"))
+    static const char unoptimised[] = "-O 0 ";
+    struct inspect_bytes note;
+
+    for (size_t i = 0; i < elf->section_count; i++) {
+        const GElf_Shdr *section = &elf->sections[i];
+        struct inspect_bytes name = inspect_after(elf->section_names, section->sh_name);
+
+        if (INSPECT_STARTS(name, ".nv_debug_info_reg_sass") ||
+            (INSPECT_STARTS(name, ".note.nv.tkinfo") &&
+             inspect_slice(elf->bytes, section->sh_offset, section->sh_size, &note) &&
+             memmem(note.data, inspect_first(note, LONGEST_NOTE).size, unoptimised,
+                    sizeof unoptimised - 1)))
             return true;
+    }
     return false;
 }
 

@@ -53,7 +53,7 @@ enum opcode {
     F2F_64 = 0x110, F2I_64, I2F_64, FRND_64, S2R = 0x119, B2R = 0x11c, BAR,
     CALL = 0x144, BRA = 0x147, BRX = 0x149, JMP, JMX = 0x14c, EXIT, RET = 0x150, BPT = 0x15c,
     LD = 0x180, LDG, LDC, LDL, LDS, ST, STG, STL, STS, SHFL, ATOM, ATOM_CAS, ATOMS, ATOMS_CAS, RED,
-    MATCH = 0x1a1, ATOM_FLOAT, ATOMG_FLOAT, RED_FLOAT = 0x1a6, ATOMG = 0x1a8, ATOMG_CAS,
+    CCTL, MATCH = 0x1a1, ATOM_FLOAT, ATOMG_FLOAT, RED_FLOAT = 0x1a6, ATOMG = 0x1a8, ATOMG_CAS,
     LDCU = 0x1ac, OLD_R2UR = 0x1c2, S2UR, REDUX,
     OPCODES = 0x200,
 };
@@ -338,19 +338,21 @@ static bool is_strong(const struct instruction *word)
     return ordering == 7 || ordering == 8 || ordering == 10 || ordering == 12;
 }
 
-/* Atomics that add 0, and the like. */
-static bool changes_nothing(const struct instruction *word)
+/* Atomics that add 0 and the like only read. One that leaves 0 takes a signal. */
+static bool fetch_waits(const struct instruction *word)
 {
     enum {
         ADD = 0,
         MAX = 2,
         OR = 6,
-        XOR = 7
+        XOR = 7,
+        EXCHANGE = 8
     };
     unsigned operation = bits(word, ATOMIC_OPERATION, 4);
 
     return bits(word, SECOND, 8) == RZ &&
-           (operation == ADD || operation == MAX || operation == OR || operation == XOR);
+           (operation == ADD || operation == MAX || operation == OR || operation == XOR ||
+            operation == EXCHANGE);
 }
 
 /* What a copy takes: a form, and the register or constant. 0 for any other instruction. */
@@ -414,7 +416,7 @@ static bool watches(const struct inspect_code *code, size_t at, const struct ins
         return is_strong(word);
     case ATOM:
     case ATOMG:
-        return changes_nothing(word);
+        return fetch_waits(word);
     case ATOM_CAS:
     case ATOMG_CAS:
         return swap_waits(code, at, word);
@@ -505,7 +507,7 @@ unsigned inspect_sass_signs(const struct inspect_code *code)
         struct instruction word = fetch(code, at -= INSPECT_SASS_SIZE);
         enum inspect_action action = actions[word.opcode];
 
-        if (action == INSPECT_COMPUTES)
+        if (action == INSPECT_COMPUTES && word.opcode != CCTL)
             continue;
         if (word.opcode == BRA) {
             size_t target = branch_target(&word, at + INSPECT_SASS_SIZE);
@@ -515,8 +517,10 @@ unsigned inspect_sass_signs(const struct inspect_code *code)
             signs |= INSPECT_SIGN_TRAP;
         if (action == INSPECT_UPDATES)
             signs |= INSPECT_SIGN_ARRIVAL;
-        if (at >= loops_from && !(signs & INSPECT_SIGN_POLL) && watches(code, at, &word) &&
-            inspect_is_polled(code, at))
+        if (at < loops_from || signs & INSPECT_SIGN_POLL)
+            continue;
+        if (word.opcode == CCTL ? inspect_is_polled_past(code, at)
+                                : watches(code, at, &word) && inspect_is_polled(code, at))
             signs |= INSPECT_SIGN_POLL;
     }
     return signs & INSPECT_SIGN_TRAP ? signs | workspace_signs(code) : signs;

@@ -1,6 +1,7 @@
 #include "client/inspect/waits/loop.h"
 
 #define LONGEST_LAP 192 /* instructions */
+#define LONGEST_FENCED_LAP 24
 #define MOST_VISITS 512
 #define VISIT_SLOTS 1024
 #define DATA_FLOW_LAPS 3 /* a value may take some laps to reach its use */
@@ -211,14 +212,23 @@ static bool ends_by_value(struct search *search, const struct lap *lap)
     return chooses && !counts;
 }
 
-static bool has_waiting_lap(struct search *search)
+static const struct visit *find_lap(struct search *search, const struct inspect_code *code,
+                                    size_t at, bool takes_shortcuts)
+{
+    search->code = code;
+    search->goal = at;
+    search->lowest = 0;
+    search->highest = code->bytes.size - 1;
+    search->idle = true;
+    search->takes_shortcuts = takes_shortcuts;
+    search->met_shortcut = false;
+    return find_way(search, at);
+}
+
+static bool is_waiting_lap(struct search *search, const struct visit *last)
 {
     struct lap lap;
 
-    search->lowest = 0;
-    search->highest = search->code->bytes.size - 1;
-    search->idle = true;
-    const struct visit *last = find_way(search, search->goal);
     if (!last)
         return false;
     trace_lap(search, last, &lap);
@@ -234,11 +244,19 @@ bool inspect_is_polled(const struct inspect_code *code, size_t at)
 {
     struct search search;
 
-    search.code = code;
-    search.goal = at;
-    search.takes_shortcuts = search.met_shortcut = false;
-    if (has_waiting_lap(&search))
-        return true;
-    search.takes_shortcuts = true;
-    return search.met_shortcut && has_waiting_lap(&search);
+    return is_waiting_lap(&search, find_lap(&search, code, at, false)) ||
+           (search.met_shortcut && is_waiting_lap(&search, find_lap(&search, code, at, true)));
+}
+
+bool inspect_is_polled_past(const struct inspect_code *code, size_t fence)
+{
+    struct search search;
+    const struct visit *visit = find_lap(&search, code, fence, false);
+
+    for (; visit && visit->depth && visit->depth < LONGEST_FENCED_LAP;
+         visit = &search.visits[visit->from])
+        if (code->step(code, visit->at).action == INSPECT_LOADS &&
+            inspect_is_polled(code, visit->at))
+            return true;
+    return false;
 }

@@ -8,7 +8,7 @@
 enum inspect_action {
     INSPECT_COMPUTES,
     INSPECT_LOADS,
-    INSPECT_WATCHES, /* a load that sees other blocks' stores, or an atomic that changes nothing */
+    INSPECT_WATCHES, /* a load that sees other blocks' stores, or an atomic that stands for one */
     INSPECT_STORES,
     INSPECT_UPDATES, /* any other atomic */
     INSPECT_BRANCHES,
@@ -55,5 +55,8 @@ struct inspect_code {
  * nothing else done in between, until what it reads changes.
  */
 bool inspect_is_polled(const struct inspect_code *code, size_t at);
+
+/* The same for any plain load in a short loop with this instruction, which empties the cache. */
+bool inspect_is_polled_past(const struct inspect_code *code, size_t fence);
 
 #endif

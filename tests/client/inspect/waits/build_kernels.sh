@@ -23,6 +23,7 @@ nvidia() {
 
 nvidia_linked() {
     nvcc -cubin -G -arch=sm_90 "$sources/kernels.cu" -o debug.cubin
+    ptxas -O0 -arch sm_90 kernels.ptx -o unoptimised.cubin
     ptxas -c -arch sm_90 kernels.ptx -o relocatable.cubin
     nvlink -arch sm_90 relocatable.cubin -o rdc.cubin
     for name in caller callee; do

@@ -88,6 +88,16 @@ KERNEL poll_take_signal(unsigned *signals)
     while (atomicCAS_system(signals + threadIdx.x, 1, 0) != 1)
         ;
 }
+KERNEL poll_exchange(unsigned *signal)
+{
+    while (!atomicExch(signal, 0))
+        ;
+}
+KERNEL poll_past_a_fence(unsigned *flag)
+{
+    while (!*flag)
+        __threadfence();
+}
 KERNEL poll_float(volatile double *value)
 {
     while (value[threadIdx.x] < 0.5)

@@ -97,6 +97,16 @@ KERNEL poll_take_signal(unsigned *signals)
     while (swap(signals + THREAD, 1, 0) != 1)
         ;
 }
+KERNEL poll_exchange(unsigned *signals)
+{
+    while (!__hip_atomic_exchange(signals + THREAD, 0, __ATOMIC_RELAXED, AGENT))
+        ;
+}
+KERNEL poll_past_a_fence(unsigned *flags)
+{
+    while (!flags[THREAD])
+        __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");
+}
 KERNEL poll_float(volatile double *value)
 {
     while (value[THREAD] < 0.5)

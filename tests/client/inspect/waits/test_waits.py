@@ -52,7 +52,9 @@ def test_rdna_shows_a_grid_sync_and_nothing_else(name):
     assert found == {name: "grid_sync" if name.startswith("sync") else None for name in found}
 
 
-@pytest.mark.parametrize("file", ["debug.cubin", "debug.hsaco", "pascal.cubin", "gfx803.hsaco"])
+@pytest.mark.parametrize(
+    "file", ["debug.cubin", "unoptimised.cubin", "debug.hsaco", "pascal.cubin", "gfx803.hsaco"]
+)
 def test_code_that_cannot_be_read_is_unknown(file):
     assert set(waits(file).values()) == {None}
 
