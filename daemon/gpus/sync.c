@@ -53,8 +53,8 @@ static enum database_result fail(struct sync *sync, int cause)
 /* sqlite's locks would not cover setting a file aside. Returns 0 or the cause. */
 static int take_turn(int fd, int operation)
 {
-    for (int waited = 0; flock(fd, operation | LOCK_NB) < 0; waited += POLL_MS) {
-        if (errno != EWOULDBLOCK || waited >= DATABASE_BUSY_MS)
+    for (uint64_t began = uv_hrtime(); flock(fd, operation | LOCK_NB) < 0;) {
+        if (errno != EWOULDBLOCK || (uv_hrtime() - began) / 1000000 >= DATABASE_BUSY_MS)
             return errno;
         uv_sleep(POLL_MS);
     }

@@ -156,6 +156,18 @@ def test_a_question_starts_a_stopped_service(machine):
     assert machine.show("ActiveState") == "active"
 
 
+def test_the_mig_parted_hook_pauses_but_never_starts_the_service(machine):
+    hook = "env -i /usr/libexec/occd/mig-parted-hook"
+    machine.run(f"systemctl start occd; {hook} pause")
+    assert machine.status()["paused"]
+    machine.run(f"{hook} resume")
+    assert not machine.status()["paused"]
+
+    machine.run(f"systemctl stop occd.service; {hook} pause; {hook} resume")
+    assert machine.show("ActiveState") == "inactive"
+    assert not machine.status()["paused"]
+
+
 def test_only_root_and_the_admin_group_may_rescan(machine):
     machine.run("groupadd gpu-admins; useradd --groups gpu-admins operator1")
     machine.configure("--no-startup-probe --admin-group gpu-admins")
