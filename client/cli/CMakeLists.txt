@@ -13,7 +13,7 @@ add_executable(occ
   print/atomic_file.c print/json.c print/phrases.c print/spelling.c print/svg.c print/table.c
   print/terminal.c
   probe/measurements.c probe/probe.c probe/probe_view.c probe/selftest.c
-  slurm/check.c slurm/gres_conf.c slurm/nodes.c slurm/plan.c slurm/slurm.c)
+  slurm/check.c slurm/gres_conf.c slurm/nodes.c slurm/plan.c slurm/slurm.c slurm/types.c)
 target_link_libraries(occ PRIVATE occd_client occd_inspect deps::jansson)
 # Rows of options name their first members by position, and leave the others zero.
 target_compile_options(occ PRIVATE -Wno-missing-field-initializers)

@@ -12,20 +12,15 @@
 #include "proto/place.h"
 
 #define DEFAULT_LIFETIME "24h"
+#define MOST_SHARDS 1000000
 #define LONGEST_LIFETIME (3650 * 86400)
 
-static void write_json(FILE *stream, const struct proto_export *export)
-{
-    json_write_message(stream, &proto_export_message, export);
-}
-
-/* In the same order. */
-static const char *const format_names[] = {"", "json", "nfd", "slurm", NULL};
-static void (*const format_writers[])(FILE *, const struct proto_export *) = {
-    write_json,
-    export_write_nfd,
-    slurm_write_configuration,
+enum format {
+    FORMAT_JSON = 1,
+    FORMAT_NFD,
+    FORMAT_SLURM
 };
+static const char *const format_names[] = {"", "json", "nfd", "slurm", NULL};
 
 static void name_node(struct proto_export *export, const char *name)
 {
@@ -50,13 +45,15 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     struct cli_parser parser = {0};
     struct session session = {0};
     struct atomic_file output;
-    unsigned format = 1;
+    unsigned format = FORMAT_JSON;
+    int64_t shards = 0;
     const struct cli_option own[] = {
         {"format", "NAME", "json (default), nfd (Kubernetes labels) or slurm", .choice = &format,
          .choices = format_names},
         {"node", "NAME", "this node's name (default the short host name)", .text = &node},
         {"output", "FILE", "replace this file in one step, instead of printing", "o",
          .text = &path},
+        {"shards", "N", "slurm: also configure N shards on each GPU", .count = &shards},
         {"ttl", "TIME", "how long it holds, such as 15m (default " DEFAULT_LIFETIME ")",
          .text = &lifetime},
         {0},
@@ -65,6 +62,10 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     session_add_options(&session, &parser, own);
     cli_parse(&parser, command, arguments);
     name_node(&export, node);
+    if (format == FORMAT_SLURM)
+        slurm_check_node_name(export.node);
+    if (shards && (format != FORMAT_SLURM || shards > MOST_SHARDS))
+        cli_die(CLI_BAD_INPUT, "--shards is for --format slurm, and at most %d", MOST_SHARDS);
     int64_t seconds = number_seconds("--ttl", lifetime);
     if (seconds < 1 || seconds > LONGEST_LIFETIME)
         cli_die(CLI_BAD_INPUT, "--ttl must be from 1s to 3650d");
@@ -72,11 +73,16 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
 
     export.devices = session_settled_gpus(&session, true);
     /* Every format warns of a vendor's failure. Only labels speak for the GPUs that it hides. */
-    bool labels = format_writers[format - 1] == export_write_nfd;
+    bool labels = format == FORMAT_NFD;
     export_doubt_if_incomplete(&session, labels ? export.devices : (struct proto_list){0});
     export.time = time(NULL);
     export.expires = export.time + seconds;
-    format_writers[format - 1](stream, &export);
+    if (format == FORMAT_SLURM)
+        slurm_write_configuration(stream, &export, shards);
+    else if (labels)
+        export_write_nfd(stream, &export);
+    else
+        json_write_message(stream, &proto_export_message, &export);
     atomic_file_commit(&output);
     return session_end(&session, CLI_OK);
 }

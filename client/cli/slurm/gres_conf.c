@@ -2,29 +2,26 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "client/cli/slurm/slurm.h"
+#include "client/cli/slurm/types.h"
 
 struct card {
     const struct proto_device *device;
     struct phrase type;
 };
 
-static struct phrase lower_case(const char *name)
+void slurm_check_node_name(const char *name)
 {
-    struct phrase result = phrase_format("%s", name);
-
-    for (char *at = result.text; *at; at++) {
-        unsigned char letter = (unsigned char)*at;
-
-        *at = (char)(isalnum(letter) || strchr("-.+", letter) ? tolower(letter) : '_');
+    if (!strcasecmp(name, "DEFAULT") || !strcasecmp(name, "ALL"))
+        cli_die(CLI_BAD_INPUT, "--node cannot be '%s', which is a reserved word in slurm.conf",
+                name);
+    for (const char *at = name; *at; at++) {
+        if (strchr("#,;=[]{}\"\\", *at))
+            cli_die(CLI_BAD_INPUT,
+                    "--node must name one node, without Slurm's special character %c", *at);
     }
-    return result;
-}
-
-struct phrase slurm_card_name(const char *name, int64_t sms)
-{
-    return phrase_format("%s_%" PRId64 "sm", lower_case(name).text, sms);
 }
 
 static bool is_mig(const struct proto_device *device)
@@ -32,13 +29,30 @@ static bool is_mig(const struct proto_device *device)
     return device->vendor == PROTO_NVIDIA && device->partition[0];
 }
 
-static struct phrase type_of(const struct proto_device *device, struct proto_list all)
+/*
+ * AutoDetect gives a GPU the longest type that is a part of its name. So beside a whole card, or
+ * the same profile of another model, the profile alone would go to the wrong one.
+ */
+static struct phrase type_of_instance(const struct proto_device *device, struct proto_list all)
+{
+    struct phrase parent = slurm_instance_name(device->name, "");
+
+    for (size_t i = 0; i < all.count; i++) {
+        const struct proto_device *other = (const struct proto_device *)all.items + i;
+
+        if (!is_mig(other) || strcmp(slurm_instance_name(other->name, "").text, parent.text) != 0)
+            return slurm_instance_name(device->name, device->partition);
+    }
+    return slurm_plain_name(device->partition);
+}
+
+static struct phrase type_of_card(const struct proto_device *device, struct proto_list all)
 {
     static const char *const brands[] = {"nvidia_", "tesla_",    "geforce_",
                                          "amd_",    "instinct_", "radeon_"};
-    struct phrase name = lower_case(is_mig(device) ? device->partition : device->name);
+    struct phrase name = slurm_plain_name(device->name);
 
-    for (size_t i = 0; i < all.count && !is_mig(device); i++) {
+    for (size_t i = 0; i < all.count; i++) {
         const struct proto_device *other = (const struct proto_device *)all.items + i;
 
         if (!strcmp(other->name, device->name) && other->sms != device->sms)
@@ -68,11 +82,11 @@ static int compare_as_runtime(const void *left, const void *right)
     return (a->index > b->index) - (a->index < b->index);
 }
 
-static void write_node_line(FILE *stream, const char *node, const struct card *cards, size_t count)
+static void write_counts(FILE *stream, const char *gres, int64_t each, const struct card *cards,
+                         size_t count)
 {
-    fprintf(stream, "# slurm.conf\nNodeName=%s Gres=", node);
     for (size_t i = 0; i < count; i++) {
-        size_t before = 0, alike = 0;
+        int64_t before = 0, alike = 0;
 
         for (size_t k = 0; k < count; k++) {
             bool same = strcmp(cards[k].type.text, cards[i].type.text) == 0;
@@ -81,9 +95,9 @@ static void write_node_line(FILE *stream, const char *node, const struct card *c
             alike += same;
         }
         if (before == 0)
-            fprintf(stream, "%sgpu:%s:%zu", i ? "," : "", cards[i].type.text, alike);
+            fprintf(stream, "%s%s:%s:%" PRId64, i ? "," : "", gres, cards[i].type.text,
+                    alike * each);
     }
-    fputs("\n", stream);
 }
 
 static void write_gres_lines(FILE *stream, const char *node, const struct card *cards, size_t count)
@@ -114,7 +128,7 @@ static void write_gres_lines(FILE *stream, const char *node, const struct card *
     }
 }
 
-void slurm_write_configuration(FILE *stream, const struct proto_export *export)
+void slurm_write_configuration(FILE *stream, const struct proto_export *export, int64_t shards)
 {
     size_t count = export->devices.count;
     bool has_mig = false;
@@ -127,17 +141,28 @@ void slurm_write_configuration(FILE *stream, const struct proto_export *export)
     for (size_t i = 0; i < count; i++) {
         const struct proto_device *device = (const struct proto_device *)export->devices.items + i;
 
-        cards[i] = (struct card){device, type_of(device, export->devices)};
+        cards[i] = (struct card){
+            device, (is_mig(device) ? type_of_instance : type_of_card)(device, export->devices)};
         has_mig |= is_mig(device);
     }
     qsort(cards, count, sizeof *cards, compare_as_runtime);
 
-    write_node_line(stream, export->node, cards, count);
-    fputs("# gres.conf\n", stream);
+    fprintf(stream, "# slurm.conf\nNodeName=%s Gres=", export->node);
+    write_counts(stream, "gpu", 1, cards, count);
+    /* Shards can have several types only where gres.conf gives their files. */
+    fputs(shards ? "," : "", stream);
+    if (shards && has_mig)
+        fprintf(stream, "shard:%" PRId64, shards * (int64_t)count);
+    else if (shards)
+        write_counts(stream, "shard", shards, cards, count);
+    fputs("\n# gres.conf\n", stream);
     /* Only Slurm's own detection gives a MIG instance its files and its UUID. */
     if (has_mig)
         fprintf(stream, "NodeName=%s AutoDetect=nvml\n", export->node);
     else
         write_gres_lines(stream, export->node, cards, count);
+    for (size_t i = 0; i < count && shards && !has_mig; i++)
+        fprintf(stream, "NodeName=%s Name=shard Type=%s File=%s Count=%" PRId64 "\n", export->node,
+                cards[i].type.text, cards[i].device->device_file, shards);
     free(cards);
 }

@@ -6,6 +6,7 @@
 #include "client/cli/print/spelling.h"
 #include "client/cli/slurm/nodes.h"
 #include "client/cli/slurm/slurm.h"
+#include "client/cli/slurm/types.h"
 
 /* It travels in a variable, and no program starts with one of 128 KiB. */
 #define LONGEST_PLAN (60 * 1024)
@@ -14,10 +15,12 @@
 struct card {
     const char *node;
     size_t kind;
+    const struct slurm_gres *gres; /* of its node, or NULL */
 };
 
 struct kind {
-    struct phrase name;
+    const char *name, *profile;
+    int64_t sms;
     bool fits;
     int least_percent; /* of MPS; 0 until it is known */
 };
@@ -64,7 +67,10 @@ static void gather_cards(struct planning *planning, const struct placement *plac
     planning->kind_count = placement->kinds.count;
     planning->kinds = allocate(planning, planning->kind_count, sizeof *planning->kinds);
     for (size_t i = 0; i < planning->kind_count; i++) {
-        planning->kinds[i].name = slurm_card_name(kinds[i].name, kinds[i].sms);
+        planning->kinds[i].name = keep(planning, kinds[i].name);
+        planning->kinds[i].profile =
+            kinds[i].vendor == PROTO_NVIDIA ? keep(planning, kinds[i].partition) : "";
+        planning->kinds[i].sms = kinds[i].sms;
         planning->kinds[i].fits = kinds[i].verdict == PROTO_FITS;
         if (!planning->kinds[i].fits || kinds[i].vendor != PROTO_NVIDIA)
             planning->kinds[i].least_percent = 100;
@@ -107,8 +113,7 @@ static void find_least_shares(struct planning *planning)
                     continue;
                 /* The inventory may have been loaded again meanwhile. */
                 bool fits = k < placement.kinds.count && judged[k].verdict == PROTO_FITS &&
-                            !strcmp(slurm_card_name(judged[k].name, judged[k].sms).text,
-                                    kinds[k].name.text);
+                            judged[k].sms == kinds[k].sms && !strcmp(judged[k].name, kinds[k].name);
                 *(fits ? &kinds[k].least_percent : &too_small[k]) = percent;
             }
         }
@@ -131,17 +136,35 @@ static int64_t least_mps(struct planning *planning, const struct slurm_node *nod
     return (percent * (node->mps / node->gpus) + 99) / 100;
 }
 
-/* The longest, so that an L40S is not taken for the node's type l4. */
+static size_t rank(const struct slurm_gres *gres, const struct kind *kind)
+{
+    return slurm_type_rank(gres->type, kind->name, kind->profile, kind->sms);
+}
+
 static const struct slurm_gres *gres_of(const struct slurm_node *node, const struct kind *kind)
 {
     const struct slurm_gres *best = NULL;
+    size_t highest = 0;
 
     for (const struct slurm_gres *gres = node->gres; gres < node->gres + node->gres_count; gres++) {
-        if (*gres->type && strcasestr(kind->name.text, gres->type) &&
-            (!best || strlen(gres->type) > strlen(best->type)))
+        size_t found = rank(gres, kind);
+
+        if (found > highest) {
+            highest = found;
             best = gres;
+        }
     }
     return best;
+}
+
+/* Once a type's count is used up, AutoDetect gives a GPU the next type that it matches. */
+static bool is_used_up(const struct slurm_gres *gres, const struct card *cards, size_t count)
+{
+    int64_t takers = 0;
+
+    for (size_t i = 0; i < count; i++)
+        takers += cards[i].gres == gres;
+    return gres && takers > gres->count;
 }
 
 /* Whether as many cards are known as Slurm may give, and all fit. NULL stands for every type. */
@@ -152,18 +175,18 @@ static bool all_fit(const struct planning *planning, const struct slurm_node *no
 
     for (size_t i = 0; i < count; i++) {
         const struct kind *kind = &planning->kinds[cards[i].kind];
+        bool is_meant = !gres || cards[i].gres == gres;
 
-        if (gres && gres_of(node, kind) != gres)
-            continue;
-        if (!kind->fits)
+        if (!kind->fits &&
+            (is_meant || (is_used_up(cards[i].gres, cards, count) && rank(gres, kind) > 0)))
             return false;
-        fitting++;
+        fitting += is_meant;
     }
     return fitting >= (gres ? gres->count : node->gpus);
 }
 
-static void judge_node(struct planning *planning, const struct slurm_node *node,
-                       const struct card *cards, size_t count)
+static void judge_node(struct planning *planning, const struct slurm_node *node, struct card *cards,
+                       size_t count)
 {
     bool whole = all_fit(planning, node, NULL, cards, count);
     int64_t others = node->gpus;
@@ -171,6 +194,12 @@ static void judge_node(struct planning *planning, const struct slurm_node *node,
     size_t length;
     FILE *stream = cli_allocated(open_memstream(&text, &length));
 
+    for (size_t i = 0; i < count && !whole; i++) {
+        bool as_before = i > 0 && cards[i].kind == cards[i - 1].kind;
+
+        cards[i].gres =
+            as_before ? cards[i - 1].gres : gres_of(node, &planning->kinds[cards[i].kind]);
+    }
     for (const struct slurm_gres *gres = node->gres; gres < node->gres + node->gres_count; gres++) {
         if (!whole && !all_fit(planning, node, gres, cards, count))
             continue;
@@ -192,7 +221,7 @@ static void judge_node(struct planning *planning, const struct slurm_node *node,
 
 static void judge_nodes(struct planning *planning)
 {
-    const struct card *cards = planning->cards;
+    struct card *cards = planning->cards;
 
     planning->hosts = allocate(planning, planning->card_count, sizeof *planning->hosts);
     for (size_t first = 0, end; first < planning->card_count; first = end) {

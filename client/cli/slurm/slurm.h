@@ -5,13 +5,12 @@
 #include <stdio.h>
 
 #include "client/cli/placement/placement.h"
-#include "client/cli/print/phrases.h"
 
-/* The node's lines of slurm.conf and gres.conf. */
-void slurm_write_configuration(FILE *stream, const struct proto_export *export);
+/* Dies unless slurm.conf would read the name as that of one node. */
+void slurm_check_node_name(const char *name);
 
-/* nvidia_h100_80gb_hbm3_132sm. As with Slurm's AutoDetect, a GRES type is some part of it. */
-struct phrase slurm_card_name(const char *name, int64_t sms);
+/* The node's lines of slurm.conf and gres.conf. `shards` is for each GPU, and may be 0. */
+void slurm_write_configuration(FILE *stream, const struct proto_export *export, int64_t shards);
 
 /*
  * Reads Slurm's nodes from standard input, and prints one line for job_submit.lua:
@@ -24,7 +23,10 @@ struct phrase slurm_card_name(const char *name, int64_t sms);
  */
 enum cli_status slurm_plan(struct query_options *options, struct session *session);
 
-/* Prints the least capacity of the task's GPUs, or nothing if it has none, or else the reason. */
+/*
+ * Prints the least capacity of the task's GPUs, or nothing if it has none, or else the verdict. The
+ * plugin takes a failure with nothing on standard output for a possible fault of the node.
+ */
 enum cli_status slurm_check(struct query_options *options, struct session *session);
 
 #endif

@@ -1,10 +1,11 @@
 """occ export --format slurm. tests/system/test_slurm.py runs a cluster on these lines."""
 
+import pytest
 from standin import gpu, mig, partitions
 
 
-def lines(daemon):
-    output = daemon.occ("export --format slurm --node n").stdout
+def lines(daemon, *more):
+    output = daemon.occ("export --format slurm --node n", *more).stdout
     return [line.removeprefix("NodeName=n ") for line in output.splitlines()]
 
 
@@ -44,6 +45,37 @@ def test_mig_is_left_to_slurms_detection(serve):
     _, gres, _, detection = lines(daemon)
     assert sorted(gres.removeprefix("Gres=").split(",")) == ["gpu:1g.10gb:2", "gpu:3g.40gb:1"]
     assert detection == "AutoDetect=nvml"
+
+
+@pytest.mark.parametrize(
+    ("other", "other_type"),
+    [
+        (gpu("a100"), "a100-sxm4-80gb"),
+        (mig("h100", ("3g.40gb", 60)), "nvidia_h100_80gb_hbm3_3g.40gb"),
+    ],
+)
+def test_beside_other_gpus_an_instance_has_slurms_full_name(serve, other, other_type):
+    gres = lines(serve(mig("a100", ("3g.40gb", 42)), other))[1].removeprefix("Gres=")
+    assert set(gres.split(",")) == {"gpu:nvidia_a100_3g.40gb:1", f"gpu:{other_type}:1"}
+
+
+def test_shards_have_their_gpus_types(serve):
+    daemon = serve(gpu("t4"), gpu("l4"), gpu("t4"))
+    text = lines(daemon, "--shards=4")
+    assert text[1] == "Gres=gpu:t4:2,gpu:l4:1,shard:t4:8,shard:l4:4"
+    assert text[-1] == "Name=shard Type=t4 File=/dev/nvidia2 Count=4"
+    assert "is for --format slurm" in daemon.occ("export --shards 4", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["a#b", "a,b", "DEFAULT", "default", "All", "a[1-2]", "a=b", 'a"b', "a\\", "a\tb", "a\nb"],
+)
+def test_a_name_that_slurm_would_read_as_something_else_is_refused(serve, tmp_path, name):
+    file = tmp_path / "nodes.conf"
+    file.write_text("kept")
+    result = serve(gpu("t4")).occ("export --format slurm -o", file, "--node", name, status=2)
+    assert "--node" in result.stderr and file.read_text() == "kept"
 
 
 def test_two_vendors_get_no_flags_since_slurm_wants_the_same_for_all(serve):

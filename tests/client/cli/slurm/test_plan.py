@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import occ
-from standin import gpu
+from standin import gpu, mig
 
 KERNEL = "threads=256,regs=96"
 
@@ -59,6 +59,37 @@ def test_a_sites_own_types_are_matched_by_name(plan, gres, expected):
 )
 def test_a_card_that_slurm_cannot_single_out_is_not_offered(plan, sinfo):
     output = plan({"n": [gpu("h20"), gpu("h100")]}, sinfo, f"{KERNEL},blocks=200", status=3)
+    assert "Slurm cannot be asked for just those GPUs" in output
+
+
+def whole_and_mig(model, large, small):
+    return {"n": [gpu(model), mig(model, ("3g.40gb", large), *[("1g.10gb", small)] * 2)]}
+
+
+@pytest.mark.parametrize(
+    ("model", "whole", "large", "small"),
+    [
+        ("h100", "h100_80gb_hbm3", "3g.40gb", "1g.10gb"),
+        ("h100", "h100", "nvidia_h100_80gb_hbm3_3g.40gb", "nvidia_h100_80gb_hbm3_1g.10gb"),
+        ("h100", "nvidia_h100_80gb_hbm3", "mig_3g", "1g"),
+        ("a100", "a100", "a100_3g.40gb", "a100_1g.10gb"),
+        ("a100", "nvidia_a100-sxm4-80gb", "nvidia_a100_3g.39gb", "nvidia_a100_1g.10gb"),
+    ],
+)
+def test_whole_gpus_and_mig_on_one_node(plan, model, whole, large, small):
+    nodes, sinfo = whole_and_mig(model, 42, 14), f"n gpu:{whole}:1,gpu:{large}:1,gpu:{small}:2"
+    assert plan(nodes, sinfo, f"{KERNEL},blocks=85") == [
+        f"nodes=n fits={whole}:1 others=3 features="
+    ]
+    assert plan({}, sinfo, f"{KERNEL},blocks=84") == [
+        f"nodes=n fits={whole}:1,{large}:1 others=2 features="
+    ]
+
+
+@pytest.mark.parametrize("instances", ["", ",gpu:hbm3_3g.40gb:1,gpu:hbm3_1g.10gb:1"])
+def test_an_instance_without_a_type_left_may_get_the_whole_cards(plan, instances):
+    nodes = whole_and_mig("h100", 60, 16)
+    output = plan(nodes, f"n gpu:h100:1{instances}", f"{KERNEL},blocks=200", status=3)
     assert "Slurm cannot be asked for just those GPUs" in output
 
 
