@@ -5,32 +5,17 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=.dev/setup.sh
 . "$ROOT/.dev/setup.sh"
+# shellcheck source=.dev/suite.sh
+. "$ROOT/.dev/suite.sh"
 
 suite=${1:-experimental}
-[[ $suite =~ ^[a-z]+$ ]] || die "'$suite' is not the name of a Debian suite"
-prepare_system_tests
 home=$TOOLS/hip-$suite
-
-# An apt that knows only that suite and believes nothing installed. The machine's own is untouched.
-mirror=$(debian_mirror)
-mkdir -p "$home"/{lists,archives}/partial
-: >"$home/status"
-{
-    echo "deb $mirror $suite main"
-    [ "$suite" != experimental ] || echo "deb $mirror sid main"
-} | sed 's|^deb|& [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]|' >"$home/sources.list"
-private=(-o "Dir::Etc::SourceList=$home/sources.list" -o Dir::Etc::SourceParts=-
-    -o "Dir::State::lists=$home/lists" -o "Dir::State::status=$home/status"
-    -o "Dir::State::extended_states=$home/extended_states" -o "Dir::Cache=$home"
-    -o "Dir::Cache::archives=$home/archives" -o Acquire::Languages=none)
+open_suite "$suite" "$home"
+prepare_system_tests
 
 echo "dev: fetching HIP from Debian $suite" >&2
-quietly apt-get "${private[@]}" --error-on=any update
-package=$(apt-cache "${private[@]}" pkgnames libamdhip64- | grep -E -- '-[0-9]+$' | sort -V | tail -n 1)
-rm -rf "$home/root" "$home"/archives/*.deb
-quietly apt-get "${private[@]}" install --download-only --yes --no-install-recommends \
-    --target-release "$suite" "$package"
-for archive in "$home"/archives/*.deb; do dpkg-deb --extract "$archive" "$home/root"; done
+package=$(apt-cache "${SUITE_APT[@]}" pkgnames libamdhip64- | grep -E -- '-[0-9]+$' | sort -V | tail -n 1)
+unpack_suite "$suite" "$home" "$package"
 version=$(dpkg-deb --field "$home/archives/$package"_*.deb Version)
 echo "dev: testing $package $version" >&2
 

@@ -76,10 +76,10 @@ end
 
 -- The plan
 
-local function find_plan(job)
+local function from_plugin(job, name)
     for _, entry in pairs(job.spank_job_env or {}) do
-        if entry:sub(1, 10) == "OCCD_PLAN=" then
-            return entry:sub(11)
+        if entry:sub(1, #name + 1) == name .. "=" then
+            return entry:sub(#name + 2)
         end
     end
 end
@@ -303,12 +303,45 @@ end
 
 local function pin(job, gpu_type)
     for _, field in ipairs(TRES_FIELDS) do
-        if job[field] then
+        if (job[field] or "") ~= "" then
             job[field] = job[field]:gsub("[^,]+", function(entry)
                 local request = read_request(entry)
                 return request and not request.type and request.start .. ":" .. gpu_type .. request.rest or entry
             end)
         end
+    end
+end
+
+-- The field and the divisor with which a count for each node asks for the same, if there are any.
+local function instead_of_per_node(job, request)
+    local tasks, least = given(job.num_tasks), math.max(given(job.min_nodes) or 1, 1)
+    local most = given(job.max_nodes) or (least == 1 and (tasks or 1) == 1 and 1)
+    local nodes = most == least and least
+    local each = nodes and (given(job.ntasks_per_node) or (tasks or nodes) == nodes and 1)
+    if nodes == 1 and request.name == "gpu" then
+        return "tres_per_job", 1, { max_nodes = 1 }
+    elseif each == 1 or (each and given(job.ntasks_per_node) and request.name == "gpu") then
+        local is_even = request.count % each == 0 and (tasks or nodes * each) == nodes * each
+        return is_even and "tres_per_task", each, { max_nodes = nodes, num_tasks = nodes * each }
+    end
+end
+
+-- srun repeats its job's tres_per_node in its step, where a type can be refused: see steps.h.
+local function pin_for_srun(job, requests, gpu_type, spare_fields)
+    local request = requests[1]
+    if #requests ~= 1 or request.type or request.field ~= "tres_per_node" then
+        return
+    end
+    local field, divisor, sizes = instead_of_per_node(job, request)
+    if field and spare_fields:find(field:match("%l+$")) and not job.tres_per_node:find(",") then
+        local entry = ("%s:%s:%d"):format(request.start, gpu_type, request.count / divisor)
+        job[field], job.tres_per_node = job[field] and job[field] .. "," .. entry or entry, ""
+        for key, value in pairs(sizes) do
+            job[key] = value
+        end
+    elseif request.name == "gpu" then
+        slurm.log_user("%s", "occd: the grid needs a type of GPU, for which srun needs --gpus-per-node="
+            .. ("%s:%d"):format(gpu_type, request.count))
     end
 end
 
@@ -345,6 +378,10 @@ local function place(job, partitions, plan)
     if not choice then
         return NODE_CONFIGURATION_UNAVAILABLE
     end
+    local spare_fields = from_plugin(job, "OCCD_SPARE_FIELDS")
+    if choice.pinned and spare_fields then
+        pin_for_srun(job, wish.requests, choice.pinned, spare_fields)
+    end
     if choice.pinned then
         pin(job, choice.pinned)
     end
@@ -376,7 +413,7 @@ end
 
 -- After an error in Lua, Slurm would accept the job as it is.
 local function guarded(holder, action)
-    local text = find_plan(holder)
+    local text = from_plugin(holder, "OCCD_PLAN")
     if not text then
         return slurm.SUCCESS
     end

@@ -10,6 +10,8 @@ struct settings {
     char socket[PATH_MAX];
     const char *inventory; /* borrowed; blank for the daemon's own */
     bool tolerate_absence;
+    int wait_seconds;    /* for a faulty node to recover */
+    int requeue_seconds; /* after a job's start; 0 for never */
 };
 
 /* `node` takes the place of %n in the socket's path. On failure it tells the user why. */

@@ -2,29 +2,33 @@
  * The SPANK plugin behind --occd-fit. It hands each question to occ, so a user's file is read in a
  * process of that user's, and never in one of Slurm's.
  *
- * On a node only task_init may fail. A failure of any other hook there drains the node.
+ * On a node only task_init may fail. A failure of any other hook there drains the node. A refusal
+ * ends the process, as Slurm would for a required plugin, so it holds for an optional one too.
  */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-#include <slurm/slurm.h>
-
-#pragma GCC visibility push(default)
-#include <slurm/spank.h>
-SPANK_PLUGIN(occd, 1)
-#pragma GCC visibility pop
-
+#include "client/slurm/requeue.h"
 #include "client/slurm/run.h"
 #include "client/slurm/settings.h"
+#include "client/slurm/slurm_api.h"
+#include "client/slurm/steps.h"
+
+#pragma GCC visibility push(default)
+SPANK_PLUGIN(occd, 1)
+#pragma GCC visibility pop
 
 /* sbatch and salloc give a job its control variables under this prefix, whatever --export says. */
 #define EXPORTED "SLURM_SPANK_"
 #define FIT "OCCD_FIT" /* a step's own; the job's has _0, or the number of its component */
 #define DIRECTORY "OCCD_DIRECTORY"
 #define PLAN "OCCD_PLAN"
+#define SPARE_FIELDS "OCCD_SPARE_FIELDS"
 #define MAX_GRID "OCCD_MAX_GRID"
 #define SLURMS_COPY "_SLURM_SPANK_OPTION_occd_occd_fit"
 #define NAME_SIZE 64
@@ -95,6 +99,11 @@ static void relay(const char *text, void (*log)(const char *format, ...))
     }
 }
 
+static bool is_tolerated(const struct run *run, const struct settings *settings)
+{
+    return settings->tolerate_absence && run->status == RUN_UNAVAILABLE;
+}
+
 /* For a run of occ that gave no result. Returns the hook's. */
 static int give_up(const struct run *run, const struct settings *settings, const char *where)
 {
@@ -104,7 +113,7 @@ static int give_up(const struct run *run, const struct settings *settings, const
         [RUN_UNCERTAIN] = "the grid is not known to fit",
         [RUN_UNAVAILABLE] = "the grid cannot be checked",
     };
-    bool tolerated = settings->tolerate_absence && run->status == RUN_UNAVAILABLE;
+    bool tolerated = is_tolerated(run, settings);
     void (*log)(const char *, ...) = tolerated ? slurm_spank_log : slurm_error;
 
     log("occd: %s %s%s", headings[run->status], where, tolerated ? "; going on all the same" : "");
@@ -173,24 +182,36 @@ static int submit(spank_t spank, const struct settings *settings, const char *li
     return starts_a_job() && strcmp(list, "none") != 0 ? plan(spank, settings, list) : 0;
 }
 
+static void prepare_step(spank_t spank)
+{
+    const char *fields = starts_a_job() && asked ? steps_prepare_first() : NULL;
+
+    if (fields)
+        spank_job_control_setenv(spank, SPARE_FIELDS, fields, 1);
+    else
+        spank_job_control_unsetenv(spank, SPARE_FIELDS);
+    if (!starts_a_job() && getenv(EXPORTED FIT "_0"))
+        steps_prepare_next();
+}
+
 /* Slurm calls this once for each component of a heterogeneous job. */
 int slurm_spank_init_post_opt(spank_t spank, int count, char **words)
 {
     static int component;
     struct settings settings;
-    int result = 0;
 
     if (spank_remote(spank))
         return 0;
     spank_job_control_unsetenv(spank, PLAN);
-    if (asked)
-        result = settings_read(&settings, count, words, "")
-                     ? submit(spank, &settings, asked, component)
-                     : -1;
+    if (asked && (!settings_read(&settings, count, words, "") ||
+                  submit(spank, &settings, asked, component) < 0))
+        exit(EXIT_FAILURE);
+    if (spank_context() == S_CTX_LOCAL)
+        prepare_step(spank);
     component++;
     free(asked);
     asked = NULL;
-    return result;
+    return 0;
 }
 
 static const char *task_variable(spank_t spank, const char *name, const char *otherwise)
@@ -232,22 +253,97 @@ static const char *task_option(spank_t spank)
     return task_variable(spank, EXPORTED FIT, task_variable(spank, name, NULL));
 }
 
+static struct stat root_outside; /* all zeros until the task has been forked */
+
+/* Slurm calls this for every plugin before any task_init, where Pyxis enters its container. */
+int slurm_spank_task_init_privileged(spank_t spank, int count, char **words)
+{
+    (void)spank, (void)count, (void)words;
+    stat("/", &root_outside);
+    return 0;
+}
+
+static bool has_entered_container(void)
+{
+    struct stat root;
+
+    return root_outside.st_ino && stat("/", &root) == 0 &&
+           (root.st_dev != root_outside.st_dev || root.st_ino != root_outside.st_ino);
+}
+
+/* What the health check says, so that a job is requeued for the faults that drain a node. */
+static bool is_healthy(const struct settings *settings)
+{
+    struct run run;
+
+    run_occ(
+        &run,
+        (const char *[]){settings->occ, "status", "--check", "--socket", settings->socket, NULL},
+        NULL, NULL);
+    run_free(&run);
+    return run.status == RUN_OK;
+}
+
+static bool lacks_verdict(const struct run *run)
+{
+    return run->status == RUN_UNAVAILABLE || (run->status == RUN_DOES_NOT_FIT && !*run->output);
+}
+
+/* Runs the check, and again while the node may recover. Returns whether it has stayed faulty. */
+static bool run_check(struct run *run, spank_t spank, const struct settings *settings)
+{
+    const char *directory = task_variable(spank, EXPORTED DIRECTORY, ".");
+    time_t deadline = time(NULL) + settings->wait_seconds;
+    char **environment = NULL;
+
+    spank_get_item(spank, S_JOB_ENV, &environment);
+    for (bool was_healthy = false;; run_free(run)) {
+        run_occ(run,
+                (const char *[]){settings->occ, "slurm", "check", "--socket", settings->socket,
+                                 "--directory", directory, "--", task_option(spank), NULL},
+                environment, NULL);
+        if (!lacks_verdict(run) || is_tolerated(run, settings) || has_entered_container())
+            return false;
+        /* A node that is healthy now may have been faulty a moment ago. */
+        bool healthy = is_healthy(settings);
+        if (healthy ? was_healthy : time(NULL) >= deadline)
+            return !healthy;
+        if (!healthy)
+            sleep(1);
+        was_healthy |= healthy;
+    }
+}
+
+static void requeue(spank_t spank, const struct settings *settings, const char *node, bool faulty)
+{
+    struct requeue_request request = {
+        .node = node, .node_is_faulty = faulty, .latest_seconds = settings->requeue_seconds};
+    uint32_t step = 0;
+
+    spank_get_item(spank, S_JOB_ID, &request.job);
+    spank_get_item(spank, S_JOB_STEPID, &step);
+    request.is_script = step == SLURM_BATCH_SCRIPT;
+    requeue_job(&request);
+}
+
 static int check(spank_t spank, const struct settings *settings, const char *node)
 {
-    const char *list = task_option(spank);
-    const char *directory = task_variable(spank, EXPORTED DIRECTORY, ".");
-    char **environment = NULL, where[HOST_NAME_MAX + 8];
+    char where[HOST_NAME_MAX + 8];
     struct run run;
+    bool faulty = run_check(&run, spank, settings);
     int result = 0;
 
     snprintf(where, sizeof where, "on %s", node);
-    spank_get_item(spank, S_JOB_ENV, &environment);
-    run_occ(&run,
-            (const char *[]){settings->occ, "slurm", "check", "--socket", settings->socket,
-                             "--directory", directory, "--", list, NULL},
-            environment, NULL);
     if (run.status != RUN_OK) {
+        /* Nobody has promised that a step's own grid fits here. */
+        bool misplaced = run.status != RUN_BAD_INPUT && !task_variable(spank, EXPORTED FIT, NULL);
+
         result = give_up(&run, settings, where);
+        if (has_entered_container())
+            slurm_error("occd: another plugin has entered the task's container first: in "
+                        "plugstack.conf, occd must come before Pyxis and its like");
+        else if (result < 0 && (faulty || misplaced))
+            requeue(spank, settings, node, faulty);
     } else if (*run.output) {
         run.output[strcspn(run.output, "\n")] = '\0';
         result = spank_setenv(spank, MAX_GRID, run.output, 1) == ESPANK_SUCCESS ? 0 : -1;
@@ -265,6 +361,7 @@ int slurm_spank_task_init(spank_t spank, int count, char **words)
     if (!task_variable(spank, EXPORTED DIRECTORY, NULL))
         return 0;
     spank_unsetenv(spank, EXPORTED PLAN);
+    steps_clean_task(spank);
     /* One that a step inherits is of other GPUs. */
     spank_unsetenv(spank, MAX_GRID);
     const char *list = task_option(spank);
@@ -274,5 +371,7 @@ int slurm_spank_task_init(spank_t spank, int count, char **words)
     spank_setenv(spank, "CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);
 
     const char *node = task_variable(spank, "SLURMD_NODENAME", "this node");
-    return settings_read(&settings, count, words, node) ? check(spank, &settings, node) : -1;
+    if (!settings_read(&settings, count, words, node) || check(spank, &settings, node) < 0)
+        _exit(EXIT_FAILURE);
+    return 0;
 }

@@ -6,15 +6,11 @@ each. That makes 156 blocks on an H20 (78 SMs), 216 on an A100 (108) and 264 on 
 
 import json
 import os
-import tempfile
-from pathlib import Path
 
 import pytest
 from harness import SOURCE, eventually
-from slurm_cluster import USER, Cluster
+from slurm_cluster import REPORT, ROOTS, USER, fit, reports, running, suite_of
 from standin import Node, gpu
-
-REPORT = "echo RAN $SLURMD_NODENAME ${CUDA_VISIBLE_DEVICES:--} ${OCCD_MAX_GRID:--}"
 
 # Four blocks an SM on sm_80, and two on sm_90.
 BUILD_LOG = "".join(
@@ -29,16 +25,8 @@ BUILD_LOG = "".join(
 )
 
 
-def fit(blocks):
-    return f"--occd-fit=threads=256,regs=96,smem=48K,blocks={blocks}"
-
-
-def reports(output):
-    return sorted(line[4:] for line in output.splitlines() if line.startswith("RAN "))
-
-
-@pytest.fixture(scope="module")
-def started():
+@pytest.fixture(scope="module", params=ROOTS, ids=suite_of)
+def started(request):
     # On n3 the device files are not in PCI order.
     mixed = Node(gpu("h20", device_minor=1), gpu("h100", device_minor=0))
     nodes = {
@@ -48,38 +36,14 @@ def started():
         "n4": (Node(gpu("mi100"), gpu("mi210")), "eth", ""),
     }
     partitions = ["main Nodes=n[1-3] Default=YES", "small Nodes=n1", "amd Nodes=n4"]
-    with tempfile.TemporaryDirectory(prefix="occd-") as name:
-        os.chmod(name, 0o755)
-        cluster = Cluster(Path(name), nodes, partitions)
-        try:
-            cluster.start()
-            yield cluster
-        finally:
-            cluster.stop()
+    with running(nodes, partitions, root=request.param) as cluster:
+        yield cluster
 
 
 @pytest.fixture
 def cluster(started):
-    """Whatever a test's jobs do, every node must be left in service."""
     yield started
-    started.set_plugin()
-    started.run(f"scancel -u {USER}")
-    for name, daemon in started.daemons.items():
-        if not daemon.process:
-            daemon.start()
-        started.export(name)
-    assert started.run("sinfo -hR") == ""
-    eventually(lambda: started.idle_nodes() == set(started.nodes))
-
-
-def srun(cluster, options, **more):
-    return reports(cluster.run(f"srun {options} sh -c", REPORT, **more))
-
-
-def refusal(cluster, options):
-    output = cluster.run(f"sbatch {options} --wrap true", status=1)
-    assert cluster.run("squeue -h") == ""
-    return output
+    started.tidy()
 
 
 def write_log(cluster, name="build.log", owner=USER):
@@ -102,16 +66,34 @@ def test_a_batch_job_gets_the_one_card_that_holds_its_grid(cluster):
         "--gres=gpu",
         "--gres=gpu:1",
         "--gpus-per-node=1",
+        "--gpus-per-node 1 -N1 -c2",
         "--gpus-per-task=1 -n1",
         "--gpus-per-socket=1 --sockets-per-node=1",
         "--gpus=1 --cpus-per-gpu=2",
         "--gpus=1 --ntasks-per-gpu=1",
         "--gpus=h100_80gb_hbm3:1",
-        "--gres=shard:1",
     ],
 )
 def test_each_way_to_ask_for_a_gpu(cluster, gpus):
-    assert srun(cluster, f"{gpus} {fit(264)}") == ["n3 1 264"]
+    assert cluster.srun(f"{gpus} {fit(264)}") == ["n3 1 264"]
+
+
+@pytest.mark.parametrize("shards", ["--gres=shard:1", "--gres shard:2 -c2"])
+def test_srun_with_shards_that_have_no_type_in_slurm_conf(cluster, shards):
+    output = cluster.run(f"srun {shards} {fit(264)} sh -c", REPORT, status=None)
+    if cluster.release() <= (24, 11):
+        assert reports(output) == ["n3 1 264"]
+    else:
+        assert (
+            "Invalid generic resource" in output and "occ export --format slurm --shards" in output
+        )
+
+
+def test_shards_without_a_type_in_slurm_conf_reach_every_step(cluster):
+    show = f"sh -c '{REPORT}; printenv SLURM_STEP_GRES; true'"
+    job = cluster.submit(f"--gres=shard:2 {fit(264)}", f"srun {show}; srun --gres=shard:1 {show}")
+    assert cluster.outcome(job) == ("COMPLETED", "RAN n3 1 264\n" * 2)
+    assert reports(cluster.run(f"salloc --gres=shard:1 {fit(264)} srun {show}")) == ["n3 1 264"]
 
 
 def test_a_job_that_could_use_several_types_gets_whichever_is_free(cluster):
@@ -156,7 +138,7 @@ def test_other_requests_stay_as_they_were_written(cluster):
     job = cluster.job(
         cluster.submit(f"-H --gres=gpu:2 -C '(ib|eth)&nvme' -x n3 {fit(200)}", "true")
     )
-    assert (job["TresPerNode"], job["Features"]) == ("gres:gpu:2", "(ib|eth)&nvme")
+    assert job["TresPerNode"] in ("gres:gpu:2", "gres/gpu:2") and job["Features"] == "(ib|eth)&nvme"
     assert job["ExcNodeList"] == "n[1,3-4]"
 
 
@@ -164,7 +146,7 @@ def test_a_reservation_of_the_mixed_node(cluster):
     reservation = f"ReservationName=r Nodes=n3 StartTime=now Duration=9 Users={USER}"
     cluster.run(f"scontrol create {reservation}", user=0)
     try:
-        assert srun(cluster, f"--reservation=r --gpus=1 {fit(200)}") == ["n3 1 264"]
+        assert cluster.srun(f"--reservation=r --gpus=1 {fit(200)}") == ["n3 1 264"]
     finally:
         eventually(lambda: not cluster.run("squeue -h"))
         cluster.run("scontrol delete ReservationName=r", user=0)
@@ -172,7 +154,7 @@ def test_a_reservation_of_the_mixed_node(cluster):
 
 def test_a_sites_own_filter_calls_ours_as_the_manual_shows(cluster):
     manual = (SOURCE / "docs/slurm.md").read_text().split("```lua")[1].split("```")[0]
-    own = manual.replace("/usr/local", f"{cluster.top}/occd")
+    own = manual.replace("/usr", f"{cluster.top}/occd")
     path = cluster.top / "job_submit.lua"
     shipped = path.read_text()
     path.write_text(own.replace("-- the site's own rules", "job.comment = 'site'"))
@@ -192,21 +174,21 @@ def test_whole_nodes_are_found_where_slurm_keeps_its_nodes_private(cluster):
     path.write_text(public + "PrivateData=nodes\n")
     try:
         cluster.run("scontrol reconfigure", user=0)
-        assert srun(cluster, f"--gpus=a100-sxm4-80gb:1 {fit(200)}") == ["n2 0 216"]
-        assert "cannot be asked" in refusal(cluster, f"--gpus=1 {fit(264)}")
+        assert cluster.srun(f"--gpus=a100-sxm4-80gb:1 {fit(200)}") == ["n2 0 216"]
+        assert "cannot be asked" in cluster.refusal(f"--gpus=1 {fit(264)}")
     finally:
         path.write_text(public)
         cluster.run("scontrol reconfigure", user=0)
 
 
 def test_a_job_on_several_nodes_is_checked_on_each(cluster):
-    assert srun(cluster, f"-N3 --gpus-per-node=2 {fit(156)}") == [
+    assert cluster.srun(f"-N3 --gpus-per-node=2 {fit(156)}") == [
         *("n1 0,1 156", "n2 0,1 216", "n3 0,1 156")
     ]
 
 
 def test_each_task_learns_of_its_own_gpu(cluster):
-    assert srun(cluster, f"-w n3 -n2 --gpus-per-task=1 {fit(100)}") == ["n3 0 156", "n3 1 264"]
+    assert cluster.srun(f"-w n3 -n2 --gpus-per-task=1 {fit(100)}") == ["n3 0 156", "n3 1 264"]
 
 
 def test_an_amd_node_with_mixed_cards(cluster):
@@ -217,7 +199,7 @@ def test_an_amd_node_with_mixed_cards(cluster):
 
 
 def test_a_grid_that_fits_nowhere_is_refused_with_the_reason(cluster):
-    output = refusal(cluster, f"--gpus=1 {fit(265)}")
+    output = cluster.refusal(f"--gpus=1 {fit(265)}")
     for part in ("NVIDIA H100", "at most 264 blocks", "NVIDIA A100", "at most 216 blocks"):
         assert part in output
 
@@ -244,7 +226,7 @@ def test_uncertain_is_not_a_fit(cluster):
     ],
 )
 def test_wishes_that_leave_no_gpu_are_refused_with_where_it_fits(cluster, options):
-    assert "it fits on n3 (gpu:h100_80gb_hbm3:1" in refusal(cluster, f"{options} {fit(264)}")
+    assert "it fits on n3 (gpu:h100_80gb_hbm3:1" in cluster.refusal(f"{options} {fit(264)}")
 
 
 @pytest.mark.parametrize(
@@ -258,7 +240,7 @@ def test_wishes_that_leave_no_gpu_are_refused_with_where_it_fits(cluster, option
     ],
 )
 def test_bad_input_is_refused(cluster, options, reason):
-    assert reason in refusal(cluster, options)
+    assert reason in cluster.refusal(options)
 
 
 def test_each_architecture_is_judged_by_its_own_image(cluster):
@@ -276,7 +258,7 @@ def test_each_architecture_is_judged_by_its_own_image(cluster):
 def test_a_file_is_read_with_the_users_rights_alone(cluster):
     option = "--occd-fit=file=private.log,kernel=ring,threads=256,blocks=1"
     path = write_log(cluster, "private.log", owner=0)
-    assert "Permission denied" in refusal(cluster, f"--gpus=1 {option}")
+    assert "Permission denied" in cluster.refusal(f"--gpus=1 {option}")
 
     os.chown(path, USER, USER)
     job = cluster.submit(f"-H --gpus=1 {option}", REPORT)
@@ -287,10 +269,10 @@ def test_a_file_is_read_with_the_users_rights_alone(cluster):
 
 
 def test_an_mps_share(cluster):
-    assert srun(cluster, f"--gres=mps:50 {fit(76)}") == ["n1 - 76"]
+    assert cluster.srun(f"--gres=mps:50 {fit(76)}") == ["n1 - 76"]
     # 40 whole SMs of 78 take 52%.
-    assert "at least mps:52" in refusal(cluster, f"--gres=mps:51 {fit(80)}")
-    assert srun(cluster, f"--gres=mps:52 {fit(80)}") == ["n1 - 80"]
+    assert "at least mps:52" in cluster.refusal(f"--gres=mps:51 {fit(80)}")
+    assert cluster.srun(f"--gres=mps:52 {fit(80)}") == ["n1 - 80"]
 
 
 def test_a_card_that_differs_from_the_inventory_fails_the_job_and_not_the_node(cluster):
@@ -312,7 +294,7 @@ def test_a_node_without_a_good_export_gets_no_such_job(cluster):
     export = json.loads((cluster.inventory / "n3.json").read_text())
     (cluster.inventory / "n3.json").write_text(json.dumps({**export, "time": 1, "expires": 2}))
     (cluster.inventory / "n1.json").unlink()
-    assert "n3 expired" in refusal(cluster, f"--gpus=1 {fit(264)}")
+    assert "n3 expired" in cluster.refusal(f"--gpus=1 {fit(264)}")
     job = cluster.submit(f"-H --gpus=1 {fit(1)}", "true")
     assert cluster.job(job)["ExcNodeList"] == "n[1,3]"
 
@@ -329,11 +311,11 @@ def test_an_absent_daemon_is_the_sites_choice(cluster):
 
 def test_an_absent_inventory_is_the_sites_choice(cluster):
     cluster.set_plugin("inventory=/nonexistent")
-    assert "cannot be checked on this cluster" in refusal(cluster, f"--gpus=1 {fit(1)}")
+    assert "cannot be checked on this cluster" in cluster.refusal(f"--gpus=1 {fit(1)}")
 
     cluster.set_plugin("inventory=/nonexistent absent=warn")
-    assert srun(cluster, f"-w n2 --gpus=1 {fit(216)}") == ["n2 0 216"]
-    assert srun(cluster, f"-w n2 --gpus=1 {fit(217)}", status=1) == []
+    assert cluster.srun(f"-w n2 --gpus=1 {fit(216)}") == ["n2 0 216"]
+    assert cluster.srun(f"-w n2 --gpus=1 {fit(217)}", status=1) == []
 
 
 @pytest.mark.parametrize(
@@ -341,7 +323,7 @@ def test_an_absent_inventory_is_the_sites_choice(cluster):
 )
 def test_other_jobs_are_untouched_even_by_a_broken_setup(cluster, setting, reason):
     cluster.set_plugin(setting)
-    assert reason in refusal(cluster, f"--gpus=1 {fit(1)}")
+    assert reason in cluster.refusal(f"--gpus=1 {fit(1)}")
     assert reason in cluster.run(f"salloc --gpus=1 srun {fit(1)} true", status=1)
 
     job = cluster.submit("--gpus=1", "env")
@@ -380,18 +362,15 @@ def test_each_component_of_a_heterogeneous_job_has_its_own_grid(cluster):
     assert reports(cluster.outcome(job)[1]) == ["n1 0 -", "n3 1 264"]
 
     first = f"--gpus=1 -w n1 sh -c '{REPORT}'"
-    assert srun(cluster, f"{first} : --gpus=1 {fit(264)}") == ["n1 0 -", "n3 1 264"]
+    assert cluster.srun(f"{first} : --gpus=1 {fit(264)}") == ["n1 0 -", "n3 1 264"]
 
 
 def test_a_gpu_that_the_task_may_not_open_is_not_counted(cluster):
     """Under ConstrainDevices, Slurm's ordinal 0 is the first GPU that the task can open."""
     check = f"{cluster.top}/occd/bin/occ slurm check threads=256,regs=96,blocks=1"
     env = {"CUDA_VISIBLE_DEVICES": "0", "OCCD_SOCKET": str(cluster.daemons["n3"].socket)}
-    cluster.run("chmod 600 /dev/nvidia1", user=0)
-    try:
+    with cluster.closed("/dev/nvidia1"):
         assert cluster.run(check, env=env) == "264\n"
-    finally:
-        cluster.run("chmod 666 /dev/nvidia1", user=0)
 
 
 def test_a_pending_job_stays_placed_when_it_is_changed(cluster):

@@ -31,8 +31,9 @@ def lua(value):
 
 @pytest.fixture(params=["lua5.1", "lua5.4"])
 def submit(request):
-    def run(plan=PLAN, nodes="a[08-11],m[1-2]", max_share=1, **job):
+    def run(plan=PLAN, nodes="a[08-11],m[1-2]", max_share=1, srun=False, **job):
         job["spank_job_env"] = {1: f"OCCD_PLAN={plan}" if plan else "OTHER=1"}
+        job["spank_job_env"][2] = "OCCD_SPARE_FIELDS=job,task" if srun else "OTHER=2"
         partitions = {"p": {"nodes": nodes, "flag_default": 1, "max_share": max_share}}
         path = str(SOURCE / "client/slurm/job_submit.lua")
         script = DRIVER % (lua(path), lua(job), lua(partitions))
@@ -69,6 +70,42 @@ def test_the_choice_with_more_gpus_is_taken(submit):
 )
 def test_a_type_is_added_in_each_spelling(submit, asked, pinned):
     assert submit(f"occd1;{MIXED}", tres_per_task=asked)["tres_per_task"] == pinned
+
+
+@pytest.mark.parametrize(
+    ("asked", "size", "expected"),
+    [
+        ("gpu:4", {}, {"tres_per_job": "gres/gpu:h100:4", "max_nodes": "1"}),
+        ("gpu:4", {"min_nodes": 2, "max_nodes": 2}, {"tres_per_task": "gres/gpu:h100:4"}),
+        (
+            "gpu:4",
+            {"min_nodes": 2, "max_nodes": 2, "ntasks_per_node": 2},
+            {"tres_per_task": "gres/gpu:h100:2", "num_tasks": "4"},
+        ),
+        ("shard:2", {"tres_per_task": "cpu=2"}, {"tres_per_task": "cpu=2,gres/shard:h100:2"}),
+    ],
+)
+def test_sruns_request_gets_its_type_in_a_field_that_asks_for_the_same(
+    submit, asked, size, expected
+):
+    plan = "occd1;nodes=m[1-2] fits=h100:4 others=1 shard=1"
+    job = submit(plan, srun=True, tres_per_node=f"gres/{asked}", **size)
+    assert job["tres_per_node"] == "" and expected.items() <= job.items()
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        {"num_tasks": 4},
+        {"min_nodes": 1, "max_nodes": 2},
+        {"min_nodes": 2, "max_nodes": 2, "num_tasks": 4},
+        {"min_nodes": 2, "max_nodes": 2, "ntasks_per_node": 3},
+    ],
+)
+def test_where_no_other_field_does_srun_is_told_the_type(submit, size):
+    plan = "occd1;nodes=m[1-2] fits=h100:4 others=1"
+    job = submit(plan, srun=True, tres_per_node="gres/gpu:4", **size)
+    assert job["tres_per_node"] == "gres/gpu:h100:4" and "--gpus-per-node=h100:4" in job["message"]
 
 
 @pytest.mark.parametrize(
