@@ -184,6 +184,9 @@ build_product() {
     else
         build plain -DBUILD_TESTING=OFF
     fi
+    # The README's example.
+    local source=$ROOT/examples/normalize.cu object=$ROOT/build/normalize.o
+    [ "$object" -nt "$source" ] || quietly "$CUDA_HOME/bin/nvcc" -c -arch=sm_90 -o "$object" "$source"
 }
 
 # build_tests plain|sanitized. Assertions stay on in both.

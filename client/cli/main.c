@@ -11,7 +11,7 @@ static const struct section {
     const struct cli_command *commands[8];
 } sections[] = {
     {"Ask about a kernel", {&cli_fit, &cli_occupancy, &cli_limiter, &cli_sweep, &cli_devices}},
-    {"Read a build", {&cli_inspect, &cli_resources}},
+    {"Read a build", {&cli_audit, &cli_inspect, &cli_resources}},
     {"Measure a GPU", {&cli_probe, &cli_selftest}},
     {"Place jobs on a cluster", {&cli_place, &cli_export, &cli_slurm}},
     {"Run the service", {&cli_status, &cli_metrics, &cli_rescan, &cli_pause, &cli_resume}},

@@ -9,10 +9,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, KERNEL, SOURCE, commands, eventually, occ
+from audited_job import JOB, launch, trace
+from harness import BUILD, KERNEL, KERNEL_FLAGS, SOURCE, commands, eventually, occ
 from standin import MIB, gpu
 
 PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
+TUTORIAL = SOURCE / "docs/tutorial.md"
 UTF8 = {"LC_ALL": "C.UTF-8"}
 
 
@@ -36,22 +38,61 @@ def calls():
     return sorted({found[1] for line in lines if (found := re.fullmatch(pattern, line))})
 
 
-@pytest.mark.parametrize(
-    "block", [block for block in blocks("console") if re.match(r"\$ occ .*--device", block)]
-)
-def test_shown_output_is_real(block):
-    command, _, shown = block.replace("\\\n", " ").partition("\n")
-    result = occ(command.removeprefix("$ occ "), status=None, env=UTF8)
-    pattern = "".join(
-        "(.*\n)*" if line == "..." else re.escape(line) + "\n" for line in shown.splitlines()
+def replay(block, directory, **env):
+    """Runs the commands of a console block in one shell, and holds its output against the rest."""
+    script, pattern, continued = [], "", False
+    for line in block.splitlines():
+        if continued or line.startswith(("$ ", "> ")):
+            script.append(re.sub(r"^[$>] ", "", line).replace("./dev run ", "occ "))
+        else:
+            pattern += "(.*\n)*" if line == "..." else re.escape(line) + "\n"
+        continued = bool(script) and line.endswith("\\")
+    path = f"{BUILD}/bin:{os.environ['CUDA_HOME']}/bin:{os.environ['PATH']}"
+    result = subprocess.run(
+        ["bash", "-c", "\n".join(script)],
+        cwd=directory,
+        env={**os.environ, **UTF8, **env, "PATH": path},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
-    assert re.fullmatch(pattern, result.stdout + result.stderr), result.stdout + result.stderr
+    assert re.fullmatch(pattern, result.stdout), result.stdout
 
 
-def test_the_readmes_first_screen_is_real():
+@pytest.mark.parametrize(
+    "block",
+    [
+        block
+        for block in blocks("console", [page for page in PAGES if page != TUTORIAL])
+        if re.match(r"\$ (occ|./dev run) (audit|.*--device)", block)
+    ],
+)
+def test_shown_output_is_real(workplace, block):
+    replay(block, workplace)
+
+
+def test_the_tutorial(tmp_path):
+    example = SOURCE / "examples/normalize.cu"
+    (quoted,) = blocks("cuda", [TUTORIAL])
+    assert quoted in example.read_text()
+    (tmp_path / "examples").symlink_to(example.parent)
+    start, copying = blocks("sh", [TUTORIAL])[0].splitlines()
+    assert start == "./dev shell"
+    directory = Path(shell(f"{copying} && pwd", tmp_path).strip())
+    *steps, guard = blocks("console", [TUTORIAL])
+    for block in *steps, guard:
+        replay(block, directory)
+
+    shutil.copy(example, directory)
+    shell("nvcc -c -arch=sm_90 normalize.cu", directory)
+    replay(guard.removesuffix("all fit\n"), directory)
+    assert "too large" in (directory / "h100-sxm.html").read_text()
+
+
+def test_the_readmes_first_command_and_picture_are_real(workplace):
     command = blocks("sh")[0].splitlines()[0].removeprefix("./dev run ")
-    assert occ(command, env=UTF8).stdout == blocks("text")[0]
-    picture = occ(command.replace("fit", "sweep") + " --over regs --svg -").stdout
+    assert "1 safe" in occ(command, cwd=workplace).stdout
+    picture = occ(f"sweep --device h100-sxm {KERNEL_FLAGS} --blocks 264 --over regs --svg -").stdout
     assert picture == (SOURCE / "docs/sweep.svg").read_text()
 
 
@@ -80,6 +121,11 @@ def workplace(tmp_path_factory):
     (directory / "build/resources/allreduce.json").write_text(function)
     fixtures = Path(os.environ["OCCD_FIXTURE_DIR"])
     shutil.copy(fixtures / "dispatcher_gfx942.s", directory / "dispatcher.s")
+    shell(f"nvcc -c -arch=sm_90 -o build/normalize.o {SOURCE}/examples/normalize.cu", directory)
+    shutil.copy(JOB, directory)
+    trace(directory, launch("synced", 264), launch("plain", 9000)).rename(directory / "job.json")
+    trace(directory, launch("allreduce(float*)", 132))
+    shell("gzip --keep trace.json", directory)
     return directory
 
 

@@ -56,6 +56,8 @@ RECIPES = [
     """,
     """
     nvcc -c -arch=sm_90 -Xcompiler -fPIC -Xptxas -v $S/job.cu -o job.o 2>job.log
+    nvcc -c -arch=sm_90 -Xcompiler -fPIC -Xptxas -v -DDYNAMIC $S/job.cu -o job_2.o 2>>job.log
+    cc -shared job.o job_2.o -o libjob.so
     """,
     """
     nvcc -ptx -arch=sm_80 $S/kernels.cu -o kernels.ptx

@@ -3,6 +3,7 @@
 
 #define KERNEL __global__ void __launch_bounds__(1024, 2)
 
+#ifndef DYNAMIC
 extern "C" KERNEL synced(float *data)
 {
     data[blockIdx.x] = 1;
@@ -32,7 +33,8 @@ extern "C" KERNEL tiled(volatile unsigned *flag)
     }
     flag[1] = tile[flag[2]];
 }
-
+#else
+// In a module of its own, since the declaration leaves every kernel of the module in doubt.
 extern "C" KERNEL dynamic(volatile unsigned *flag)
 {
     extern __shared__ unsigned sized_at_launch[];
@@ -41,3 +43,4 @@ extern "C" KERNEL dynamic(volatile unsigned *flag)
     }
     flag[1] = sized_at_launch[threadIdx.x];
 }
+#endif

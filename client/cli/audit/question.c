@@ -1,0 +1,99 @@
+#include "client/cli/audit/question.h"
+
+#include "client/cli/fit/answer_view.h"
+
+static bool pose_kernel(struct audit *audit, const struct audit_gpu *gpu,
+                        const struct occd_kernel *kernel, bool as_recorded,
+                        struct audit_question *question)
+{
+    struct query_options blank, *options = &audit->options;
+
+    if (as_recorded) {
+        blank = (struct query_options){.build = options->build, .as_shown = options->as_shown};
+        proto_init(&proto_query_message, &blank.typed);
+        options = &blank;
+    }
+    options->device = gpu->name[0] ? gpu->name : NULL;
+    question->posed.device = &gpu->device;
+    question->refusal.code = PROTO_OK;
+    return query_options_pose_variant(options, &audit->session, kernel, &question->posed,
+                                      &question->refusal) == 0;
+}
+
+bool audit_pose(struct audit *audit, const struct audit_case *item, bool as_recorded,
+                struct audit_question *question)
+{
+    struct proto_query *query = &question->posed.query;
+
+    if (!pose_kernel(audit, item->gpu, item->kernel, as_recorded, question))
+        return false;
+    query->kernel.threads = proto_or(query->kernel.threads, item->threads);
+    query->sms = proto_or(query->sms, item->gpu->sms);
+    return true;
+}
+
+/* A neighbour counts for the SMs that it may take, so what is not known of it may be anything. */
+static struct proto_shape shape_of(struct audit *audit, const struct audit_gpu *gpu,
+                                   const struct occd_kernel *kernel)
+{
+    struct audit_question other;
+    struct proto_shape shape;
+
+    proto_init(&proto_shape_message, &shape);
+    if (pose_kernel(audit, gpu, kernel, true, &other))
+        shape.kernel = other.posed.query.kernel;
+    shape.kernel.threads = proto_or(shape.kernel.threads, 1);
+    shape.kernel.regs = proto_or(shape.kernel.regs, 1);
+    shape.blocks = proto_or(kernel->recorded->blocks, PROTO_MAX_SMS);
+    return shape;
+}
+
+bool audit_crowd(struct audit *audit, const struct audit_case *item,
+                 struct audit_question *question)
+{
+    struct proto_list *with = &question->posed.query.with;
+    size_t count = audit_overlaps(item->kernel);
+
+    if (count == 0)
+        return false;
+    if (with->count)
+        memmove(question->with, with->items, with->count * sizeof *question->with);
+    with->items = question->with;
+    for (size_t i = 0; i < count; i++) {
+        const struct occd_kernel *other = item->kernel->recorded->overlaps[i];
+        struct proto_shape *last = &question->with[PROTO_MAX_WITH - 1];
+
+        /* The last entry takes the blocks of all that have no place. */
+        if (with->count < PROTO_MAX_WITH)
+            question->with[with->count++] = shape_of(audit, item->gpu, other);
+        else if (last->blocks < PROTO_MAX_SMS)
+            last->blocks += proto_or(other->recorded->blocks, PROTO_MAX_SMS);
+    }
+    return true;
+}
+
+bool audit_ask(struct audit *audit, struct audit_question *question, struct proto_answer *answer)
+{
+    const struct proto_query *query = &question->posed.query;
+    occd_client *client = session_client(&audit->session);
+    bool has_grid = proto_given(query->blocks) || proto_given(query->grid_per_sm);
+    const msgpack_object *result =
+        exchange_call(client, has_grid ? "fit" : "occupancy", &proto_query_message, query);
+
+    if (!result && client->error.code == PROTO_INVALID) {
+        question->refusal = client->error;
+        return false;
+    }
+    session_decode(&audit->session, result, &proto_answer_message, answer);
+    return true;
+}
+
+bool audit_take_as_read(struct proto_query *query)
+{
+    bool is_open = proto_given(query->build.cluster_max) || query->doubt[0];
+
+    query->build.cluster_max = PROTO_UNSET;
+    if (proto_given(query->kernel.regs))
+        query->doubt[0] = '\0';
+    return answer_take_as_read(query) || is_open;
+}

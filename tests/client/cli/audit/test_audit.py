@@ -1,0 +1,253 @@
+"""occ audit. Blocks of 1,024 threads fit an SM twice: 264 on an H100, and 156 on an H20."""
+
+import json
+import shutil
+
+import pytest
+from audited_job import FIXTURES, H20, H100, JOB, launch, trace
+from harness import occ, occ_json
+from standin import gpu
+
+
+def audit(line, *inputs, status=0, **options):
+    return occ_json(f"audit {line}", *inputs, status=status, **options)
+
+
+def findings(rows):
+    return {row["name"]: row["finding"] for row in rows}
+
+
+def only(name, rows):
+    (row,) = (row for row in rows if row["name"] == name)
+    return row
+
+
+def text(line, *inputs, status=0):
+    return occ(f"audit {line}", *inputs, status=status).stdout
+
+
+def test_a_build_gives_the_limit_of_each_kernel_that_waits():
+    rows = audit("--device h20", JOB)
+    assert findings(rows) == dict.fromkeys(["synced", "polling", "tiled", "dynamic"], "limit")
+    for name, waits in ("synced", "grid_sync"), ("polling", "polls"):
+        row = only(name, rows)
+        assert (row["waits"], row["threads"], row["device"]) == (waits, 1024, "h20")
+        assert (row["capacity"], row["capacity_max"]) == (156, 156)
+        assert "blocks" not in row
+    assert "5 kernels: 4 with a limit, 1 with no wait found." in text("--device h20", JOB)
+
+
+def test_a_limit_covers_any_dynamic_shared_memory_until_it_is_given():
+    def limit(line):
+        row = only("dynamic", audit(f"--device h20 {line}", JOB))
+        return row["capacity"], row["capacity_max"]
+
+    assert limit("") == (78, 156)
+    assert limit("--smem 1K") == limit("--as-shown") == (156, 156)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "blocks", "options", "finding", "status"),
+    [
+        ("synced", 156, "", "safe", 0),
+        ("synced", 157, "", "too_large", 1),
+        ("polling", 156, "", "safe", 0),
+        ("polling", 157, "", "suspect", 3),
+        ("polling", 157, "--persistent 'poll*'", "too_large", 1),
+        ("plain", 157, "--persistent plain", "too_large", 1),
+        ("plain", 156, "--persistent plain", "safe", 0),
+        ("dynamic", 100, "--persistent dynamic", "suspect", 3),
+        ("synced", 156, "--sm-margin 1", "too_large", 1),
+        ("synced", 156, "--sms 77", "too_large", 1),
+        ("synced", 155, "--with threads=32,regs=32,blocks=1", "suspect", 3),
+    ],
+)
+def test_a_typed_launch(kernel, blocks, options, finding, status):
+    line = f"--device h20 --kernel {kernel} --threads 1024 --blocks {blocks} {options}"
+    assert findings(audit(line, JOB, status=status)) == {kernel: finding}
+
+
+@pytest.fixture
+def run(tmp_path):
+    """A job that fills the H100, and two launches that ran in waves."""
+    launches = launch("synced", 264), launch("polling", 5000), launch("plain", 5000)
+    return trace(tmp_path, *launches, launches[0])
+
+
+def test_a_recording_is_judged_on_the_gpu_that_made_it(run):
+    row = only("synced", rows := audit("", run, JOB))
+    assert (row["finding"], row["device"], row["launches"]) == ("safe", "h100-sxm", 2)
+    assert (row["threads"], row["blocks"], row["capacity"]) == (1024, 264, 264)
+    assert findings(rows) == {"synced": "safe", "tiled": "limit", "dynamic": "limit"}
+    tally = "3 distinct launches: 1 safe, 1 finished with no more room, 1 with no wait found."
+    assert tally in text("", run, JOB)
+    assert audit("", JOB, run) == rows
+
+
+def test_a_margin_makes_it_too_large_and_the_changes_are_enough(run):
+    rows = audit("--sm-margin 20", run, JOB, status=1)
+    assert [row["finding"] for row in rows] == ["too_large", "suspect", "limit", "limit"]
+    assert (rows[0]["name"], rows[0]["capacity_max"]) == ("synced", 2 * 112)
+    assert "launch at most 224 blocks" in rows[0]["change"]
+    assert "leave no SM to others" in rows[0]["change"]
+    assert not any("keeps its grid" in note for note in rows[0]["notes"])
+    assert any("yet it finished" in note for note in rows[1]["notes"])
+
+
+def test_the_largest_margin_that_helps_is_advised(tmp_path):
+    (row,) = audit(
+        "--sm-margin 20 --kernel synced", trace(tmp_path, launch("synced", 240)), JOB, status=1
+    )
+    assert "leave at most 12 SMs to others" in row["change"]
+
+
+def test_the_change_may_be_to_the_kernel(tmp_path):
+    """624 blocks need 8 on each of 78 SMs: 228 KiB / 8, less the driver's 1 KiB."""
+    recording = trace(tmp_path, launch("tiled", 624, threads=128, smem=40000))
+    (row,) = audit("--device h20 --kernel tiled", recording, JOB, status=3)
+    assert row["capacity_max"] == 5 * 78
+    assert f"use at most {228 * 1024 // 8 - 1024} bytes of" in row["change"]
+
+
+def test_on_another_model_the_finding_holds_if_the_grid_stays(run):
+    shown = text("--device h20", run, JOB, status=1)
+    first = shown.partition("\n\n")[0]
+    assert first.startswith("TOO LARGE  synced\n")
+    for part in (
+        "264 blocks of 1024 threads",
+        "156 blocks: 2 on each of 78 SMs",
+        "the kernel has a grid sync, and 108 blocks cannot start",
+        "launch at most 156 blocks",
+        "holds if the program keeps its grid",
+    ):
+        assert part in first
+
+
+def test_with_more_room_a_polling_launch_that_finished_is_no_suspect(tmp_path):
+    recording = trace(tmp_path, launch("polling", 5000), gpus=[H20])
+    assert "1 finished" in text("--device h100-sxm --kernel polling", recording, JOB)
+
+
+def test_without_a_build_only_launches_that_lose_their_room_are_suspect(run):
+    result = occ("audit --json --device h20", run, status=3)
+    (row,) = json.loads(result.stdout)
+    assert (row["name"], row["finding"], "waits" in row) == ("synced", "suspect", False)
+    assert "A recording shows no waits" in result.stderr
+    assert audit("", run) == []
+    assert "A recording shows no waits" in text("", run)
+
+
+def test_a_cooperative_launch_needs_no_build(tmp_path):
+    recording = trace(tmp_path, launch("closed_source", 264, cooperative=True))
+    assert findings(audit("--cluster 1", recording)) == {"closed_source": "safe"}
+    # The trace leaves the cluster size open, but the driver has accepted the launch.
+    assert "1 finished" in text("", recording)
+    assert findings(audit("--device h20", recording, status=1)) == {"closed_source": "too_large"}
+
+
+def test_a_kernel_that_no_build_has_is_said_to_be_unseen(tmp_path):
+    recording = trace(tmp_path, launch("elsewhere", 264))
+    assert "No build has the kernel of 1 launch" in text("", recording, JOB)
+
+
+def test_launches_that_overlapped_are_each_others_neighbours(tmp_path):
+    def beside(start):
+        other = launch("plain", 10, threads=32, start=start, stream=8)
+        return trace(tmp_path, launch("synced", 264, start=1000), other)
+
+    row = only("synced", audit("", beside(1050), JOB, status=3))
+    assert (row["finding"], row["overlaps"]) == ("suspect", ["plain"])
+    assert (row["capacity"], row["capacity_max"]) == (2 * 122, 264)
+    assert "CUDA_MODULE_LOADING=EAGER" in text("", beside(1050), JOB, status=3)
+    assert "CUDA_MODULE_LOADING" not in text("", beside(1200), JOB)
+
+
+def test_many_neighbours_all_count(tmp_path):
+    others = (launch(f"k{n}", 1, threads=32, start=1010, stream=10 + n) for n in range(20))
+    recording = trace(tmp_path, launch("synced", 264, start=1000), *others)
+    assert only("synced", audit("", recording, JOB, status=3))["capacity"] == 2 * (132 - 20)
+
+
+def test_each_gpu_of_a_recording_judges_its_own_launches(tmp_path):
+    launches = launch("synced", 264), launch("synced", 156, device=1)
+    rows = audit("--kernel synced", trace(tmp_path, *launches, gpus=[H100, H20]), JOB)
+    assert sorted((row["device"], row["blocks"], row["finding"]) for row in rows) == [
+        ("h100-sxm", 264, "safe"),
+        ("h20", 156, "safe"),
+    ]
+
+
+def test_a_gpu_that_the_catalog_lacks_has_its_recorded_sms(tmp_path):
+    recording = trace(tmp_path, launch("synced", 90), gpus=[{**H100, "name": "", "numSms": 50}])
+    assert only("synced", audit("", recording, JOB))["capacity"] == 100
+    assert only("synced", audit("--sm-margin 6", recording, JOB, status=1))["capacity"] == 88
+
+
+def test_the_catalog(run):
+    rows = audit("--catalog --kernel synced", run, JOB, status=1)
+    by_gpu = {row["device"]: row for row in rows}
+    for name, capacity in {"h100-sxm": 264, "h100-pcie": 228, "h20": 156}.items():
+        assert by_gpu[name]["capacity"] == capacity
+        assert by_gpu[name]["finding"] == ("safe" if capacity == 264 else "too_large")
+    assert not any(row["arch"].startswith("gfx") for row in rows)
+    assert text("--catalog", run, JOB, status=1).count("TOO LARGE") == 1
+
+
+def test_an_inventory_and_this_machine(serve, run, tmp_path):
+    daemon = serve(gpu("h100"), gpu("h100", sms=100, gpcs=()))
+    (tmp_path / "inventory").mkdir()
+    for node in "a", "b":
+        daemon.occ(f"export --node {node} --output", tmp_path / f"inventory/{node}.json")
+    expected = [(200, "too_large"), (264, "safe")]
+    for line in f"--inventory {tmp_path}/inventory", f"--all --socket {daemon.socket}":
+        rows = audit(f"{line} --kernel synced", run, JOB, status=1)
+        assert [(row["capacity"], row["finding"]) for row in rows] == expected
+    assert "a/1 and 1 more" in text(f"--inventory {tmp_path}/inventory", run, JOB, status=1)
+
+
+def test_the_text_is_short_and_the_worst_comes_first(tmp_path):
+    polls = (launch("polling", 200 + n) for n in range(30))
+    recording = trace(tmp_path, *polls, launch("synced", 264))
+    shown = text("--device h20", recording, JOB, status=1)
+    assert shown.startswith("TOO LARGE")
+    assert shown.count("SUSPECT") == 4
+    assert "31 distinct launches: 1 too large, 30 suspect." in shown
+    assert text("--device h20 --long", recording, JOB, status=1).count("SUSPECT") == 30
+
+
+def test_code_that_cannot_be_read_is_not_called_free_of_waits():
+    shown = text("--device h20", FIXTURES / "job.log")
+    assert "5 kernels: 5 with unknown waits." in shown
+    assert "--persistent names those that wait" in shown
+    line = "--device h20 --as-shown --threads 1024 --blocks 157 --kernel plain"
+    assert findings(audit(line, FIXTURES / "job.log", status=3)) == {"plain": "suspect"}
+
+
+def test_a_gpu_that_can_load_nothing_is_no_clean_audit():
+    assert "no image" in occ("audit --device v100", JOB, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "needs a build, a recording"),
+        ("libjob.so --device h20 --catalog", "only one of"),
+        ("libjob.so --device sm_90", "give --sms"),
+        ("libjob.so --device h20 --persistent synched", "'synched' matches no kernel"),
+        ("libjob.so --device h20 --kernel synched", "no kernel matches"),
+        ("libjob.so missing.so --device h20", "missing.so"),
+        ("libjob.so cut.json", "cut.json"),
+        ("libjob.so trace.json", "does not say which GPU"),
+        ("libjob.so --device h20 --sm-margin 78", "--sm-margin"),
+        ("libjob.so --device h20 --html no/such/page.html", "no/such/page.html"),
+        ("libjob.so --device h20 --html - --json", "not both"),
+    ],
+)
+def test_bad_input_gets_one_line(tmp_path, line, cause):
+    shutil.copy(JOB, tmp_path)
+    recording = trace(tmp_path, launch("synced", 1), gpus=[])
+    (tmp_path / "cut.json").write_bytes(recording.read_bytes()[:-20])
+    result = occ(f"audit {line}", status=None, cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (2, "")
+    (message,) = result.stderr.splitlines()
+    assert cause in message
