@@ -1,5 +1,6 @@
 """The page of occ audit --html, in headless Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -88,7 +89,9 @@ def test_it_sorts(browser, rows):
     sort_by(browser, "blocks")
     assert [row["blocks"] for row in matrix(browser)] == ["264", "240", "200", "200", "", ""]
     sort_by(browser, "h20")
-    assert matrix(browser)[0]["kernel"] == "dynamic"
+    least = [int(re.search(r"\d+", row["h20"])[0]) for row in matrix(browser)]
+    assert least == sorted(least)
+    assert least[0] < least[-1]
 
 
 def test_it_filters(browser, rows):
@@ -96,7 +99,7 @@ def test_it_filters(browser, rows):
     by_kernel.send_keys("POLL")
     assert [row["kernel"] for row in matrix(browser)] == ["polling"]
     by_kernel.send_keys(Keys.BACKSPACE * 4)
-    by_gpu.send_keys("h100-pcie")
+    by_gpu.send_keys("NVIDIA H100 PCIe (")
     assert list(matrix(browser)[0])[5:] == ["h100-pcie"]
     Select(browser.find_element(By.ID, "by-finding")).select_by_value("safe")
     assert {row["kernel"] for row in matrix(browser)} == {MARKUP, LONG}

@@ -27,7 +27,7 @@ static void take_glob(void *context, const char *glob)
     audit->globs[audit->glob_count++] = glob;
 }
 
-/* A kernel's own figures come from the files, so only some of the options of occ fit apply. */
+/* The files give most figures, so only some of the options of occ fit apply. */
 static void borrow(struct cli_parser *parser, const char *title, const struct cli_parser *of_fit,
                    const char *const *names)
 {
@@ -70,12 +70,18 @@ static size_t parse(struct audit *audit, struct choices *choices, const struct c
     borrow(&parser, "The job's share of each", &of_fit,
            (const char *[]){"sms", "sm-margin", "mps-percent", "with", "all-resident", NULL});
     cli_add_options(&parser, "The kernels", kernels);
-    borrow(&parser, NULL, &of_fit, (const char *[]){"kernel", "as-shown", NULL});
-    borrow(&parser, "Their launch, where no recording shows it or to try another", &of_fit,
-           (const char *[]){"threads", "blocks", "programs", "smem", "cluster", "carveout",
-                            "scratch", NULL});
+    borrow(&parser, NULL, &of_fit, (const char *[]){"file", "kernel", "as-shown", NULL});
+    borrow(&parser, "What the inputs do not show, or a launch to try", &of_fit,
+           (const char *[]){"threads", "blocks", "programs", "smem", "cluster", "carveout", "regs",
+                            "static-smem", "barriers", "sgprs", "scratch", NULL});
     session_add_options(&audit->session, &parser, output);
-    return cli_parse(&parser, command, arguments);
+    size_t operands = cli_parse(&parser, command, arguments);
+    size_t count = operands + audit->options.file_count;
+
+    audit->inputs = (const char **)cli_allocated(calloc(count + 1, sizeof(char *)));
+    for (size_t i = 0; i < count; i++)
+        audit->inputs[i] = i < operands ? arguments[i] : audit->options.files[i - operands];
+    return count;
 }
 
 static void check(const struct audit *audit, const struct choices *choices, size_t count)
@@ -101,7 +107,8 @@ static void open_inputs(struct audit *audit, size_t count)
     struct occd_failure *failure;
 
     options->pattern = glob;
-    options->files[options->file_count++] = audit->inputs[0];
+    options->files[0] = audit->inputs[0];
+    options->file_count = 1;
     query_options_check(options, false);
     options->pattern = NULL;
     free(glob);
@@ -145,7 +152,7 @@ static void warn_of_limits(const struct audit *audit)
 
 static enum cli_status run(const struct cli_command *command, char **arguments)
 {
-    struct audit audit = {.inputs = (const char *const *)arguments};
+    struct audit audit = {0};
     struct choices choices = {0};
     struct atomic_file page;
     size_t count = parse(&audit, &choices, command, arguments);
@@ -185,7 +192,7 @@ const struct cli_command cli_audit = {
                    "profiler recorded, or give the largest safe grid. An INPUT is a build or a\n"
                    "recording. Exits 1 if a grid is too large, and else 3 if one is suspect.\n",
     .examples = "  occ audit libtrain.so --device h20\n"
-                "  occ audit run.sqlite libtrain.so --sm-margin 20\n"
+                "  occ audit trace.json.gz libtrain.so --sm-margin 20\n"
                 "  occ audit trace.json.gz libtrain.so --catalog --html report.html\n",
     .run = run,
 };

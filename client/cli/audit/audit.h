@@ -50,10 +50,11 @@ struct audit_room {
 
 /* A subject on one GPU. */
 struct audit_case {
-    const struct audit_subject *subject;
+    struct audit_subject *subject;
     const struct occd_kernel *kernel; /* as that GPU loads it */
     const struct audit_gpu *gpu;
     enum audit_finding finding;
+    enum occd_waits waits;
     enum audit_need need;
     int64_t threads; /* where no launch says, the largest block that can run */
     struct audit_room room;
@@ -64,8 +65,9 @@ struct audit_subject {
     const struct occd_kernel *kernel;
     const struct audit_gpu *home; /* that made the recording, or NULL */
     struct audit_room at_home;
-    enum audit_finding finding;        /* the worst on any GPU */
-    struct proto_buffer cases;         /* of struct audit_case: those that are listed or finished */
+    enum occd_waits waits;      /* in another target's code, for a GPU whose own cannot be read */
+    enum audit_finding finding; /* the worst on any GPU */
+    struct proto_buffer cases;  /* of struct audit_case: those that are listed or finished */
     const struct audit_case *featured; /* the one that a report explains, or NULL */
     size_t affected;                   /* GPUs with its finding */
 };
@@ -75,7 +77,7 @@ struct audit {
     struct query_options options;
     const char *globs[AUDIT_MOST_GLOBS]; /* of --persistent */
     size_t glob_count;
-    const char *const *inputs; /* ends with NULL */
+    const char **inputs; /* ends with NULL */
     bool catalog;
 
     struct proto_buffer homes; /* of struct audit_gpu */

@@ -31,7 +31,8 @@ static struct phrase describe_launch(const struct audit_case *item, const struct
         return phrase_format("not known; judged with %s", text.text);
     text = phrase_format("%s of %s", phrase_count(item->room.blocks, "block").text, text.text);
     if (recorded)
-        extend(&text, "; recorded ", phrase_count(recorded->launches, "time").text);
+        extend(&text, "; recorded ",
+               recorded->launches == 1 ? "once" : phrase_count(recorded->launches, "time").text);
     return text;
 }
 
@@ -71,6 +72,8 @@ static struct phrase describe_cause(const struct audit_case *item)
 
     if (item->finding >= AUDIT_LIMIT)
         return phrase_format("%s", need);
+    if (room->capacity_max == 0)
+        return phrase_format("%s, and not one block can start there", need);
     if (audit_is_only_crowded(item))
         return phrase_format("%s, and it may not be resident until the others end: it hangs if "
                              "one of them waits for it",
@@ -200,10 +203,10 @@ static struct phrase find_change(struct audit *audit, const struct audit_case *i
     if (room->capacity == room->capacity_max)
         return list.text[0] ? list : lighter.text;
     if (audit_exceeds(room) && !list.text[0])
-        list = phrase_format("launch at most %s, and settle the notes",
+        list = phrase_format("launch at most %s, and give what the notes ask for",
                              phrase_count(room->capacity_max, "block").text);
     else
-        extend(&list, "; or ", audit_exceeds(room) ? "" : "settle the notes");
+        extend(&list, "; or ", audit_exceeds(room) ? "" : "give what the notes ask for");
     return list;
 }
 
@@ -214,7 +217,7 @@ static void add_remarks(const struct audit_case *item, struct proto_notes *notes
     bool moved = !home || strcmp(home->device.arch, here->arch) != 0 ||
                  proto_or(home->sms, home->device.sms) != proto_or(item->gpu->sms, here->sms);
 
-    if (item->finding > AUDIT_SUSPECT || !item->kernel->recorded)
+    if (item->finding > AUDIT_SUSPECT || !item->kernel->recorded || item->room.capacity_max == 0)
         return;
     if (audit_ran_in_waves(item))
         proto_note(notes, "the grid was too large where it was recorded too, yet it finished: "
@@ -274,9 +277,8 @@ struct phrase audit_where(const struct audit *audit, const struct audit_subject 
 
     if (subject->affected == (size_t)gpu->copies)
         return text;
-    return phrase_format("on %zu of %" PRId64 " GPUs; the one with the %s room is %s",
-                         subject->affected, count_gpus(audit), audit->catalog ? "most" : "least",
-                         audit_gpu_phrase(gpu).text);
+    return phrase_format("on %zu of %" PRId64 " GPUs, %s %s", subject->affected, count_gpus(audit),
+                         audit->catalog ? "such as" : "worst on", audit_gpu_phrase(gpu).text);
 }
 
 static struct phrase tell_tally(const size_t *tally, const char *one, const char *many)
@@ -321,7 +323,7 @@ static void tell_unread(const struct audit *audit, struct proto_notes *lines)
 
         if (kernel->recorded && !kernel->recorded->joined)
             unjoined++;
-        else if (kernel->waits == OCCD_WAITS_UNKNOWN)
+        else if (!kernel->waits && !(*subject)->waits)
             unread++;
     }
     if (unjoined && !audit->has_builds)
@@ -331,8 +333,8 @@ static void tell_unread(const struct audit *audit, struct proto_notes *lines)
                     unjoined, unjoined == 1 ? "" : "es");
     if (unread)
         proto_notef(lines,
-                    "Waits cannot be read in %s: text, PTX, a debug build or another architecture. "
-                    "--persistent names those that wait.",
+                    "Waits cannot be read in %s, as in logs, PTX, debug builds and calls to "
+                    "other modules. --persistent names those that wait.",
                     phrase_count((int64_t)unread, "kernel").text);
 }
 

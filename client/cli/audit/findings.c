@@ -65,8 +65,18 @@ enum audit_finding audit_finding_of(const struct audit_case *item)
 
 /*
  * The GPU with the least room, since a change that suits it suits all. The catalog has tiny ones
- * that nobody would run the job on, so there it is the one with the most.
+ * that nobody would run the job on, so there it is the one with the most that is surely too little.
  */
+static bool is_more_telling(const struct audit *audit, const struct audit_room *one,
+                            const struct audit_room *other)
+{
+    if (!audit->catalog)
+        return one->capacity < other->capacity;
+    if (audit_exceeds(one) != audit_exceeds(other))
+        return audit_exceeds(one);
+    return one->capacity > other->capacity;
+}
+
 static void choose_featured(const struct audit *audit, struct audit_subject *subject)
 {
     AUDIT_EACH (struct audit_case, item, subject->cases) {
@@ -75,8 +85,7 @@ static void choose_featured(const struct audit *audit, struct audit_subject *sub
         if (item->finding != subject->finding)
             continue;
         subject->affected += (size_t)item->gpu->copies;
-        if (!best || (audit->catalog ? item->room.capacity_max > best->room.capacity_max
-                                     : item->room.capacity < best->room.capacity))
+        if (!best || is_more_telling(audit, &item->room, &best->room))
             subject->featured = item;
     }
 }

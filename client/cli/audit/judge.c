@@ -10,18 +10,13 @@
 #include "client/cli/inspect/rate.h"
 #include "client/cli/progress.h"
 
-/* A kernel of the builds that waits, or may, and that no recording launched. */
-struct candidate {
-    struct audit_subject *subject;
-    const struct occd_kernel *kernel;
-    enum audit_need need;
-    int64_t threads;
-};
+#define LARGEST_BLOCK 1024
 
 /* What the files hold for the GPUs of one target. */
 struct view {
     char target[PROTO_TARGET_SIZE];
     struct occd_listing *launches, *kernels;
+    /* Of struct audit_case: the kernels that wait, or may, and that no recording launched. */
     struct proto_buffer candidates;
 };
 
@@ -39,6 +34,7 @@ struct judge {
     void *by_name;       /* a subject for each symbol */
     void *rooms;         /* of the GPU in hand */
     struct proto_buffer encoded;
+    const struct occd_listing *everywhere; /* the kernels of every target, once they are needed */
     bool matched[AUDIT_MOST_GLOBS];
     bool answered;
     struct proto_error refusal;
@@ -65,17 +61,27 @@ static int compare_symbols(const void *one, const void *other)
                   ((const struct audit_subject *)other)->kernel->name);
 }
 
-static struct audit_subject *subject_named(struct judge *judge, const struct occd_kernel *kernel)
+static struct audit_subject *find_subject(struct judge *judge, const struct occd_kernel *kernel)
 {
     void **node =
         (void **)tfind(&(struct audit_subject){.kernel = kernel}, &judge->by_name, compare_symbols);
 
-    return *(node ? node
-                  : (void **)cli_allocated(tsearch(add_subject(judge->audit, kernel),
-                                                   &judge->by_name, compare_symbols)));
+    return node ? *node : NULL;
 }
 
-static enum audit_need need_of(struct judge *judge, const struct occd_kernel *kernel)
+static struct audit_subject *subject_named(struct judge *judge, const struct occd_kernel *kernel)
+{
+    struct audit_subject *subject = find_subject(judge, kernel);
+
+    if (!subject) {
+        subject = add_subject(judge->audit, kernel);
+        cli_allocated(tsearch(subject, &judge->by_name, compare_symbols));
+    }
+    return subject;
+}
+
+static enum audit_need need_of(struct judge *judge, const struct occd_kernel *kernel,
+                               enum occd_waits waits)
 {
     const struct audit *audit = judge->audit;
     bool persistent = false;
@@ -88,12 +94,25 @@ static enum audit_need need_of(struct judge *judge, const struct occd_kernel *ke
         if (matches)
             persistent = judge->matched[i] = true;
     }
-    return kernel->cooperative                     ? AUDIT_COOPERATIVE
-           : kernel->waits == OCCD_WAITS_GRID_SYNC ? AUDIT_GRID_SYNC
-           : persistent                            ? AUDIT_PERSISTENT
-           : kernel->waits == OCCD_WAITS_POLLS     ? AUDIT_POLLS
-           : kernel->waits == OCCD_WAITS_UNKNOWN   ? AUDIT_MAY_WAIT
-                                                   : AUDIT_NEEDS_NOTHING;
+    return kernel->cooperative             ? AUDIT_COOPERATIVE
+           : waits == OCCD_WAITS_GRID_SYNC ? AUDIT_GRID_SYNC
+           : persistent                    ? AUDIT_PERSISTENT
+           : waits == OCCD_WAITS_POLLS     ? AUDIT_POLLS
+           : waits == OCCD_WAITS_UNKNOWN   ? AUDIT_MAY_WAIT
+                                           : AUDIT_NEEDS_NOTHING;
+}
+
+static struct audit_case case_of(struct judge *judge, struct audit_subject *subject,
+                                 const struct occd_kernel *kernel, const struct audit_gpu *gpu)
+{
+    enum occd_waits waits = kernel->waits ? kernel->waits : subject->waits;
+
+    return (struct audit_case){.subject = subject,
+                               .kernel = kernel,
+                               .gpu = gpu,
+                               .waits = waits,
+                               .need = need_of(judge, kernel, waits),
+                               .threads = PROTO_UNSET};
 }
 
 static struct occd_listing *list(struct judge *judge, enum occd_rows rows, const char *target)
@@ -126,21 +145,60 @@ static struct occd_listing *list(struct judge *judge, enum occd_rows rows, const
 static void choose_threads(struct judge *judge, const struct audit_gpu *gpu,
                            struct proto_buffer *candidates)
 {
-    size_t count = AUDIT_COUNT(struct candidate, *candidates), at = 0;
+    size_t count = AUDIT_COUNT(struct audit_case, *candidates), at = 0;
     const struct occd_kernel **kernels =
         (const struct occd_kernel **)cli_allocated(calloc(count + 1, sizeof(void *)));
     struct occd_query launch = OCCD_QUERY_INIT;
 
     launch.device = gpu->name;
-    AUDIT_EACH (struct candidate, candidate, *candidates)
+    AUDIT_EACH (struct audit_case, candidate, *candidates)
         kernels[at++] = candidate->kernel;
     struct occd_rating **ratings =
         rate_kernels(&judge->audit->session, kernels, count, &launch, OCCD_AS_SHOWN);
     at = 0;
-    AUDIT_EACH (struct candidate, candidate, *candidates)
-        candidate->threads = ratings[at++]->threads;
+    AUDIT_EACH (struct audit_case, candidate, *candidates) {
+        const struct occd_kernel *kernel = candidate->kernel;
+        int64_t bound = proto_or(kernel->required_threads, kernel->max_threads);
+
+        candidate->threads = proto_or(ratings[at++]->threads, proto_or(bound, LARGEST_BLOCK));
+    }
     occd_free((void *)ratings);
     free((void *)kernels);
+}
+
+/* The driver compiles PTX as it loads it, but the machine code for other GPUs shows its waits. */
+static void learn_waits_of_ptx(struct judge *judge, const struct occd_listing *kernels)
+{
+    bool has_ptx = false;
+
+    for (size_t i = 0; i < kernels->count; i++) {
+        subject_named(judge, kernels->kernels[i]);
+        has_ptx |= kernels->kernels[i]->regs == OCCD_UNSET;
+    }
+    if (has_ptx && !judge->everywhere)
+        judge->everywhere = list(judge, OCCD_ROWS_KERNELS, NULL);
+    for (size_t i = 0; has_ptx && i < judge->everywhere->count; i++) {
+        const struct occd_kernel *kernel = judge->everywhere->kernels[i];
+        struct audit_subject *subject = find_subject(judge, kernel);
+
+        if (subject && kernel->waits > subject->waits)
+            subject->waits = kernel->waits;
+    }
+}
+
+/* A launch speaks for its kernel, unless it has no shape. */
+static void claim_symbols(struct judge *judge, const struct occd_listing *launches)
+{
+    for (size_t i = 0; i < launches->count; i++) {
+        struct audit_subject *subject = subject_at(judge->audit, i);
+        const struct occd_launch_record *recorded = launches->kernels[i]->recorded;
+
+        if (!recorded->joined)
+            continue;
+        subject->kernel = launches->kernels[i];
+        if (proto_given(recorded->threads))
+            cli_allocated(tsearch(subject, &judge->by_name, compare_symbols));
+    }
 }
 
 static void find_candidates(struct judge *judge, const struct audit_gpu *gpu, struct view *view)
@@ -148,20 +206,11 @@ static void find_candidates(struct judge *judge, const struct audit_gpu *gpu, st
     const struct proto_query *typed = &judge->audit->options.typed;
     bool has_grid = proto_given(typed->blocks) || proto_given(typed->grid_per_sm);
 
-    /* A launch speaks for its kernel, unless it has no shape. */
-    for (size_t i = 0; i < view->launches->count; i++) {
-        struct audit_subject *subject = subject_at(judge->audit, i);
-        const struct occd_launch_record *recorded = view->launches->kernels[i]->recorded;
-
-        if (recorded->joined)
-            subject->kernel = view->launches->kernels[i];
-        if (recorded->joined && proto_given(recorded->threads))
-            cli_allocated(tsearch(subject, &judge->by_name, compare_symbols));
-    }
+    claim_symbols(judge, view->launches);
+    learn_waits_of_ptx(judge, view->kernels);
     for (size_t i = 0; i < view->kernels->count; i++) {
         const struct occd_kernel *kernel = view->kernels->kernels[i];
-        struct candidate candidate = {subject_named(judge, kernel), kernel, need_of(judge, kernel),
-                                      PROTO_UNSET};
+        struct audit_case candidate = case_of(judge, subject_named(judge, kernel), kernel, gpu);
 
         if (candidate.subject->kernel->recorded || candidate.need == AUDIT_NEEDS_NOTHING)
             continue;
@@ -232,7 +281,8 @@ static struct audit_room ask_for_room(struct judge *judge, struct audit_question
     return known->room;
 }
 
-static void measure(struct judge *judge, struct audit_case *item, bool as_recorded)
+/* Returns false if the GPU cannot load the kernel. */
+static bool measure(struct judge *judge, struct audit_case *item, bool as_recorded)
 {
     struct audit_question question;
     const struct proto_query *query = &question.posed.query;
@@ -240,16 +290,17 @@ static void measure(struct judge *judge, struct audit_case *item, bool as_record
     if (!audit_pose(judge->audit, item, as_recorded, &question)) {
         judge->refusal = question.refusal;
         item->room = (struct audit_room){.blocks = judge->audit->options.typed.blocks};
-        return;
+        return true;
     }
     item->threads = query->kernel.threads;
     if (!proto_given(item->threads)) {
         item->room = (struct audit_room){.blocks = query->blocks, .capacity_max = PROTO_UNSET};
-        return;
+        return true;
     }
     item->room = ask_for_room(judge, &question);
     if (item->need < AUDIT_MAY_WAIT && audit_crowd(judge->audit, item, &question))
         item->room.crowded = ask_for_room(judge, &question).capacity;
+    return !query->cannot_load[0];
 }
 
 static void forget_rooms(struct judge *judge)
@@ -258,12 +309,16 @@ static void forget_rooms(struct judge *judge)
     judge->rooms = NULL;
 }
 
-static void judge_case(struct judge *judge, struct audit_subject *subject, struct audit_case item)
+static void judge_case(struct judge *judge, struct audit_case item, const struct audit_gpu *gpu)
 {
+    struct audit_subject *subject = item.subject;
+
     if (item.need == AUDIT_NEEDS_NOTHING)
         return;
-    item.subject = subject;
-    measure(judge, &item, false);
+    item.gpu = gpu;
+    /* Nobody expects a build to load on the whole catalog. */
+    if (!measure(judge, &item, false) && judge->audit->catalog)
+        return;
     item.finding = audit_finding_of(&item);
     if (item.finding < subject->finding)
         subject->finding = item.finding;
@@ -280,18 +335,10 @@ static void judge_on(struct judge *judge, const struct audit_gpu *gpu, const str
         const struct occd_kernel *launch = view->launches->kernels[i];
 
         if (!only_from || subject_at(audit, i)->home == only_from)
-            judge_case(judge, subject_at(audit, i),
-                       (struct audit_case){.kernel = launch,
-                                           .gpu = gpu,
-                                           .need = need_of(judge, launch),
-                                           .threads = PROTO_UNSET});
+            judge_case(judge, case_of(judge, subject_at(audit, i), launch, gpu), gpu);
     }
-    AUDIT_EACH (struct candidate, candidate, view->candidates)
-        judge_case(judge, candidate->subject,
-                   (struct audit_case){.kernel = candidate->kernel,
-                                       .gpu = gpu,
-                                       .need = candidate->need,
-                                       .threads = candidate->threads});
+    AUDIT_EACH (struct audit_case, candidate, view->candidates)
+        judge_case(judge, *candidate, gpu);
     bool unloadable = view->kernels->absence == OCCD_ABSENT_CANNOT_LOAD ||
                       view->kernels->absence == OCCD_ABSENT_INTERMEDIATE;
 
@@ -315,7 +362,7 @@ static void read_launches(struct judge *judge)
         const struct occd_recorded_gpu *gpu = launches->kernels[i]->recorded->gpu;
         bool known = false;
 
-        add_subject(audit, launches->kernels[i]);
+        add_subject(audit, launches->kernels[i])->waits = launches->kernels[i]->waits;
         AUDIT_EACH (const struct occd_recorded_gpu *, source, recorded)
             known |= *source == gpu;
         if (!known && audit_find_home(audit, gpu, &home)) {
@@ -327,12 +374,10 @@ static void read_launches(struct judge *judge)
     AUDIT_EACH (struct audit_gpu, gpu, audit->homes) {
         for (size_t i = 0; i < launches->count; i++) {
             struct audit_subject *subject = subject_at(audit, i);
-            struct audit_case item = {
-                .kernel = subject->kernel, .gpu = gpu, .threads = PROTO_UNSET};
 
             if (subject->kernel->recorded->gpu != *source)
                 continue;
-            item.need = need_of(judge, item.kernel);
+            struct audit_case item = case_of(judge, subject, subject->kernel, gpu);
             measure(judge, &item, true);
             subject->home = gpu;
             subject->at_home = item.room;
@@ -340,6 +385,7 @@ static void read_launches(struct judge *judge)
         source++;
         forget_rooms(judge);
     }
+    claim_symbols(judge, launches);
     proto_buffer_free(&recorded);
     judge->answered = false;
     judge->refusal.code = PROTO_OK;
@@ -411,5 +457,6 @@ void audit_free(struct audit *audit)
     proto_buffer_free(&audit->listings);
     proto_buffer_free(&audit->gpus);
     proto_buffer_free(&audit->homes);
+    free((void *)audit->inputs);
     query_options_free(&audit->options);
 }

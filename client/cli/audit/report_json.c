@@ -49,7 +49,7 @@ static json_t *entry_of(struct audit *audit, const struct audit_case *item)
         "finding", audit_finding_names[item->finding],
         "capacity", (json_int_t)item->room.crowded,
         "capacity_max", number_or_none(item->room.capacity_max),
-        "waits", text_or_none(occd_waits_name(kernel->waits)),
+        "waits", text_or_none(occd_waits_name(item->waits)),
         "threads", number_or_none(item->threads),
         "blocks", number_or_none(item->room.blocks),
         "launches", kernel->recorded ? number_or_none(kernel->recorded->launches) : NULL,

@@ -81,7 +81,7 @@ def test_a_recording_is_judged_on_the_gpu_that_made_it(run):
     assert findings(rows) == {"synced": "safe", "tiled": "limit", "dynamic": "limit"}
     tally = "3 distinct launches: 1 safe, 1 finished with no more room, 1 with no wait found."
     assert tally in text("", run, JOB)
-    assert audit("", JOB, run) == rows
+    assert audit("--file", JOB, run) == rows
 
 
 def test_a_margin_makes_it_too_large_and_the_changes_are_enough(run):
@@ -223,8 +223,19 @@ def test_code_that_cannot_be_read_is_not_called_free_of_waits():
     assert findings(audit(line, FIXTURES / "job.log", status=3)) == {"plain": "suspect"}
 
 
-def test_a_gpu_that_can_load_nothing_is_no_clean_audit():
+def test_a_gpu_that_can_load_nothing_is_no_clean_audit(run):
     assert "no image" in occ("audit --device v100", JOB, status=1).stderr
+    row = only("synced", audit("--device v100", run, JOB, status=1))
+    assert "not one block" in row["cause"]
+    assert "no image" in row["notes"][0]
+    assert "v100" not in {row["device"] for row in audit("--catalog", run, JOB, status=1)}
+
+
+def test_a_gpu_that_compiles_the_ptx_has_the_waits_of_the_other_targets(run):
+    row = only("synced", rows := audit("--device b200", JOB))
+    assert (row["waits"], row["capacity"], row["capacity_max"]) == ("grid_sync", 0, 2 * 148)
+    assert "plain" not in findings(rows)
+    assert only("synced", audit("--device b200", run, JOB, status=3))["finding"] == "suspect"
 
 
 @pytest.mark.parametrize(
