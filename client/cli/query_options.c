@@ -553,11 +553,7 @@ void query_options_annotate(const struct posed *posed, struct proto_answer *answ
 void query_options_remark(const struct proto_notes *notes, struct proto_notes *said)
 {
     for (const char *note = NULL; (note = proto_next_note(notes, note));) {
-        const char *earlier = proto_next_note(said, NULL);
-
-        while (earlier && strcmp(earlier, note) != 0)
-            earlier = proto_next_note(said, earlier);
-        if (!earlier) {
+        if (!proto_has_note(said, note)) {
             cli_warn("note: %s", spelling_of(note).text);
             proto_note(said, note);
         }

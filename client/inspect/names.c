@@ -54,6 +54,17 @@ struct name_parts {
     size_t qualified, unqualified, arguments, parameters;
 };
 
+/* Among template arguments, "((8)>(0))" and "(8)<" hold comparisons, not brackets. */
+static size_t length_of_operand(const char *text)
+{
+    size_t length = 0;
+
+    for (int depth = 0; text[length] && (depth > 0 || length == 0); length++)
+        depth += (text[length] == '(') - (text[length] == ')');
+    size_t sign = strspn(text + length, "<=");
+    return length > strlen("()") && text[length + sign] == '(' ? length + sign : length;
+}
+
 static struct name_parts split_name(const char *text)
 {
     static const char anonymous[] = "(anonymous namespace)";
@@ -63,6 +74,8 @@ static struct name_parts split_name(const char *text)
     for (int depth = 0; text[at]; at++) {
         if (text[at] == '(' && strncmp(text + at, anonymous, sizeof anonymous - 1) == 0) {
             at += sizeof anonymous - 2;
+        } else if (depth > 0 && text[at] == '(') {
+            at += length_of_operand(text + at) - 1;
         } else if (text[at] == '<') {
             if (depth++ == 0)
                 parts.arguments = at;

@@ -101,3 +101,12 @@ size_t proto_edit_distance(const char *typed, const char *name)
     }
     return row[length];
 }
+
+bool proto_has_note(const struct proto_notes *notes, const char *text)
+{
+    const char *note = proto_next_note(notes, NULL);
+
+    while (note && strcmp(note, text) != 0)
+        note = proto_next_note(notes, note);
+    return note;
+}

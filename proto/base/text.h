@@ -49,4 +49,6 @@ void proto_notef(struct proto_notes *notes, const char *format, ...)
 /* The note after `previous`, or the first for NULL. NULL after the last. */
 const char *proto_next_note(const struct proto_notes *notes, const char *previous);
 
+bool proto_has_note(const struct proto_notes *notes, const char *text);
+
 #endif

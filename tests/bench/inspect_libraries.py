@@ -1,7 +1,8 @@
-"""Lists the kernels of two large libraries with occ inspect, and with the vendors' tools.
+"""Lists the kernels of large libraries with occ inspect and occ audit, and with the vendors' tools.
 
 occ is taken from OCCD_BUILD_DIR. Debian's librocsparse0 (1.3 GB) and roc-obj-ls are unpacked under
-~/.cache/occd-dev, and not installed. So are cuSPARSE and cuobjdump, where CUDA_HOME lacks them.
+~/.cache/occd-dev, and not installed. So is torch, and so are cuSPARSE and cuobjdump where CUDA_HOME
+lacks them.
 """
 
 import os
@@ -53,16 +54,20 @@ def unpacked(package: str) -> Path:
     return directory
 
 
-def cuda_file(pattern: str, requirement: str) -> Path:
+def in_wheel(pattern: str, requirement: str) -> Path:
     wheel = TOOLS / requirement
+    if not wheel.exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
+        subprocess.run([*pip, f"--target={wheel}", requirement], check=True)
+    return next(wheel.glob(pattern))
+
+
+def cuda_file(pattern: str, requirement: str) -> Path:
     homes = [os.environ.get("OCCD_NVIDIA_WHEELS"), os.environ.get("CUDA_HOME", "/usr/local/cuda")]
     for home in filter(None, homes):
         for path in sorted(Path(home).glob(pattern)):
             return path
-    if not wheel.exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
-        subprocess.run([*pip, f"--target={wheel}", requirement], check=True)
-    return next(wheel.glob(f"nvidia/cu13/{pattern}"))
+    return in_wheel(f"nvidia/cu13/{pattern}", requirement)
 
 
 def cusparse() -> Path:
@@ -130,6 +135,12 @@ def main() -> None:
     one = ["--json", "--device", "h100-sxm", "--kernel", "csrmv_v3_kernel"]
     ours = Contender("occ inspect --device --kernel", [occ, "inspect", *one, library], JSON_ROW)
     compare(library, [peer, ours], 7)
+
+    library = in_wheel("torch/lib/libtorch_cuda.so", "torch==2.16.0")
+    dump = [cuobjdump, "-res-usage", "-arch", "sm_90", library]
+    audit: list[str | Path] = [occ, "audit", "--json", "--device", "h20", library]
+    peer = Contender("cuobjdump -res-usage -arch sm_90", dump, b" Function ")
+    compare(library, [peer, Contender("occ audit (lists those that wait)", audit, b'{"name"')], 7)
 
     library = next(unpacked("librocsparse0").glob("usr/lib/*/librocsparse.so.0.*"))
     with tempfile.NamedTemporaryFile() as image:

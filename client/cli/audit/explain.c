@@ -210,6 +210,24 @@ static struct phrase find_change(struct audit *audit, const struct audit_case *i
     return list;
 }
 
+static bool is_settled(const struct proto_answer *answer)
+{
+    return answer->capacity > 0 && answer->capacity == answer->capacity_max;
+}
+
+/* The daemon's notes that say what is in doubt, or why nothing launches. The rest is for occ fit.
+ */
+static void add_doubts(const struct proto_answer *answer, const struct proto_answer *as_read,
+                       struct proto_notes *notes)
+{
+    if (is_settled(answer))
+        return;
+    for (const char *note = NULL; (note = proto_next_note(&answer->notes, note));) {
+        if (!is_settled(as_read) || !proto_has_note(&as_read->notes, note))
+            proto_note(notes, spelling_of(note).text);
+    }
+}
+
 static void add_remarks(const struct audit_case *item, struct proto_notes *notes)
 {
     const struct audit_gpu *home = item->subject->home;
@@ -252,10 +270,7 @@ void audit_explain(struct audit *audit, const struct audit_case *item,
     if (item->finding <= AUDIT_SUSPECT)
         explanation->change =
             find_change(audit, item, question, lighten_kernel(&plain.posed, &as_read));
-    /* The daemon's notes say what is in doubt, or why nothing launches. The rest is for occ fit. */
-    for (const char *note = NULL; (answer.capacity < answer.capacity_max || !answer.capacity) &&
-                                  (note = proto_next_note(&answer.notes, note));)
-        proto_note(&explanation->notes, spelling_of(note).text);
+    add_doubts(&answer, &as_read, &explanation->notes);
     add_remarks(item, &explanation->notes);
     if (audit_is_only_crowded(item))
         audit_crowd(audit, item, question);

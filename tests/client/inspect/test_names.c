@@ -45,6 +45,10 @@ TEST(the_brief_name_drops_return_type_and_parameters)
         {"void a::b<c<int, 2>, (d::e)1>(float*, g<h>)", "a::b<c<int, 2>, (d::e)1>"},
         {"(anonymous namespace)::k(int)", "(anonymous namespace)::k"},
         {"std::enable_if<true, void>::type k<int>(int)", "k<int>"},
+        {"std::enable_if<(((8)>(0)))&&a<b>::c, void>::type v::k<b, 8>(b*)", "v::k<b, 8>"},
+        {"std::enable_if<(8)<(9), void>::type k<8>(int)", "k<8>"},
+        {"void k<f::operator()<int>(int)::{lambda()#1}>(int)",
+         "k<f::operator()<int>(int)::{lambda()#1}>"},
         {"(unnamed)", "(unnamed)"},
     };
 

@@ -137,6 +137,12 @@ def test_without_a_build_only_launches_that_lose_their_room_are_suspect(run):
     assert "A recording shows no waits" in text("", run)
 
 
+def test_only_the_notes_about_a_doubt_are_kept(tmp_path):
+    recording = trace(tmp_path, launch("gemm", 72, threads=256, smem=200_000))
+    (row,) = audit("--device h20 --persistent gemm", recording, status=3)
+    assert [note.split(":")[0] for note in row["notes"][:-1]] == ["the cluster size is not known"]
+
+
 def test_a_cooperative_launch_needs_no_build(tmp_path):
     recording = trace(tmp_path, launch("closed_source", 264, cooperative=True))
     assert findings(audit("--cluster 1", recording)) == {"closed_source": "safe"}
