@@ -16,13 +16,13 @@ unpack_slurm() {
 
 # need_slurm SUITE...: unpacks those that are missing, and sets OCCD_SLURM_ROOTS.
 need_slurm() {
-    local suite root
+    local suite tree
     need_apt iproute2
     export OCCD_SLURM_ROOTS=
     for suite; do
-        root=$TOOLS/slurm-$suite/root
-        [ -x "$root/usr/sbin/slurmstepd" ] || unpack_slurm "$suite"
-        OCCD_SLURM_ROOTS+=${OCCD_SLURM_ROOTS:+:}$root
+        tree=$TOOLS/slurm-$suite/root
+        [ -x "$tree/usr/sbin/slurmstepd" ] || unpack_slurm "$suite"
+        OCCD_SLURM_ROOTS+=${OCCD_SLURM_ROOTS:+:}$tree
     done
 }
 

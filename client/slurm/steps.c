@@ -13,30 +13,42 @@
 static bool awaits_shards; /* of any type, until the srun that starts a job has its step */
 
 /*
- * The value of the first option that starts with `start`, else of the variable, else NULL. The
- * caller frees it. SPANK shows a plugin no option but its own.
+ * The value of srun's last option that starts with `start`, else of the variable. NULL without one,
+ * and for several components. The caller frees it. SPANK shows a plugin no option but its own.
  */
 static char *srun_option(const char *start, const char *variable)
 {
     FILE *words = fopen("/proc/self/cmdline", "re");
-    char *word = NULL, *value = NULL;
+    const char *inherited = getenv(variable);
+    char *word = NULL, *value = inherited ? strdup(inherited) : NULL;
+    bool may_be_value = true, is_wanted = false, in_command = false;
     size_t room = 0;
 
-    while (words && !value && getdelim(&word, &room, '\0', words) > 0) {
-        const char *equals = strchr(word, '=');
+    while (words && getdelim(&word, &room, '\0', words) > 0) {
+        const char *equals = strchr(word, '='), *found = is_wanted ? word : NULL;
 
-        if (strncmp(word, start, strlen(start)) != 0 || word[strlen(start)] == '-')
-            continue;
-        if (equals)
-            value = strdup(equals + 1);
-        else if (getdelim(&word, &room, '\0', words) > 0)
-            value = strdup(word);
+        if (!strcmp(word, ":")) {
+            free(value);
+            value = NULL;
+            break;
+        }
+        in_command |= *word != '-' && !may_be_value;
+        may_be_value = *word == '-' && !equals;
+        is_wanted =
+            !in_command && !strncmp(word, start, strlen(start)) && word[strlen(start)] != '-';
+        if (is_wanted && equals) {
+            found = equals + 1;
+            is_wanted = false;
+        }
+        if (found) {
+            free(value);
+            value = strdup(found);
+        }
     }
     if (words)
         fclose(words);
     free(word);
-    const char *inherited = getenv(variable);
-    return value || !inherited ? value : strdup(inherited);
+    return value;
 }
 
 /* Sets it to the first `length` bytes of `start`, and then `rest`. */

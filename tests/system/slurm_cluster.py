@@ -13,7 +13,8 @@ from harness import BUILD, PATIENCE, Daemon, eventually
 USER = 65534
 # One for each release that is to be tested, oldest first. The slower tests may take only the last.
 ROOTS = [Path(root) for root in os.environ["OCCD_SLURM_ROOTS"].split(":")]
-SLOW_ROOTS = ROOTS if os.environ.get("OCCD_SLURM_THOROUGH") else ROOTS[-1:]
+THOROUGH = "OCCD_SLURM_THOROUGH" in os.environ
+SLOW_ROOTS = ROOTS if THOROUGH else ROOTS[-1:]
 REQUEUE_DELAY = 5  # the least that Slurm takes, in seconds
 REPORT = "echo RAN $SLURMD_NODENAME ${CUDA_VISIBLE_DEVICES:--} ${OCCD_MAX_GRID:--}"
 

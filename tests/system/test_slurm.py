@@ -89,6 +89,15 @@ def test_srun_with_shards_that_have_no_type_in_slurm_conf(cluster, shards):
         )
 
 
+def test_shards_of_a_command_or_of_another_component_are_not_the_steps(cluster):
+    command = f"sh -c '{REPORT}'"
+    assert reports(cluster.run(f"srun --gpus=1 {fit(264)} {command} --gres=shard:1")) == [
+        "n3 1 264"
+    ]
+    first = f"--gres=shard:1 -w n2 {fit(1)} {command}"
+    assert cluster.srun(f"{first} : --gpus=1 {fit(264)}") == ["n2 0 216", "n3 1 264"]
+
+
 def test_shards_without_a_type_in_slurm_conf_reach_every_step(cluster):
     show = f"sh -c '{REPORT}; printenv SLURM_STEP_GRES; true'"
     job = cluster.submit(f"--gres=shard:2 {fit(264)}", f"srun {show}; srun --gres=shard:1 {show}")

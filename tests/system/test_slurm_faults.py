@@ -1,12 +1,13 @@
 """Faults of a node and of the set-up, on Debian's Slurm. None may cost the queue its jobs."""
 
+import signal
 import time
 from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 from harness import SOURCE, eventually
-from slurm_cluster import REPORT, SLOW_ROOTS, fit, reports, running, suite_of
+from slurm_cluster import REPORT, SLOW_ROOTS, THOROUGH, fit, running, suite_of
 from standin import Node, gpu
 
 # It acts on request, so that the other tests see what happens without it.
@@ -57,6 +58,15 @@ def changed(cluster, node, **members):
         yield
     finally:
         become(before)
+
+
+def built_with(cluster, registers):
+    """Writes a build's log, and returns the option that reads it."""
+    (cluster.home / "log").write_text(
+        "ptxas info    : Compiling entry function 'ring' for 'sm_90'\n"
+        f"ptxas info    : Used {registers} registers, used 1 barriers\n"
+    )
+    return "--occd-fit=file=log,threads=256,blocks=264,as-shown"
 
 
 def requeued(cluster, job):
@@ -124,7 +134,8 @@ def test_a_heterogeneous_job_is_requeued_whole(cluster):
 
 def test_a_missing_gpu(cluster):
     with changed(cluster, "n1", unlisted=True):
-        _, output = requeued(cluster, cluster.submit(f"--gres=gpu:2 {fit(264)}", REPORT))
+        job = cluster.submit(f"--gres=gpu:h100_80gb_hbm3:2 {fit(264)}", REPORT)
+        _, output = requeued(cluster, job)
     assert "missing" in output and "kept off n1" in output
 
 
@@ -134,6 +145,25 @@ def test_a_gpu_that_is_smaller_than_its_export_says(cluster):
         _, output = requeued(cluster, job)
         assert "does not fit on n1" in output and "kept off n1" in output
         assert cluster.outcome(job) == ("COMPLETED", "RAN n2 0 264\n")
+
+
+def test_a_build_that_has_outgrown_every_node_fails_in_the_end(cluster):
+    job = cluster.submit(f"-H --gpus=1 {built_with(cluster, 96)}", REPORT)
+    built_with(cluster, 200)
+    cluster.run(f"scontrol release {job}")
+    state, output = cluster.outcome(job)
+    assert (state, cluster.job(job)["Restarts"]) == ("FAILED", "1") and "fit on n2" in output
+
+
+# occ waits 25 s for a frozen one.
+@pytest.mark.parametrize("how", [signal.SIGKILL, *[signal.SIGSTOP] * THOROUGH], ids=str)
+def test_a_daemon_that_has_crashed_or_is_frozen(cluster, how):
+    cluster.daemons["n1"].process.send_signal(how)
+    try:
+        _, output = requeued(cluster, cluster.submit(f"--gres=gpu:1 {fit(264)}", REPORT))
+    finally:
+        cluster.daemons["n1"].stop(signal.SIGKILL)
+    assert "cannot be checked on n1" in output and "kept off n1" in output
 
 
 def test_a_node_without_occ(cluster):
@@ -172,11 +202,7 @@ def test_jobs_that_are_not_to_run_again(cluster, setting, options, script, reaso
 
 @pytest.mark.parametrize("script", [f"srun {fit(265)} true", "sed -i s/96/200/ log; srun true"])
 def test_a_jobs_own_mistake_is_no_fault_of_the_node(cluster, script):
-    (cluster.home / "log").write_text(
-        "ptxas info    : Compiling entry function 'ring' for 'sm_90'\n"
-        "ptxas info    : Used 96 registers, used 1 barriers\n"
-    )
-    job = cluster.submit("--gpus=1 --occd-fit=file=log,threads=256,blocks=264,as-shown", script)
+    job = cluster.submit(f"--gpus=1 {built_with(cluster, 96)}", script)
     state, output = cluster.outcome(job)
     assert (state, cluster.job(job)["Restarts"]) == ("FAILED", "0") and "does not fit" in output
 
