@@ -74,7 +74,7 @@ static enum request_outcome ask_in_batch(struct request *request, const msgpack_
     const char *name = query.device[0] ? query.device : batch->device;
     if (!last->known || strcmp(name, last->name) != 0) {
         last->known = true;
-        PROTO_SET_TEXT(last->name, name);
+        memcpy(last->name, name, sizeof last->name);
         last->outcome = find_device(request, name, &last->found);
         if (last->outcome == REQUEST_FAILED)
             last->error = request->error;

@@ -37,14 +37,17 @@ static void fill_partition(const struct pair *pair, int wanted, struct part *par
     }
 }
 
-/* Our warps in two such parts, with the other's spread over them at best. Negative for too many. */
-static int best_split(const struct part *part, int warps)
+/*
+ * Our warps in two such parts, with the other's spread over them at best, as far as the SM has
+ * slots for them. Negative for too many.
+ */
+static int best_split(const struct model_sm *sm, const struct part *part, int warps)
 {
-    int best = -1;
+    int best = -1, slots = sm->warp_slots - warps;
 
-    for (int here = (int)most_of(warps - part->most, 0); here <= warps / 2; here++)
+    for (int here = warps / 2; here >= 0 && warps - here <= part->most && best < slots; here--)
         best = (int)most_of(best, part->beside[here] + part->beside[warps - here]);
-    return best;
+    return (int)least_of(best, slots);
 }
 
 /* For up to `most_blocks` of the other's on one SM. */
@@ -66,7 +69,7 @@ static void pair_init(struct pair *pair, const struct model_block *ours,
     fill_partition(pair, wanted, &quarter);
     pair->half.most = (int)least_of(wanted, 2 * (int64_t)quarter.most);
     for (int warps = 0; warps <= pair->half.most; warps++)
-        pair->half.beside[warps] = best_split(&quarter, warps);
+        pair->half.beside[warps] = best_split(ours->sm, &quarter, warps);
 }
 
 /* Our blocks on an SM that holds `count` of the other's, which must fit there. */
@@ -74,8 +77,7 @@ static int blocks_beside(const struct pair *pair, int count)
 {
     const struct model_block *ours = pair->ours, *other = pair->other;
     const struct model_sm *sm = ours->sm;
-    int taken = count * pair->other_alone.warps;
-    int64_t warps = least_of(sm->warp_slots - taken, best_split(&pair->half, taken));
+    int warps = best_split(sm, &pair->half, count * pair->other_alone.warps);
     int64_t blocks = least_of(pair->ours_alone.blocks, warps / pair->ours_alone.warps);
 
     if (model_smem_cost(ours))
@@ -110,15 +112,18 @@ static int64_t average_loss(const int *loss, int most, int64_t count, int64_t sm
 /* The least loss with whole SMs, if there were any number of them. */
 static int64_t searched_loss(const int *loss, int most, int count)
 {
-    int best[MOST_SEARCHED + 1] = {0};
+    int best[MOST_SEARCHED + 1]; /* for at least so many blocks */
 
-    for (int placed = 1; placed <= count; placed++)
+    for (int placed = 0; placed <= count; placed++)
         best[placed] = placed * loss[1];
-    for (int load = 2; load <= most && load <= count; load++) {
-        if (loss[load] >= best[load]) /* lighter loads on more SMs do as well */
+    for (int load = 2; load <= most; load++) {
+        /* Of loads with one loss only the heaviest matters, and not if lighter ones do as well. */
+        if ((load < most && loss[load + 1] == loss[load]) ||
+            loss[load] >= best[least_of(load, count)])
             continue;
-        for (int placed = load; placed <= count; placed++)
-            best[placed] = (int)least_of(best[placed], (int64_t)best[placed - load] + loss[load]);
+        for (int placed = 1; placed <= count; placed++)
+            best[placed] =
+                (int)least_of(best[placed], best[most_of(placed - load, 0)] + loss[load]);
     }
     return best[count];
 }
@@ -136,7 +141,7 @@ int64_t model_best_packing(const struct model_block *ours, const struct model_bl
     for (int load = 1; load <= most; load++)
         loss[load] = pair.ours_alone.blocks - blocks_beside(&pair, load);
     int64_t lost = average_loss(loss, most, count, sms);
-    if (count <= MOST_SEARCHED)
+    if (count <= MOST_SEARCHED && loss[1] > 0)
         lost = most_of(lost, searched_loss(loss, most, (int)count));
     return pair.ours_alone.blocks * sms - lost;
 }

@@ -108,9 +108,11 @@ bool fair_share_put_off(struct connection *connection, int events,
 {
     struct server *server = connection->server;
     struct user *user = connection->user;
+    bool may_go = user->connections == 1 ||
+                  (TAILQ_EMPTY(&user->queue) && now_ms() < uv_now(server->loop) + PASS_MS);
 
-    if (user->connections == 1 ||
-        (TAILQ_EMPTY(&user->queue) && now_ms() < uv_now(server->loop) + PASS_MS))
+    /* epoll lists it before those that became ready during its last turn. */
+    if (may_go && !(connection->state == CONNECTION_BEHIND && connection->output.length == 0))
         return false;
     connection->queued_events = events;
     TAILQ_INSERT_TAIL(&user->queue, connection, queue_link);

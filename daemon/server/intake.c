@@ -7,8 +7,8 @@
 #include "daemon/server/fair_share.h"
 
 #define TURN_NANOSECONDS 2000000
-/* Longer, because the request is unpacked again for each. */
-#define SLICE_NANOSECONDS 10000000
+/* Longer, because the request is unpacked again for each. With the clock's tick, up to 10 ms. */
+#define SLICE_NANOSECONDS 5000000
 
 /* The first call, with `*ends_at` 0, sets the time. */
 static bool is_time_up(uint64_t *ends_at, uint64_t allowed)
@@ -159,6 +159,15 @@ static enum request_outcome run(struct request *request, size_t length, size_t u
     return finished ? REQUEST_DONE : keep_unfinished(request, start);
 }
 
+static int parse(struct request *request, const char *bytes, size_t length)
+{
+    if (request->connection->frame.values > PROTO_MAX_VALUES)
+        return proto_fail(&request->error, PROTO_LIMIT,
+                          "the request has more keys and values than the limit of %d",
+                          PROTO_MAX_VALUES);
+    return proto_rpc_parse(bytes, length, request->zone, &request->rpc, &request->error);
+}
+
 /* Appends the reply to one message. False, with the state set, if the message must come again. */
 static bool answer(struct connection *connection, const char *bytes, size_t length,
                    size_t unanswered)
@@ -175,7 +184,7 @@ static bool answer(struct connection *connection, const char *bytes, size_t leng
     request.zone = server->zone;
     request.reply = &server->replies;
     request.slice_ends_at = 0;
-    if (proto_rpc_parse(bytes, length, server->zone, &request.rpc, &request.error) == 0)
+    if (parse(&request, bytes, length) == 0)
         outcome = run(&request, length, unanswered);
     else
         request.rpc.id = peek_id(server, bytes, length);

@@ -8,6 +8,8 @@
 #define PROTO_DEFAULT_SOCKET "/run/occd/occd.sock"
 
 #define PROTO_MAX_REQUEST (1u << 20)
+/* Keys and values in one. With a key and its value at five bytes or more, no valid one has more. */
+#define PROTO_MAX_VALUES 450000
 #define PROTO_MAX_REPLY (64u << 20)
 #define PROTO_MAX_DEPTH 16
 #define PROTO_MAX_BATCH 10000

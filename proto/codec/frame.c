@@ -70,6 +70,7 @@ enum proto_frame_result proto_frame_scan(struct proto_frame *frame, const char *
     unsigned depth = frame->depth;
     struct value value;
 
+    frame->values = position ? frame->values : 1;
     while (promised > 0 && position < available) {
         uint8_t tag = bytes[position];
 
@@ -94,6 +95,7 @@ enum proto_frame_result proto_frame_scan(struct proto_frame *frame, const char *
         if (value.nested > 0) {
             frame->closes_at[depth++] = promised;
             promised += value.nested;
+            frame->values += value.nested;
         }
     }
     if (position + promised > limit)

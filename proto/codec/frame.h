@@ -1,8 +1,8 @@
 /*
  * The frame guard finds where one msgpack value ends, without allocating.
  *
- * msgpack-c reserves memory on the word of a header, so five bytes can ask for 128 GiB. It is
- * given only messages that have passed here: complete, within the size limit and not too deep.
+ * It takes the bytes as they arrive, and refuses a claim as soon as a header makes it. The unpacker
+ * is given only messages that have passed here: complete, within the size limit and not too deep.
  */
 #ifndef PROTO_CODEC_FRAME_H
 #define PROTO_CODEC_FRAME_H
@@ -24,6 +24,7 @@ enum proto_frame_result {
 struct proto_frame {
     size_t position;
     size_t promised; /* values announced by headers and not yet seen */
+    size_t values;   /* announced so far; of the whole message once it is complete */
     unsigned depth;
     size_t closes_at[PROTO_MAX_DEPTH]; /* `promised` once each open container has ended */
 };

@@ -1,15 +1,12 @@
 #include "proto/codec/rpc.h"
 
+#include "proto/codec/unpack.h"
+
 int proto_unpack(const char *bytes, size_t length, msgpack_zone *zone, msgpack_object *object,
                  struct proto_error *error)
 {
-    size_t offset = 0;
-
-    /* Unlike the streaming unpacker, this call allocates nothing while the zone has room. */
-    if (msgpack_unpack(bytes, length, &offset, zone, object) == MSGPACK_UNPACK_SUCCESS)
-        return 0;
-    /* The guard has ruled out every other cause, and msgpack-c 4 reports this one vaguely. */
-    return proto_no_memory(error);
+    /* The guard has ruled out every other cause. */
+    return proto_unpack_first(bytes, length, zone, object) ? 0 : proto_no_memory(error);
 }
 
 static bool read_method(const msgpack_object *object, struct proto_rpc *rpc)
@@ -73,11 +70,11 @@ int proto_rpc_parse(const char *bytes, size_t length, msgpack_zone *zone, struct
 int proto_unpack_next(struct proto_items *items, msgpack_zone *zone, msgpack_object *object,
                       struct proto_error *error)
 {
-    int result = msgpack_unpack(items->bytes, items->length, &items->offset, zone, object);
+    size_t length = proto_unpack_first(items->bytes + items->offset, items->length - items->offset,
+                                       zone, object);
 
-    return result == MSGPACK_UNPACK_SUCCESS || result == MSGPACK_UNPACK_EXTRA_BYTES
-               ? 0
-               : proto_no_memory(error);
+    items->offset += length;
+    return length ? 0 : proto_no_memory(error);
 }
 
 /* Steps over the header of the next value if that is an array, and takes its count. */

@@ -25,7 +25,7 @@ REQUESTS = [
     ("sweep, no rules", "measured", "sweep", {**CROWDED, "device": "sm_990", "sms": 65536}),
     ("batch", "measured", "batch", {"shapes": [MEASURED] * 100}),
     ("batch, two nodes", "measured", "batch", {"shapes": ALTERNATING}),
-    ("batch of nonsense", "measured", "batch", {"shapes": [[None] * 100] * 10000}),
+    ("batch of nonsense", "measured", "batch", {"shapes": [[None] * 43] * 10000}),
     ("place, many counts", "measured", "place", SEARCHING),
     ("place, 80,000 GPUs", "large", "place", CROWDED),
     ("10,000 kinds", "large", "devices", {"inventory": True, "measurements": True}),

@@ -203,7 +203,9 @@ def test_the_request_that_unpacks_largest_beside_a_spent_budget(daemon, crowd):
         push(crowd(uid, 1900), half_sent(990))
         push(crowd(uid, 11), half_sent(MIB - 100))
     with connect_as(daemon, CAROL) as wire:
-        assert wire.refusal("batch", shapes=[None] * (MIB - 100)).code == LIMIT
+        assert "limit is 10000" in wire.refusal("batch", shapes=[None] * 449990).message
+        refusal = wire.refusal("batch", shapes=[None] * (MIB - 100))
+        assert refusal.code == LIMIT and "450000" in refusal.message
     assert_small(daemon)
     assert SANITIZED or eventually(lambda: memory(daemon, "VmRSS") < 40 * MIB)
 

@@ -1,6 +1,9 @@
-/* The frame guard, held against msgpack-c's packer and the format's specification. */
+/* The frame guard and the unpacker, held against msgpack-c and the format's specification. */
+#include <stdlib.h>
+
 #include "proto/base/buffer.h"
 #include "proto/codec/frame.h"
+#include "proto/codec/unpack.h"
 #include "tests/unit.h"
 
 static enum proto_frame_result scan(const char *bytes, size_t size)
@@ -86,6 +89,67 @@ TEST(allows_sixteen_levels_and_no_more)
     proto_buffer_free(&buffer);
 }
 
+/* Whether msgpack-c takes the bytes too, and then as the same value. */
+static bool unpacks_alike(const char *bytes, size_t size, msgpack_zone *zone)
+{
+    /* An exact copy, so that the sanitizer sees a read past the end. */
+    char *copy = memcpy(malloc(size), bytes, size);
+    struct proto_buffer ours = {0}, theirs = {0};
+    msgpack_object object, expected;
+    size_t offset = 0, length = 0;
+    bool whole = proto_frame_scan(&(struct proto_frame){0}, copy, size, 1u << 30, &length) ==
+                 PROTO_FRAME_COMPLETE;
+
+    assert_int_equal(proto_unpack_first(copy, size, zone, &object), whole ? length : 0);
+    if (whole) {
+        assert_true(msgpack_unpack(copy, size, &offset, zone, &expected) > 0);
+        assert_int_equal(offset, length);
+        assert_int_equal(object.type, expected.type);
+        msgpack_pack_object(PROTO_PACKER(&ours), object);
+        msgpack_pack_object(PROTO_PACKER(&theirs), expected);
+        assert_int_equal(ours.length, theirs.length);
+        assert_memory_equal(ours.data, theirs.data, ours.length);
+    }
+    proto_buffer_free(&ours);
+    proto_buffer_free(&theirs);
+    msgpack_zone_clear(zone);
+    free(copy);
+    return whole;
+}
+
+TEST(unpacks_as_msgpack_c_does_and_nothing_that_the_guard_refuses)
+{
+    msgpack_zone *zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
+    struct proto_buffer buffer = {0};
+    uint64_t seed = 3;
+
+    /* Every tag, also with more bytes than its value needs. */
+    for (int tag = 0; tag < 256; tag++) {
+        for (size_t zeros = 0; zeros < 5; zeros++) {
+            char bytes[300] = {(char)tag};
+
+            for (size_t i = 1 + zeros; i < sizeof bytes; i++)
+                bytes[i] = (char)(i == 1 + zeros && zeros ? 3 : 0xe0 + i % 32);
+            for (size_t size = 1; size <= sizeof bytes; size += size < 40 ? 1 : 20)
+                unpacks_alike(bytes, size, zone);
+        }
+    }
+    for (int round = 0; round < 5000; round++) {
+        buffer.length = 0;
+        for (int level = 0; level < round % 14; level++)
+            msgpack_pack_array(PROTO_PACKER(&buffer), 1);
+        int depth = round % 14 + pack_random(PROTO_PACKER(&buffer), &seed, 6);
+        size_t at = (size_t)random_between(&seed, 0, (int64_t)buffer.length - 1);
+
+        assert_int_equal(unpacks_alike(buffer.data, buffer.length, zone), depth <= 16);
+        assert_false(at > 0 && unpacks_alike(buffer.data, at, zone));
+        buffer.data[at] = (char)random_between(&seed, 0, 255);
+        unpacks_alike(buffer.data, buffer.length, zone);
+    }
+    proto_buffer_free(&buffer);
+    msgpack_zone_free(zone);
+}
+
 TEST(refuses_a_claim_as_soon_as_it_is_made)
 {
     assert_int_equal(scan("\xdd\xff\xff\xff\xff", 5), PROTO_FRAME_TOO_LARGE);
@@ -113,6 +177,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_the_end_however_the_bytes_arrive),
         cmocka_unit_test(allows_sixteen_levels_and_no_more),
+        cmocka_unit_test(unpacks_as_msgpack_c_does_and_nothing_that_the_guard_refuses),
         cmocka_unit_test(refuses_a_claim_as_soon_as_it_is_made),
         cmocka_unit_test(adds_up_nested_claims),
     };
