@@ -19,8 +19,12 @@ static void prepare_process(void)
     signal(SIGXFSZ, SIG_IGN);
     /* One thread each for the cache, the driver's files and the inventory. */
     setenv("UV_THREADPOOL_SIZE", "3", 1);
-    /* Large buffers go back to the system when freed, and the threads share one heap. */
-    mallopt(M_MMAP_THRESHOLD, 128 << 10);
+    /*
+     * A batch finds the last one's pages, which is a tenth of its time. Larger buffers go back to
+     * the system when freed, and the threads share one heap.
+     */
+    mallopt(M_MMAP_THRESHOLD, 2 << 20);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
     mallopt(M_ARENA_MAX, 2);
 }
 

@@ -64,7 +64,7 @@ static int smem_limit(const struct model_block *block)
 void model_occupancy(const struct model_block *block, struct model_occupancy *occupancy)
 {
     const struct model_sm *sm = block->sm;
-    int warps = (block->threads + sm->warp_size - 1) >> __builtin_ctz((unsigned)sm->warp_size);
+    int warps = divide_up(block->threads, sm->warp_size);
     int sgpr_warps = model_warps_by_sgprs(block);
     int *limits = occupancy->limits;
 

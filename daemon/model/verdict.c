@@ -259,19 +259,20 @@ int model_answer(const struct model_gpu *gpu, const struct proto_query *query,
 
     if (kernel.at_best.blocks == 0)
         explain_no_launch(query, &kernel.best, &kernel.at_best, &answer->notes);
-    if (gpu->has_rules)
+    if (gpu->has_rules && !query->brief)
         report_occupancy(&kernel, answer);
     if (find_capacity(gpu, query, &kernel, answer, error) < 0)
         return -1;
     apply_doubts(gpu, query, answer);
+    give_verdict(query, answer);
+    if (query->brief)
+        return 0;
+
     if (kernel.at_best.blocks > 0)
         note_kernel(gpu, query, &kernel, &answer->notes);
     answer->warps_per_sm = answer->blocks_per_sm * kernel.at_worst.warps;
     answer->occupancy = (double)answer->warps_per_sm / kernel.worst.sm->warp_slots;
-    give_verdict(query, answer);
 
-    if (query->brief)
-        return 0;
     if (question == MODEL_LIMITER)
         model_advise(gpu, query, &kernel, 0, answer);
     else if (question == MODEL_FIT && answer->verdict == PROTO_DOES_NOT_FIT)

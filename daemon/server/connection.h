@@ -35,7 +35,7 @@ struct connection {
     /* The first request in `input`, between its slices. */
     struct unfinished {
         void *progress; /* NULL if there is none */
-        size_t size;
+        size_t size, request_length;
         void (*release)(void *progress);
         struct proto_buffer reply;
     } unfinished;

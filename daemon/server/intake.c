@@ -196,7 +196,9 @@ static bool answer(struct connection *connection, const char *bytes, size_t leng
     }
     msgpack_zone_clear(server->zone);
     server->zone_grown |= length > CONNECTION_FREE_BYTES;
-    if (outcome != REQUEST_UNFINISHED)
+    if (outcome == REQUEST_UNFINISHED)
+        connection->unfinished.request_length = length;
+    else
         intake_drop_unfinished(connection);
     if (outcome == REQUEST_WAIT || outcome == REQUEST_UNFINISHED) {
         connection->state = outcome == REQUEST_WAIT ? CONNECTION_WAITING : CONNECTION_BEHIND;
@@ -216,7 +218,7 @@ static bool is_turn_over(const struct server *server, uint64_t *ends_at)
  */
 static size_t serve(struct connection *connection, const char *bytes, size_t available)
 {
-    size_t used = 0, length;
+    size_t used = 0, length = connection->unfinished.request_length;
     uint64_t ends_at = 0;
 
     connection->state = CONNECTION_READING;
@@ -225,8 +227,11 @@ static size_t serve(struct connection *connection, const char *bytes, size_t ava
             connection->state = CONNECTION_BEHIND;
             break;
         }
-        enum proto_frame_result result = proto_frame_scan(
-            &connection->frame, bytes + used, available - used, PROTO_MAX_REQUEST, &length);
+        enum proto_frame_result result =
+            connection->unfinished.progress
+                ? PROTO_FRAME_COMPLETE
+                : proto_frame_scan(&connection->frame, bytes + used, available - used,
+                                   PROTO_MAX_REQUEST, &length);
         if (result == PROTO_FRAME_PARTIAL)
             break;
         if (result != PROTO_FRAME_COMPLETE) {

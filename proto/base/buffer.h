@@ -39,8 +39,7 @@ void proto_buffer_free(struct proto_buffer *buffer);
 /* Room for `count` bytes at the end, or NULL. The caller then adds what it wrote to `length`. */
 static inline char *proto_buffer_room(struct proto_buffer *buffer, size_t count)
 {
-    if (__builtin_expect(count >= buffer->capacity - buffer->length, 0) &&
-        !proto_buffer_reserve(buffer, count))
+    if (count >= buffer->capacity - buffer->length && !proto_buffer_reserve(buffer, count))
         return NULL;
     return buffer->data + buffer->length;
 }

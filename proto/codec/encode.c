@@ -1,8 +1,6 @@
 /* From values to msgpack. */
 #include "proto/codec/codec.h"
 
-#define FIXSTR_MOST 31
-
 static int put(void *end, const char *bytes, size_t count)
 {
     memcpy(*(char **)end, bytes, count);
@@ -13,7 +11,7 @@ static int put(void *end, const char *bytes, size_t count)
 /* A packer that moves a pointer along. */
 #define PACKER_AT(end) (&(msgpack_packer){(void *)&(end), put})
 
-__attribute__((flatten)) char *proto_put_int(char *end, int64_t number)
+char *proto_put_int(char *end, int64_t number)
 {
     msgpack_pack_int64(PACKER_AT(end), number);
     return end;
@@ -35,10 +33,7 @@ char *proto_put_text(char *end, const char *text)
 {
     size_t length = strlen(text);
 
-    if (length <= FIXSTR_MOST)
-        *end++ = (char)(PROTO_FIXSTR_TAG | length);
-    else
-        msgpack_pack_str(PACKER_AT(end), length);
+    msgpack_pack_str(PACKER_AT(end), length);
     return mempcpy(end, text, length);
 }
 
