@@ -200,7 +200,8 @@ static void add_regular_operands(const struct instruction *word, struct inspect_
 {
     unsigned shape = shape_of(word), form = bits(word, FORM, 3);
     bool uniform = (shape & UNIFORM) == UNIFORM, to_uniform = shape & TO_UNIFORM;
-    unsigned second = (shape & PAIR_B) == PAIR_B ? 2 : 1;
+    bool moves_pair = (word->opcode == MOV || word->opcode == UMOV) && has_wide_result(word);
+    unsigned second = (shape & PAIR_B) == PAIR_B || moves_pair ? 2 : 1;
 
     add_predicate(&operands->guard, word, GUARD, uniform);
     operands->keeps = bits(word, GUARD, 3) != PT;
@@ -238,9 +239,17 @@ static void add_stack_words(struct inspect_places *set, const struct instruction
                        access_width(word));
 }
 
-static bool reads_clock(const struct instruction *word)
+/* Clocks do. So, for our purpose, does what makes a generic address one of shared memory. */
+static bool special_register_varies(const struct instruction *word)
 {
-    return bits(word, 72, 8) >= 0x50 && bits(word, 72, 8) <= 0x53;
+    enum {
+        SHARED_WINDOW = 0x2f,
+        FIRST_CLOCK = 0x50,
+        LAST_CLOCK = 0x53
+    };
+    unsigned number = bits(word, 72, 8);
+
+    return number == SHARED_WINDOW || (number >= FIRST_CLOCK && number <= LAST_CLOCK);
 }
 
 static void add_special_operands(const struct instruction *word, struct inspect_operands *operands)
@@ -272,7 +281,7 @@ static void add_special_operands(const struct instruction *word, struct inspect_
     case CS2UR:
     case S2R:
     case S2UR:
-        operands->varies = reads_clock(word);
+        operands->varies = special_register_varies(word);
         break;
     case BRA:
         if (form != IMMEDIATE)

@@ -158,14 +158,20 @@ static bool stays_in_place(struct lap *lap)
 static bool strides_without_bound(const struct lap *lap)
 {
     const struct inspect_places *address = &lap->stops[0].operands.address;
+    struct inspect_places read = {0};
 
+    for (size_t i = 0; i < lap->length; i++) {
+        mark(&read, &lap->stops[i].operands.reads, true);
+        mark(&read, &lap->stops[i].operands.guard, true);
+    }
     for (size_t i = 0; i < lap->length; i++) {
         const struct stop *stop = &lap->stops[i];
         bool uses = overlap(&stop->operands.reads, address);
         bool strides = uses && stop->reads_settled && !stop->reacts;
+        bool checks =
+            uses && stop->step.action != INSPECT_WATCHES && overlap(&stop->operands.writes, &read);
 
-        if (overlap(&stop->operands.writes, address) ? !strides
-                                                     : uses && stop->step.action != INSPECT_WATCHES)
+        if (overlap(&stop->operands.writes, address) ? !strides : checks)
             return false;
         if (stop->step.action == INSPECT_BRANCHES && stop->changes && !stop->reacts)
             return false;

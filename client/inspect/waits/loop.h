@@ -39,7 +39,7 @@ struct inspect_operands {
     struct inspect_places guard;   /* whether it runs depends on these */
     struct inspect_places address; /* in global memory */
     bool keeps;                    /* what it writes may keep its earlier value */
-    bool varies;                   /* it reads a clock */
+    bool varies;                   /* no fixed global address comes of it: a clock, say */
 };
 
 /* One function. The decoders are given an offset inside it, and zeroed operands. */
