@@ -180,7 +180,7 @@ static double weight_of(const struct listed *row, enum order order)
     case BY_SPILLS:
         return (double)(proto_or(kernel->spills, -1) + proto_or(kernel->sgpr_spills, 0));
     case BY_WAITS:
-        return kernel->waits;
+        return kernel->waits == OCCD_WAITS_UNKNOWN ? OCCD_WAITS_NONE_FOUND + 0.5 : kernel->waits;
     default:
         return listed_is_rated(row) ? 1 - row->rating->occupancy : -1;
     }

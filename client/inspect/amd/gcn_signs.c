@@ -57,9 +57,9 @@ static void assign_values(struct tracker *tracker, const struct inspect_code *co
     struct inspect_operands operands = {0};
     uint64_t results[2] = {0};
 
-    for (unsigned half = 0; half < tracker->flow.width && tracker->role < INSPECT_GCN_MAY_WATCH;
-         half++)
-        results[half] = result(tracker, half);
+    for (unsigned half = 0; half < 2; half++)
+        if (half < tracker->flow.width && tracker->role < INSPECT_GCN_MAY_WATCH)
+            results[half] = result(tracker, half);
     code->operands(code, tracker->at, &operands);
     for (unsigned i = 0; i < INSPECT_PLACES / 64; i++)
         for (uint64_t rest = operands.writes.bits[i]; rest; rest &= rest - 1) {

@@ -63,21 +63,20 @@ amd() {
     TRITON_HOME=$PWD/triton TRITON_CACHE_DIR=$PWD/triton "$python" -B "$sources/triton_kernels.py"
 }
 
-# The fuzzers take a byte that chooses the target, and then bare code.
+# seed FUZZER FILE BYTE. The fuzzers take a byte that chooses the target, and then bare code.
 seed() {
-    local file=$2
+    local pattern='s/.*\] \.text[^ ]* *PROGBITS *[^ ]* \([^ ]*\) \([^ ]*\).*/\1 \2/p'
     mkdir -p "seeds/$1"
-    llvm-readelf-22 -SW "$file" | sed -n 's/.*\] \.text[^ ]* *PROGBITS *[^ ]* \([^ ]*\) \([^ ]*\).*/\1 \2/p' |
-        while read -r offset size; do
-            { printf %s "$3"; dd if="$file" iflag=skip_bytes,count_bytes status=none \
-                skip=$((16#$offset)) count=$((16#$size)); } >"seeds/$1/$file-$offset"
-        done
+    llvm-readelf-22 -SW "$2" | sed -n "$pattern" | while read -r offset size; do
+        dd if="$2" iflag=skip_bytes,count_bytes status=none skip=$((16#$offset)) count=$((16#$size)) |
+            split -b 1024 --filter="{ printf $3; cat; } >\$FILE" - "seeds/$1/$2-$offset-"
+    done
 }
 
 mkdir -p "$(dirname "$directory")"
 exec 9>>"$directory.stamp"
 flock 9
-wanted=$({ cat "$0" "$sources"/*.{cu,hip} "$sources/triton_kernels.py"; nvcc --version; clang-22 --version; } | sha256sum)
+wanted=$(cat "$0" "$sources"/{*.cu,*.hip,triton_kernels.py} <(nvcc -V; clang-22 --version) | sha256sum)
 [[ ! -d $directory || $(<"$directory.stamp") != "$wanted" ]] || exit 0
 : >"$directory.stamp"
 rm -rf "$directory"

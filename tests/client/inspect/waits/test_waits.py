@@ -9,9 +9,12 @@ from disassembly import KERNELS
 from readers import H100, ask, by_name, inspect, occ
 
 MEANINGS = {"sync": "grid_sync", "poll": "polls", "none": "none_found", "unknown": None}
-NVIDIA = [f"sm_{sm}.cubin" for sm in "75 80 86 87 88 89 90 90a 100 103 110 120 121".split()]
+NVIDIA = [
+    f"sm_{sm}.cubin"
+    for sm in ["75", "80", "86", "87", "88", "89", "90", "90a", "100", "103", "110", "120", "121"]
+]
 NVIDIA += [f"cuda12_sm_{sm}.cubin" for sm in (70, 72, 90)]
-AMD = [f"gfx{name}.hsaco" for name in "908 90a 942 950 90a_without_gws 942_v4".split()]
+AMD = [f"gfx{name}.hsaco" for name in ["908", "90a", "942", "950", "90a_without_gws", "942_v4"]]
 SM_90 = KERNELS / "sm_90.cubin"
 
 
@@ -64,6 +67,11 @@ def test_text_has_no_code_to_read(file):
     assert {row.get("waits") for row in inspect("--waits", file)} == {None}
 
 
+@pytest.mark.parametrize("file", ["handwritten.rel", "named_arguments.rel"])
+def test_an_amd_object_is_read_before_its_link(file):
+    assert {row["waits"] for row in inspect("--waits", file)} == {"none_found"}
+
+
 def test_a_callee_without_a_symbol_is_unknown():
     found = waits("stripped.hsaco")
     assert found == as_named(found) | {name: None for name in found if name.endswith("callee")}
@@ -92,7 +100,7 @@ def test_csv_and_the_table():
     lines = occ("inspect", "--sort", "waits", KERNELS / "gfx942.hsaco").stdout.splitlines()
     column = lines[0].index("waits")
     shown = [line[column:].split()[0] for line in lines[1:] if line.startswith("gfx942")]
-    assert list(dict.fromkeys(shown)) == ["grid_sync", "polls", "none_found", "?"]
+    assert list(dict.fromkeys(shown)) == ["grid_sync", "polls", "?", "none_found"]
 
 
 @pytest.mark.parametrize(
