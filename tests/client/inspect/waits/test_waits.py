@@ -9,7 +9,7 @@ from disassembly import KERNELS
 from readers import H100, ask, by_name, inspect, occ
 
 MEANINGS = {"sync": "grid_sync", "poll": "polls", "none": "none_found", "unknown": None}
-NVIDIA = [
+NVIDIA = [f"sm_{sm}.cubin" for sm in (75, 80, 86, 87, 88, 89, 90, "90a", 100, 103, 110, 120, 121)]
     f"sm_{sm}.cubin"
     for sm in ["75", "80", "86", "87", "88", "89", "90", "90a", "100", "103", "110", "120", "121"]
 ]
