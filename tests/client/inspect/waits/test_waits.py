@@ -10,9 +10,6 @@ from readers import H100, ask, by_name, inspect, occ
 
 MEANINGS = {"sync": "grid_sync", "poll": "polls", "none": "none_found", "unknown": None}
 NVIDIA = [f"sm_{sm}.cubin" for sm in (75, 80, 86, 87, 88, 89, 90, "90a", 100, 103, 110, 120, 121)]
-    f"sm_{sm}.cubin"
-    for sm in ["75", "80", "86", "87", "88", "89", "90", "90a", "100", "103", "110", "120", "121"]
-]
 NVIDIA += [f"cuda12_sm_{sm}.cubin" for sm in (70, 72, 90)]
 AMD = [f"gfx{name}.hsaco" for name in ["908", "90a", "942", "950", "90a_without_gws", "942_v4"]]
 SM_90 = KERNELS / "sm_90.cubin"
