@@ -59,6 +59,8 @@
         "N", "NVIDIA: the most barriers, likewise")                                                \
     KEY(cluster_max, COUNT, 1, 16, PROTO_NVIDIA,                                                   \
         "N", "NVIDIA: the largest cluster, likewise")                                              \
+    KEY(tensor_memory_max, COUNT, 0, 1, PROTO_NVIDIA,                                              \
+        "0|1", "NVIDIA: 1 if the kernel may use tensor memory")                                    \
     KEY(setmaxnreg_regs, COUNT, 1, 4096, PROTO_NVIDIA,                                             \
         "N", "NVIDIA: the registers that setmaxnreg needs at launch")                              \
     KEY(scratch, BYTES, 0, 1 << 24, PROTO_AMD,                                                     \

@@ -23,15 +23,16 @@ add_library(occd_inspect STATIC
   containers/archive.c containers/bundle.c containers/fatbin.c containers/host.c
   containers/notebook.c containers/zip.c
   dispatcher/dispatcher.c dispatcher/functions.c
-  input/decimal.c input/elf_file.c input/file.c input/json_file.c input/json_stream.c input/text.c
-  input/unpack.c
+  input/csv.c input/database.c input/decimal.c input/elf_file.c input/file.c input/json_file.c
+  input/json_stream.c input/text.c input/unpack.c
   nvidia/cubin.c nvidia/cubin_waits.c nvidia/ptx.c nvidia/ptxas_log.c nvidia/sass.c
   nvidia/setmaxnreg.c
   waits/calls.c waits/loop.c
   query/choose_kernel.c query/choose_launch.c query/fill_query.c query/join.c query/merge_copies.c
   query/rating.c
-  recordings/key_set.c recordings/kineto.c recordings/name_keys.c recordings/recording.c
-  recordings/timeline.c recordings/triton.c)
+  recordings/key_set.c recordings/kineto.c recordings/name_keys.c recordings/ncu.c
+  recordings/nsys.c recordings/recording.c recordings/rocpd.c recordings/rocprof_csv.c
+  recordings/rocprof_json.c recordings/rocprof_records.c recordings/timeline.c recordings/triton.c)
 target_include_directories(occd_inspect SYSTEM PRIVATE ${OCCD_IBERTY_INCLUDE_DIR})
 target_link_libraries(occd_inspect PUBLIC occd_proto PRIVATE deps::archive deps::elf deps::jansson deps::lz4
   deps::sqlite deps::yajl deps::yaml deps::zlib deps::zstd ${OCCD_IBERTY_LIBRARY} Threads::Threads)

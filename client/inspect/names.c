@@ -67,13 +67,15 @@ static size_t length_of_operand(const char *text)
 
 static struct name_parts split_name(const char *text)
 {
-    static const char anonymous[] = "(anonymous namespace)";
+    static const char anonymous[] = "(anonymous namespace)", unnamed[] = "<unnamed>"; /* NVIDIA's */
     struct name_parts parts = {0};
     size_t at = 0;
 
     for (int depth = 0; text[at]; at++) {
         if (text[at] == '(' && strncmp(text + at, anonymous, sizeof anonymous - 1) == 0) {
             at += sizeof anonymous - 2;
+        } else if (text[at] == '<' && strncmp(text + at, unnamed, sizeof unnamed - 1) == 0) {
+            at += sizeof unnamed - 2;
         } else if (depth > 0 && text[at] == '(') {
             at += length_of_operand(text + at) - 1;
         } else if (text[at] == '<') {

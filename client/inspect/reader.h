@@ -9,6 +9,12 @@
 #define INSPECT_ITEMS(type, buffer) ((type *)(buffer).data)
 #define INSPECT_COUNT(type, buffer) ((buffer).length / sizeof(type))
 
+static inline struct inspect_bytes inspect_buffered(const struct proto_buffer *buffer)
+{
+    return buffer->length ? (struct inspect_bytes){buffer->data, buffer->length}
+                          : inspect_string("");
+}
+
 /* The state of one thread. */
 struct inspect_reader {
     struct inspect_names names; /* its zone holds all that lasts as long as the collection */

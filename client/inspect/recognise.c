@@ -1,6 +1,7 @@
 #include "client/inspect/recognise.h"
 
 #include <ar.h>
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "client/inspect/amd/assembly.h"
@@ -15,6 +16,9 @@
 #include "client/inspect/nvidia/ptx.h"
 #include "client/inspect/nvidia/ptxas_log.h"
 #include "client/inspect/recordings/kineto.h"
+#include "client/inspect/recordings/ncu.h"
+#include "client/inspect/recordings/nsys.h"
+#include "client/inspect/recordings/rocprof.h"
 
 #define NO_CODE "it holds no GPU code"
 #define PACKED "it is a compressed file: unpack it first"
@@ -25,6 +29,53 @@
 static int scan_gpu_elf(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
     return inspect_add_bare_image(scan, bytes, inspect_plain(bytes));
+}
+
+static int scan_database(const struct inspect_scan *scan, struct inspect_bytes bytes)
+{
+    struct inspect_reader *reader = scan->reader;
+    struct inspect_database database;
+    int found = inspect_open_database(&database, scan->path, reader->source, bytes, &reader->error);
+
+    if (found == 0)
+        found = inspect_read_nsys(scan, &database);
+    if (found == 0)
+        found = inspect_read_rocpd(scan, &database);
+    if (found == 0)
+        *scan->foreign = "the database is neither Nsight Systems' export nor rocprofv3's rocpd";
+    inspect_close_database(&database);
+    return found < 0 ? -1 : 0;
+}
+
+/* Only the profiler itself reads these. The path is quoted for a shell where it needs to be. */
+static int refuse_report(const struct inspect_scan *scan, const char *what, const char *command,
+                         const char *options)
+{
+    static const char plain[] = "%+,-./:=@_";
+    const char *path = scan->path && !strchr(scan->path, '\'') ? scan->path : "FILE", *quote = "";
+
+    for (const char *at = path; *at; at++)
+        quote = isalnum((unsigned char)*at) || strchr(plain, *at) ? quote : "'";
+    return INSPECT_FAIL(scan->reader, "export this report of %s first: %s %s%s%s%s", what, command,
+                        quote, strlen(path) < 120 ? path : "FILE", quote, options);
+}
+
+static int scan_nsys_report(const struct inspect_scan *scan,
+                            struct inspect_bytes bytes __attribute__((unused)))
+{
+    return refuse_report(scan, "Nsight Systems", "nsys export --type sqlite", "");
+}
+
+static bool is_ncu_report(struct inspect_bytes bytes)
+{
+    return INSPECT_STARTS(bytes, "NVR\0");
+}
+
+static int scan_ncu_report(const struct inspect_scan *scan,
+                           struct inspect_bytes bytes __attribute__((unused)))
+{
+    return refuse_report(scan, "Nsight Compute", "ncu --import",
+                         " --csv --page raw > launches.csv");
 }
 
 static bool is_empty(struct inspect_bytes bytes)
@@ -51,7 +102,8 @@ static const struct format {
     int (*scan_text)(const struct inspect_scan *scan, char *text);
     const char *refusal; /* in place of a scanner */
     bool common;         /* like text, it mostly holds other things than GPU code */
-    bool mixes;          /* later rows read the input too: one log may hold several tools' lines */
+    bool unless_code; /* a text that has given kernels is a build's log, whatever else it quotes */
+    bool mixes;       /* later rows read the input too: one log may hold several tools' lines */
 } formats[] = {
     {.test = inspect_is_gpu_machine, .scan = scan_gpu_elf},
     {.magic = INSPECT_ELF_MAGIC, .scan = inspect_scan_host},
@@ -60,6 +112,10 @@ static const struct format {
     {.magic = INSPECT_ZIP_MAGIC, .scan = inspect_scan_zip, .common = true},
     {.test = inspect_is_notebook, .scan = inspect_scan_notebook, .common = true},
     {.test_json = inspect_is_kineto, .scan = inspect_scan_kineto, .common = true},
+    {.test_json = inspect_is_rocprof_json, .scan = inspect_scan_rocprof_json, .common = true},
+    {.magic = INSPECT_SQLITE_MAGIC, .scan = scan_database, .common = true},
+    {.magic = "NVIDIA Tegra Profiler Report", .scan = scan_nsys_report, .common = true},
+    {.test = is_ncu_report, .scan = scan_ncu_report, .common = true},
     {.test = is_empty, .refusal = "it is empty"},
     {.magic = "!<thin>\n", .refusal = "a thin archive holds no code: give its members"},
     {.magic = INSPECT_BITCODE_MAGIC,
@@ -74,6 +130,11 @@ static const struct format {
     {.test_text = inspect_is_ptx, .scan_text = inspect_scan_ptx},
     {.test_text = inspect_is_ptxas_log, .scan_text = inspect_scan_ptxas_log, .mixes = true},
     {.test_text = inspect_has_remarks, .scan_text = inspect_scan_remarks},
+    {.test_text = inspect_is_ncu_csv, .scan_text = inspect_scan_ncu_csv, .unless_code = true},
+    {.test_text = inspect_is_ncu_text, .scan_text = inspect_scan_ncu_text, .unless_code = true},
+    {.test_text = inspect_is_rocprof_csv,
+     .scan_text = inspect_scan_rocprof_csv,
+     .unless_code = true},
 };
 
 static bool passes(const struct format *format, struct inspect_bytes bytes, const char *head,
@@ -98,11 +159,14 @@ static char *read_text(struct inspect_reader *reader, struct inspect_bytes bytes
 static int scan_by_table(const struct inspect_scan *scan, struct inspect_bytes bytes,
                          const struct format **tried)
 {
+    size_t images = inspect_image_count(scan->collection);
     char *head = NULL, *text = NULL;
     int result = 0;
 
     for (size_t i = 0; result == 0 && i < sizeof formats / sizeof formats[0]; i++) {
         const struct format *format = *tried = &formats[i];
+        if (format->unless_code && inspect_image_count(scan->collection) > images)
+            break;
         if (format->test_json && !head && !(head = inspect_peek_json(scan->reader->source, bytes)))
             result = proto_no_memory(&scan->reader->error);
         if (format->test_text && !text && !(text = read_text(scan->reader, bytes)))

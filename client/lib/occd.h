@@ -226,6 +226,7 @@ struct occd_query {
      * are OCCD_UNSET, and its texts blank. Not for occd_sweep().
      */
     int64_t brief;
+    int64_t tensor_memory_max; /* 1 where it is not known whether the kernel uses tensor memory */
 };
 
 /* clang-format off */
@@ -238,7 +239,7 @@ struct occd_query {
      OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, NULL, 0,                                                  \
      OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, NULL, NULL,                                              \
      OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, OCCD_UNSET,                                   \
-     OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, 0, 0}
+     OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, 0, 0, OCCD_UNSET}
 /* clang-format on */
 
 enum occd_verdict {

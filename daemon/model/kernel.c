@@ -17,6 +17,8 @@ static bool assume_worst(const struct proto_query *query, struct model_block *bl
                    most_of(most_of(query->kernel.static_smem, build->static_smem_max), 0);
     bool raised = raise_to(&block->smem, least_of(smem, block->sm->smem_per_block));
 
+    if (build->tensor_memory_max > 0 && block->sm->tensor_memory && !block->tensor_memory)
+        raised = block->tensor_memory = true;
     raised |= raise_to(&block->regs, least_of(build->regs_max, block->sm->max_regs));
     return raise_to(&block->barriers, build->barriers_max) || raised;
 }

@@ -117,4 +117,8 @@ void model_note_unknowns(const struct model_case *known, struct proto_answer *an
     };
     for (size_t i = 0; i < sizeof figures / sizeof figures[0]; i++)
         note_figure(known, &figures[i], answer);
+    if (worst->tensor_memory && !stated->tensor_memory)
+        proto_note(&answer->notes,
+                   "the kernel may use tensor memory, which leaves one block an SM; "
+                   "give `tensor_memory_max` 0 if it does not");
 }

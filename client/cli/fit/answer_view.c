@@ -218,9 +218,11 @@ bool answer_take_as_read(struct proto_query *query)
 {
     struct proto_build *build = &query->build;
     bool is_open = proto_given(build->regs_max) || proto_given(build->smem_max) ||
-                   proto_given(build->static_smem_max) || proto_given(build->barriers_max);
+                   proto_given(build->static_smem_max) || proto_given(build->barriers_max) ||
+                   proto_given(build->tensor_memory_max);
 
     build->regs_max = build->smem_max = build->static_smem_max = build->barriers_max = PROTO_UNSET;
+    build->tensor_memory_max = PROTO_UNSET;
     return is_open;
 }
 

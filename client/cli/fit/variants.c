@@ -12,7 +12,7 @@
 
 struct row {
     const struct occd_kernel *kernel;
-    int64_t threads, smem;
+    int64_t threads, smem, blocks;
     struct proto_answer answer;
     struct proto_error refusal; /* in place of the answer, unless its code is PROTO_OK */
 };
@@ -52,6 +52,7 @@ static void ask(struct query_options *options, struct session *session,
     }
     row->threads = posed.query.kernel.threads;
     row->smem = posed.query.kernel.smem;
+    row->blocks = row->kernel->recorded ? posed.query.blocks : PROTO_UNSET;
     if (proto_is_refused(refusals, result ? NULL : &row->refusal, &row->answer)) {
         PROTO_SET_TEXT(row->refusal.message, spelling_of(row->refusal.message).text);
         return;
@@ -82,14 +83,21 @@ static void print_json(const struct row *rows, size_t count)
             row->kernel->file,
             row->refusal.code ? "error" : "answer",
         };
+        bool has_launch = proto_given(row->blocks) && proto_given(row->threads);
 
-        msgpack_pack_map(PROTO_PACKER(&packed), 4);
+        msgpack_pack_map(PROTO_PACKER(&packed), has_launch ? 6 : 4);
         for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++)
             pack_text(&packed, texts[i]);
         if (row->refusal.code)
             pack_text(&packed, row->refusal.message);
         else
             proto_encode(&proto_answer_message, &row->answer, &packed);
+        if (has_launch) {
+            pack_text(&packed, "threads");
+            msgpack_pack_int64(PROTO_PACKER(&packed), row->threads);
+            pack_text(&packed, "blocks");
+            msgpack_pack_int64(PROTO_PACKER(&packed), row->blocks);
+        }
     }
     json_write_packed(stdout, &packed);
 }
@@ -117,7 +125,7 @@ static size_t shared_folder(const struct row *rows, size_t count)
 static bool names_kernel(const char *note, const struct occd_kernel *kernel)
 {
     return strncmp(note, kernel->demangled, strnlen(kernel->demangled, 60)) == 0 &&
-           strstr(note, " registers");
+           (strstr(note, " registers") || (kernel->recorded && strstr(note, " threads")));
 }
 
 /* `names` may be NULL, to measure the other columns. */
@@ -126,14 +134,16 @@ static void fill_table(struct table *table, const struct row *rows, size_t count
 {
     size_t folder = shared_folder(rows, count);
 
-    table_begin(table, ">threads|>regs|>smem|>dynamic|>blocks/SM|limiter|>capacity|verdict|notes|"
-                       "file|kernel");
+    table_begin(table,
+                ">grid|>threads|>regs|>smem|>dynamic|>blocks/SM|limiter|>capacity|verdict|notes|"
+                "file|kernel");
     for (const struct row *row = rows; row < rows + count; row++) {
         const struct proto_answer *answer = &row->answer;
         const struct occd_kernel *kernel = row->kernel;
         struct phrase references = {""};
         char file[SHORT_NAMES_MOST_ROOM];
 
+        table_number(table, row->blocks);
         table_number(table, row->threads);
         table_number(table, kernel->regs);
         table_number(table, kernel->static_smem);

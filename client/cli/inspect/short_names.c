@@ -12,6 +12,7 @@
 #define SEPARATORS "<>(), "
 #define GAP ".."
 #define ANONYMOUS "(anonymous namespace)"
+#define UNNAMED "<unnamed>" /* NVIDIA's word for it */
 #define SHORT_WORD 8
 
 struct word {
@@ -52,6 +53,15 @@ static size_t word_length(const char *word)
         length += strlen(ANONYMOUS);
         length += strcspn(word + length, SEPARATORS);
     }
+    return length;
+}
+
+static size_t stem_length(const char *name)
+{
+    size_t length = strcspn(name, "<");
+
+    while (strncmp(name + length, UNNAMED, strlen(UNNAMED)) == 0)
+        length += 1 + strcspn(name + length + 1, "<");
     return length;
 }
 
@@ -243,7 +253,7 @@ char **short_names_make(const struct occd_kernel *const *kernels, size_t count, 
 
     for (size_t i = 0; i < count; i++) {
         const char *name = kernels[i]->demangled + kernels[i]->brief_start;
-        size_t brief = kernels[i]->brief_length, stem = strcspn(name, "<");
+        size_t brief = kernels[i]->brief_length, stem = stem_length(name);
 
         members[i] = (struct member){name, brief, stem < brief ? stem : brief, false, &names[i]};
     }

@@ -66,3 +66,35 @@ int64_t inspect_parse_count(struct inspect_bytes text)
 
     return rounded ? INSPECT_BAD_NUMBER : value;
 }
+
+/* Returns the digits of the fraction. */
+static int normalise_number(const char *text, bool may_group, char *plain, size_t size)
+{
+    size_t length = 0;
+    int fraction = 0;
+
+    for (; *text && length + 1 < size; text++) {
+        size_t digits = strspn(text + 1, "0123456789");
+
+        if (!strchr(",.' ", *text)) {
+            plain[length++] = *text;
+        } else if (!may_group || digits != 3) {
+            plain[length++] = *text == ',' ? '.' : *text;
+            fraction = (int)digits;
+        }
+    }
+    plain[*text ? 0 : length] = '\0';
+    return fraction;
+}
+
+int64_t inspect_parse_printed(const char *text, int scale, int64_t *rounding)
+{
+    char plain[64];
+    int places = scale - normalise_number(text, scale == 0, plain, sizeof plain);
+
+    *rounding = places > 0 ? 5 : 0;
+    while (places-- > 1)
+        *rounding *= 10;
+    return scale ? inspect_parse_decimal(inspect_string(plain), scale)
+                 : inspect_parse_count(inspect_string(plain));
+}

@@ -13,4 +13,11 @@ int64_t inspect_parse_decimal(struct inspect_bytes text, int scale);
 /* The same for one that must be whole, as 32 and 32.000 are. */
 int64_t inspect_parse_count(struct inspect_bytes text);
 
+/*
+ * One that was printed for people, whose locale may use either sign for groups and for fractions:
+ * "102,400", "1.024", "32,77". With a `scale` it is taken to have no groups, and without to be
+ * whole. `rounding` is half a unit of its last digit.
+ */
+int64_t inspect_parse_printed(const char *text, int scale, int64_t *rounding);
+
 #endif

@@ -9,7 +9,6 @@
 
 #define MOST_REGS 255
 #define MOST_AMD_REGS 512
-#define MOST_EXACT_SGPRS 96
 #define MOST_BARRIERS 16
 #define MOST_STATIC_SMEM 49152
 #define MOST_PORTABLE_CLUSTER 8
@@ -291,11 +290,23 @@ static void open_recorded(const struct inspect_kernel *kernel, const struct prot
     if (!proto_given(typed_regs))
         query->kernel.regs = proto_or(query->kernel.regs, 1);
     if (has_tensor_memory(sm) && !query->kernel.tensor_memory)
-        inspect_fill_doubt(query, "a recording does not show whether a kernel uses tensor memory: "
-                                  "add the binary to `file`, or give `as_shown`");
+        open_range(&query->build.tensor_memory_max, PROTO_UNSET, 1);
     if (proto_parse_gfx(device->arch).wgp && !proto_given(query->kernel.wave))
         inspect_fill_doubt(query, "a recording shows neither the wave size nor the mode: add the "
                                   "binary to `file`, or give `wave`");
+}
+
+/* A typed figure that the recorded one may have been rounded from is the kernel's own. */
+static void settle_rounded(const struct inspect_launch *launch, const struct proto_kernel *typed,
+                           struct inspect_figures *built)
+{
+    if (proto_given(built->smem) && typed->smem >= built->smem - launch->smem_below &&
+        typed->smem <= built->smem + launch->smem_above)
+        built->smem = typed->smem;
+    if (proto_given(built->static_smem) &&
+        typed->static_smem >= built->static_smem - launch->static_below &&
+        typed->static_smem <= built->static_smem + launch->static_above)
+        built->static_smem = typed->static_smem;
 }
 
 static void spread(int64_t *least, int64_t *most, int64_t typed, int64_t below, int64_t above)
@@ -320,10 +331,6 @@ static void open_rounded(const struct inspect_kernel *kernel, const struct proto
     if (proto_given(launch->regs_max))
         open_range(&query->build.regs_max, proto_or(typed->regs, typed->vgprs),
                    inspect_min(launch->regs_max, MOST_AMD_REGS));
-    /* SGPRs come in sixteens. Only in the last step does that change the occupancy. */
-    if (inspect_is_recording(kernel->image) && !proto_given(typed->sgprs) &&
-        figures->sgprs > MOST_EXACT_SGPRS)
-        figures->sgprs = PROTO_UNSET;
 }
 
 /* What the input does not show may be anything that a launch allows. */
@@ -412,7 +419,10 @@ int inspect_fill_query(const struct inspect_kernel *kernel, const struct proto_d
         fill_recorded(kernel, query, notes);
     if (fill_modes(kernel, query, error) < 0 || fill_launch(kernel, query, error) < 0)
         return -1;
-    fill_amounts(&kernel->figures, device, query, notes);
+    struct inspect_figures built = kernel->figures;
+    if (kernel->recorded)
+        settle_rounded(&kernel->launch, &typed, &built);
+    fill_amounts(&built, device, query, notes);
     if (!as_shown)
         open_unshown(kernel, &typed, device, query);
     if (!as_shown && inspect_is_recording(kernel->image))

@@ -1,7 +1,6 @@
 #include "client/inspect/recordings/kineto.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #include "client/inspect/input/decimal.h"
 #include "client/inspect/input/json_stream.h"
@@ -148,15 +147,9 @@ static int take_value(void *context, int place, size_t index, struct inspect_byt
     }
 }
 
-static struct inspect_bytes name_of(const struct kineto *kineto)
-{
-    return kineto->name.length ? (struct inspect_bytes){kineto->name.data, kineto->name.length}
-                               : inspect_string("");
-}
-
 static bool is_named(const struct kineto *kineto, const char *part)
 {
-    struct inspect_bytes name = name_of(kineto);
+    struct inspect_bytes name = inspect_buffered(&kineto->name);
 
     return memmem(name.data, name.size, part, strlen(part));
 }
@@ -179,7 +172,7 @@ static int end_call(struct kineto *kineto)
 {
     struct inspect_reader *reader = kineto->recording.reader;
     struct inspect_launch launch = INSPECT_NO_LAUNCH;
-    bool hip = INSPECT_STARTS(name_of(kineto), "hip");
+    bool hip = INSPECT_STARTS(inspect_buffered(&kineto->name), "hip");
 
     kineto->rocm |= hip;
     if (!is_named(kineto, "Launch") || !is_named(kineto, "Kernel") ||
@@ -208,7 +201,8 @@ static int end_kernel(struct kineto *kineto)
     struct inspect_shape *shape = &sighting.shape;
     int64_t end;
 
-    if (!(shape->name = inspect_recorded_name(&kineto->recording, name_of(kineto))) ||
+    if (!(shape->name =
+              inspect_recorded_name(&kineto->recording, inspect_buffered(&kineto->name))) ||
         read_geometry(kineto, false, &shape->launch) < 0)
         return -1;
     shape->figures.regs = numbers[REGS] ? numbers[REGS] : PROTO_UNSET;
@@ -227,7 +221,8 @@ static int end_properties(struct kineto *kineto)
     struct gpu gpu = {proto_or(numbers[DEVICE], (int64_t)INSPECT_COUNT(struct gpu, kineto->gpus)),
                       numbers[MAJOR], numbers[MINOR], numbers[SMS], ""};
 
-    proto_clean_text(gpu.name, sizeof gpu.name, name_of(kineto).data, kineto->name.length);
+    proto_clean_text(gpu.name, sizeof gpu.name, inspect_buffered(&kineto->name).data,
+                     kineto->name.length);
     kineto->rocm |= numbers[WARP_SIZE] == 64 || is_named(kineto, "AMD ");
     return inspect_append(kineto->recording.reader, &kineto->gpus, &gpu, sizeof gpu);
 }

@@ -60,7 +60,7 @@ Query._fields_ = [
     *members(c_int64, "max_threads required_threads threads_z"),
     *members(c_char_p, "doubt cannot_load"),
     *members(c_int64, "regs_max smem_max static_smem_max barriers_max cluster_max"),
-    *members(c_int64, "setmaxnreg_regs scratch spills all_resident brief"),
+    *members(c_int64, "setmaxnreg_regs scratch spills all_resident brief tensor_memory_max"),
 ]
 FLAGS = ("cu_mode", "tensor_memory", "all_resident", "brief")
 TEXTS = frozenset(name for name, kind, *_ in Query._fields_ if kind is c_char_p)

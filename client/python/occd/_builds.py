@@ -12,7 +12,7 @@ from . import _abi, _errors, _inspect_abi, _query
 from ._connection import Connection
 from ._errors import Error, InvalidQuery
 from ._inspect_abi import readers
-from ._kernels import BuiltKernel, Listing, read_kernel
+from ._kernels import BuiltKernel, Listing, read_kernels
 from ._results import read_text, read_texts
 
 MEMORY_NAME = b"<bytes>"
@@ -39,9 +39,9 @@ def _call(function: Any, *arguments: Any) -> None:
         raise error
 
 
-def _rate(client: int, *arguments: Any) -> int:
+def _ask(client: int, function: Any, *arguments: Any) -> int:
     """For Connection.call(), which knows what to do about a lost daemon."""
-    code, error = _attempt(readers().occd_rate, client, *arguments)
+    code, error = _attempt(function, client, *arguments)
     if error and code not in LOST_DAEMON:
         raise error
     return code
@@ -115,9 +115,11 @@ class Reader(ExitStack):
             self._builds[inputs, pattern] = build
         return self._builds[inputs, pattern]
 
-    def _list(self, build: int, device: bytes | None, variants: bool, strict: bool) -> Listing:
+    def _list(
+        self, build: int, device: bytes | None, variants: bool, strict: bool, rows: int = 0
+    ) -> Listing:
         target = None if device is None else self._target(device)
-        search = _inspect_abi.Search(sizeof(_inspect_abi.Search), target, None, variants)
+        search = _inspect_abi.Search(sizeof(_inspect_abi.Search), target, None, variants, rows=rows)
         find = readers().occd_list_kernels
         raw = self._result(_inspect_abi.Listing, _call, find, build, search)[0]
         listing = Listing()
@@ -129,9 +131,9 @@ class Reader(ExitStack):
             return listing
         launch = _query.build({})
         launch.device = device
-        arguments = _rate, raw.kernels, raw.count, launch, 0
+        arguments = _ask, readers().occd_rate, raw.kernels, raw.count, launch, 0
         ratings = self._result(POINTER(_inspect_abi.Rating), self._connection.call, *arguments)
-        listing.extend(read_kernel(raw.kernels[i], ratings[i][0]) for i in range(raw.count))
+        listing.extend(read_kernels(raw, ratings))
         return listing
 
     def list_file(
@@ -142,11 +144,12 @@ class Reader(ExitStack):
         variants: bool,
         strict: bool,
         waits: bool,
+        rows: int,
     ) -> Listing:
         build = self._read(file, kernel, strict)
         if waits:
             readers().occd_build_find_waits(build)
-        return self._list(build, device, variants, strict)
+        return self._list(build, device, variants, strict, rows)
 
     def list_triton(self, name: bytes, binary: bytes, metadata: bytes) -> Listing:
         """The caller keeps `binary` until the reader is closed."""
@@ -155,7 +158,7 @@ class Reader(ExitStack):
         readers().occd_build_find_waits(build)
         return self._list(build, None, variants=False, strict=True)
 
-    def _source(self, keywords: Mapping[str, Any], device: bytes | None) -> Any:
+    def _source(self, keywords: Mapping[str, Any]) -> Any:
         """None where the figures are all typed."""
         file, kernel, as_shown = map(keywords.get, _query.SOURCE_KEYS)
         source = _inspect_abi.Source(sizeof(_inspect_abi.Source))
@@ -177,10 +180,23 @@ class Reader(ExitStack):
             raise InvalidQuery("file is missing: kernel is a pattern to find in it", key="file")
         else:
             return None
-        source.device_target = self._target(device)
         return source
 
+    def _take_recorded_device(self, source: Any, query: _abi.Query) -> None:
+        """Leaves the query alone unless the source is a recorded launch."""
+        gpu = POINTER(_inspect_abi.RecordedGpu)()
+        if source.build:
+            _call(readers().occd_build_recorded_gpu, source.build, 0, byref(gpu))
+            if not gpu:
+                return
+        elif recorded := source.kernel[0].recorded:
+            gpu = recorded[0].gpu
+        else:
+            return
+        self._connection.call(_ask, readers().occd_recorded_device, gpu, 0, query)
+
     def _fill(self, function: Any, source: Any, query: _abi.Query, *other: _abi.Query) -> list[str]:
+        source.device_target = self._target(query.device)
         # The query now points into the result, which lasts as long as the reader.
         filled = self._result(_inspect_abi.Filled, _call, function, None, source, query, *other)
         return read_texts(filled[0].notes)
@@ -189,7 +205,7 @@ class Reader(ExitStack):
         notes = []
         for i, keywords in enumerate(others):
             try:
-                source = self._source(keywords, query.device)
+                source = self._source(keywords)
             except InvalidQuery as error:
                 raise InvalidQuery(f"with: {error}", key="with") from None
             if source:
@@ -200,7 +216,9 @@ class Reader(ExitStack):
     def prepare(self, keywords: Mapping[str, Any]) -> tuple[_abi.Query, list[str]]:
         """The query, which is valid until the reader is closed, and notes on its builds."""
         query = _query.build(keywords)
-        source = self._source(keywords, query.device)
+        source = self._source(keywords)
+        if source and keywords.get("device") is None:
+            self._take_recorded_device(source, query)
         notes = self._fill(readers().occd_fill, source, query) if source else []
         notes += self._fill_others(query, keywords.get("with") or keywords.get("with_") or ())
         if keywords.get("programs") is not None:

@@ -12,6 +12,7 @@ from . import _abi, _errors, _extension, _query, _triton
 from ._abi import library
 from ._builds import Reader
 from ._connection import Connection
+from ._inspect_abi import ROWS
 from ._kernels import BuiltKernel, Listing
 from ._query import FIELDS, File, Query
 from ._results import Answer, Device, Refusal, Step, read_device, read_step, until_null
@@ -86,16 +87,19 @@ class Client:
         variants: bool = False,
         strict: bool = True,
         waits: bool = False,
+        rows: Literal["launches", "kernels"] | None = None,
     ) -> Listing:
         """The kernels of a build that match the glob, in the images that the device would load.
 
         `variants` lists copies with the same resources once. With strict=False an unreadable file
         is in the list's `failures`, and raises nothing. `waits` reads each kernel's code for its
-        `waits`.
+        `waits`. A recording gives its distinct launches, joined to the builds beside it; `rows`
+        asks for one kind.
         """
+        kind = 0 if rows is None else _query.choice("rows", rows, ROWS)
         name = None if device is None else _query.device_name(device)
         with Reader(self._connection) as reader:
-            return reader.list_file(file, kernel, name, bool(variants), strict, bool(waits))
+            return reader.list_file(file, kernel, name, bool(variants), strict, bool(waits), kind)
 
     def from_triton(self, compiled: Any) -> BuiltKernel:
         """A compiled Triton kernel, with its threads, shared memory and cluster."""

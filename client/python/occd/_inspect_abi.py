@@ -11,6 +11,7 @@ from ._abi import Query, load, members
 
 SONAME = "liboccd-inspect.so.0"
 AS_SHOWN = 1
+ROWS = {"launches": 1, "kernels": 2}
 
 
 class Failure(ctypes.Structure):
@@ -18,6 +19,19 @@ class Failure(ctypes.Structure):
         ("error", c_int),
         *members(c_char_p, "message key"),
         ("candidates", POINTER(c_char_p)),
+    ]
+
+
+class RecordedGpu(ctypes.Structure):
+    _fields_ = [*members(c_char_p, "name arch"), ("sms", c_int64)]
+
+
+class LaunchRecord(ctypes.Structure):
+    _fields_ = [
+        *members(c_int64, "threads blocks launches"),
+        ("joined", c_int),
+        ("gpu", POINTER(RecordedGpu)),
+        ("overlaps", c_void_p),
     ]
 
 
@@ -31,6 +45,7 @@ class Kernel(ctypes.Structure):
         *members(c_int, "needs_cluster padded"),
         *members(c_size_t, "brief_start brief_length"),
         ("waits", c_int),
+        ("recorded", POINTER(LaunchRecord)),
     ]
 
 
@@ -40,6 +55,7 @@ class Search(ctypes.Structure):
         *members(c_char_p, "device_target arch"),
         ("variants", c_int),
         *members(c_void_p, "progress context"),
+        ("rows", c_int64),
     ]
 
 
@@ -101,6 +117,10 @@ PROTOTYPES: dict[str, list[Any]] = {
     "occd_kernel_load": [c_int, c_char_p, _out(Kernel), _FAILURE],
     "occd_fill": [*_FILL, _out(Filled), _FAILURE],
     "occd_fill_with": [*_FILL, POINTER(Query), _out(Filled), _FAILURE],
+    "occd_build_recorded_gpu": [c_int, c_void_p, c_uint, _out(RecordedGpu), _FAILURE],
+    "occd_recorded_device": [
+        *(c_int, c_void_p, POINTER(RecordedGpu), c_uint, POINTER(Query), _FAILURE)
+    ],
     "occd_rate": [
         *(c_int, c_void_p, _out(Kernel), c_size_t, POINTER(Query), c_uint),
         *(_out(POINTER(Rating)), _FAILURE),

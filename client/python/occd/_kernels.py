@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from ctypes import byref, c_char_p, c_int64
+from collections.abc import Mapping
+from ctypes import POINTER, byref, c_char_p, c_int64, c_void_p, cast
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from . import _abi, _inspect_abi
@@ -13,10 +15,10 @@ from ._results import read_figure, read_limiters, read_text, read_texts
 
 @dataclass(frozen=True)
 class BuiltKernel:
-    """A kernel in one image, with the keys of `occ inspect --json`. It can be pickled.
+    """A kernel in one image, or a recorded launch, with the keys of `occ inspect --json`.
 
-    A figure that the input does not give is None. A question takes the kernel as it was read: to
-    try another figure, give that keyword beside it.
+    It can be pickled. A figure that the input does not give is None. A question takes the kernel
+    as it was read: to try another figure, give that keyword beside it.
     """
 
     name: str  # the symbol
@@ -46,7 +48,7 @@ class BuiltKernel:
     dynamic_stack: bool = field(repr=False)
     provisional: bool = field(repr=False)
     # For the figures as they were read, which is no promise about a grid.
-    threads: int | None  # its required block, or else the largest that can launch
+    threads: int | None  # its recorded or required block, or else the largest that can launch
     blocks_per_sm: int | None
     warps_per_sm: int | None = field(repr=False)
     occupancy: float | None = field(repr=False)
@@ -60,6 +62,14 @@ class BuiltKernel:
     _saved: bytes = field(repr=False)
     # "grid_sync", "polls" or "none_found". None if it was not asked for, or cannot be told.
     waits: str | None = field(default=None, repr=False)
+    # Of a recorded launch. `launches` is None for a kernel of a build.
+    blocks: int | None = field(default=None, repr=False)
+    launches: int | None = field(default=None, repr=False)
+    joined: bool = field(default=False, repr=False)  # its figures and waits are a build's
+    gpu: str = field(default="", repr=False)  # the name of the GPU that ran it
+    sms: int | None = field(default=None, repr=False)
+    # The places in its listing of the launches that ran at the same time.
+    overlaps: tuple[int, ...] = field(default=(), repr=False)
 
 
 class Listing(list[BuiltKernel]):
@@ -87,7 +97,28 @@ _MEMBERS = [
 ]
 
 
-def read_kernel(kernel: Any, rating: _inspect_abi.Rating) -> BuiltKernel:
+def _read_launch(launch: _inspect_abi.LaunchRecord, places: Mapping[int, int]) -> dict[str, Any]:
+    others = takewhile(bool, cast(launch.overlaps, POINTER(c_void_p)))
+    return {
+        "threads": read_figure(launch.threads),
+        "blocks": read_figure(launch.blocks),
+        "launches": launch.launches,
+        "joined": bool(launch.joined),
+        "gpu": read_text(launch.gpu[0].name) if launch.gpu else "",
+        "sms": read_figure(launch.gpu[0].sms) if launch.gpu else None,
+        "overlaps": tuple(sorted(places[other] for other in others)),
+    }
+
+
+def read_kernels(listing: _inspect_abi.Listing, ratings: Any) -> list[BuiltKernel]:
+    addresses = cast(listing.kernels, POINTER(c_void_p))[: listing.count]
+    places = {address: i for i, address in enumerate(addresses)}
+    return [_read_kernel(listing.kernels[i], ratings[i][0], places) for i in range(listing.count)]
+
+
+def _read_kernel(
+    kernel: Any, rating: _inspect_abi.Rating, places: Mapping[int, int]
+) -> BuiltKernel:
     """`kernel` is the library's own pointer."""
     raw = kernel[0]
     figures = {name: read(getattr(raw, name)) for name, read in _MEMBERS}
@@ -95,6 +126,8 @@ def read_kernel(kernel: Any, rating: _inspect_abi.Rating) -> BuiltKernel:
     figures["waits"] = read_text(readers().occd_waits_name(raw.waits)) or None
     for name in ("threads", "blocks_per_sm", "warps_per_sm", "occupancy"):
         figures[name] = getattr(rating, name) if rating.known else None
+    if raw.recorded:
+        figures.update(_read_launch(raw.recorded[0], places))
     return BuiltKernel(
         **figures,
         limiters=read_limiters(rating.limiters) if rating.known else [],

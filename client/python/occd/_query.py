@@ -48,6 +48,7 @@ class Kernel(TypedDict, total=False):
     static_smem_max: int | None
     barriers_max: int | None
     cluster_max: int | None
+    tensor_memory_max: int | None
     # What else a build shows.
     setmaxnreg_regs: int | None  # NVIDIA: the registers at launch that its setmaxnreg needs
     scratch: int | None  # AMD: bytes of one thread

@@ -25,7 +25,7 @@ occd_pytest(test_linking.py PLAIN_ONLY)
 foreach(file binaries command deployed file resources text unshown)
   occd_pytest(test_${file}.py)
 endforeach()
-foreach(file baseline variants with_file)
+foreach(file baseline recorded_fit recordings variants with_file)
   occd_pytest(test_${file}.py)
 endforeach()
 occd_pytest(test_libraries.py PLAIN_ONLY)
@@ -33,6 +33,14 @@ occd_pytest(test_libraries.py PLAIN_ONLY)
 foreach(family nvidia amd log zip notebook)
   occd_fuzzer(fuzz_${family}_input SOURCES fuzz_kernels.c LIBRARIES occd_inspect
     SEEDS ${OCCD_FIXTURE_DIR}/seeds/${family} RUNS 4000)
+endforeach()
+set(recorded_seeds ${CMAKE_CURRENT_BINARY_DIR}/recorded_seeds)
+add_custom_command(OUTPUT ${recorded_seeds}/kineto/0 DEPENDS ${PROJECT_SOURCE_DIR}/tests/recordings.py
+  COMMAND ${Python3_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tests/recordings.py ${recorded_seeds})
+add_custom_target(inspect_recorded_seeds ALL DEPENDS ${recorded_seeds}/kineto/0)
+foreach(reader kineto ncu nsys rocpd rocprof)
+  occd_fuzzer(fuzz_${reader}_input SOURCES fuzz_recording.c LIBRARIES occd_client occd_inspect
+    SEEDS ${recorded_seeds}/${reader} RUNS 1500)
 endforeach()
 occd_fuzzer(fuzz_resources SOURCES fuzz_resources.c LIBRARIES occd_inspect
   SEEDS ${OCCD_FIXTURE_DIR}/seeds/resources RUNS 2000)

@@ -19,7 +19,16 @@ STRUCTS += [_inspect_abi.Source]
 # Of these the package may know only the first members: the library makes them, or is told the size.
 OPEN_ENDED = [
     getattr(_inspect_abi, name)
-    for name in ["Failure", "Kernel", "Search", "Listing", "Filled", "Rating"]
+    for name in [
+        "Failure",
+        "Kernel",
+        "Search",
+        "Listing",
+        "Filled",
+        "Rating",
+        "RecordedGpu",
+        "LaunchRecord",
+    ]
 ]
 MEMBER = r"(\w+)(?:\[\w+\])?[,;]"
 SCALARS = {
@@ -52,7 +61,7 @@ def evaluate(tmp_path):
 
 
 def c_name(struct):
-    return f"struct occd_{struct.__name__.lower()}"
+    return "struct occd" + re.sub("[A-Z]", r"_\g<0>", struct.__name__).lower()
 
 
 def c_type(kind):
@@ -109,6 +118,7 @@ def test_constants_are_the_headers(evaluate):
     }
     expected = {"OCCD_UNSET": _abi.UNSET, "OCCD_LIST_LOCAL": False, "OCCD_LIST_CATALOG": True}
     expected["OCCD_AS_SHOWN"] = _inspect_abi.AS_SHOWN
+    expected |= {f"OCCD_ROWS_{name.upper()}": rows for name, rows in _inspect_abi.ROWS.items()}
     for enum, (prefix, table) in enums.items():
         own = {f"OCCD_{prefix}{name.upper()}": number for name, number in table.items()}
         body = re.search(rf"enum occd_{enum} {{(.*?)}};", HEADER, re.S)[1]

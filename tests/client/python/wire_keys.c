@@ -10,7 +10,8 @@ int main(void)
         const struct proto_field *field = &proto_query_message.fields[i];
 
         if (field->type == PROTO_TYPE_INT)
-            printf("%s %" PRId64 "\n", field->key, field->min + 2);
+            printf("%s %" PRId64 "\n", field->key,
+                   field->min + 2 < field->max ? field->min + 2 : field->max);
         else if (field->type == PROTO_TYPE_BOOL)
             printf("%s true\n", field->key);
         else if (field->type == PROTO_TYPE_TEXT)

@@ -1,0 +1,573 @@
+#include "client/inspect/recordings/ncu.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/inspect/input/csv.h"
+#include "client/inspect/input/decimal.h"
+#include "client/inspect/input/text.h"
+#include "client/inspect/recordings/recording.h"
+#include "proto/base/hash.h"
+
+#define DIGITS "0123456789"
+#define BLANKS " \t"
+#define WARP_SIZE 32
+#define SUMMARY "a summary has no single launches: print it without --print-summary"
+
+enum metric {
+    REGS,
+    STATIC_SMEM,
+    DYNAMIC_SMEM,
+    THREADS,
+    BLOCKS,
+    CLUSTER,
+    BARRIERS,
+    USED_SMS,
+    IS_GREEN,
+    DEVICE_SMS,
+    MAJOR,
+    MINOR,
+    ACTIVE_WARPS,
+    WAVES, /* in thousandths */
+    NUMBERS_END,
+    CACHE_CONFIG = NUMBERS_END,
+    DEVICE_NAME,
+    METRIC_END,
+};
+
+static const struct {
+    const char *name, *label;
+} metrics[METRIC_END] = {
+    [REGS] = {"launch__registers_per_thread", "Registers Per Thread"},
+    [STATIC_SMEM] = {"launch__shared_mem_per_block_static", "Static Shared Memory Per Block"},
+    [DYNAMIC_SMEM] = {"launch__shared_mem_per_block_dynamic", "Dynamic Shared Memory Per Block"},
+    [THREADS] = {"launch__block_size", "Block Size"},
+    [BLOCKS] = {"launch__grid_size", "Grid Size"},
+    [CLUSTER] = {"launch__cluster_size", "Cluster Size"},
+    [BARRIERS] = {"launch__barrier_count"},
+    [USED_SMS] = {"launch__sm_count", "# SMs"},
+    [IS_GREEN] = {"launch__uses_green_context", "Uses Green Context"},
+    [DEVICE_SMS] = {"device__attribute_multiprocessor_count"},
+    [MAJOR] = {"device__attribute_compute_capability_major"},
+    [MINOR] = {"device__attribute_compute_capability_minor"},
+    [ACTIVE_WARPS] = {"sm__maximum_warps_avg_per_active_cycle", "Theoretical Active Warps per SM"},
+    [WAVES] = {"launch__waves_per_multiprocessor", "Waves Per SM"},
+    [CACHE_CONFIG] = {"launch__func_cache_config", "Function Cache Configuration"},
+    [DEVICE_NAME] = {"device__attribute_display_name"},
+};
+
+struct gpu {
+    int64_t device, capability;
+    char name[128];
+    int64_t fewest_sms, most_sms;
+};
+
+struct launch {
+    const struct inspect_name *name; /* NULL before the first */
+    size_t line;
+    int64_t device, capability;
+    int64_t grid[3], block[3];
+    int64_t numbers[NUMBERS_END], rounding[NUMBERS_END], carveout;
+    char device_name[128];
+};
+
+struct ncu {
+    struct inspect_recording recording;
+    struct inspect_reader *reader;
+    struct inspect_set gpus;
+    struct launch launch;
+    size_t line;
+    unsigned shown; /* a bit for each resource that the launch before had */
+};
+
+/* Its prefixes are powers of 1,000. */
+static int scale_of(enum metric metric, const char *unit)
+{
+    if (metric != STATIC_SMEM && metric != DYNAMIC_SMEM)
+        return metric == WAVES ? 3 : 0;
+    return strncmp(unit, "Kbyte", 5) == 0              ? 3
+           : strncmp(unit, "Mbyte", 5) == 0            ? 6
+           : !unit[0] || strncmp(unit, "byte", 4) == 0 ? 0
+                                                       : -1;
+}
+
+static int take_metric(struct ncu *ncu, enum metric metric, const char *unit, const char *value)
+{
+    struct launch *launch = &ncu->launch;
+    int scale = scale_of(metric, unit);
+
+    if (!value[0] || strstr(value, "n/a") || strcmp(value, "nan") == 0)
+        return 0;
+    if (metric == DEVICE_NAME)
+        PROTO_SET_TEXT(launch->device_name, value);
+    if (metric == CACHE_CONFIG)
+        launch->carveout = strstr(value, "PreferL1")      ? 0
+                           : strstr(value, "PreferEqual") ? 50
+                                                          : PROTO_UNSET;
+    if (metric >= NUMBERS_END)
+        return 0;
+    launch->numbers[metric] = scale < 0
+                                  ? INSPECT_BAD_NUMBER
+                                  : inspect_parse_printed(value, scale, &launch->rounding[metric]);
+    if (launch->numbers[metric] >= 0 || metric >= ACTIVE_WARPS)
+        return 0;
+    return INSPECT_FAIL(ncu->reader, "line %zu: damaged: %s is '%.40s%s%.20s'", ncu->line,
+                        metrics[metric].name, value, unit[0] ? " " : "", unit);
+}
+
+/* Reads "(256, 256, 1)", and returns what follows; or NULL. */
+static const char *read_axes(const char *text, int64_t axes[3])
+{
+    for (int axis = 0; axis < 3; axis++) {
+        if (*text != (axis ? ',' : '('))
+            return NULL;
+        text = inspect_skip_blanks(text + 1);
+        size_t length = strspn(text, DIGITS);
+
+        axes[axis] = inspect_parse_count((struct inspect_bytes){text, length});
+        text += length;
+    }
+    return *text == ')' ? text + 1 : NULL;
+}
+
+/* The details page does not count the SMs. But the waves are the grid over what they hold. */
+static void bound_sms(const struct launch *launch, const struct inspect_launch *shape,
+                      struct gpu *gpu)
+{
+    const int64_t *numbers = launch->numbers;
+    int64_t sms =
+        proto_or(numbers[DEVICE_SMS], numbers[IS_GREEN] > 0 ? PROTO_UNSET : numbers[USED_SMS]);
+
+    if (sms > 0) {
+        gpu->fewest_sms = gpu->most_sms = sms;
+        return;
+    }
+    if (gpu->fewest_sms == gpu->most_sms || numbers[IS_GREEN] > 0 || numbers[CLUSTER] > 1 ||
+        !proto_given(shape->blocks) || numbers[ACTIVE_WARPS] < 1 || numbers[ACTIVE_WARPS] > 64)
+        return;
+    int64_t per_sm = numbers[ACTIVE_WARPS] / ((shape->threads + WARP_SIZE - 1) / WARP_SIZE);
+    int64_t slack = inspect_max(launch->rounding[WAVES], 1), grid = 1000 * shape->blocks;
+    if (per_sm < 1 || numbers[WAVES] <= slack || numbers[WAVES] > grid + slack)
+        return;
+    int64_t most = per_sm * (numbers[WAVES] + slack), least = per_sm * (numbers[WAVES] - slack);
+    gpu->fewest_sms = inspect_max(gpu->fewest_sms, (grid + most - 1) / most);
+    gpu->most_sms = inspect_min(gpu->most_sms, grid / least);
+}
+
+static int add_gpu(struct ncu *ncu, struct inspect_sighting *sighting)
+{
+    const struct launch *launch = &ncu->launch;
+    const int64_t *numbers = launch->numbers;
+    struct gpu wanted = {launch->device, launch->capability, "", 1, PROTO_MAX_SMS};
+
+    if (wanted.capability < 0 && numbers[MAJOR] >= 0 && numbers[MAJOR] < 100 && numbers[MINOR] >= 0)
+        wanted.capability = 10 * numbers[MAJOR] + numbers[MINOR] % 10;
+    PROTO_SET_TEXT(wanted.name, launch->device_name);
+    struct gpu *gpu = inspect_set_add(&ncu->gpus, &wanted);
+    if (!gpu)
+        return proto_no_memory(&ncu->reader->error);
+    bound_sms(launch, &sighting->shape.launch, gpu);
+    sighting->device = (int64_t)inspect_set_position(&ncu->gpus, gpu);
+    return 0;
+}
+
+static int read_geometry(struct ncu *ncu, struct inspect_launch *shape)
+{
+    const struct launch *launch = &ncu->launch;
+    const int64_t grid[] = {launch->numbers[BLOCKS], 1, 1},
+                  block[] = {launch->numbers[THREADS], 1, 1};
+
+    if (launch->grid[0] && launch->block[0])
+        return inspect_set_geometry(&ncu->recording, launch->grid, launch->block, false, shape);
+    return proto_given(grid[0]) && proto_given(block[0])
+               ? inspect_set_geometry(&ncu->recording, grid, block, false, shape)
+               : 0;
+}
+
+static unsigned shown_resources(const struct launch *launch)
+{
+    unsigned shown = 0;
+
+    for (int metric = REGS; metric <= DYNAMIC_SMEM; metric++)
+        shown |= (unsigned)proto_given(launch->numbers[metric]) << metric;
+    return shown;
+}
+
+static int end_launch(struct ncu *ncu)
+{
+    const struct launch *launch = &ncu->launch;
+    const int64_t *numbers = launch->numbers;
+    struct inspect_sighting sighting = inspect_blank_sighting(PROTO_NVIDIA);
+    struct inspect_shape *shape = &sighting.shape;
+
+    if (!launch->name)
+        return 0;
+    ncu->shown = shown_resources(launch);
+    shape->name = launch->name;
+    shape->traits = INSPECT_RESPELT;
+    shape->figures.regs = numbers[REGS];
+    shape->figures.barriers = numbers[BARRIERS];
+    shape->figures.static_smem = numbers[STATIC_SMEM];
+    shape->figures.smem = numbers[DYNAMIC_SMEM];
+    shape->launch.static_below = shape->launch.static_above = launch->rounding[STATIC_SMEM];
+    shape->launch.smem_below = shape->launch.smem_above = launch->rounding[DYNAMIC_SMEM];
+    shape->launch.cluster = numbers[CLUSTER] ? numbers[CLUSTER] : 1;
+    shape->launch.carveout = launch->carveout;
+    if (numbers[IS_GREEN] > 0)
+        shape->launch.sms = proto_or(numbers[USED_SMS], 0);
+    if (read_geometry(ncu, &shape->launch) < 0 || add_gpu(ncu, &sighting) < 0)
+        return -1;
+    return inspect_record_kernel(&ncu->recording, &sighting, PROTO_UNSET, PROTO_UNSET, 0);
+}
+
+static int begin_launch(struct ncu *ncu, struct inspect_bytes name, const char *device,
+                        const char *capability)
+{
+    struct launch *launch = &ncu->launch;
+    char digits[16];
+
+    if (end_launch(ncu) < 0)
+        return -1;
+    snprintf(digits, sizeof digits, "%.*s", (int)strspn(capability, DIGITS ".,"), capability);
+    *launch = (struct launch){
+        .name = inspect_recorded_name(&ncu->recording, name),
+        .line = ncu->line,
+        .device = inspect_parse_count((struct inspect_bytes){device, strspn(device, DIGITS)}),
+        .capability = inspect_parse_printed(digits, 1, &(int64_t){0}),
+        .carveout = PROTO_UNSET};
+    for (int metric = 0; metric < NUMBERS_END; metric++)
+        launch->numbers[metric] = PROTO_UNSET;
+    return launch->name ? 0 : -1;
+}
+
+static int fail_cut(struct ncu *ncu)
+{
+    return INSPECT_FAIL(ncu->reader, "truncated: the launch at line %zu breaks off",
+                        ncu->launch.line);
+}
+
+static int record_gpus(struct ncu *ncu)
+{
+    for (size_t i = 0; i < ncu->gpus.count; i++) {
+        const struct gpu *gpu = inspect_set_at(&ncu->gpus, i);
+        char arch[PROTO_TARGET_SIZE];
+
+        inspect_name_capability(arch, gpu->capability / 10, gpu->capability % 10);
+        if (inspect_record_gpu(&ncu->recording, (int64_t)i, inspect_string(gpu->name), arch,
+                               gpu->fewest_sms == gpu->most_sms ? gpu->most_sms : PROTO_UNSET) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static struct ncu begin(const struct inspect_scan *scan)
+{
+    return (struct ncu){.recording = inspect_begin_recording(scan),
+                        .reader = scan->reader,
+                        .gpus = INSPECT_SET_OF(struct gpu, fewest_sms)};
+}
+
+/* One run collects the same metrics for each launch. */
+static int end(struct ncu *ncu, int result)
+{
+    if (result == 0 && ncu->shown & ~shown_resources(&ncu->launch))
+        result = fail_cut(ncu);
+    if (result == 0 && (end_launch(ncu) < 0 || record_gpus(ncu) < 0))
+        result = -1;
+    inspect_set_free(&ncu->gpus);
+    return inspect_end_recording(&ncu->recording, result);
+}
+
+/* Text */
+
+/* The rest of a launch's first line after its name and shape, or NULL. */
+static const char *find_context(const char *text)
+{
+    for (const char *at = text; (at = strstr(at, ", Context ")); at++) {
+        const char *number = at + strlen(", Context "), *after = number + strspn(number, DIGITS);
+
+        if (after > number && strncmp(after, ", Stream ", 9) == 0)
+            return at;
+    }
+    return NULL;
+}
+
+bool inspect_is_ncu_text(const char *text)
+{
+    return find_context(text) || (strstr(text, ", Invocations ") && strstr(text, "Metric Name"));
+}
+
+/* "NAME (1, 1, 1)x(32, 1, 1)", or from older releases "NAME, 2021-Jan-01 12:00:00". */
+static int read_title(struct ncu *ncu, const char *line, const char *context)
+{
+    const char *device = inspect_past(context, ", Device "),
+               *capability = inspect_past(context, ", CC ");
+    const char *cross = memrchr(line, 'x', (size_t)(context - line));
+    const char *opening = cross ? memrchr(line, '(', (size_t)(cross - line)) : NULL;
+    const char *comma = memrchr(line, ',', (size_t)(context - line));
+    int64_t grid[3], block[3];
+    bool shaped =
+        opening && read_axes(opening, grid) == cross && read_axes(cross + 1, block) == context;
+    const char *end = shaped                                      ? opening
+                      : comma && isdigit((unsigned char)comma[2]) ? comma
+                                                                  : context;
+
+    while (end > line && end[-1] == ' ')
+        end--;
+    if (begin_launch(ncu, (struct inspect_bytes){line, (size_t)(end - line)}, device ? device : "",
+                     capability ? capability : "") < 0)
+        return -1;
+    if (shaped) {
+        memcpy(ncu->launch.grid, grid, sizeof grid);
+        memcpy(ncu->launch.block, block, sizeof block);
+    }
+    return 0;
+}
+
+static char *past_word(char *line, const char *word)
+{
+    size_t length = word ? strlen(word) : 0;
+
+    return word && strncmp(line, word, length) == 0 && isblank((unsigned char)line[length])
+               ? line + length + strspn(line + length, BLANKS)
+               : NULL;
+}
+
+/* A name or a label, a unit or none, and a value. Returns whether it is one of ours, or -1. */
+static int read_metric_line(struct ncu *ncu, char *line)
+{
+    for (int metric = 0; metric < METRIC_END; metric++) {
+        char *rest = past_word(line, metrics[metric].name);
+        const char *unit = "";
+
+        if (!rest && !(rest = past_word(line, metrics[metric].label)))
+            continue;
+        char *gap = strpbrk(rest, BLANKS);
+        if (metric < NUMBERS_END && gap && isalpha((unsigned char)*rest)) {
+            unit = rest;
+            *gap++ = '\0';
+            rest = gap + strspn(gap, BLANKS);
+        }
+        return take_metric(ncu, metric, unit, rest) < 0 ? -1 : 1;
+    }
+    return 0;
+}
+
+struct page {
+    bool prefixed;             /* each line has a time or a rank before its indent */
+    bool rule_opens;           /* the line before was a title or a heading */
+    bool in_section, in_table; /* the raw page has no sections, and does not close its table */
+};
+
+static int read_line(struct ncu *ncu, struct page *page, char *line, bool ended)
+{
+    const char *context = find_context(line);
+    char *indent = strstr(line, "  ");
+
+    if (context)
+        page->prefixed = indent && indent < context;
+    if (page->prefixed)
+        line = indent ? indent + strspn(indent, BLANKS) : line + strlen(line);
+    if (!*line)
+        return 0;
+    if (strncmp(line, "-----", 5) == 0)
+        page->in_table = page->rule_opens && page->in_section;
+    page->in_section |= strncmp(line, "Section: ", 9) == 0;
+    page->rule_opens =
+        context || strncmp(line, "Section: ", 9) == 0 || strncmp(line, "Metric Name", 11) == 0;
+    if (context)
+        return page->in_table ? fail_cut(ncu) : read_title(ncu, line, context);
+    int taken = ncu->launch.name ? read_metric_line(ncu, line) : 0;
+    return taken > 0 && !ended ? fail_cut(ncu) : taken;
+}
+
+int inspect_scan_ncu_text(const struct inspect_scan *scan, char *text)
+{
+    struct ncu ncu = begin(scan);
+    struct page page = {0};
+    int result = find_context(text) ? 0 : INSPECT_FAIL(scan->reader, SUMMARY);
+
+    for (char *line; result >= 0 && (line = inspect_next_line(&text));) {
+        ncu.line++;
+        result = read_line(&ncu, &page, line, text);
+    }
+    if (result >= 0 && (page.in_table || page.rule_opens))
+        result = fail_cut(&ncu);
+    return end(&ncu, result < 0 ? -1 : 0);
+}
+
+/* CSV */
+
+enum column {
+    ID,
+    PROCESS,
+    KERNEL_NAME,
+    GRID,
+    BLOCK,
+    DEVICE,
+    CAPABILITY,
+    METRIC_NAME,
+    METRIC_UNIT,
+    METRIC_VALUE,
+    COLUMN_END,
+};
+
+static const char *const headings[COLUMN_END] = {
+    "ID",     "Process ID", "Kernel Name", "Grid Size",   "Block Size",
+    "Device", "CC",         "Metric Name", "Metric Unit", "Metric Value",
+};
+
+struct table {
+    struct inspect_csv csv;
+    size_t columns[COLUMN_END], width;
+    uint64_t identity; /* of the launch in hand, on the details page */
+    /* The raw page has a column for each metric, and a row of units. */
+    bool raw;
+    size_t metric_columns[METRIC_END];
+    const char *units[METRIC_END];
+};
+
+static const char *find_header(const char *text)
+{
+    static const char *const others[] = {"Metric Name", "Process ID",
+                                         "launch__registers_per_thread"};
+    const char *header = NULL;
+
+    for (size_t i = 0; !header && i < sizeof others / sizeof others[0]; i++)
+        header = inspect_find_csv_header(text, headings[KERNEL_NAME], others[i]);
+    return header;
+}
+
+bool inspect_is_ncu_csv(const char *text)
+{
+    return find_header(text);
+}
+
+static const char *cell(const struct table *table, enum column column)
+{
+    return inspect_cell(&table->csv, table->columns[column]);
+}
+
+static int read_header(struct ncu *ncu, struct table *table)
+{
+    const struct inspect_csv *csv = &table->csv;
+
+    for (int column = 0; column < COLUMN_END; column++)
+        table->columns[column] = inspect_find_column(csv, headings[column]);
+    for (int metric = 0; metric < METRIC_END; metric++) {
+        table->metric_columns[metric] = inspect_find_column(csv, metrics[metric].name);
+        table->units[metric] = "";
+    }
+    table->raw = table->columns[METRIC_NAME] == INSPECT_NO_COLUMN;
+    table->identity = 0;
+    if (inspect_find_column(csv, "Invocations") != INSPECT_NO_COLUMN)
+        return INSPECT_FAIL(ncu->reader, SUMMARY);
+    if (!table->raw && table->columns[METRIC_VALUE] == INSPECT_NO_COLUMN)
+        return INSPECT_FAIL(ncu->reader, "line %zu: truncated or damaged: no column is '%s'",
+                            csv->line, headings[METRIC_VALUE]);
+    table->width = table->raw ? csv->count : table->columns[METRIC_VALUE] + 1;
+    return 0;
+}
+
+static int begin_row(struct ncu *ncu, const struct table *table)
+{
+    struct launch *launch = &ncu->launch;
+
+    if (begin_launch(ncu, inspect_string(cell(table, KERNEL_NAME)), cell(table, DEVICE),
+                     cell(table, CAPABILITY)) < 0)
+        return -1;
+    if (!read_axes(cell(table, GRID), launch->grid) ||
+        !read_axes(cell(table, BLOCK), launch->block))
+        launch->grid[0] = 0;
+    return 0;
+}
+
+static int take_cell(struct ncu *ncu, const struct table *table, enum metric metric,
+                     const char *unit, size_t column)
+{
+    if (table->csv.unended && column == table->csv.count - 1)
+        return fail_cut(ncu);
+    return take_metric(ncu, metric, unit, inspect_cell(&table->csv, column));
+}
+
+static int read_raw_row(struct ncu *ncu, struct table *table)
+{
+    bool has_units = !*cell(table, KERNEL_NAME) && !*cell(table, ID);
+
+    if (!has_units && begin_row(ncu, table) < 0)
+        return -1;
+    for (int metric = 0; metric < METRIC_END; metric++) {
+        size_t column = table->metric_columns[metric];
+
+        if (has_units)
+            table->units[metric] = inspect_cell(&table->csv, column);
+        else if (take_cell(ncu, table, metric, table->units[metric], column) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_details_row(struct ncu *ncu, struct table *table)
+{
+    const char *name = cell(table, METRIC_NAME);
+    uint64_t identity = HASH_START;
+
+    for (int column = ID; column < METRIC_NAME; column++)
+        identity = hash_text(identity, cell(table, column));
+    if (identity != table->identity && begin_row(ncu, table) < 0)
+        return -1;
+    table->identity = identity;
+    for (int metric = 0; metric < METRIC_END; metric++) {
+        if (strcmp(name, metrics[metric].name) == 0 ||
+            (metrics[metric].label && strcmp(name, metrics[metric].label) == 0))
+            return take_cell(ncu, table, metric, cell(table, METRIC_UNIT),
+                             table->columns[METRIC_VALUE]);
+    }
+    return 0;
+}
+
+/* The profiler's messages, and the program's output, may stand between the rows. */
+static bool is_no_row(const struct table *table)
+{
+    const char *line = inspect_skip_blanks(table->csv.rest);
+    const char ends[] = {table->csv.separator, '\n', '\0'};
+
+    return *line != '"' && line[strcspn(line, ends)] != table->csv.separator &&
+           !(isdigit((unsigned char)*line) && !line[strspn(line, DIGITS)]);
+}
+
+static int read_rows(struct ncu *ncu, struct table *table)
+{
+    struct inspect_csv *csv = &table->csv;
+
+    for (;;) {
+        while (csv->rest && (is_no_row(table) || strncmp(csv->rest, "==", 2) == 0))
+            inspect_skip_line(csv);
+        int result = inspect_next_row(csv, &ncu->reader->error);
+
+        if (result <= 0)
+            return result;
+        ncu->line = csv->line;
+        if (!table->width || strcmp(cell(table, KERNEL_NAME), headings[KERNEL_NAME]) == 0)
+            result = read_header(ncu, table);
+        else if (csv->count < table->width)
+            result = INSPECT_FAIL(ncu->reader,
+                                  "line %zu: truncated or damaged: it has %zu of %zu columns",
+                                  csv->line, csv->count, table->width);
+        else
+            result = table->raw ? read_raw_row(ncu, table) : read_details_row(ncu, table);
+        if (result < 0)
+            return -1;
+    }
+}
+
+int inspect_scan_ncu_csv(const struct inspect_scan *scan, char *text)
+{
+    struct ncu ncu = begin(scan);
+    struct table table = {.csv = inspect_begin_csv(text, find_header(text), headings[KERNEL_NAME])};
+    int result = read_rows(&ncu, &table);
+
+    proto_buffer_free(&table.csv.cells);
+    return end(&ncu, result);
+}
