@@ -234,7 +234,11 @@ def test_a_plugin_of_another_release_and_the_command_that_mends_it(cluster):
     cluster.set_plugin(plugin=plugin, need="required")
     assert "Incompatible" in cluster.refusal("--gpus=1")
 
+    cluster.set_plugin()
+    waiting = cluster.submit(f"-H --gpus=1 {fit(264)}", REPORT)
     cluster.set_plugin(plugin=plugin)
+    cluster.run(f"scontrol release {waiting}")
+    assert cluster.outcome(waiting)[1].endswith("RAN n1 0 -\n")
     assert cluster.srun("--gpus=1") == ["n1 0 -"]
     assert "unrecognized option" in cluster.run(f"srun --gpus=1 {fit(264)} true", status=255)
 
