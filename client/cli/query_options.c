@@ -7,6 +7,7 @@
 #include "client/cli/inspect/handle.h"
 #include "client/cli/number.h"
 #include "client/cli/print/spelling.h"
+#include "client/cli/progress.h"
 #include "client/lib/environment.h"
 #include "client/lib/request.h"
 
@@ -290,7 +291,7 @@ static occd_build *open_files(const char *pattern, const char *const *files, siz
 
     free(glob);
     for (size_t i = 0; i < count; i++) {
-        if (occd_build_add_path(build, files[i], &failure) != OCCD_OK)
+        if (progress_add_path(build, files[i], &failure) != OCCD_OK)
             cli_die(CLI_BAD_INPUT, "%s", failure ? failure->message : "out of memory");
     }
     return build;

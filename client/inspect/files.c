@@ -111,7 +111,8 @@ static void add_contents(struct inspect_collection *collection, const char *path
         return;
     struct inspect_file *file = &INSPECT_ITEMS(struct inspect_file, collection->files)[scan.file];
     int result = inspect_open_file(path, file, &scan.reader->error);
-    struct inspect_source source = {.bytes = inspect_file_bytes(file), .file = file};
+    struct inspect_source source = {
+        .bytes = inspect_file_bytes(file), .file = file, .progress = collection->progress};
     scan.reader->source = &source;
     scan.path = strcmp(path, "-") == 0 ? NULL : path;
     if (result == 0)

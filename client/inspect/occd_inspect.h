@@ -114,6 +114,14 @@ int occd_build_add_triton(occd_build *build, const char *name, const void *binar
  */
 int occd_build_find_waits(occd_build *build);
 
+/*
+ * Has occd_build_add_path() call `progress`, on one of the library's threads, with the bytes that
+ * it has read of a trace. NULL ends that.
+ */
+void occd_build_set_progress(occd_build *build,
+                             void (*progress)(void *context, size_t done, size_t total),
+                             void *context);
+
 /* 1 if it has a recording that OCCD_ROWS_DEFAULT would list. Accepts NULL. */
 int occd_build_has_launches(const occd_build *build);
 

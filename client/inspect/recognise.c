@@ -95,6 +95,7 @@ static bool is_binary(struct inspect_bytes bytes)
  */
 static const struct format {
     const char *magic;
+    const char *suffix; /* of a name, which is as good as passing the test */
     bool (*test)(struct inspect_bytes bytes);
     bool (*test_json)(const char *head);
     bool (*test_text)(const char *text);
@@ -114,8 +115,11 @@ static const struct format {
     {.test_json = inspect_is_kineto, .scan = inspect_scan_kineto, .common = true},
     {.test_json = inspect_is_rocprof_json, .scan = inspect_scan_rocprof_json, .common = true},
     {.magic = INSPECT_SQLITE_MAGIC, .scan = scan_database, .common = true},
-    {.magic = "NVIDIA Tegra Profiler Report", .scan = scan_nsys_report, .common = true},
-    {.test = is_ncu_report, .scan = scan_ncu_report, .common = true},
+    {.magic = "NVIDIA Tegra Profiler Report",
+     .suffix = ".nsys-rep",
+     .scan = scan_nsys_report,
+     .common = true},
+    {.test = is_ncu_report, .suffix = ".ncu-rep", .scan = scan_ncu_report, .common = true},
     {.test = is_empty, .refusal = "it is empty"},
     {.magic = "!<thin>\n", .refusal = "a thin archive holds no code: give its members"},
     {.magic = INSPECT_BITCODE_MAGIC,
@@ -148,6 +152,13 @@ static bool passes(const struct format *format, struct inspect_bytes bytes, cons
     return format->test ? format->test(bytes) : format->test_text(text);
 }
 
+static bool has_suffix(const char *name, const struct format *format)
+{
+    const char *suffix = format->suffix ? strrchr(name, '.') : NULL;
+
+    return suffix && strcmp(suffix, format->suffix) == 0;
+}
+
 static char *read_text(struct inspect_reader *reader, struct inspect_bytes bytes)
 {
     if (bytes.size <= INSPECT_MAX_IMAGE)
@@ -171,7 +182,7 @@ static int scan_by_table(const struct inspect_scan *scan, struct inspect_bytes b
             result = proto_no_memory(&scan->reader->error);
         if (format->test_text && !text && !(text = read_text(scan->reader, bytes)))
             result = -1;
-        if (result < 0 || !passes(format, bytes, head, text))
+        if (result < 0 || !(passes(format, bytes, head, text) || has_suffix(scan->origin, format)))
             continue;
         if (!format->refusal)
             result = format->scan ? format->scan(scan, bytes) : format->scan_text(scan, text);

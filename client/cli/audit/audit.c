@@ -11,6 +11,7 @@
 #include "client/cli/fit/many_devices.h"
 #include "client/cli/inspect/handle.h"
 #include "client/cli/print/atomic_file.h"
+#include "client/cli/progress.h"
 
 struct choices {
     bool all, whole;
@@ -114,7 +115,7 @@ static void open_inputs(struct audit *audit, size_t count)
     free(glob);
     occd_build_find_waits(options->build);
     for (size_t i = 1; i < count; i++) {
-        if (occd_build_add_path(options->build, audit->inputs[i], &failure) != OCCD_OK)
+        if (progress_add_path(options->build, audit->inputs[i], &failure) != OCCD_OK)
             cli_die(CLI_BAD_INPUT, "%s", failure ? failure->message : "out of memory");
     }
 }

@@ -307,7 +307,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         occd_build_find_waits(build);
     /* The listing names each file that fails. */
     for (size_t i = 0; i < count; i++)
-        occd_build_add_path(build, arguments[i], NULL);
+        progress_add_path(build, arguments[i], NULL);
 
     enum cli_status status = list(&inspection, build);
     occd_build_close(build);
@@ -321,7 +321,8 @@ const struct cli_command cli_inspect = {
     .summary = "list the kernels of a build or a log, with their resources",
     .description =
         "List the kernels of libraries, objects, cubins, code objects, assembly, Triton\n"
-        "caches and compiler logs. A PATH may be a directory, or - for standard input.\n"
+        "caches and compiler logs, or the launches of a profiler's recording. A PATH may\n"
+        "be a directory, or - for standard input.\n"
         "Exits 1 if a check fails, 2 for a bad file, and 3 if a check is uncertain.\n",
     .examples = "  occ inspect libtrain.so --device h100-sxm\n"
                 "  occ inspect build/ --kernel 'allreduce*' --fail-on-spills --min-occupancy 25%\n"

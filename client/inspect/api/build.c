@@ -164,6 +164,14 @@ int occd_build_find_waits(occd_build *build)
     return OCCD_OK;
 }
 
+void occd_build_set_progress(occd_build *build,
+                             void (*progress)(void *context, size_t done, size_t total),
+                             void *context)
+{
+    if (build)
+        build->collection->progress = (struct inspect_progress){progress, context};
+}
+
 int occd_build_has_launches(const occd_build *build)
 {
     return build && build->collection->launches.asked_for;

@@ -37,6 +37,11 @@ static inline struct inspect_bytes inspect_file_bytes(const struct inspect_file 
 int inspect_read_part(const struct inspect_file *file, struct inspect_bytes *part,
                       struct proto_buffer *buffer, struct proto_error *error);
 
+struct inspect_progress {
+    void (*show)(void *context, size_t done, size_t total); /* or NULL */
+    void *context;
+};
+
 /*
  * Bytes that are being scanned, and that read as zeros until they are fetched. So do those that
  * could not be fetched: whoever made the source reports its error in place of the scan's result.
@@ -46,6 +51,7 @@ struct inspect_source {
     const struct inspect_file *file; /* or NULL, and then `fill` brings all up to `end` */
     void (*fill)(struct inspect_source *source, size_t end);
     void *context;
+    struct inspect_progress progress; /* for a reader that streams it */
     struct proto_error error;
 };
 

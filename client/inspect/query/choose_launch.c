@@ -80,7 +80,8 @@ static bool outweighs(const struct inspect_kernel *one, const struct inspect_ker
            (proto_given(typed->kernel.threads) || own->threads >= its->threads) &&
            (proto_given(typed->blocks) || proto_given(typed->grid_per_sm) ||
             own->blocks >= its->blocks) &&
-           own->cluster == its->cluster && own->carveout == its->carveout && own->sms == its->sms;
+           proto_or(own->cluster, 1) == proto_or(its->cluster, 1) &&
+           own->carveout == its->carveout && own->sms == its->sms;
 }
 
 static int fail_among_launches(const struct inspect_rows *rows, struct proto_notes *candidates,
@@ -117,10 +118,11 @@ static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_
     prefer(rows, has_grid, choice);
 
     const struct inspect_row *largest = rows->rows;
-    bool cooperative = false;
+    bool cooperative = false, open_cluster = false;
     for (struct inspect_row *row = rows->rows; row < rows->rows + rows->count; row++) {
         row->kernel.figures = inspect_figures_on(&row->kernel, device->arch);
         cooperative |= row->kernel.cooperative;
+        open_cluster |= !proto_given(row->kernel.launch.cluster);
         if (outweighs(&row->kernel, &largest->kernel, query))
             largest = row;
     }
@@ -130,6 +132,8 @@ static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_
     }
     struct inspect_kernel kernel = largest->kernel;
     kernel.cooperative = cooperative;
+    if (open_cluster)
+        kernel.launch.cluster = PROTO_UNSET;
     inspect_note_kernel(&kernel, notes);
     if (rows->count > 1)
         proto_notef(notes, "%zu different launches match: using the largest", rows->count);

@@ -230,6 +230,10 @@ static int end_properties(struct kineto *kineto)
 static int end_object(void *context, int place)
 {
     struct kineto *kineto = context;
+
+    /* Tools that rewrite traces rename the category. */
+    if (kineto->category == OTHER && proto_given(kineto->numbers[REGS]))
+        kineto->category = KERNEL;
     int result = place == PROPERTIES          ? end_properties(kineto)
                  : kineto->category == KERNEL ? end_kernel(kineto)
                  : kineto->category == CALL   ? end_call(kineto)

@@ -238,6 +238,11 @@ static int begin_launch(struct ncu *ncu, struct inspect_bytes name, const char *
         .carveout = PROTO_UNSET};
     for (int metric = 0; metric < NUMBERS_END; metric++)
         launch->numbers[metric] = PROTO_UNSET;
+    if (capability[0] && launch->capability < 0)
+        return INSPECT_FAIL(ncu->reader, "line %zu: damaged: the CC is '%.20s'", ncu->line,
+                            capability);
+    if (name.size == 0)
+        return INSPECT_FAIL(ncu->reader, "line %zu: damaged: the kernel has no name", ncu->line);
     return launch->name ? 0 : -1;
 }
 

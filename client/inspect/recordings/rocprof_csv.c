@@ -88,6 +88,8 @@ static int read_numbers(struct rocprof *rocprof, const struct table *table)
     if (csv->count < table->width)
         return INSPECT_FAIL(reader, "line %zu: truncated or damaged: it has %zu of %zu columns",
                             csv->line, csv->count, table->width);
+    if (table->headings == dispatch_headings && text_of(table, NAME).size == 0)
+        return INSPECT_FAIL(reader, "line %zu: damaged: it has no Kernel_Name", csv->line);
     inspect_rocprof_forget(rocprof);
     for (const struct heading *heading = table->headings; heading->text; heading++) {
         enum field field = heading->field;
@@ -102,7 +104,7 @@ static int read_numbers(struct rocprof *rocprof, const struct table *table)
             text = inspect_after(text, strcspn(text.data, "0123456789"));
         if (field >= NUMBERS_END || text.size == 0)
             continue;
-        rocprof->numbers[field] = inspect_parse_count(text);
+        rocprof->numbers[field] = inspect_parse_printed(text.data, 0, &(int64_t){0});
         if (rocprof->numbers[field] < 0 && field > END)
             return INSPECT_FAIL(reader, "line %zu: %s must be a whole number, not '%.40s'",
                                 csv->line, heading->text, text.data);
@@ -123,6 +125,8 @@ static int read_rows(struct rocprof *rocprof, struct table *table)
             previous = PROTO_UNSET;
             continue;
         }
+        if (strcmp(inspect_cell(&table->csv, 0), "```") == 0)
+            continue;
         if (read_numbers(rocprof, table) < 0)
             return -1;
         if (table->headings == agent_headings) {

@@ -239,6 +239,8 @@ def test_with_the_build_only_an_extended_call_may_set_a_cluster(saved):
     for call in "cudaLaunchKernelExC", "cudaGraphLaunch", "-":
         path = saved(write.kineto([launch, replace(launch, call=call)], H100))
         fit(path, "--file", "libkernels.so", status=UNCERTAIN)
+    smaller = replace(launch, grid=(7 * 132, 1, 1), call="-")
+    fit(saved(write.kineto([launch, smaller], H100)), "--file", "libkernels.so", status=UNCERTAIN)
 
 
 def test_a_heavier_recording_is_not_made_light_by_its_build(saved):

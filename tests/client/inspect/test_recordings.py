@@ -123,6 +123,10 @@ def test_damage_is_named(refused):
     assert "limit of 1000" in refused(b'{"traceEvents": ' + b"[" * 2000)
     assert "limit of 16 MiB" in refused(b'{"traceEvents": "' + b"x" * (17 << 20) + b'"}')
     assert "line 2: VGPR_Count" in refused(FORMATS["rocprof csv"][0].replace(b",64,32,", b",x,32,"))
+    assert "line 3: damaged: the CC" in refused(FORMATS["ncu raw"][0].replace(b'"8.0"', b'"#N/A"'))
+    assert "no Kernel_Name" in refused(
+        FORMATS["rocprof csv"][0] + b"Total,,,,,,,1,1,1,1,1,1,1,1,1,1,1\n"
+    )
     tables = write.nsys_tables(LAUNCHES, H100)
     tables["StringIds"].pop()
     assert "StringIds" in refused(write.database(tables))
@@ -149,6 +153,8 @@ def test_a_profilers_own_report_gets_the_command_that_exports_it(tmp_path, magic
     path = written(tmp_path / "my run; $1.rep", magic)
     command = refusal(path).partition("first: ")[2]
     assert shlex.split(command) == [*before.split(), str(path), *after.split()]
+    suffix = f".{before.split()[0]}-rep"
+    assert before in refusal(written(tmp_path / f"later_format{suffix}", b"\1\0\2"))
 
 
 # Kineto

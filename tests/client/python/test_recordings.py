@@ -1,5 +1,6 @@
 """Recorded launches through the package."""
 
+import ctypes
 import pickle
 import random
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 import occd
 import pytest
 import recordings as write
+from harness import BUILD
 from recordings import A100, H100, MI300X, Gpu, Launch
 
 # 96 registers leave room for two blocks of 256 threads.
@@ -92,3 +94,19 @@ def test_overlaps_are_found_across_a_long_recording(client):
         ("late", (0,)),
         ("between", ()),
     ]
+
+
+def test_the_library_reports_its_progress_through_a_trace(tmp_path):
+    library = ctypes.CDLL(BUILD / "lib/liboccd-inspect.so")
+    library.occd_build_open.restype = ctypes.c_void_p
+    path = tmp_path / "trace.json"
+    path.write_bytes(write.kineto([PAIRS] * 2000, H100))
+    reports = []
+    callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+    progress = callback(lambda _, *report: reports.append(report))
+    build = ctypes.c_void_p(library.occd_build_open(None))
+    library.occd_build_set_progress(build, progress, None)
+    assert library.occd_build_add_path(build, bytes(path), None) == 0
+    library.occd_build_close(build)
+    assert len(reports) > 2 and reports == sorted(reports)
+    assert reports[-1] == (path.stat().st_size,) * 2
