@@ -45,16 +45,16 @@ static const struct {
     [THREADS] = {"launch__block_size", "Block Size"},
     [BLOCKS] = {"launch__grid_size", "Grid Size"},
     [CLUSTER] = {"launch__cluster_size", "Cluster Size"},
-    [BARRIERS] = {"launch__barrier_count"},
+    [BARRIERS] = {"launch__barrier_count", NULL},
     [USED_SMS] = {"launch__sm_count", "# SMs"},
     [IS_GREEN] = {"launch__uses_green_context", "Uses Green Context"},
-    [DEVICE_SMS] = {"device__attribute_multiprocessor_count"},
-    [MAJOR] = {"device__attribute_compute_capability_major"},
-    [MINOR] = {"device__attribute_compute_capability_minor"},
+    [DEVICE_SMS] = {"device__attribute_multiprocessor_count", NULL},
+    [MAJOR] = {"device__attribute_compute_capability_major", NULL},
+    [MINOR] = {"device__attribute_compute_capability_minor", NULL},
     [ACTIVE_WARPS] = {"sm__maximum_warps_avg_per_active_cycle", "Theoretical Active Warps per SM"},
     [WAVES] = {"launch__waves_per_multiprocessor", "Waves Per SM"},
     [CACHE_CONFIG] = {"launch__func_cache_config", "Function Cache Configuration"},
-    [DEVICE_NAME] = {"device__attribute_display_name"},
+    [DEVICE_NAME] = {"device__attribute_display_name", NULL},
 };
 
 struct gpu {
