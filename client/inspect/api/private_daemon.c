@@ -1,4 +1,5 @@
 /* occd_open_or_start(): finds occd, starts it for one client, and sees it end. */
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -33,8 +35,10 @@ struct private_daemon {
 
 static bool has_daemon(char path[PATH_MAX], const char *folder, const char *below)
 {
+    struct stat file;
+
     return snprintf(path, PATH_MAX, "%s/%s/occd", folder, below) < PATH_MAX &&
-           access(path, X_OK) == 0;
+           stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
 }
 
 /* The loader made the folder absolute when it loaded us, so a later chdir() does no harm. */
@@ -89,10 +93,17 @@ static int close_the_rest(posix_spawn_file_actions_t *actions)
 #if __GLIBC_PREREQ(2, 34)
     return posix_spawn_file_actions_addclosefrom_np(actions, FIRST_OWN_FD);
 #else
+    DIR *descriptors = opendir("/proc/self/fd");
     int failure = 0;
 
-    for (int fd = FIRST_OWN_FD; fd <= UINT16_MAX && !failure; fd++)
-        failure = fcntl(fd, F_GETFD) == 0 ? posix_spawn_file_actions_addclose(actions, fd) : 0;
+    if (!descriptors)
+        return errno == ENOENT ? 0 : errno;
+    for (struct dirent *entry; !failure && (entry = readdir(descriptors));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd >= FIRST_OWN_FD && fcntl(fd, F_GETFD) == 0)
+            failure = posix_spawn_file_actions_addclose(actions, fd);
+    }
+    closedir(descriptors);
     return failure;
 #endif
 }

@@ -79,6 +79,8 @@ def test_the_daemon_is_found_beside_a_moved_library(tmp_path):
 def test_a_static_program_finds_it_on_the_path_or_beside_itself(tmp_path):
     program = shutil.copy(PROGRAMS / "grid_of_build_static", tmp_path)
     assert "occd cannot be started" in run(program, "h100-sxm")
+    (tmp_path / "occd").mkdir()  # such as a checkout
     assert f"{4 * 132} blocks" in run(program, "h100-sxm", PATH=BUILD / "bin")
+    (tmp_path / "occd").rmdir()
     (tmp_path / "occd").symlink_to(BUILD / "bin/occd")
     assert f"{4 * 132} blocks" in run(program, "h100-sxm")
