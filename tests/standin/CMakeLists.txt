@@ -12,7 +12,7 @@ include_directories(SYSTEM ${OCCD_ORACLE_INCLUDE_DIR} ${OCCD_CUDA_INCLUDE_DIR}
   ${OCCD_NVML_INCLUDE_DIR} ${OCCD_HIP_INCLUDE_DIR})
 
 add_library(standin_core STATIC context.c image_amd.c image_elf.c image_nvidia.c machine.c script.c)
-target_link_libraries(standin_core PRIVATE deps::msgpack)
+target_link_libraries(standin_core PRIVATE deps::msgpack ${CMAKE_DL_LIBS})
 add_custom_target(standins)
 
 function(standin_library target file)

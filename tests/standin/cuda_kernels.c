@@ -21,11 +21,11 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 
     if (code) {
         REQUIRE(code / 10 == device / 10 && code <= device, CUDA_ERROR_NO_BINARY_FOR_GPU);
-        REQUIRE(driver / 1000 >= CUDA_VERSION / 1000, CUDA_ERROR_INVALID_IMAGE);
+        REQUIRE(driver / 1000 >= cubin_toolkit(image) / 1000, CUDA_ERROR_INVALID_IMAGE);
     } else {
         REQUIRE(ptx_architecture(image), CUDA_ERROR_INVALID_IMAGE);
         REQUIRE(ptx_architecture(image) <= device, CUDA_ERROR_INVALID_PTX);
-        REQUIRE(driver >= CUDA_VERSION, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+        REQUIRE(driver >= ptx_toolkit(image), CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
     }
     struct object *made = context_create(MODULE);
     made->image = image;

@@ -26,6 +26,10 @@ const Elf64_Sym *image_symbol(const char *image, const char *name, const char *s
 int cubin_architecture(const char *image);
 int ptx_architecture(const char *text);
 
+/* The version of CUDA that made it, as 12090. */
+int cubin_toolkit(const char *image);
+int ptx_toolkit(const char *text);
+
 /* These give false if the image has no kernel of that name. */
 bool cubin_kernel(const char *image, const char *name, struct image_kernel *kernel);
 bool ptx_kernel(const char *text, const char *name, struct image_kernel *kernel);

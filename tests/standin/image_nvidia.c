@@ -27,6 +27,31 @@ int cubin_architecture(const char *image)
     return (int)(header->e_flags >> (header->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff);
 }
 
+/* The first "release 12.9" among the bytes, as 12090. */
+static int stated_release(const char *bytes, size_t size)
+{
+    const char *release = memmem(bytes, size, "release ", strlen("release "));
+    char *dot;
+    long major = strtol(release + strlen("release "), &dot, 10);
+
+    return (int)(major * 1000 + strtol(dot + 1, NULL, 10) * 10);
+}
+
+int cubin_toolkit(const char *image)
+{
+    const Elf64_Ehdr *header = (const void *)image;
+
+    if (header->e_ident[EI_ABIVERSION] < 8)
+        return (int)(header->e_version / 10 * 1000 + header->e_version % 10 * 10);
+    const Elf64_Shdr *note = image_section(image, ".note.nv.tkinfo", "");
+    return stated_release(image + note->sh_offset, note->sh_size);
+}
+
+int ptx_toolkit(const char *text)
+{
+    return stated_release(text, strlen(text));
+}
+
 static void read_records(const char *image, const Elf64_Shdr *section, uint32_t symbol,
                          struct image_kernel *kernel)
 {
