@@ -61,6 +61,14 @@ debian_mirror() {
         grep . || die "apt knows no Debian mirror for $suite"
 }
 
+# "URI SUITE main" for each of this machine's Debian archives, the security updates among them.
+debian_sources() {
+    as_root apt-get -qq update >&2 || true
+    # shellcheck disable=SC2016 # apt expands it
+    apt-get indextargets --format '$(REPO_URI) $(RELEASE) main' 'Origin: Debian' 'Component: main' |
+        sort -u | grep . || die "apt knows no Debian mirror"
+}
+
 # need_pip LIST...: installs the lists into the tools' virtual environment, and puts it on PATH.
 need_pip() {
     local list stamp
@@ -164,8 +172,8 @@ need_test_tools() {
     export OCCD_NVIDIA_WHEELS
 }
 
-# build NAME [CMAKE OPTION]...: configures build/NAME when its options changed, and builds it.
-build() {
+# configure NAME [CMAKE OPTION]...: configures build/NAME when its options changed.
+configure() {
     local directory=$ROOT/build/$1
     shift
     if [ "$(cat "$directory/.options" 2>/dev/null)" != "$*" ]; then
@@ -173,7 +181,11 @@ build() {
         quietly cmake -S "$ROOT" -B "$directory" -G Ninja "$@"
         echo "$*" >"$directory/.options"
     fi
-    quietly cmake --build "$directory"
+}
+
+build() {
+    configure "$@"
+    quietly cmake --build "$ROOT/build/$1"
 }
 
 # build/plain. Once it holds the tests it keeps its configuration.

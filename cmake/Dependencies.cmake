@@ -3,6 +3,7 @@
 # OCCD_STATIC_DEPENDENCIES insists on every archive. WITHOUT names what only unused parts of it need.
 
 option(OCCD_STATIC_DEPENDENCIES "Link every library but glibc statically" OFF)
+option(OCCD_PIC_ARCHIVES "Every archive is fit for a shared library" OFF)
 
 find_package(PkgConfig REQUIRED)
 

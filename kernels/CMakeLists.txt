@@ -2,6 +2,7 @@
 
 option(OCCD_NVIDIA_KERNELS "Build the NVIDIA probe kernels, if nvcc 12.4 or later is found" ON)
 option(OCCD_AMD_KERNELS "Build the AMD probe kernels, if clang 20 or later is found" ON)
+option(OCCD_REQUIRE_KERNELS "Fail if the probe kernels of a vendor cannot be built" OFF)
 
 # The trees under one build/ folder share their images.
 get_filename_component(cache ${PROJECT_BINARY_DIR} DIRECTORY)
@@ -49,6 +50,8 @@ function(lack option vendor needs)
   if(BUILD_TESTING)
     message(FATAL_ERROR "The tests need the ${vendor} probe kernels: ${option}=ON and ${needs}. "
       "Or configure with -DBUILD_TESTING=OFF.")
+  elseif(OCCD_REQUIRE_KERNELS)
+    message(FATAL_ERROR "The ${vendor} probe kernels need ${option}=ON and ${needs}.")
   endif()
   message(STATUS "This build will lack the ${vendor} probes, which need ${option}=ON and ${needs}")
 endfunction()

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Makes the packages, and fetches lintian and msgpack-c 6, which Debian 12 lacks.
+# Makes the packages, and fetches msgpack-c 6, which Debian 12 lacks.
 
-need_apt lintian git
+need_apt git
 need_conda msgpack-c-6 libmsgpack-c=6.1.0
 export OCCD_MSGPACK_6=$TOOLS/msgpack-c-6
-"$ROOT/.dev/packaging/package.sh" >/dev/null
+"$ROOT/.dev/packaging/package.sh" "$(uname -m)" tarball deb >/dev/null

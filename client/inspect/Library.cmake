@@ -20,7 +20,10 @@ list(APPEND linked ${OCCD_IBERTY_LIBRARY} pthread ${CMAKE_DL_LIBS})
 
 # Distributions compile these four archives for programs alone. So this library needs their shared
 # forms, even under OCCD_STATIC_DEPENDENCIES.
-list(TRANSFORM linked REPLACE "/lib(bz2|elf|jansson|sqlite3)\\.a$" "/lib\\1.so" OUTPUT_VARIABLE shareable)
+set(shareable ${linked})
+if(NOT OCCD_PIC_ARCHIVES)
+  list(TRANSFORM shareable REPLACE "/lib(bz2|elf|jansson|sqlite3)\\.a$" "/lib\\1.so")
+endif()
 add_library(occd_inspect_shared SHARED ${objects})
 target_link_libraries(occd_inspect_shared PUBLIC occd_shared
   PRIVATE occd_proto ${shareable})

@@ -1,5 +1,8 @@
 # Read only when pip builds the wheel, which brings the libraries that cannot be linked in.
-if(OCCD_STATIC_DEPENDENCIES)
+if(OCCD_NOTICES)
+  # A release, in which all of them are.
+  install(FILES ${OCCD_NOTICES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT runtime)
+elseif(OCCD_STATIC_DEPENDENCIES)
   find_program(OCCD_PATCHELF patchelf REQUIRED)
   set(library "\${CMAKE_INSTALL_PREFIX}/lib/$<TARGET_FILE_NAME:occd_inspect_shared>")
   install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY

@@ -1,26 +1,47 @@
 """What ./dev package has made."""
 
+import platform
+import re
 import subprocess
 
 from harness import KERNEL_FLAGS, SOURCE
 
 DIST = SOURCE / "build/dist"
+VERSION = re.search(r"project\(occd VERSION (\S+)", (SOURCE / "CMakeLists.txt").read_text())[1]
+HOST = platform.machine()
+# Each architecture of a release, with Debian's name for it.
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d+")
+
 EXAMPLE = SOURCE / "client/lib/examples/example.c"
+READER = SOURCE / "client/inspect/examples/grid_of_build.c"
 
 # The README's. 132 SMs hold two such blocks each.
 FIRST_EXAMPLE = f"occ fit --device h100-sxm {KERNEL_FLAGS} --blocks 264"
 EXAMPLE_OUTPUT = "h100-sxm: launch at most 264 blocks"
 
 
-def packages():
-    found = {path.name.split("_")[0]: path for path in DIST.glob("*.deb")}
-    assert set(found) == {"occd", "liboccd0", "liboccd-inspect0", "liboccd-dev"}
+def packages(arch=HOST):
+    names = "occd", "liboccd0", "liboccd-inspect0", "liboccd-dev"
+    return {name: DIST / f"{name}_{VERSION}_{ARCHITECTURES[arch]}.deb" for name in names}
+
+
+def rpms(arch=HOST):
+    names = "occd", "occd-libs", "occd-devel"
+    return {name: DIST / f"{name}-{VERSION}-1.{arch}.rpm" for name in names}
+
+
+def bundle(arch=HOST):
+    return DIST / f"occd-{VERSION}-linux-{arch}.tar.gz"
+
+
+def wheel(arch=HOST):
+    (found,) = DIST.glob(f"occd-{VERSION}-*-manylinux_2_28_{arch}.whl")
     return found
 
 
-def bundle():
-    version = run("dpkg-deb", "--field", packages()["occd"], "Version").strip()
-    return DIST / f"occd-{version}-linux-{run('uname', '-m').strip()}.tar.gz"
+def needs(program):
+    return re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", program))
 
 
 def run(*command, **options):

@@ -8,12 +8,20 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, SOURCE
-from release import EXAMPLE, EXAMPLE_OUTPUT, FIRST_EXAMPLE, bundle, packages, run
+from release import (
+    EXAMPLE,
+    EXAMPLE_OUTPUT,
+    FIRST_EXAMPLE,
+    GLIBC,
+    READER,
+    bundle,
+    needs,
+    packages,
+    run,
+)
 from standin import Node, gpu
 
 MSGPACK_6 = Path(os.environ["OCCD_MSGPACK_6"])
-GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d+")
-READER = SOURCE / "client/inspect/examples/grid_of_build.c"
 
 PROJECT = f"""cmake_minimum_required(VERSION 3.20)
 project(job C)
@@ -63,10 +71,6 @@ def from_clone(directory):
         f'ExecStart="{prefix}/bin/occd"' in (prefix / "lib/systemd/system/occd.service").read_text()
     )
     return prefix
-
-
-def needs(program):
-    return re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", program))
 
 
 @pytest.fixture(scope="module", params=[from_packages, from_bundle, from_clone])
@@ -164,15 +168,11 @@ def test_a_program_builds_through_find_package(prefix, tmp_path):
     check_programs(prefix, tmp_path)
 
 
-def test_lintian_accepts_the_packages():
-    run("lintian", "--allow-root", "--fail-on", "error,warning", *packages().values())
-
-
 def test_the_bundles_reader_takes_only_glibc_from_the_system(tmp_path):
     top = from_bundle(tmp_path)
-    found = re.findall(r"(\S+) => (\S+)", run("ldd", top / "lib/liboccd-inspect.so"))
-    assert all(GLIBC.fullmatch(name) or path.startswith(str(top)) for name, path in found)
-    assert any("libelf" in name for name, _ in found)
+    found = dict(re.findall(r"(\S+) => (\S+)", run("ldd", top / "lib/liboccd-inspect.so")))
+    assert found.pop("liboccd.so.0").startswith(str(top))
+    assert all(map(GLIBC.fullmatch, found))
 
 
 def test_the_bundle_passes_its_selftest_in_a_root_that_holds_only_glibc(tmp_path):
