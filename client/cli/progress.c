@@ -23,7 +23,7 @@ void progress_show(void *context, size_t done, size_t total)
 
 int progress_add_path(occd_build *build, const char *path, struct occd_failure **failure)
 {
-    struct progress progress = progress_begin("reading the trace");
+    struct progress progress = progress_begin("reading");
 
     occd_build_set_progress(build, progress_show, &progress);
     int result = occd_build_add_path(build, path, failure);

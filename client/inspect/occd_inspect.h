@@ -116,7 +116,7 @@ int occd_build_find_waits(occd_build *build);
 
 /*
  * Has occd_build_add_path() call `progress`, on one of the library's threads, with the bytes that
- * it has read of a trace. NULL ends that.
+ * it has read of a trace or a zip file. NULL ends that.
  */
 void occd_build_set_progress(occd_build *build,
                              void (*progress)(void *context, size_t done, size_t total),

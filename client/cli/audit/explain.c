@@ -332,10 +332,12 @@ static bool has_waiting_overlap(const struct audit *audit)
 static void tell_unread(const struct audit *audit, struct proto_notes *lines)
 {
     size_t unjoined = 0, unread = 0;
+    bool homeless = false;
 
     AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
         const struct occd_kernel *kernel = (*subject)->kernel;
 
+        homeless |= kernel->recorded && !(*subject)->home;
         if (kernel->recorded && !kernel->recorded->joined)
             unjoined++;
         else if (!kernel->waits && !(*subject)->waits)
@@ -346,6 +348,9 @@ static void tell_unread(const struct audit *audit, struct proto_notes *lines)
     else if (unjoined)
         proto_notef(lines, "No build has the kernel of %zu launch%s, so no wait can be seen there.",
                     unjoined, unjoined == 1 ? "" : "es");
+    if (homeless)
+        proto_note(lines, "A recording does not say which GPU made it, so its launches cannot be "
+                          "compared with the room that they had.");
     if (unread)
         proto_notef(lines,
                     "Waits cannot be read in %s, as in logs, PTX, debug builds and calls to "

@@ -18,7 +18,7 @@ struct zip {
     locale_t utf8;                 /* libarchive drops a name that the locale cannot spell */
     struct inspect_source *source; /* of the zip file's own bytes */
     struct inspect_bytes bytes;
-    size_t position;
+    size_t position, unread;
     struct proto_buffer block;
     size_t unpacked; /* of the member in hand */
 };
@@ -31,6 +31,9 @@ static la_ssize_t read_block(struct archive *archive __attribute__((unused)), vo
     struct inspect_bytes block = inspect_look(zip->source, next, &zip->block);
 
     zip->position += block.size;
+    /* The directory at the end is read first, so the position is no measure. */
+    zip->unread -= block.size < zip->unread ? block.size : zip->unread;
+    inspect_show_progress(zip->source, zip->unread);
     *data = block.data;
     return (la_ssize_t)block.size;
 }
@@ -177,7 +180,8 @@ static int scan_entries(struct zip *zip)
 
 int inspect_scan_zip(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    struct zip zip = {.scan = scan, .source = scan->reader->source, .bytes = bytes};
+    struct zip zip = {
+        .scan = scan, .source = scan->reader->source, .bytes = bytes, .unread = bytes.size};
 
     if (inspect_check_nesting(scan) < 0)
         return -1;

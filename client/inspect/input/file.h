@@ -55,6 +55,14 @@ struct inspect_source {
     struct proto_error error;
 };
 
+/* Tells how far the source, which may be NULL, has been read. */
+static inline void inspect_show_progress(const struct inspect_source *source, size_t left)
+{
+    if (source && source->progress.show)
+        source->progress.show(source->progress.context, source->bytes.size - left,
+                              source->bytes.size);
+}
+
 /* These leave alone what is not in the source, which may be NULL. */
 void inspect_fetch(struct inspect_source *source, struct inspect_bytes part);
 void inspect_release(struct inspect_source *source, struct inspect_bytes part);

@@ -253,15 +253,6 @@ static int fail_syntax(yajl_handle parser, size_t offset, struct proto_error *er
     return -1;
 }
 
-static void show_progress(const struct stream *stream)
-{
-    const struct inspect_source *source = stream->source;
-
-    if (source && source->progress.show)
-        source->progress.show(source->progress.context, source->bytes.size - stream->rest.size,
-                              source->bytes.size);
-}
-
 static int parse_stream(struct stream *stream, struct walk *walk, yajl_handle parser, char *text)
 {
     size_t length = 0, offset = 0, stalled = 0;
@@ -285,7 +276,7 @@ static int parse_stream(struct stream *stream, struct walk *walk, yajl_handle pa
             return proto_fail(walk->error, PROTO_LIMIT, "a JSON value is over the limit of 16 MiB");
         memmove(text, text + piece, length -= piece);
         offset += piece;
-        show_progress(stream);
+        inspect_show_progress(stream->source, stream->rest.size);
     }
     if (walk->depth || walk->skipped || yajl_complete_parse(parser) != yajl_status_ok)
         return proto_fail(walk->error, PROTO_INVALID,

@@ -189,6 +189,13 @@ def test_a_gpu_that_the_catalog_lacks_has_its_recorded_sms(tmp_path):
     assert only("synced", audit("--sm-margin 6", recording, JOB, status=1))["capacity"] == 88
 
 
+def test_a_recording_of_an_unknown_gpu_excuses_no_polling_launch(tmp_path):
+    recording = trace(tmp_path, launch("polling", 5000), gpus=[])
+    shown = text("--device h100-sxm", recording, JOB, status=3)
+    assert shown.startswith("SUSPECT    polling")
+    assert "does not say which GPU made it" in shown
+
+
 def test_the_catalog(run):
     rows = audit("--catalog --kernel synced", run, JOB, status=1)
     by_gpu = {row["device"]: row for row in rows}
