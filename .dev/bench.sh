@@ -5,7 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=.dev/setup.sh
 . "$ROOT/.dev/setup.sh"
 
-[ $# -gt 0 ] || set -- queries python_client placement inspect_libraries read_trace json_writers
+[ $# -gt 0 ] || set -- queries long_requests python_client placement inspect_libraries read_trace json_writers
 need_apt_lists bench.apt
 need_pip bench.pip
 build_tests plain

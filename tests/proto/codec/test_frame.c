@@ -89,6 +89,12 @@ TEST(allows_sixteen_levels_and_no_more)
     proto_buffer_free(&buffer);
 }
 
+/* msgpack-c's empty strings have no address. */
+static int append_any(void *buffer, const char *bytes, size_t count)
+{
+    return count ? proto_buffer_append(buffer, bytes, count) : 0;
+}
+
 /* Whether msgpack-c takes the bytes too, and then as the same value. */
 static bool unpacks_alike(const char *bytes, size_t size, msgpack_zone *zone)
 {
@@ -106,7 +112,7 @@ static bool unpacks_alike(const char *bytes, size_t size, msgpack_zone *zone)
         assert_int_equal(offset, length);
         assert_int_equal(object.type, expected.type);
         msgpack_pack_object(PROTO_PACKER(&ours), object);
-        msgpack_pack_object(PROTO_PACKER(&theirs), expected);
+        msgpack_pack_object(&(msgpack_packer){&theirs, append_any}, expected);
         assert_int_equal(ours.length, theirs.length);
         assert_memory_equal(ours.data, theirs.data, ours.length);
     }
