@@ -114,6 +114,7 @@ static int64_t searched_loss(const int *loss, int most, int count)
 {
     int best[MOST_SEARCHED + 1]; /* for at least so many blocks */
 
+    assert(count > 0);
     for (int placed = 0; placed <= count; placed++)
         best[placed] = placed * loss[1];
     for (int load = 2; load <= most; load++) {
