@@ -292,7 +292,11 @@ static int sort_calls(struct kineto *kineto)
     struct call *calls = INSPECT_ITEMS(struct call, kineto->calls);
     size_t count = INSPECT_COUNT(struct call, kineto->calls), kept = 0;
 
-    if (count)
+    size_t ordered = 1;
+    while (ordered < count && compare_calls(&calls[ordered - 1], &calls[ordered]) <= 0)
+        ordered++;
+    /* It would take as much memory again. */
+    if (ordered < count)
         qsort(calls, count, sizeof *calls, compare_calls);
     for (const struct call *call = calls; count--; call++) {
         struct call *last = kept ? &calls[kept - 1] : NULL;
