@@ -185,7 +185,7 @@ unsigned occd_build_vendors(const occd_build *build)
 
     for (size_t i = 0; i < count; i++)
         vendors |= 1u << inspect_vendor(&images[i]);
-    if (!occd_build_has_launches(build))
+    if (!build || !occd_build_has_launches(build))
         return vendors;
     /* A launch runs on its own vendor's GPUs, whatever else the builds are for. */
     const struct inspect_set *launches = &build->collection->launches.launched;

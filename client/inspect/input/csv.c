@@ -60,14 +60,20 @@ static int cut_cell(struct inspect_csv *csv, char **cell)
     char *in = csv->rest + strspn(csv->rest, " "), *out = *cell = in;
     bool quoted = *in == '"';
 
-    for (in += quoted; quoted && (*in != '"' || *++in == '"'); in++) {
+    for (in += quoted; quoted; in++) {
+        /* A quote is doubled, unless it closes the cell. */
+        bool closes = in[0] == '"' && in[1] != '"';
+
+        in += *in == '"';
+        if (closes)
+            break;
         if (!*in)
             return -1;
         csv->next_line += *in == '\n';
         *out++ = *in;
     }
     size_t length = strcspn(in, ends);
-    char after = in[length];
+    int after = (unsigned char)in[length];
 
     out = (char *)memmove(out, in, length) + length;
     while (out > *cell && out[-1] == ' ')
@@ -85,7 +91,7 @@ int inspect_next_row(struct inspect_csv *csv, struct proto_error *error)
             return 0;
         csv->line = csv->next_line;
         csv->cells.length = csv->count = 0;
-        for (int after = csv->separator; after == csv->separator; csv->count++) {
+        for (int after = 0; !csv->count || after == csv->separator; csv->count++) {
             char *cell;
 
             if ((after = cut_cell(csv, &cell)) < 0)

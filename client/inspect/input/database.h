@@ -32,8 +32,8 @@ typedef int inspect_row_taker(void *context, const struct inspect_table_row *row
 int inspect_list_tables(struct inspect_database *database, const char *glob,
                         inspect_row_taker *take, void *context);
 
-/* `columns` ends with NULL. Returns 1, or 0 if there is no such table. */
+/* `names` are the columns, and end with NULL. Returns 1, or 0 if there is no such table. */
 int inspect_read_table(struct inspect_database *database, const char *table,
-                       const char *const *columns, inspect_row_taker *take, void *context);
+                       const char *const *names, inspect_row_taker *take, void *context);
 
 #endif

@@ -274,7 +274,8 @@ static int join_row(struct joiner *joiner, struct table *table, const char *arch
         return 0;
     struct inspect_kernel kernel = merge_copies(table);
     if (at_home) {
-        home->matches = true;
+        /* A home that is only assumed must not change which launches are listed. */
+        home->matches = row->launched->image->target[0];
         home->static_smem = PROTO_UNSET;
         for (size_t i = 0; i < table->count; i++) {
             int64_t fixed = inspect_figures_on(table->copies[i], arch).static_smem;
@@ -316,12 +317,14 @@ static int join_on(struct joiner *joiner, const struct proto_device *device, boo
 static int join_all(struct joiner *joiner)
 {
     const struct proto_device *device = joiner->search->device;
+    /* One search serves for both, unless the device's modes rule images out. */
+    const char *same = device && !strchr(device->target, ':') ? device->arch : "";
 
     for (size_t i = 0; i < joiner->rows->count; i++) {
         const struct home *home = &joiner->homes[i];
         struct proto_device own = {.vendor = proto_target_vendor(home->arch)};
 
-        if (home->visited || !own.vendor || (device && strcmp(device->arch, home->arch) == 0))
+        if (home->visited || !own.vendor || strcmp(same, home->arch) == 0)
             continue;
         PROTO_SET_TEXT(own.arch, home->arch);
         if (join_on(joiner, &own, false) < 0)

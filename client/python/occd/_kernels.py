@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from ctypes import POINTER, byref, c_char_p, c_int64, c_void_p, cast
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any
 
 from . import _abi, _inspect_abi
 from ._inspect_abi import readers
-from ._results import read_figure, read_limiters, read_text, read_texts
+from ._results import read_figure, read_limiters, read_text, read_texts, until_null
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ _MEMBERS = [
 
 
 def _read_launch(launch: _inspect_abi.LaunchRecord, places: Mapping[int, int]) -> dict[str, Any]:
-    others = takewhile(bool, cast(launch.overlaps, POINTER(c_void_p)))
+    others = until_null(cast(launch.overlaps, POINTER(c_void_p)))
     return {
         "threads": read_figure(launch.threads),
         "blocks": read_figure(launch.blocks),

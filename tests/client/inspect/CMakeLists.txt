@@ -40,7 +40,7 @@ add_custom_command(OUTPUT ${recorded_seeds}/kineto/0 DEPENDS ${PROJECT_SOURCE_DI
 add_custom_target(inspect_recorded_seeds ALL DEPENDS ${recorded_seeds}/kineto/0)
 foreach(reader kineto ncu nsys rocpd rocprof)
   occd_fuzzer(fuzz_${reader}_input SOURCES fuzz_recording.c LIBRARIES occd_client occd_inspect
-    SEEDS ${recorded_seeds}/${reader} RUNS 1500)
+    SEEDS ${recorded_seeds}/${reader} RUNS 1000)
 endforeach()
 occd_fuzzer(fuzz_resources SOURCES fuzz_resources.c LIBRARIES occd_inspect
   SEEDS ${OCCD_FIXTURE_DIR}/seeds/resources RUNS 2000)

@@ -233,6 +233,12 @@ def test_a_symbol_chooses_a_launch_that_was_recorded_by_its_other_name(saved):
     fit(path, "--file", "libkernels.so", "--kernel", "_ZN5train*Li8E*")
 
 
+def test_the_device_does_not_change_which_launches_match(saved):
+    path = saved(write.kineto([built("libkernels.so", "allreduce<8>", "a100")]))
+    result = occ("audit", path, "libkernels.so", "--kernel", "_ZN5train*", "--device", "a100")
+    assert "2 kernels" in result.stdout and "distinct launch" not in result.stdout
+
+
 def test_with_the_build_only_an_extended_call_may_set_a_cluster(saved):
     launch = replace(built("libkernels.so", "plain", "h100-sxm"), grid=(8 * 132, 1, 1))
     fit(saved(write.kineto([launch], H100)), "--file", "libkernels.so")

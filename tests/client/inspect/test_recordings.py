@@ -340,7 +340,14 @@ def test_the_agents_come_from_the_file_beside_a_csv(tmp_path):
 
 
 def test_a_table_of_counters_has_several_rows_for_a_dispatch(rows):
-    header = "Dispatch_Id Grid_Size Kernel_Name Workgroup_Size VGPR_Count Counter_Name".split()
+    header = (
+        "Dispatch_Id",
+        "Grid_Size",
+        "Kernel_Name",
+        "Workgroup_Size",
+        "VGPR_Count",
+        "Counter_Name",
+    )
     lines = [(id, 1024, "k(int) (.kd)", 64, 8, name) for id in (1, 2) for name in ("SQ", "TCC")]
     assert figures(rows(write.table([header, *lines])), *SHAPE) == [("k(int)", 16, 64, 2)]
 
