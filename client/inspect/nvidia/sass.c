@@ -18,6 +18,7 @@ enum field {
     SECOND = 32,
     OFFSET = 40,
     THIRD = 64,
+    SPECIAL_REGISTER = 72,
     ACCESS_SIZE = 73,
     ORDERING = 77,
     RESULT_PREDICATE = 81,
@@ -175,7 +176,8 @@ static bool has_wide_result(const struct instruction *word)
     case ATOMG:
     case ATOM_CAS:
     case ATOMG_CAS:
-        return bits(word, ACCESS_SIZE, 3) == 2 || bits(word, ACCESS_SIZE, 3) == 3;
+        /* U64 is 2. Before sm_90, 3 is F32, and S64 and F64 are 5 and 6. */
+        return (word->sm < 90 ? 0x64 : 0x0c) >> bits(word, ACCESS_SIZE, 3) & 1;
     default:
         return false;
     }
@@ -247,7 +249,7 @@ static bool special_register_varies(const struct instruction *word)
         FIRST_CLOCK = 0x50,
         LAST_CLOCK = 0x53
     };
-    unsigned number = bits(word, 72, 8);
+    unsigned number = bits(word, SPECIAL_REGISTER, 8);
 
     return number == SHARED_WINDOW || (number >= FIRST_CLOCK && number <= LAST_CLOCK);
 }
@@ -396,6 +398,8 @@ static uint64_t source_of(const struct inspect_code *code, size_t at, unsigned n
         if (!(shape & D) || shape & TO_UNIFORM || number < first ||
             number >= first + result_width(&word, shape))
             continue;
+        if (word.opcode == CS2R && bits(&word, SPECIAL_REGISTER, 8) == RZ)
+            return (uint64_t)IMMEDIATE << 32;
         uint64_t value = number == first ? copied_value(&word) : 0;
         if (value >> 32 != REGISTERS)
             return value ? value : (uint64_t)1 << 63 | at << 8 | number;
@@ -425,6 +429,8 @@ static bool watches(const struct inspect_code *code, size_t at, const struct ins
         return is_strong(word);
     case ATOM:
     case ATOMG:
+    case ATOM_FLOAT:
+    case ATOMG_FLOAT:
         return fetch_waits(word);
     case ATOM_CAS:
     case ATOMG_CAS:

@@ -83,6 +83,16 @@ KERNEL poll_swap_alike(unsigned *count, unsigned all)
     while (atomicCAS(count, all, all) != all)
         ;
 }
+KERNEL poll_swap_zeros(unsigned *count)
+{
+    while (atomicCAS(count, 0, 0) < gridDim.x)
+        ;
+}
+KERNEL poll_add_float(float *count)
+{
+    while (atomicAdd(count, 0.f) < gridDim.x)
+        ;
+}
 KERNEL poll_take_signal(unsigned *signals)
 {
     while (atomicCAS_system(signals + threadIdx.x, 1, 0) != 1)
