@@ -159,6 +159,8 @@ struct occd_launch_record {
      * one of them itself. Ends with NULL.
      */
     const struct occd_kernel *const *overlaps;
+    /* The most that the kernel had when it ran, which a later build may exceed. */
+    int64_t regs, shared; /* the second is static and dynamic bytes together */
 };
 
 /*
@@ -205,7 +207,8 @@ enum occd_rows {
     OCCD_ROWS_DEFAULT = 0,
     /*
      * Each distinct launch, in one order whatever the device. It is joined by name to the builds'
-     * kernel for `device_target`, or without one for the GPU that ran it.
+     * kernel for `device_target`, or without one for the GPU that ran it. A damaged trace or
+     * database fails the call even if it was only found in a folder.
      */
     OCCD_ROWS_LAUNCHES = 1,
     OCCD_ROWS_KERNELS = 2, /* only the builds' */

@@ -103,6 +103,7 @@ static const struct format {
     int (*scan_text)(const struct inspect_scan *scan, char *text);
     const char *refusal; /* in place of a scanner */
     bool common;         /* like text, it mostly holds other things than GPU code */
+    bool records;        /* launches, so that a search for those must not pass it over */
     bool unless_code; /* a text that has given kernels is a build's log, whatever else it quotes */
     bool mixes;       /* later rows read the input too: one log may hold several tools' lines */
 } formats[] = {
@@ -112,9 +113,12 @@ static const struct format {
     {.test = inspect_is_gpu_section, .scan = inspect_scan_gpu_section},
     {.magic = INSPECT_ZIP_MAGIC, .scan = inspect_scan_zip, .common = true},
     {.test = inspect_is_notebook, .scan = inspect_scan_notebook, .common = true},
-    {.test_json = inspect_is_kineto, .scan = inspect_scan_kineto, .common = true},
-    {.test_json = inspect_is_rocprof_json, .scan = inspect_scan_rocprof_json, .common = true},
-    {.magic = INSPECT_SQLITE_MAGIC, .scan = scan_database, .common = true},
+    {.test_json = inspect_is_kineto, .scan = inspect_scan_kineto, .common = true, .records = true},
+    {.test_json = inspect_is_rocprof_json,
+     .scan = inspect_scan_rocprof_json,
+     .common = true,
+     .records = true},
+    {.magic = INSPECT_SQLITE_MAGIC, .scan = scan_database, .common = true, .records = true},
     {.magic = "NVIDIA Tegra Profiler Report",
      .suffix = ".nsys-rep",
      .scan = scan_nsys_report,
@@ -219,6 +223,9 @@ int inspect_recognise(const struct inspect_scan *scan, struct inspect_bytes byte
         scan->reader->kernels.length = 0;
         inspect_omit(&collection->unreadable_parts, "%s (%s)", scan->origin,
                      scan->reader->error.message);
+        if (format->records)
+            inspect_omit(&collection->damaged_recordings, "%s: %s", scan->origin,
+                         scan->reader->error.message);
     } else if (inspect_yield(collection) > yield) {
         if (*scan->foreign)
             inspect_omit(&collection->unreadable_parts, "part of %s (%s)", scan->origin,

@@ -27,6 +27,7 @@ struct inspect_collection {
     struct inspect_progress progress; /* of the file that is being added */
     uint64_t may_unpack; /* bytes that the file in hand has left, by INSPECT_MAX_RATIO */
     struct inspect_omission foreign_files, other_entries, unreadable_parts, prelink_copies;
+    struct inspect_omission damaged_recordings; /* among the unreadable parts */
     struct inspect_reader readers[INSPECT_MAX_THREADS];
 };
 

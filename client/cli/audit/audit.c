@@ -2,6 +2,7 @@
 #include "client/cli/audit/audit.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "client/cli/audit/explain.h"
 #include "client/cli/audit/findings.h"
@@ -104,15 +105,13 @@ static void check(const struct audit *audit, const struct choices *choices, size
 static void open_inputs(struct audit *audit, size_t count)
 {
     struct query_options *options = &audit->options;
-    char *glob = handle_resolve(options->pattern, audit->inputs, count);
     struct occd_failure *failure;
 
-    options->pattern = glob;
+    audit->only = handle_resolve(options->pattern, audit->inputs, count);
+    options->pattern = NULL;
     options->files[0] = audit->inputs[0];
     options->file_count = 1;
     query_options_check(options, false);
-    options->pattern = NULL;
-    free(glob);
     occd_build_find_waits(options->build);
     for (size_t i = 1; i < count; i++) {
         if (progress_add_path(options->build, audit->inputs[i], &failure) != OCCD_OK)
@@ -131,15 +130,35 @@ static void add_gpus(struct audit *audit, const struct choices *choices)
     else if (audit->catalog)
         audit_add_gpus(audit,
                        many_devices_of_catalog(&audit->options, &audit->session, choices->vendor));
+    audit->lacks_gpus |= choices->all && audit->session.lacks_gpus;
 }
 
 /* An audit of nothing must not pass for a clean one. */
-static _Noreturn void die_of_absence(const struct occd_listing *listing)
+static void check_subjects(const struct audit *audit)
 {
+    const struct occd_listing *listing = audit->why_absent;
+
+    AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
+        if (!(*subject)->left_out)
+            return;
+    }
+    if (audit->subjects.length)
+        cli_die(CLI_BAD_INPUT, "no kernel matches '%s'", audit->only);
     cli_die(listing->absence == OCCD_ABSENT_CANNOT_LOAD    ? CLI_FAILED
             : listing->absence == OCCD_ABSENT_INTERMEDIATE ? CLI_UNCERTAIN
                                                            : CLI_BAD_INPUT,
             "%s", listing->absence_message);
+}
+
+/* To forget the page's name, as in --html trace.json lib.so, must not cost the trace. */
+static FILE *open_page(struct atomic_file *page, const char *path)
+{
+    struct stat old;
+
+    if (strcmp(path, "-") != 0 && !strcasestr(path, ".htm") && stat(path, &old) == 0 &&
+        S_ISREG(old.st_mode) && old.st_size > 0 && strncmp(path, "/dev/", strlen("/dev/")) != 0)
+        cli_die(CLI_BAD_INPUT, "--html would replace '%s': give a name that ends in .html", path);
+    return atomic_file_open(page, path);
 }
 
 static void warn_of_limits(const struct audit *audit)
@@ -159,12 +178,11 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     size_t count = parse(&audit, &choices, command, arguments);
 
     check(&audit, &choices, count);
-    FILE *html = choices.html ? atomic_file_open(&page, choices.html) : NULL;
+    FILE *html = choices.html ? open_page(&page, choices.html) : NULL;
     open_inputs(&audit, count);
     add_gpus(&audit, &choices);
     audit_judge(&audit);
-    if (!audit.subjects.length)
-        die_of_absence(audit.why_absent);
+    check_subjects(&audit);
     if (html) {
         audit_write_html(&audit, html);
         atomic_file_commit(&page);
@@ -179,8 +197,6 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         cli_warn("%s", note);
 
     enum cli_status status = audit_status(&audit);
-    if (choices.all && audit.session.lacks_gpus)
-        status = cli_worse(status, CLI_UNCERTAIN);
     audit_free(&audit);
     return session_end(&audit.session, status);
 }

@@ -16,9 +16,10 @@ enum audit_finding {
     AUDIT_LIMIT,
     AUDIT_SAFE,
     /* Those from here on are counted, and not listed. */
-    AUDIT_FINISHED, /* it ran to its end with no more room than it has here */
-    AUDIT_NO_SHAPE, /* the recording gives no block size, as for a HIP graph */
-    AUDIT_UNKNOWN,  /* whether it waits */
+    AUDIT_FINISHED,   /* it ran to its end with no more room than it has here */
+    AUDIT_NO_SHAPE,   /* the recording gives no block size, as for a HIP graph */
+    AUDIT_UNKNOWN,    /* whether it waits */
+    AUDIT_UNLOADABLE, /* on every GPU of the catalog */
     AUDIT_NO_WAIT,
     AUDIT_FINDING_COUNT,
 };
@@ -69,7 +70,8 @@ struct audit_subject {
     enum audit_finding finding; /* the worst on any GPU */
     struct proto_buffer cases;  /* of struct audit_case: those that are listed or finished */
     const struct audit_case *featured; /* the one that a report explains, or NULL */
-    size_t affected;                   /* GPUs with its finding */
+    int64_t judged, affected;          /* GPUs, and those of them with its finding */
+    bool left_out; /* by --kernel. It still takes room from the launches that it overlapped */
 };
 
 struct audit {
@@ -78,7 +80,9 @@ struct audit {
     const char *globs[AUDIT_MOST_GLOBS]; /* of --persistent */
     size_t glob_count;
     const char **inputs; /* ends with NULL */
+    char *only;          /* the glob of --kernel, or NULL */
     bool catalog;
+    bool lacks_gpus; /* some that were asked for could not be judged */
 
     struct proto_buffer homes; /* of struct audit_gpu */
     struct proto_buffer gpus;  /* likewise: those that were asked for, or else the homes */
@@ -89,9 +93,10 @@ struct audit {
     struct proto_buffer subjects; /* of pointers, worst first */
     size_t launch_tally[AUDIT_FINDING_COUNT], kernel_tally[AUDIT_FINDING_COUNT];
     bool has_builds, has_launches;
-    size_t unloadable;                     /* GPUs on which the builds offer no kernel */
-    const struct occd_listing *why_absent; /* the last listing of kernels */
-    struct proto_notes notes;              /* the readers' */
+    size_t unloadable;               /* GPU models on which the builds offer no kernel */
+    bool loads_nowhere;              /* no GPU can load any */
+    struct occd_listing *why_absent; /* the last listing of kernels */
+    struct proto_notes notes;        /* the readers' */
 };
 
 #define AUDIT_EACH(type, item, buffer)                                                             \

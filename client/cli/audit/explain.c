@@ -22,10 +22,20 @@ static void extend(struct phrase *list, const char *separator, const char *item)
         *list = phrase_format("%s%s%s", list->text, list->text[0] ? separator : "", item);
 }
 
+/* The query then starts its range from the fewest. */
+static bool lacks_regs(const struct audit_case *item, const struct posed *posed)
+{
+    return item->kernel->regs == OCCD_UNSET && proto_given(posed->query.build.regs_max);
+}
+
 static struct phrase describe_launch(const struct audit_case *item, const struct posed *posed)
 {
     const struct occd_launch_record *recorded = item->kernel->recorded;
-    struct phrase text = phrase_kernel(posed->device, &posed->query.kernel);
+    struct proto_kernel known = posed->query.kernel;
+
+    if (lacks_regs(item, posed))
+        known.regs = PROTO_UNSET;
+    struct phrase text = phrase_kernel(posed->device, &known);
 
     if (!proto_given(item->room.blocks))
         return phrase_format("not known; judged with %s", text.text);
@@ -45,16 +55,15 @@ static struct phrase describe_capacity(const struct audit_case *item, const stru
 
     if (room->capacity < room->capacity_max)
         text = phrase_format("%" PRId64 " to %s", room->capacity, text.text);
-    if (as_read->blocks_per_sm > 0)
-        text = phrase_format("%s: %s%" PRId64 " on each of %s, limited by %s", text.text,
-                             room->capacity < room->capacity_max ? "as read, " : "",
+    if (as_read->blocks_per_sm > 0 && !lacks_regs(item, posed))
+        text = phrase_format("%s: %s%" PRId64 " on each of %s, limited by %s%s", text.text,
+                             room->capacity < room->capacity_max ? "by the known figures, " : "",
                              as_read->blocks_per_sm, phrase_count(as_read->usable_sms, home).text,
-                             phrase_limiters(posed->device->vendor, as_read->limiters).text);
+                             phrase_limiters(posed->device->vendor, as_read->limiters).text,
+                             posed->query.with.count ? ", less what --with takes" : "");
     if (room->crowded < room->capacity)
-        text =
-            phrase_format("%s; only %" PRId64 " are certain beside the %s that overlapped it",
-                          text.text, room->crowded,
-                          phrase_count((int64_t)audit_overlaps(item->kernel), "other kernel").text);
+        text = phrase_format("%s; as few as %" PRId64 " beside the launches that overlapped it",
+                             text.text, room->crowded);
     return text;
 }
 
@@ -87,8 +96,9 @@ static struct phrase describe_cause(const struct audit_case *item)
     return phrase_format("%s, and %s cannot start until others end%s", need,
                          phrase_count(room->blocks - room->capacity_max, "block").text,
                          item->need == AUDIT_COOPERATIVE ? ": it is refused, or hangs"
-                         : item->need < AUDIT_POLLS      ? ", which they never do"
-                                                         : "");
+                         : item->need >= AUDIT_POLLS     ? ""
+                         : audit_ran_in_waves(item)      ? ": it hangs if it comes to wait"
+                                                         : ", which they never do");
 }
 
 /* A way to make the grid fit, and the share of some figure that it gives up. */
@@ -158,13 +168,30 @@ static struct change narrow_margin(struct audit *audit, struct audit_question *q
         1 - (double)fits / (double)asked};
 }
 
-static struct change shrink_grid(const struct audit_room *room)
+/* A cluster size that is not known must divide the grid, so a smaller grid may have less room. */
+static struct change shrink_grid(struct audit *audit, struct audit_question *question,
+                                 const struct audit_room *room)
 {
-    if (room->capacity == 0)
+    struct proto_query *query = &question->posed.query;
+    const struct proto_query asked = *query;
+    struct proto_answer answer = {.capacity = room->crowded};
+
+    query->grid_per_sm = PROTO_UNSET;
+    do
+        query->blocks = answer.capacity;
+    while (query->blocks > 0 && audit_ask(audit, question, &answer) &&
+           answer.capacity < query->blocks);
+    int64_t blocks = question->refusal.code ? 0 : query->blocks;
+
+    *query = asked;
+    question->refusal.code = PROTO_OK;
+    if (blocks == 0)
         return (struct change){.size = 0};
-    return (struct change){
-        phrase_format("launch at most %s", phrase_count(room->capacity, "block").text),
-        1 - (double)room->capacity / (double)room->blocks};
+    struct phrase text = phrase_format("launch at most %s", phrase_count(blocks, "block").text);
+
+    if (blocks < room->crowded && room->crowded == room->capacity_max)
+        text = phrase_format("%s, or %" PRId64 " if it has no clusters", text.text, room->crowded);
+    return (struct change){text, 1 - (double)blocks / (double)room->blocks};
 }
 
 /* Each that is enough by itself, the smallest first. */
@@ -190,23 +217,22 @@ static struct phrase find_change(struct audit *audit, const struct audit_case *i
 {
     const struct audit_room *room = &item->room;
 
-    if (audit_is_only_crowded(item))
-        return room->crowded ? phrase_format("launch at most %s, or let it run alone",
-                                             phrase_count(room->crowded, "block").text)
-                             : phrase_format("let it run alone, or give it SMs of its own");
-    /* Advice is about the figures as read, and the worst of what is open may undo it. */
-    struct change changes[] = {shrink_grid(room), narrow_margin(audit, question),
-                               room->capacity == room->capacity_max ? lighter
-                                                                    : (struct change){.size = 0}};
-    struct phrase list = list_changes(changes, sizeof changes / sizeof *changes);
+    /* Advice is about the kernel alone and as read, and the worst of what is open may undo it. */
+    bool is_exact = room->crowded == room->capacity_max;
+    struct change changes[] = {shrink_grid(audit, question, room), narrow_margin(audit, question),
+                               is_exact ? lighter : (struct change){.size = 0}};
+    struct phrase list = list_changes(changes, sizeof changes / sizeof *changes), rest = {""};
 
-    if (room->capacity == room->capacity_max)
-        return list.text[0] ? list : lighter.text;
-    if (audit_exceeds(room) && !list.text[0])
-        list = phrase_format("launch at most %s, and give what the notes ask for",
-                             phrase_count(room->capacity_max, "block").text);
-    else
-        extend(&list, "; or ", audit_exceeds(room) ? "" : "give what the notes ask for");
+    if (is_exact)
+        return list;
+    /* What makes the whole of `capacity_max` certain. */
+    if (audit_exceeds(room))
+        rest = phrase_format("launch at most %s", phrase_count(room->capacity_max, "block").text);
+    if (room->capacity < room->capacity_max && !audit_is_only_crowded(item))
+        extend(&rest, " and ", "settle the doubt that the notes name");
+    if (room->crowded < room->capacity)
+        extend(&rest, " and ", "let it run alone");
+    extend(&list, "; or ", rest.text);
     return list;
 }
 
@@ -267,22 +293,13 @@ void audit_explain(struct audit *audit, const struct audit_case *item,
         as_read = answer;
     explanation->launch = describe_launch(item, posed);
     explanation->capacity = describe_capacity(item, posed, &as_read);
+    if (item->room.crowded < item->room.capacity)
+        audit_crowd(audit, item, question);
     if (item->finding <= AUDIT_SUSPECT)
         explanation->change =
             find_change(audit, item, question, lighten_kernel(&plain.posed, &as_read));
     add_doubts(&answer, &as_read, &explanation->notes);
     add_remarks(item, &explanation->notes);
-    if (audit_is_only_crowded(item))
-        audit_crowd(audit, item, question);
-}
-
-static int64_t count_gpus(const struct audit *audit)
-{
-    int64_t count = 0;
-
-    AUDIT_EACH (struct audit_gpu, gpu, audit->gpus)
-        count += gpu->copies;
-    return count;
 }
 
 struct phrase audit_where(const struct audit *audit, const struct audit_subject *subject)
@@ -290,10 +307,11 @@ struct phrase audit_where(const struct audit *audit, const struct audit_subject 
     const struct audit_gpu *gpu = subject->featured->gpu;
     struct phrase text = phrase_format("on %s", audit_gpu_phrase(gpu).text);
 
-    if (subject->affected == (size_t)gpu->copies)
+    if (subject->affected == gpu->copies)
         return text;
-    return phrase_format("on %zu of %" PRId64 " GPUs, %s %s", subject->affected, count_gpus(audit),
-                         audit->catalog ? "such as" : "worst on", audit_gpu_phrase(gpu).text);
+    return phrase_format("on %" PRId64 " of %" PRId64 " GPUs, %s %s", subject->affected,
+                         subject->judged, audit->catalog ? "such as" : "worst on",
+                         audit_gpu_phrase(gpu).text);
 }
 
 static struct phrase tell_tally(const size_t *tally, const char *one, const char *many)
@@ -302,9 +320,10 @@ static struct phrase tell_tally(const size_t *tally, const char *one, const char
                                         "suspect",
                                         "with a limit",
                                         "safe",
-                                        "finished with no more room",
+                                        "finished as recorded",
                                         "with no shape recorded",
                                         "with unknown waits",
+                                        "that no GPU can load",
                                         "with no wait found"};
     struct phrase parts = {""};
     size_t total = 0;
@@ -337,6 +356,8 @@ static void tell_unread(const struct audit *audit, struct proto_notes *lines)
     AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
         const struct occd_kernel *kernel = (*subject)->kernel;
 
+        if ((*subject)->left_out)
+            continue;
         homeless |= kernel->recorded && !(*subject)->home;
         if (kernel->recorded && !kernel->recorded->joined)
             unjoined++;

@@ -4,8 +4,9 @@
 
 #include "client/cli/audit/question.h"
 
-const char *const audit_finding_names[] = {"too_large", "suspect",  "limit",   "safe",
-                                           "finished",  "no_shape", "unknown", "no_wait"};
+const char *const audit_finding_names[] = {"too_large", "suspect",    "limit",
+                                           "safe",      "finished",   "no_shape",
+                                           "unknown",   "unloadable", "no_wait"};
 
 /* Options can make another launch of a recorded one. */
 static bool is_as_recorded(const struct audit_case *item)
@@ -18,7 +19,9 @@ static bool is_as_recorded(const struct audit_case *item)
 
 bool audit_ran_in_waves(const struct audit_case *item)
 {
-    return is_as_recorded(item) && audit_exceeds(&item->subject->at_home);
+    const struct audit_room *home = &item->subject->at_home;
+
+    return is_as_recorded(item) && home->capacity_max > 0 && audit_exceeds(home);
 }
 
 bool audit_is_only_crowded(const struct audit_case *item)
@@ -30,10 +33,8 @@ static bool has_its_recorded_room(const struct audit_case *item)
 {
     const struct audit_room *here = &item->room, *home = &item->subject->at_home;
 
-    if (!is_as_recorded(item) || here->crowded < home->crowded)
-        return false;
-    return here->blocks <= here->capacity ||
-           (here->capacity >= home->capacity && here->capacity_max >= home->capacity_max);
+    return is_as_recorded(item) && here->capacity_max > 0 && here->crowded >= home->crowded &&
+           here->capacity >= home->capacity && here->capacity_max >= home->capacity_max;
 }
 
 enum audit_finding audit_finding_of(const struct audit_case *item)
@@ -70,6 +71,8 @@ enum audit_finding audit_finding_of(const struct audit_case *item)
 static bool is_more_telling(const struct audit *audit, const struct audit_room *one,
                             const struct audit_room *other)
 {
+    if (!one->capacity_max != !other->capacity_max)
+        return one->capacity_max;
     if (!audit->catalog)
         return one->capacity < other->capacity;
     if (audit_exceeds(one) != audit_exceeds(other))
@@ -84,7 +87,7 @@ static void choose_featured(const struct audit *audit, struct audit_subject *sub
 
         if (item->finding != subject->finding)
             continue;
-        subject->affected += (size_t)item->gpu->copies;
+        subject->affected += item->gpu->copies;
         if (!best || is_more_telling(audit, &item->room, &best->room))
             subject->featured = item;
     }
@@ -101,6 +104,7 @@ static int64_t launches_of(const struct audit_case *item)
 
 static int compare_cases(const struct audit_case *one, const struct audit_case *other)
 {
+    PREFER_LESS(!one->room.capacity_max, !other->room.capacity_max);
     PREFER_LESS(audit_ran_in_waves(one), audit_ran_in_waves(other));
     PREFER_LESS(audit_is_only_crowded(one), audit_is_only_crowded(other));
     PREFER_LESS(one->need, other->need);
@@ -126,7 +130,8 @@ void audit_rank(struct audit *audit)
     AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
         size_t *tally = (*subject)->kernel->recorded ? audit->launch_tally : audit->kernel_tally;
 
-        tally[(*subject)->finding]++;
+        tally[(*subject)->finding] += !(*subject)->left_out;
+        audit->has_launches |= tally == audit->launch_tally && !(*subject)->left_out;
         choose_featured(audit, *subject);
     }
     if (audit->subjects.length)
@@ -134,10 +139,14 @@ void audit_rank(struct audit *audit)
               compare_subjects);
 }
 
+static bool has(const struct audit *audit, enum audit_finding finding)
+{
+    return audit->launch_tally[finding] || audit->kernel_tally[finding];
+}
+
 enum cli_status audit_status(const struct audit *audit)
 {
-    if (audit->launch_tally[AUDIT_TOO_LARGE] || audit->kernel_tally[AUDIT_TOO_LARGE])
+    if (has(audit, AUDIT_TOO_LARGE) || has(audit, AUDIT_UNLOADABLE) || audit->loads_nowhere)
         return CLI_FAILED;
-    return audit->launch_tally[AUDIT_SUSPECT] || audit->kernel_tally[AUDIT_SUSPECT] ? CLI_UNCERTAIN
-                                                                                    : CLI_OK;
+    return has(audit, AUDIT_SUSPECT) || audit->lacks_gpus ? CLI_UNCERTAIN : CLI_OK;
 }

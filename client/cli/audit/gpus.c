@@ -48,6 +48,7 @@ void audit_add_inventory(struct audit *audit)
     any.typed.kernel.threads = any.typed.kernel.regs = any.typed.blocks = 1;
     placement_ask(&any, &audit->session, &placement);
     placement_warn_of_rejections(&placement);
+    audit->lacks_gpus = placement.rejected.count > 0;
     size_t count = placement.kinds.count;
     struct audit_gpu *kinds = cli_allocated(calloc(count + 1, sizeof *kinds));
 
@@ -94,6 +95,9 @@ struct phrase audit_gpu_phrase(const struct audit_gpu *gpu)
 {
     struct proto_device device = gpu->device;
 
+    if (!proto_given(device.sms) && proto_given(gpu->sms))
+        return phrase_format("a GPU of %s with %s", device.arch,
+                             phrase_count(gpu->sms, phrase_sm(&device)).text);
     if (proto_given(gpu->sms)) {
         device.sms = gpu->sms;
         device.sms_max = PROTO_UNSET;

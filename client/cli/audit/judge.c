@@ -45,12 +45,22 @@ static struct audit_subject *subject_at(const struct audit *audit, size_t index)
     return ((struct audit_subject **)audit->subjects.data)[index];
 }
 
+static bool matches(const struct occd_kernel *kernel, const char *glob)
+{
+    int result = occd_kernel_matches(kernel, glob);
+
+    if (result < 0)
+        cli_allocated(NULL);
+    return result;
+}
+
 static struct audit_subject *add_subject(struct audit *audit, const struct occd_kernel *kernel)
 {
     struct audit_subject *subject = cli_allocated(calloc(1, sizeof *subject));
 
     subject->kernel = kernel;
     subject->finding = AUDIT_NO_WAIT;
+    subject->left_out = !matches(kernel, audit->only);
     audit_append(&audit->subjects, (void *)&subject, sizeof(void *));
     return subject;
 }
@@ -87,11 +97,7 @@ static enum audit_need need_of(struct judge *judge, const struct occd_kernel *ke
     bool persistent = false;
 
     for (size_t i = 0; i < audit->glob_count; i++) {
-        int matches = occd_kernel_matches(kernel, audit->globs[i]);
-
-        if (matches < 0)
-            cli_allocated(NULL);
-        if (matches)
+        if (matches(kernel, audit->globs[i]))
             persistent = judge->matched[i] = true;
     }
     return kernel->cooperative             ? AUDIT_COOPERATIVE
@@ -196,7 +202,8 @@ static void claim_symbols(struct judge *judge, const struct occd_listing *launch
         if (!recorded->joined)
             continue;
         subject->kernel = launches->kernels[i];
-        if (proto_given(recorded->threads))
+        subject->left_out &= !matches(subject->kernel, judge->audit->only);
+        if (proto_given(proto_or(recorded->threads, judge->audit->options.typed.kernel.threads)))
             cli_allocated(tsearch(subject, &judge->by_name, compare_symbols));
     }
 }
@@ -212,7 +219,8 @@ static void find_candidates(struct judge *judge, const struct audit_gpu *gpu, st
         const struct occd_kernel *kernel = view->kernels->kernels[i];
         struct audit_case candidate = case_of(judge, subject_named(judge, kernel), kernel, gpu);
 
-        if (candidate.subject->kernel->recorded || candidate.need == AUDIT_NEEDS_NOTHING)
+        if (candidate.subject->left_out || candidate.subject->kernel->recorded ||
+            candidate.need == AUDIT_NEEDS_NOTHING)
             continue;
         if (candidate.need < AUDIT_MAY_WAIT || has_grid)
             audit_append(&view->candidates, &candidate, sizeof candidate);
@@ -313,13 +321,13 @@ static void judge_case(struct judge *judge, struct audit_case item, const struct
 {
     struct audit_subject *subject = item.subject;
 
-    if (item.need == AUDIT_NEEDS_NOTHING)
+    if (subject->left_out || item.need == AUDIT_NEEDS_NOTHING)
         return;
     item.gpu = gpu;
     /* Nobody expects a build to load on the whole catalog. */
-    if (!measure(judge, &item, false) && judge->audit->catalog)
-        return;
-    item.finding = audit_finding_of(&item);
+    bool counts = measure(judge, &item, false) || !judge->audit->catalog;
+    item.finding = counts ? audit_finding_of(&item) : AUDIT_UNLOADABLE;
+    subject->judged += counts ? gpu->copies : 0;
     if (item.finding < subject->finding)
         subject->finding = item.finding;
     if (item.finding <= AUDIT_FINISHED)
@@ -343,6 +351,7 @@ static void judge_on(struct judge *judge, const struct audit_gpu *gpu, const str
                       view->kernels->absence == OCCD_ABSENT_INTERMEDIATE;
 
     audit->unloadable += unloadable;
+    audit->loads_nowhere &= view->kernels->absence == OCCD_ABSENT_CANNOT_LOAD;
     audit->has_builds |= unloadable || view->kernels->count;
     audit->why_absent = view->kernels;
     forget_rooms(judge);
@@ -357,7 +366,6 @@ static void read_launches(struct judge *judge)
     struct audit_gpu home;
 
     judge->launch_count = launches->count;
-    audit->has_launches = launches->count > 0;
     for (size_t i = 0; i < launches->count; i++) {
         const struct occd_recorded_gpu *gpu = launches->kernels[i]->recorded->gpu;
         bool known = false;
@@ -400,7 +408,8 @@ static void choose_gpus(struct judge *judge)
         return;
     }
     for (size_t i = 0; i < judge->launch_count; i++) {
-        if (!subject_at(audit, i)->home)
+        if (!subject_at(audit, i)->home &&
+            (!subject_at(audit, i)->left_out || !audit->homes.length))
             cli_die(CLI_BAD_INPUT, "%s does not say which GPU made it: give --device",
                     subject_at(audit, i)->kernel->file);
     }
@@ -420,6 +429,7 @@ void audit_judge(struct audit *audit)
     size_t done = 0;
 
     read_launches(&judge);
+    audit->loads_nowhere = true;
     if (!audit->gpus.length)
         choose_gpus(&judge);
     AUDIT_EACH (struct audit_gpu, gpu, audit->gpus) {
@@ -458,5 +468,6 @@ void audit_free(struct audit *audit)
     proto_buffer_free(&audit->gpus);
     proto_buffer_free(&audit->homes);
     free((void *)audit->inputs);
+    free(audit->only);
     query_options_free(&audit->options);
 }

@@ -20,6 +20,21 @@ static bool pose_kernel(struct audit *audit, const struct audit_gpu *gpu,
                                       &question->refusal) == 0;
 }
 
+/* The recording vouches for the kernel that ran, and not for a heavier build of it. */
+static void lower_to_record(const struct occd_launch_record *recorded, struct proto_kernel *kernel)
+{
+    int64_t dynamic = proto_or(kernel->smem, 0);
+
+    if (!recorded->joined)
+        return;
+    if (proto_given(recorded->regs) && recorded->regs < kernel->regs) {
+        kernel->regs = recorded->regs;
+        kernel->agprs = PROTO_UNSET;
+    }
+    if (proto_given(recorded->shared) && recorded->shared - dynamic < kernel->static_smem)
+        kernel->static_smem = recorded->shared > dynamic ? recorded->shared - dynamic : 0;
+}
+
 bool audit_pose(struct audit *audit, const struct audit_case *item, bool as_recorded,
                 struct audit_question *question)
 {
@@ -29,6 +44,8 @@ bool audit_pose(struct audit *audit, const struct audit_case *item, bool as_reco
         return false;
     query->kernel.threads = proto_or(query->kernel.threads, item->threads);
     query->sms = proto_or(query->sms, item->gpu->sms);
+    if (as_recorded)
+        lower_to_record(item->kernel->recorded, &query->kernel);
     return true;
 }
 

@@ -75,7 +75,7 @@ static void write_chart(struct audit *audit, const struct audit_case *item,
     fputs("<figure>", stream);
     sweep_write_svg(stream, &question->posed, &sweep);
     if (narrowed)
-        fputs("<figcaption>The chart takes the figures as read, without what the input leaves "
+        fputs("<figcaption>The chart shows the known figures, without what the input leaves "
               "open.</figcaption>",
               stream);
     fputs("</figure>\n", stream);

@@ -62,7 +62,7 @@ static bool add_row(struct table *table, const struct audit *audit,
     table_text(table, audit_need_phrase(item->need));
     table_number(table, item->threads);
     table_number(table, item->room.blocks);
-    table_range(table, item->room.capacity, item->room.capacity_max);
+    table_range(table, item->room.crowded, item->room.capacity_max);
     table_text(table, audit->gpus.length > sizeof *item->gpu ? item->gpu->device.id : "");
     table_text(table, name);
     return item->room.capacity < item->room.capacity_max;

@@ -140,6 +140,9 @@ static int search_launches(struct lister *lister)
 
     if (rows == OCCD_ROWS_KERNELS)
         return 0;
+    if (rows == OCCD_ROWS_LAUNCHES && collection->damaged_recordings.count)
+        return proto_fail(&lister->error, PROTO_INVALID, "%s",
+                          collection->damaged_recordings.first);
     if (rows == OCCD_ROWS_DEFAULT && !collection->launches.asked_for) {
         if (collection->launches.recordings)
             proto_notef(
@@ -210,6 +213,22 @@ static size_t make_rows(struct lister *lister, struct inspect_listed *rows, cons
     return count;
 }
 
+static void show_record(const struct inspect_launched *launched, struct occd_launch_record *record)
+{
+    const struct inspect_launch *launch = &launched->shape.launch;
+    struct inspect_figures figures = inspect_figures_on(
+        &(struct inspect_kernel){.image = launched->image, .figures = launched->shape.figures},
+        launched->image->target);
+
+    record->launches = launched->count;
+    record->gpu = launched->shape.gpu;
+    if (proto_given(figures.regs))
+        record->regs = inspect_max(figures.regs, launch->regs_max);
+    if (proto_given(figures.smem) && proto_given(figures.static_smem))
+        record->shared =
+            figures.smem + launch->smem_above + figures.static_smem + launch->static_above;
+}
+
 static size_t make_launch_rows(const struct lister *lister, struct inspect_listed *rows,
                                const char *assumed)
 {
@@ -225,8 +244,7 @@ static size_t make_launch_rows(const struct lister *lister, struct inspect_liste
         inspect_show(
             row, inspect_vendor(row->kernel.image) == proto_target_vendor(assumed) ? assumed : "");
         row->shown.file = launched->image->origin;
-        row->record.launches = launched->count;
-        row->record.gpu = launched->shape.gpu;
+        show_record(launched, &row->record);
     }
     return lister->launches.count;
 }

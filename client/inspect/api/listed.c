@@ -70,6 +70,7 @@ void inspect_show(struct inspect_listed *listed, const char *assumed)
     listed->record.blocks = kernel->launch.blocks;
     listed->record.joined = !inspect_is_recording(image);
     listed->record.overlaps = none;
+    listed->record.regs = listed->record.shared = PROTO_UNSET;
 }
 
 int inspect_check_loading(const struct inspect_listed *listed, const struct proto_device *device,

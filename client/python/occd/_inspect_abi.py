@@ -32,6 +32,7 @@ class LaunchRecord(ctypes.Structure):
         ("joined", c_int),
         ("gpu", POINTER(RecordedGpu)),
         ("overlaps", c_void_p),
+        *members(c_int64, "regs shared"),
     ]
 
 

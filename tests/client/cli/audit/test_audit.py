@@ -1,6 +1,7 @@
 """occ audit. Blocks of 1,024 threads fit an SM twice: 264 on an H100, and 156 on an H20."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -79,7 +80,7 @@ def test_a_recording_is_judged_on_the_gpu_that_made_it(run):
     assert (row["finding"], row["device"], row["launches"]) == ("safe", "h100-sxm", 2)
     assert (row["threads"], row["blocks"], row["capacity"]) == (1024, 264, 264)
     assert findings(rows) == {"synced": "safe", "tiled": "limit", "dynamic": "limit"}
-    tally = "3 distinct launches: 1 safe, 1 finished with no more room, 1 with no wait found."
+    tally = "3 distinct launches: 1 safe, 1 finished as recorded, 1 with no wait found."
     assert tally in text("", run, JOB)
     assert audit("--file", JOB, run) == rows
 
@@ -168,6 +169,42 @@ def test_launches_that_overlapped_are_each_others_neighbours(tmp_path):
     assert "CUDA_MODULE_LOADING" not in text("", beside(1200), JOB)
 
 
+def test_a_neighbour_counts_though_it_is_not_asked_about_and_advice_allows_for_it(tmp_path):
+    other = launch("plain", 10, threads=32, start=1050, stream=8)
+    recording = trace(tmp_path, launch("synced", 240, start=1000), other)
+    (row,) = audit("--kernel synced --sm-margin 20", recording, JOB, status=1)
+    assert (row["capacity"], row["capacity_max"]) == (2 * 102, 2 * 112)
+    assert set(row["change"].split("; or ")) == {
+        "launch at most 204 blocks",
+        "leave at most 2 SMs to others",
+        "launch at most 224 blocks and let it run alone",
+    }
+
+
+def test_two_polling_grids_that_ran_together_need_their_room(tmp_path):
+    both = (launch("polling", 132, start=1000, stream=stream) for stream in (7, 8))
+    recording = trace(tmp_path, *both)
+    assert "1 finished" in text("", recording, JOB)
+    assert only("polling", audit("--device h20", recording, JOB, status=3))["finding"] == "suspect"
+
+
+@pytest.mark.parametrize("blocks", [118, 122, 131])
+def test_a_smaller_grid_is_advised_only_if_it_is_safe(tmp_path, blocks):
+    recording = trace(tmp_path, launch("gemm", blocks, threads=256, smem=200_000))
+    line = "--sm-margin 20 --persistent gemm"
+    (row,) = audit(line, recording, status=1)
+    advised = re.search(r"launch at most (\d+) blocks(;|,|$)", row["change"])[1]
+    assert findings(audit(f"{line} --blocks {advised}", recording)) == {"gemm": "safe"}
+    assert re.search("112 (blocks and settle the doubt|if it has no clusters)", row["change"])
+
+
+def test_a_recording_does_not_vouch_for_a_heavier_build(tmp_path):
+    """It ran with 16 blocks an SM, and the build's 40,000 bytes leave 5."""
+    recording = trace(tmp_path, launch("tiled", 2000, threads=128, smem=4000))
+    (row,) = audit("--kernel tiled", recording, JOB, status=3)
+    assert (row["finding"], row["capacity"], row["notes"]) == ("suspect", 5 * 132, [])
+
+
 def test_many_neighbours_all_count(tmp_path):
     others = (launch(f"k{n}", 1, threads=32, start=1010, stream=10 + n) for n in range(20))
     recording = trace(tmp_path, launch("synced", 264, start=1000), *others)
@@ -215,6 +252,8 @@ def test_an_inventory_and_this_machine(serve, run, tmp_path):
     for line in f"--inventory {tmp_path}/inventory", f"--all --socket {daemon.socket}":
         rows = audit(f"{line} --kernel synced", run, JOB, status=1)
         assert [(row["capacity"], row["finding"]) for row in rows] == expected
+    (tmp_path / "inventory/c.json").write_text("{")
+    audit(f"--inventory {tmp_path}/inventory --kernel synced --blocks 1", run, JOB, status=3)
     assert "a/1 and 1 more" in text(f"--inventory {tmp_path}/inventory", run, JOB, status=1)
 
 
@@ -241,6 +280,9 @@ def test_a_gpu_that_can_load_nothing_is_no_clean_audit(run):
     row = only("synced", audit("--device v100", run, JOB, status=1))
     assert "not one block" in row["cause"]
     assert "no image" in row["notes"][0]
+    assert "3 that no GPU can load" in text(
+        "--catalog --vendor amd --persistent plain", run, JOB, status=1
+    )
     assert "v100" not in {row["device"] for row in audit("--catalog", run, JOB, status=1)}
 
 
@@ -261,6 +303,8 @@ def test_a_gpu_that_compiles_the_ptx_has_the_waits_of_the_other_targets(run):
         ("libjob.so --device h20 --kernel synched", "no kernel matches"),
         ("libjob.so missing.so --device h20", "missing.so"),
         ("libjob.so cut.json", "cut.json"),
+        ("libjob.so . --device h20", "cut.json"),
+        ("--html trace.json libjob.so --device h20", "would replace 'trace.json'"),
         ("libjob.so trace.json", "does not say which GPU"),
         ("libjob.so --device h20 --sm-margin 78", "--sm-margin"),
         ("libjob.so --device h20 --html no/such/page.html", "no/such/page.html"),
