@@ -56,7 +56,7 @@ enum occd_error {
     OCCD_ERROR_AMBIGUOUS = 103,  /* the ordinal may mean GPUs that differ: name one by its id */
 };
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 const char *occd_version(void);
 
 /* Releases a result of any call below. Accepts NULL. */

@@ -48,6 +48,15 @@ REQUESTS = [
     ("fit", {**H100, "blocks": 1, "cannot_load": "no image"}),
     ("fit", {**H100, "blocks": 0}),
     ("fit", {**H100, "blocks": 1, "device": "h100"}),
+    ("fit", {**H100, "blocks": 264, "brief": True}),
+    ("fit", {**H100, "blocks": 264, "regs_max": 128, "smem_max": 200_000, "barriers_max": 16}),
+    ("fit", {**H100, "blocks": 120, "static_smem_max": 1024, "cluster_max": 8}),
+    ("fit", {**H100, "blocks": 200, "device": "b200", "tensor_memory_max": 1}),
+    (
+        "fit",
+        {**H100, "blocks": 200, "all_resident": True, "with": [{**KERNEL, "blocks": 8}]},
+    ),
+    ("batch", {"device": "a100", "brief": True, "shapes": [{**KERNEL, "blocks": 216}]}),
     ("batch", {"device": "a100", "shapes": [KERNEL, {"threads": 0}]}),
     ("sweep", {**H100, "over": "regs"}),
     ("place", {**KERNEL, "blocks": 264}),
@@ -116,6 +125,16 @@ def abi_expressions():
     return expressions
 
 
+def catalog(daemon, version):
+    rows = [f"# The catalog of release {version}: id, architecture, most SMs, and its other names."]
+    for entry in daemon.call("devices", catalog=True):
+        sms = entry.get("sms_max", entry["sms"])
+        (named,) = daemon.call("devices", device=entry["name"])
+        name = entry["name"] if named["id"] == entry["id"] else entry["id"]
+        rows.append(f"{entry['id']}\t{entry['arch']}\t{sms}\t{name}")
+    return "\n".join(rows) + "\n"
+
+
 def record(folder, directory):
     node = release_node()
     node.write(directory / "node")
@@ -124,6 +143,7 @@ def record(folder, directory):
         daemon.call("probe", kind="capacity", device=device, set="short")
     daemon.occ("export --node n1 --ttl 3650d --output", folder / "inventory.json")
     history = daemon.call("devices", history=True)
+    (folder.parent / f"catalog-{folder.name}.tsv").write_text(catalog(daemon, folder.name))
     daemon.stop()
     shutil.copy(daemon.db, folder / "occd.db")
     (folder / "history.json").write_text(

@@ -145,7 +145,8 @@ def test_every_name_of_the_catalog_is_still_taken(release, serve):
                 (device,) = wire.call("devices", device=name)
                 assert device["arch"] == arch, name
                 assert device["sms"] <= int(sms) == device.get("sms_max", device["sms"]), name
-                assert "sms_max" not in device or old_id.startswith(WIDENED), name
+                if release.name == "0.1.0":
+                    assert "sms_max" not in device or old_id.startswith(WIDENED), name
 
 
 def test_symbols_layouts_and_constants_stay(release, tmp_path):

@@ -59,16 +59,37 @@ def replay(block, directory, **env):
     assert re.fullmatch(pattern, result.stdout), result.stdout
 
 
+# The nodes that a page's samples are about. The other pages need none.
+NODES = {
+    "health.md": [gpu("t4") for _ in range(7)],
+    "operations.md": [gpu("h100")],
+    "probes.md": [gpu("t4", prohibited=index != 1) for index in range(3)],
+}
+
+
 @pytest.mark.parametrize(
-    "block",
-    [
-        block
-        for block in blocks("console", [page for page in PAGES if page != TUTORIAL])
-        if re.match(r"\$ (occ|./dev run) (audit|.*--device)", block)
-    ],
+    "page",
+    [page for page in PAGES if blocks("console", [page]) and page != TUTORIAL],
+    ids=lambda page: page.name,
 )
-def test_shown_output_is_real(workplace, block):
-    replay(block, workplace)
+def test_shown_output_is_real(serve, workplace, page):
+    env = {}
+    if page.name in NODES:
+        daemon = serve(*NODES[page.name])
+        daemon.settle()
+        env["OCCD_SOCKET"] = str(daemon.socket)
+    if page.name == "inventory.md":
+        (workplace / "inventory").mkdir()
+        uniform, mixed = serve(*(gpu("h100") for _ in range(8))), serve(gpu("h20"), gpu("h100"))
+        for number, daemon in enumerate([uniform] * 16 + [mixed], 1):
+            name = f"gpu{number:02}"
+            daemon.occ(f"export --node {name} --output", workplace / f"inventory/{name}.json")
+    for block in blocks("console", [page]):
+        replay(block, workplace, **env)
+
+
+def test_no_sample_escapes_that_check():
+    assert [page.name for page in PAGES if blocks("text", [page])] == ["architecture.md"]
 
 
 def test_the_tutorial(tmp_path):

@@ -1,5 +1,6 @@
 """What ./dev package has made."""
 
+import os
 import platform
 import re
 import subprocess
@@ -16,9 +17,18 @@ GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d+")
 EXAMPLE = SOURCE / "client/lib/examples/example.c"
 READER = SOURCE / "client/inspect/examples/grid_of_build.c"
 
-# The README's. 132 SMs hold two such blocks each.
-FIRST_EXAMPLE = f"occ fit --device h100-sxm {KERNEL_FLAGS} --blocks 264"
+# 132 SMs hold two such blocks each.
+QUESTION = f"occ fit --device h100-sxm {KERNEL_FLAGS} --blocks 264"
 EXAMPLE_OUTPUT = "h100-sxm: launch at most 264 blocks"
+
+
+def first_example(directory):
+    """The README's first command, with occ for ./dev run. Compiles its input under `directory`."""
+    command = re.search(r"^\./dev run (.*)", (SOURCE / "README.md").read_text(), re.M)[1]
+    (directory / "build").mkdir(exist_ok=True)
+    nvcc, source = f"{os.environ['CUDA_HOME']}/bin/nvcc", SOURCE / "examples/normalize.cu"
+    run(nvcc, "-c", "-arch=sm_90", "-o", directory / "build/normalize.o", source)
+    return f"occ {command}"
 
 
 def packages(arch=HOST):

@@ -11,10 +11,10 @@ from harness import BUILD, SOURCE
 from release import (
     EXAMPLE,
     EXAMPLE_OUTPUT,
-    FIRST_EXAMPLE,
     GLIBC,
     READER,
     bundle,
+    first_example,
     needs,
     packages,
     run,
@@ -123,7 +123,7 @@ def test_the_installed_manuals_links_lead_to_files(prefix):
 
 
 def test_the_first_example_needs_no_service(prefix, tmp_path):
-    assert "FITS" in as_user_of(prefix, FIRST_EXAMPLE, tmp_path)
+    assert "1 safe" in as_user_of(prefix, first_example(tmp_path), tmp_path)
 
 
 def test_the_daemon_finds_its_worker(prefix, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, KERNEL_FLAGS, SOURCE
-from release import ARCHITECTURES, FIRST_EXAMPLE, HOST, READER, bundle, run, wheel
+from release import ARCHITECTURES, HOST, QUESTION, READER, bundle, first_example, run, wheel
 from standin import Node, gpu
 
 TOOLS = Path(os.environ["OCCD_TOOLS"])
@@ -83,8 +83,14 @@ def test_the_root_has_glibc_2_28(root):
 
 
 def test_the_first_example(root):
-    assert "FITS: all 264 blocks" in root.run(*FIRST_EXAMPLE.split())
-    root.run(*FIRST_EXAMPLE.replace("264", "265").split(), status=1)
+    command = first_example(root.path)
+    assert "1 safe" in root.run(*command.split())
+    assert "1 suspect" in root.run(*command.replace("h100-sxm", "h20").split(), status=3)
+
+
+def test_a_question(root):
+    assert "FITS: all 264 blocks" in root.run(*QUESTION.split())
+    root.run(*QUESTION.replace("264", "265").split(), status=1)
 
 
 def test_the_models_tests(root):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from container import Container
 from harness import eventually
-from release import FIRST_EXAMPLE, rpms
+from release import QUESTION, rpms
 
 SOCKET = "/run/occd/occd.sock"
 # rpm's database does not know this Debian's own packages.
@@ -34,7 +34,7 @@ def test_installing_starts_the_service(machine):
     for state in "active", "enabled":
         assert machine.output(f"systemctl is-{state} occd.socket occd").split() == [state] * 2
     assert machine.output(f"stat -c %U /proc/{daemon(machine)}") == "occd"
-    assert "FITS" in machine.output(f"{FIRST_EXAMPLE} --socket {SOCKET}", user="nobody")
+    assert "FITS" in machine.output(f"{QUESTION} --socket {SOCKET}", user="nobody")
     assert machine.output(f"{RPM} --verify {' '.join(rpms())}") == ""
     machine.run("systemctl start occd-export.service; test -s /var/lib/occd-export/gpu17.json")
 

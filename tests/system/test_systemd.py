@@ -9,7 +9,7 @@ import pytest
 from container import Container
 from harness import KERNEL_FLAGS, eventually
 from realhip import FAKE_KFD, RUNTIMES, Gpu, HipNode
-from release import EXAMPLE, EXAMPLE_OUTPUT, FIRST_EXAMPLE, bundle, packages, run
+from release import EXAMPLE, EXAMPLE_OUTPUT, QUESTION, bundle, packages, run
 from standin import Node, gpu
 
 SOCKET = "/run/occd/occd.sock"
@@ -131,7 +131,7 @@ def test_any_user_can_ask_through_occ_and_the_library(machine):
     run("cc", EXAMPLE, "-idirafter", prefix / "include", library, "-o", machine.shared / "example")
     before = machine.status()["counters"]["fits"]
 
-    assert "FITS" in machine.output(FIRST_EXAMPLE, user="nobody")
+    assert "FITS" in machine.output(QUESTION, user="nobody")
     assert machine.status()["counters"]["fits"] == before + 1
     assert EXAMPLE_OUTPUT in machine.output("/lab/example h100-sxm", user="nobody")
 
