@@ -239,6 +239,16 @@ def test_a_driver_that_comes_after_the_service_is_found_and_its_nodes_open(machi
     machine.restart()
 
 
+def test_no_device_node_is_made_where_occd_is_off(machine):
+    (machine.shared / "modprobe.log").unlink()
+    machine.run("""systemctl stop occd.socket; mount -t tmpfs tmpfs /proc/driver
+        cp -r /lab/node/sysroot/proc/driver/nvidia /proc/driver
+        systemctl start occd-devices.service; umount /proc/driver""")
+    assert machine.show("ConditionResult", "occd-devices.service") == "yes"
+    assert not (machine.shared / "modprobe.log").exists()
+    machine.run("systemctl start occd")
+
+
 def test_the_sandbox_shows_what_drivers_read_and_no_more(machine):
     machine.run(
         "mkdir -m 777 /tmp/nvidia-mps /home/somebody /srv/open; mkfifo /tmp/nvidia-mps/control"
