@@ -68,13 +68,24 @@ static bool is_alike(const struct inspect_kernel *one, const struct inspect_kern
            inspect_same_resources(one, &launched_so);
 }
 
+/* inspect_covers() for the upper ends of what the recordings leave open. */
+static bool covers_ranges(const struct inspect_kernel *one, const struct inspect_kernel *other)
+{
+    const struct inspect_launch *own = &one->launch, *its = &other->launch;
+
+    return inspect_max(one->figures.regs, own->regs_max) >= its->regs_max &&
+           one->figures.smem + own->smem_above >= other->figures.smem + its->smem_above &&
+           one->figures.static_smem + own->static_above >=
+               other->figures.static_smem + its->static_above;
+}
+
 /* Whether the other launch fits wherever this one does. What is typed is the same for both. */
 static bool outweighs(const struct inspect_kernel *one, const struct inspect_kernel *other,
                       const struct proto_query *typed)
 {
     const struct inspect_launch *own = &one->launch, *its = &other->launch;
 
-    return is_alike(one, other) && inspect_covers(one, other) &&
+    return is_alike(one, other) && inspect_covers(one, other) && covers_ranges(one, other) &&
            inspect_vendor(one->image) == inspect_vendor(other->image) &&
            proto_given(one->figures.smem) <= proto_given(other->figures.smem) &&
            (proto_given(typed->kernel.threads) || own->threads >= its->threads) &&

@@ -255,6 +255,14 @@ def test_a_heavier_recording_is_not_made_light_by_its_build(saved):
     assert room(path, "--file", "libkernels.so") == (2 * 108, 8 * 108)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_lighter_launch_does_not_hide_a_heavier_one(saved, order):
+    light = replace(built("libkernels.so", "plain", "a100"), grid=(8 * 108, 1, 1))
+    for heavy in replace(light, regs=128), replace(light, static=light.static + 40960):
+        path = saved(write.nsys([light, heavy][::order], A100))
+        fit(path, "--file", "libkernels.so", status=UNCERTAIN)
+
+
 def test_a_build_that_the_device_cannot_load(saved):
     path = saved(write.kineto([built("sm_80.cubin", "plain", "a100")], A100))
     answer = fit(path, "--file", "sm_80.cubin", "--device", "h100-sxm", status=DOES_NOT_FIT)
