@@ -67,6 +67,12 @@ def says(answer, part):
     return any(part in note for note in answer["notes"])
 
 
+def symbols(*arguments):
+    """The names that nm lists, without their versions."""
+    listing = subprocess.check_output(["nm", "--format=just-symbols", *arguments], text=True)
+    return {line.partition("@")[0] for line in listing.split() if not line.endswith(":")}
+
+
 class Refusal(Exception):
     def __init__(self, code, message):
         super().__init__(code, message)

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from harness import BUILD, SOURCE
+from harness import BUILD, SOURCE, symbols
 
 TOPS = "proto", "kernels", "daemon", "client"
 
@@ -69,11 +69,6 @@ def sources(part):
         for path in files(*TOPS)
         if path.suffix in (".c", ".h", ".cu") and part_of(path.relative_to(SOURCE)) == part
     ]
-
-
-def symbols(file, *flags):
-    listing = subprocess.check_output(["nm", *flags, "--format=just-symbols", file], text=True)
-    return {name.partition("@")[0] for name in listing.split()}
 
 
 def imports(file):

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BUILD, SOURCE
+from harness import BUILD, SOURCE, symbols
 from readers import FIXTURES
 from standin import gpu
 
@@ -15,11 +15,6 @@ HEADER = SOURCE / "client/inspect/occd_inspect.h"
 PROGRAMS = BUILD / "tests/bin"
 # An SM's 228 KiB hold four blocks of 48 KiB and the driver's 1 KiB.
 QUESTION = FIXTURES / "libkernels.so", "shared_49152"
-
-
-def symbols(*arguments):
-    listing = subprocess.check_output(["nm", "--format=just-symbols", *arguments], text=True)
-    return {line.partition("@")[0] for line in listing.split() if not line.endswith(":")}
 
 
 def test_both_libraries_export_just_what_the_header_declares():

@@ -1,17 +1,13 @@
 """Many kernels of one family: a verdict for each, and names that tell them apart."""
 
-import contextlib
 import json
-import os
-import pty
 import re
+import shlex
 import shutil
-import subprocess
-import termios
 
 import pytest
-from harness import OCC
 from readers import FIXTURES, H100, ask, inspect, occ, written
+from terminal import on_terminal
 
 TILES = [16 * i for i in range(1, 21)]
 FIT = "fit", *H100, "--variants"
@@ -26,18 +22,8 @@ def family(tmp_path):
     return written(tmp_path / "family.log", text.encode())
 
 
-def on_terminal(columns, *arguments):
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, columns))
-    env = {**os.environ, "NO_COLOR": "1"}
-    with subprocess.Popen([OCC, *map(str, arguments)], stdout=theirs, env=env, cwd=FIXTURES):
-        os.close(theirs)
-        text = b""
-        with contextlib.suppress(OSError):
-            while part := os.read(ours, 65536):
-                text += part
-    os.close(ours)
-    return text.decode()
+def shown(columns, *arguments):
+    return on_terminal(shlex.join(map(str, arguments)), columns, NO_COLOR="1")
 
 
 def test_each_instance_gets_its_verdict(family):
@@ -113,10 +99,10 @@ def test_tables_fit_the_terminal(family, columns):
         ("inspect", family, *H100),
         (*FIT, "--file", family, "--threads", 64, "--blocks", 1),
     ):
-        text = on_terminal(columns, *line)
+        text = shown(columns, *line)
         assert max(map(len, text.splitlines())) <= columns
         assert sorted(map(int, re.findall(r"gemm<\.\.(\d+)\.\.>", text))) == TILES
         assert "capacity" in text
-    assert ("also shows: warps/SM" in on_terminal(columns, "inspect", family, *H100)) == (
+    assert ("also shows: warps/SM" in shown(columns, "inspect", family, *H100)) == (
         columns < 160
     )

@@ -4,16 +4,11 @@ import re
 import subprocess
 
 import pytest
-from harness import BUILD, SOURCE
+from harness import BUILD, SOURCE, symbols
 from standin import gpu
 
 SHARED, STATIC = BUILD / "lib/liboccd.so", BUILD / "lib/liboccd.a"
 HEADER = SOURCE / "client/lib/occd.h"
-
-
-def symbols(*arguments):
-    listing = subprocess.check_output(["nm", "--format=just-symbols", *arguments], text=True)
-    return {line.partition("@")[0] for line in listing.split() if not line.endswith(":")}
 
 
 def test_it_needs_libc_alone():

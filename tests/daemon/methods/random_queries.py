@@ -1,7 +1,8 @@
 """Random queries that use every key, and an inventory of GPUs with counts good and bad."""
 
-import json
 import random
+
+from costly_requests import export
 
 CATALOG = {
     "nvidia": ["h100-sxm", "h100", "a100", "b200", "rubin", "t4", "rtx-4090", "p100", "sm_90"],
@@ -49,11 +50,6 @@ def measurement(draw, vendor, arch, sms):
     }
 
 
-def export(node, devices):
-    dates = {"time": 1, "expires": 2**40}
-    return {"format": "occd-inventory", "version": 1, "node": node, **dates, "devices": devices}
-
-
 def write_inventory(path, seed=1):
     """Node `n` has COPIES of each of MEASURED in turn, with different counts."""
     draw = random.Random(seed)
@@ -64,7 +60,7 @@ def write_inventory(path, seed=1):
         for copy in range(COPIES)
         for vendor, arch, sms in MEASURED
     ]
-    path.write_text(json.dumps(export("n", devices)))
+    path.write_text(export("n", devices))
     return path
 
 

@@ -5,8 +5,9 @@ import re
 import shutil
 
 import pytest
-from audited_job import FIXTURES, H20, H100, JOB, launch, trace
+from audited_job import FIXTURES, H20, JOB, launch, trace
 from harness import occ, occ_json
+from recordings import H100, Gpu
 from standin import gpu
 
 
@@ -221,7 +222,7 @@ def test_each_gpu_of_a_recording_judges_its_own_launches(tmp_path):
 
 
 def test_a_gpu_that_the_catalog_lacks_has_its_recorded_sms(tmp_path):
-    recording = trace(tmp_path, launch("synced", 90), gpus=[{**H100, "name": "", "numSms": 50}])
+    recording = trace(tmp_path, launch("synced", 90), gpus=[Gpu("", 9, 0, 50)])
     assert only("synced", audit("", recording, JOB))["capacity"] == 100
     assert only("synced", audit("--sm-margin 6", recording, JOB, status=1))["capacity"] == 88
 
