@@ -67,6 +67,11 @@ struct proto_query {
 };
 extern const struct proto_message proto_query_message;
 
+static inline bool proto_has_grid(const struct proto_query *query)
+{
+    return proto_given(query->blocks) || proto_given(query->grid_per_sm);
+}
+
 /* proto_kernel_key_of() for all of a query's own keys. */
 const char *proto_query_key_of(const struct proto_query *query, enum proto_vendor vendor);
 

@@ -311,11 +311,6 @@ static void open_other(struct query_options *options, struct other_source *sourc
     source->build = open_files(source->pattern, &path, 1);
 }
 
-static bool has_grid(const struct proto_query *query)
-{
-    return proto_given(query->blocks) || proto_given(query->grid_per_sm);
-}
-
 static _Noreturn void refuse_without_grid(void)
 {
     REFUSE("`blocks` is missing: the size of the grid, such as 264 or 2/sm");
@@ -339,7 +334,7 @@ void query_options_check(struct query_options *options, bool needs_grid)
         REFUSE("`regs` is missing: the registers of one thread; `file` reads them from a build");
     if (options->file_count)
         options->build = open_files(options->pattern, options->files, options->file_count);
-    if (needs_grid && !has_grid(typed) && !occd_build_has_launches(options->build))
+    if (needs_grid && !proto_has_grid(typed) && !occd_build_has_launches(options->build))
         refuse_without_grid();
     options->needs_grid = needs_grid;
     for (size_t i = 0; i < typed->with.count; i++) {
@@ -489,7 +484,7 @@ void query_options_for(struct query_options *options, const struct proto_device 
 
     if (fill(options, device, NULL, query, notes, &failure) < 0)
         cli_die_of_failure(failure);
-    if (options->needs_grid && !has_grid(query))
+    if (options->needs_grid && !proto_has_grid(query))
         refuse_without_grid();
 }
 

@@ -220,7 +220,8 @@ struct proto_list session_gpus(struct session *session)
                : session_devices(session, &(struct proto_devices_request){.device = "0"});
 }
 
-const struct proto_device *session_try_device(struct session *session, const char *name)
+/* NULL leaves the cause in the client. */
+static const struct proto_device *try_device(struct session *session, const char *name)
 {
     struct proto_devices_request request = {0};
     struct proto_list found;
@@ -235,7 +236,7 @@ const struct proto_device *session_try_device(struct session *session, const cha
 
 const struct proto_device *session_device(struct session *session, const char *name)
 {
-    const struct proto_device *device = session_try_device(session, name);
+    const struct proto_device *device = try_device(session, name);
 
     if (!device)
         session_die(session);
@@ -244,7 +245,7 @@ const struct proto_device *session_device(struct session *session, const char *n
 
 const struct proto_device *session_named_device(struct session *session, const char *name)
 {
-    const struct proto_device *device = session_try_device(session, name);
+    const struct proto_device *device = try_device(session, name);
     struct proto_error *error = &session->client->error;
 
     if (device)

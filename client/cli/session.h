@@ -53,9 +53,6 @@ const struct proto_device *session_device(struct session *session, const char *n
 /* The same for a --device that may name one of the catalog, which a failure then suggests. */
 const struct proto_device *session_named_device(struct session *session, const char *name);
 
-/* The same, but NULL leaves the cause in the client. */
-const struct proto_device *session_try_device(struct session *session, const char *name);
-
 /* Returns `status`, for use in a command's last line. */
 enum cli_status session_end(struct session *session, enum cli_status status);
 

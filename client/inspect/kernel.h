@@ -4,6 +4,7 @@
 
 #include "client/inspect/input/unpack.h"
 #include "client/inspect/names.h"
+#include "client/inspect/occd_inspect.h"
 #include "proto/device.h"
 
 /* From sm_90 on, linked code counts the driver's 1 KiB of shared memory as its own. */
@@ -57,21 +58,13 @@ struct inspect_launch {
     (struct inspect_launch){PROTO_UNSET, PROTO_UNSET, PROTO_UNSET, PROTO_UNSET, PROTO_UNSET,       \
                             PROTO_UNSET, 0,           0,           0,           0}
 
-/* As enum occd_waits. */
-enum inspect_waits {
-    INSPECT_WAITS_UNKNOWN,
-    INSPECT_WAITS_NONE_FOUND,
-    INSPECT_WAITS_POLLS,
-    INSPECT_WAITS_GRID_SYNC,
-};
-
 struct inspect_kernel {
     const struct inspect_name *name;
     const struct inspect_image *image;
     struct inspect_figures figures;
     struct inspect_launch launch; /* only if it is `recorded` */
     int64_t setmaxnreg;           /* from inspect_find_setmaxnreg() */
-    enum inspect_waits waits;
+    enum occd_waits waits;
     bool recorded;
     bool cu_mode;
     bool tensor_memory;

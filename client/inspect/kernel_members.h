@@ -21,17 +21,17 @@
     MEMBER(figures.cluster, CLUSTER)                                                               \
     MEMBER(figures.max_cluster, BOUND)                                                             \
     MEMBER(figures.wave, MODE)                                                                     \
-    MEMBER(launch.threads, OWN) \
-    MEMBER(launch.blocks, OWN) \
-    MEMBER(launch.cluster, OWN) \
-    MEMBER(launch.carveout, OWN) \
-    MEMBER(launch.sms, OWN) \
-    MEMBER(launch.regs_max, OWN) \
-    MEMBER(launch.smem_below, OWN) \
-    MEMBER(launch.smem_above, OWN) \
-    MEMBER(launch.static_below, OWN) \
-    MEMBER(launch.static_above, OWN) \
-    MEMBER(recorded, OWN) \
+    MEMBER(launch.threads, OWN)                                                                    \
+    MEMBER(launch.blocks, OWN)                                                                     \
+    MEMBER(launch.cluster, OWN)                                                                    \
+    MEMBER(launch.carveout, OWN)                                                                   \
+    MEMBER(launch.sms, OWN)                                                                        \
+    MEMBER(launch.regs_max, OWN)                                                                   \
+    MEMBER(launch.smem_below, OWN)                                                                 \
+    MEMBER(launch.smem_above, OWN)                                                                 \
+    MEMBER(launch.static_below, OWN)                                                               \
+    MEMBER(launch.static_above, OWN)                                                               \
+    MEMBER(recorded, OWN)                                                                          \
     MEMBER(setmaxnreg, SHOWN_MODE)                                                                 \
     MEMBER(waits, WAIT)                                                                            \
     MEMBER(cu_mode, MODE)                                                                          \

@@ -16,7 +16,7 @@ enum outcome {
     SILENT, /* the connection ended before a byte came */
 };
 
-void exchange_begin(occd_client *client, const char *method)
+static void begin_request(occd_client *client, const char *method)
 {
     if (client->request.capacity > IDLE_CAPACITY)
         proto_buffer_free(&client->request);
@@ -174,19 +174,14 @@ static int run(occd_client *client, struct proto_rpc *rpc, struct proto_items *i
     return outcome == ANSWERED ? 0 : -1;
 }
 
-const msgpack_object *exchange_run(occd_client *client)
-{
-    struct proto_rpc rpc = {0};
-
-    return run(client, &rpc, NULL) < 0 ? NULL : rpc.body;
-}
-
 const msgpack_object *exchange_call(occd_client *client, const char *method,
                                     const struct proto_message *message, const void *arguments)
 {
-    exchange_begin(client, method);
+    struct proto_rpc rpc = {0};
+
+    begin_request(client, method);
     proto_encode(message, arguments, &client->request);
-    return exchange_run(client);
+    return run(client, &rpc, NULL) < 0 ? NULL : rpc.body;
 }
 
 int exchange_call_batch(occd_client *client, const char *device, const struct proto_buffer *queries,
@@ -194,7 +189,7 @@ int exchange_call_batch(occd_client *client, const char *device, const struct pr
 {
     struct proto_rpc rpc = {0};
 
-    exchange_begin(client, "batch");
+    begin_request(client, "batch");
     msgpack_pack_map(PROTO_PACKER(&client->request), 2);
     proto_encode_text("device", &client->request);
     proto_encode_text(device, &client->request);

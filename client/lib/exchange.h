@@ -6,13 +6,7 @@
 #include "proto/answer.h"
 #include "proto/codec/rpc.h"
 
-/* Begins a request. The caller appends its argument map to `request`, and calls the next. */
-void exchange_begin(occd_client *client, const char *method);
-
 /* Returns the result, valid until the next exchange, or NULL. */
-const msgpack_object *exchange_run(occd_client *client);
-
-/* The two above, for arguments in a struct. */
 const msgpack_object *exchange_call(occd_client *client, const char *method,
                                     const struct proto_message *message, const void *arguments);
 

@@ -67,14 +67,6 @@ static void copy_figures(const struct proto_answer *from, struct occd_answer *to
             i >= PROTO_THREADS && i < PROTO_RESOURCE_END ? from->limits.by_resource[i] : OCCD_UNSET;
 }
 
-static const char *store_text(char **end, const char *text)
-{
-    const char *stored = *end;
-
-    *end = stpcpy(*end, text) + 1;
-    return stored;
-}
-
 static struct occd_answer *store_answer(const struct proto_answer *from, int error, const char *key,
                                         const char *message)
 {
@@ -89,8 +81,8 @@ static struct occd_answer *store_answer(const struct proto_answer *from, int err
     char *text = (char *)&stored->notes[notes->count + 1];
 
     copy_figures(from, answer);
-    answer->device = store_text(&text, from->device);
-    answer->arch = store_text(&text, from->arch);
+    answer->device = proto_store_text(&text, from->device);
+    answer->arch = proto_store_text(&text, from->arch);
     answer->advice = copy_amounts(&from->advice, &stored->advice);
     answer->headroom = copy_amounts(&from->headroom, &stored->headroom);
     answer->notes = stored->notes;
@@ -102,8 +94,8 @@ static struct occd_answer *store_answer(const struct proto_answer *from, int err
     }
     stored->notes[notes->count] = NULL;
     answer->error = error;
-    answer->error_key = store_text(&text, key);
-    answer->error_message = store_text(&text, message);
+    answer->error_key = proto_store_text(&text, key);
+    answer->error_message = proto_store_text(&text, message);
     return answer;
 }
 

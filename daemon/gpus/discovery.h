@@ -35,8 +35,7 @@ struct discovery {
     bool started, stopped;
     bool ready;        /* queries about local GPUs need not wait */
     uint64_t ready_by; /* loop time; set with the first reading */
-    uint64_t
-        scan_due; /* loop time by which the scan should have ended, however often it restarts */
+    uint64_t scan_due; /* loop time by which a scan should end, however often it restarts */
 
     struct driver_state driver_state;
     bool has_driver_state;

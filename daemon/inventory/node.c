@@ -69,14 +69,6 @@ static const char *pci_of(const struct proto_device *device)
     return device->vendor == PROTO_AMD ? device->pci : "";
 }
 
-static const char *put_text(char **end, const char *text)
-{
-    const char *start = *end;
-
-    *end = stpcpy(*end, text) + 1;
-    return start;
-}
-
 struct inventory_node *inventory_node_new(struct inventory_kinds *kinds, const char *file,
                                           const struct proto_export *export)
 {
@@ -90,13 +82,13 @@ struct inventory_node *inventory_node_new(struct inventory_kinds *kinds, const c
         return NULL;
     char *texts = (char *)(node->devices + count);
     *node = (struct inventory_node){.time = export->time, .expires = export->expires, .holders = 1};
-    node->name = put_text(&texts, export->node);
-    node->file = put_text(&texts, file);
+    node->name = proto_store_text(&texts, export->node);
+    node->file = proto_store_text(&texts, file);
     for (size_t i = 0; i < count; i++) {
         struct inventory_device *device = &node->devices[i];
 
-        device->id = put_text(&texts, devices[i].id);
-        device->pci = put_text(&texts, pci_of(&devices[i]));
+        device->id = proto_store_text(&texts, devices[i].id);
+        device->pci = proto_store_text(&texts, pci_of(&devices[i]));
         device->index = proto_or(devices[i].index, (int64_t)i);
         device->kind = kind_of(kinds, &devices[i]);
         if (!device->kind) {

@@ -83,8 +83,8 @@ static enum request_outcome ask_in_batch(struct request *request, const msgpack_
     }
     if (last->outcome != REQUEST_DONE)
         return last->outcome;
-    bool has_grid = proto_given(query.blocks) || proto_given(query.grid_per_sm);
-    return evaluate(request, last->found.gpu, &query, has_grid ? MODEL_FIT : MODEL_OCCUPANCY);
+    return evaluate(request, last->found.gpu, &query,
+                    proto_has_grid(&query) ? MODEL_FIT : MODEL_OCCUPANCY);
 }
 
 enum request_outcome method_batch(struct request *request)

@@ -11,22 +11,18 @@
 #define SPILL_REGS 168
 #define SMEM_WITHOUT_OPT_IN (48 * 1024)
 
-static bool has_grid(const struct proto_query *query)
-{
-    return proto_given(query->blocks) || proto_given(query->grid_per_sm);
-}
-
 static int check_grid(const struct model_gpu *gpu, const struct proto_query *query,
                       enum model_question question, struct proto_error *error)
 {
     bool has_share =
         proto_given(query->sm_margin) || proto_given(query->mps_percent) || query->with.count;
 
-    if (question == MODEL_FIT && !has_grid(query))
+    if (question == MODEL_FIT && !proto_has_grid(query))
         return proto_fail(error, PROTO_INVALID, "`blocks` is missing: the size of the grid");
     if (proto_given(query->blocks) && proto_given(query->grid_per_sm))
         return proto_fail(error, PROTO_INVALID, "give `blocks` or `grid_per_sm`, not both");
-    if (!proto_given(gpu->device.sms) && !proto_given(query->sms) && (has_grid(query) || has_share))
+    if (!proto_given(gpu->device.sms) && !proto_given(query->sms) &&
+        (proto_has_grid(query) || has_share))
         return proto_fail(error, PROTO_INVALID,
                           "%s is an architecture, with no SM count: give `sms`, or name a GPU",
                           gpu->device.id);

@@ -24,7 +24,8 @@ static void watch(struct connection_end *end, int events)
     uv_poll_start(&end->poll, events, on_ready);
 }
 
-void connection_update_interest(struct connection *connection)
+/* Call after appending to `output`, or ending a call. */
+static void update_interest(struct connection *connection)
 {
     bool unsent = connection->output.length > 0 || connection->output.state != PROTO_BUFFER_OK;
     bool finished = connection->state == CONNECTION_FINISHED && LIST_EMPTY(&connection->calls);
@@ -55,7 +56,7 @@ void call_begin(struct call *call, const struct request *request, void (*on_aban
 static void end_call(struct call *call)
 {
     LIST_REMOVE(call, link);
-    connection_update_interest(call->connection);
+    update_interest(call->connection);
     call->connection = NULL;
 }
 
@@ -102,7 +103,7 @@ void call_notify(struct call *call, const char *method, const struct proto_messa
     proto_rpc_notify(method, message, value, output);
     if (output->state != PROTO_BUFFER_OK)
         proto_buffer_truncate(output, start);
-    connection_update_interest(call->connection);
+    update_interest(call->connection);
 }
 
 /* The client has ended its input, which ends the calls that have on_abandon; or `all`: it has gone.
@@ -276,7 +277,7 @@ static bool take_turn(struct connection *connection, int events)
 static void serve(struct connection *connection, int events)
 {
     if (take_turn(connection, events))
-        connection_update_interest(connection);
+        update_interest(connection);
     else
         connection_close(connection);
 }
@@ -288,7 +289,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     if (status < 0)
         connection_close(connection);
     else if (fair_share_put_off(connection, events, serve))
-        connection_update_interest(connection);
+        update_interest(connection);
     else
         serve(connection, events);
 }
@@ -302,7 +303,7 @@ void connection_wake(struct connection *connection)
 {
     if (connection->state == CONNECTION_WAITING) {
         connection->state = CONNECTION_BEHIND;
-        connection_update_interest(connection);
+        update_interest(connection);
     }
 }
 
@@ -345,6 +346,6 @@ int connection_open(struct server *server, struct user *user, bool admin, int in
     LIST_INSERT_HEAD(&server->connections, connection, link);
     server->connection_count++;
     user->connections++;
-    connection_update_interest(connection);
+    update_interest(connection);
     return 0;
 }

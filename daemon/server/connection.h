@@ -51,9 +51,6 @@ struct connection {
 int connection_open(struct server *server, struct user *user, bool admin, int input_fd,
                     int output_fd);
 
-/* Call after appending to `output`, or ending a call. */
-void connection_update_interest(struct connection *connection);
-
 void connection_wake(struct connection *connection);
 
 /* Whether the client is gone altogether. One that waits is not watched, so this must be asked. */

@@ -25,9 +25,8 @@ int fair_share_fail(struct proto_error *error);
 
 /*
  * Once a pass of the loop has taken long, connections that are ready queue by user, and the users
- * then take turns, however many connections each has. One that has work left from its last
- * turn always queues. True if this one has been queued: `serve`
- * then follows with these events.
+ * then take turns, however many connections each has. One that has work left from its last turn
+ * always queues. True if this one has been queued: `serve` then follows with these events.
  */
 bool fair_share_put_off(struct connection *connection, int events,
                         void (*serve)(struct connection *, int));

@@ -22,6 +22,15 @@ size_t proto_edit_distance(const char *typed, const char *name);
 /* Sets a char array from a C string. */
 #define PROTO_SET_TEXT(array, text) proto_clean_text(array, sizeof(array), text, strlen(text))
 
+/* Copies the text to `*room`, which then points past its NUL. Returns the copy. */
+static inline const char *proto_store_text(char **room, const char *text)
+{
+    const char *copy = *room;
+
+    *room = stpcpy(*room, text) + 1;
+    return copy;
+}
+
 /* Remarks on a result, stored end to end with a NUL after each. */
 struct proto_notes {
     uint16_t count;

@@ -391,9 +391,8 @@ void audit_summarize(const struct audit *audit, struct proto_notes *lines)
                 kernels.text);
     tell_unread(audit, lines);
     if (audit->unloadable)
-        proto_notef(lines, "On %s, the builds have %s.",
-                    phrase_count((int64_t)audit->unloadable, "GPU model").text,
-                    "no kernel that can be read and loaded");
+        proto_notef(lines, "On %s, the builds have no kernel that can be read and loaded.",
+                    phrase_count((int64_t)audit->unloadable, "GPU model").text);
     if (has_waiting_overlap(audit))
         proto_note(lines,
                    "A kernel that waits overlapped another. CUDA's lazy loading can deadlock "

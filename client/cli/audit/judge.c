@@ -211,7 +211,6 @@ static void claim_symbols(struct judge *judge, const struct occd_listing *launch
 static void find_candidates(struct judge *judge, const struct audit_gpu *gpu, struct view *view)
 {
     const struct proto_query *typed = &judge->audit->options.typed;
-    bool has_grid = proto_given(typed->blocks) || proto_given(typed->grid_per_sm);
 
     claim_symbols(judge, view->launches);
     learn_waits_of_ptx(judge, view->kernels);
@@ -222,7 +221,7 @@ static void find_candidates(struct judge *judge, const struct audit_gpu *gpu, st
         if (candidate.subject->left_out || candidate.subject->kernel->recorded ||
             candidate.need == AUDIT_NEEDS_NOTHING)
             continue;
-        if (candidate.need < AUDIT_MAY_WAIT || has_grid)
+        if (candidate.need < AUDIT_MAY_WAIT || proto_has_grid(typed))
             audit_append(&view->candidates, &candidate, sizeof candidate);
         else if (candidate.subject->finding > AUDIT_UNKNOWN)
             candidate.subject->finding = AUDIT_UNKNOWN;

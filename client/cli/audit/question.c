@@ -93,9 +93,8 @@ bool audit_ask(struct audit *audit, struct audit_question *question, struct prot
 {
     const struct proto_query *query = &question->posed.query;
     occd_client *client = session_client(&audit->session);
-    bool has_grid = proto_given(query->blocks) || proto_given(query->grid_per_sm);
-    const msgpack_object *result =
-        exchange_call(client, has_grid ? "fit" : "occupancy", &proto_query_message, query);
+    const msgpack_object *result = exchange_call(
+        client, proto_has_grid(query) ? "fit" : "occupancy", &proto_query_message, query);
 
     if (!result && client->error.code == PROTO_INVALID) {
         question->refusal = client->error;

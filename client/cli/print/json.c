@@ -125,7 +125,7 @@ static void write_value(FILE *stream, const msgpack_object *object, int depth)
         fputs("null", stream);
 }
 
-void json_write_object(FILE *stream, const msgpack_object *object)
+static void write_document(FILE *stream, const msgpack_object *object)
 {
     write_value(stream, object, 0);
     fputc('\n', stream);
@@ -145,7 +145,7 @@ void json_write_packed(FILE *stream, struct proto_buffer *packed)
     if (packed->state != PROTO_BUFFER_OK ||
         proto_unpack(packed->data, packed->length, zone, &object, &error) < 0)
         cli_allocated(NULL);
-    json_write_object(stream, &object);
+    write_document(stream, &object);
     msgpack_zone_free(zone);
     proto_buffer_free(packed);
 }

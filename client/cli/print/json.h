@@ -6,8 +6,7 @@
 
 #include "proto/codec/codec.h"
 
-/* Each of these writes one whole document, with a newline. */
-void json_write_object(FILE *stream, const msgpack_object *object);
+/* Writes one whole document, with a newline. */
 void json_write_message(FILE *stream, const struct proto_message *message, const void *value);
 
 /* The same for one encoded value. Releases the buffer. */

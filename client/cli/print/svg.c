@@ -56,7 +56,7 @@ void svg_label(FILE *stream, double x, double y, const char *anchor, const char 
                text);
 }
 
-void svg_heading(FILE *stream, double x, double y, const char *text)
+static void write_heading(FILE *stream, double x, double y, const char *text)
 {
     write_text(stream, x, y, "font-size=\"14\" font-weight=\"bold\"", text);
 }
@@ -108,7 +108,7 @@ void plot_frame(const struct plot *plot, const char *heading, const char *x_titl
 {
     double right = plot->left + plot->width, bottom = plot->top + plot->height;
 
-    svg_heading(plot->stream, plot->left, plot->top - 14, heading);
+    write_heading(plot->stream, plot->left, plot->top - 14, heading);
     for (int i = 0; i * y_step <= plot->y_most; i++) {
         double y = plot_y(plot, i * y_step);
 

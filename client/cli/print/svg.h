@@ -24,7 +24,6 @@ void svg_end(FILE *stream);
 /* `anchor` is start, middle or end. The text has a white edge, so it can stand over lines. */
 void svg_label(FILE *stream, double x, double y, const char *anchor, const char *colour,
                const char *text);
-void svg_heading(FILE *stream, double x, double y, const char *text);
 void svg_line(FILE *stream, double x1, double y1, double x2, double y2, const char *colour,
               const char *dashes);
 void svg_dot(FILE *stream, double x, double y, double radius, const char *colour);

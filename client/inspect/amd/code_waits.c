@@ -152,8 +152,8 @@ static int read_function(struct finder *finder, size_t number)
     return 0;
 }
 
-static enum inspect_waits judge(const struct finder *finder,
-                                const struct inspect_amd_kernel *kernel, unsigned signs)
+static enum occd_waits judge(const struct finder *finder, const struct inspect_amd_kernel *kernel,
+                             unsigned signs)
 {
     /* Older compilers pass the argument to every kernel. They know none of the newer targets. */
     bool new_compiler = finder->elf->header.e_ident[EI_ABIVERSION] >= ABI_VERSION_5 ||

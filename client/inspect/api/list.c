@@ -200,7 +200,7 @@ static size_t make_rows(struct lister *lister, struct inspect_listed *rows, cons
             row->kernel = *found->kernels[i++];
         /* Some images are read for waits unasked. A listing does not depend on which. */
         if (!lister->search.waits)
-            row->kernel.waits = INSPECT_WAITS_UNKNOWN;
+            row->kernel.waits = OCCD_WAITS_UNKNOWN;
         if (count && row[-1].kernel.image == row->kernel.image) {
             row->group = row[-1].group;
             row->group_size = row[-1].group_size;
@@ -238,7 +238,7 @@ static size_t make_launch_rows(const struct lister *lister, struct inspect_liste
 
         row->kernel = lister->launches.rows[i].kernel;
         if (!lister->search.waits)
-            row->kernel.waits = INSPECT_WAITS_UNKNOWN;
+            row->kernel.waits = OCCD_WAITS_UNKNOWN;
         row->group_size =
             inspect_find_group(lister->build->collection, row->kernel.image, &row->group);
         inspect_show(

@@ -59,7 +59,7 @@ void inspect_show(struct inspect_listed *listed, const char *assumed)
         .padded = kernel->padded,
         .brief_start = (size_t)(name->brief.data - name->demangled),
         .brief_length = name->brief.size,
-        .waits = (enum occd_waits)kernel->waits,
+        .waits = kernel->waits,
     };
     if (!kernel->recorded)
         return;

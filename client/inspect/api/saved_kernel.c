@@ -131,7 +131,7 @@ static int read_members(const json_t *members, struct inspect_kernel *kernel,
     kernel->member = (__typeof__(kernel->member))value;                                            \
     count++;
     INSPECT_KERNEL_MEMBERS(READ)
-    if (kernel->waits > INSPECT_WAITS_GRID_SYNC)
+    if (kernel->waits > OCCD_WAITS_GRID_SYNC)
         return fail_damaged(error);
     return count == json_object_size(members) ? 0 : fail_version(error);
 }
@@ -275,7 +275,7 @@ static int read_row(json_t *entry, size_t text_size, struct loaded **result,
     kernel->tensor_memory = json_is_true(json_object_get(entry, "tensor_memory"));
     for (int waits = OCCD_WAITS_NONE_FOUND; waits <= OCCD_WAITS_GRID_SYNC; waits++)
         if (strcmp(text_of(entry, "waits"), occd_waits_name((enum occd_waits)waits)) == 0)
-            kernel->waits = (enum inspect_waits)waits;
+            kernel->waits = (enum occd_waits)waits;
     name = put_clean(&room, name);
     to->name = (struct inspect_name){name, name, inspect_string(name), true};
     *to->images = (struct inspect_image){

@@ -225,6 +225,13 @@ void inspect_note_kernel(const struct inspect_kernel *kernel, struct proto_notes
     note_figures(notes, kernel->name->demangled, kernel, suffix);
 }
 
+void inspect_note_unlisted(size_t count, struct proto_notes *candidates)
+{
+    if (count > INSPECT_MOST_CANDIDATES)
+        proto_notef(candidates, "and %zu more: occ inspect lists them",
+                    count - INSPECT_MOST_CANDIDATES);
+}
+
 static int fail_among_copies(const struct inspect_found *found, const char *arch,
                              struct proto_notes *candidates, struct proto_error *error)
 {
@@ -232,9 +239,7 @@ static int fail_among_copies(const struct inspect_found *found, const char *arch
         struct inspect_kernel copy = settle(found->kernels[i], arch);
         note_figures(candidates, copy.image->origin, &copy, "");
     }
-    if (found->count > INSPECT_MOST_CANDIDATES)
-        proto_notef(candidates, "and %zu more: occ inspect lists them",
-                    found->count - INSPECT_MOST_CANDIDATES);
+    inspect_note_unlisted(found->count, candidates);
     return proto_fail(error, PROTO_INVALID,
                       "%.200s has %zu variants that are launched differently: give one as `file`",
                       found->kernels[0]->name->demangled, found->count);
@@ -251,9 +256,7 @@ static int fail_among_names(const struct inspect_found *found, const char *arch,
             note_figures(candidates, choice.kernel.name->demangled, &choice.kernel, "");
         i += choice.copies;
     }
-    if (names > INSPECT_MOST_CANDIDATES)
-        proto_notef(candidates, "and %zu more: occ inspect lists them",
-                    names - INSPECT_MOST_CANDIDATES);
+    inspect_note_unlisted(names, candidates);
     return proto_fail(error, PROTO_INVALID,
                       "%zu kernels with different resources match: choose one with `kernel`",
                       names);

@@ -35,4 +35,7 @@ size_t inspect_merge_variant(const struct inspect_kernel **kernels, size_t count
 /* Adds the note that says which kernel a query is about. */
 void inspect_note_kernel(const struct inspect_kernel *kernel, struct proto_notes *notes);
 
+/* Ends a list that has the first INSPECT_MOST_CANDIDATES of `count`. */
+void inspect_note_unlisted(size_t count, struct proto_notes *candidates);
+
 #endif

@@ -1,7 +1,5 @@
 #include "client/inspect/query/choose_launch.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "client/inspect/query/fill_query.h"
@@ -89,8 +87,7 @@ static bool outweighs(const struct inspect_kernel *one, const struct inspect_ker
            inspect_vendor(one->image) == inspect_vendor(other->image) &&
            proto_given(one->figures.smem) <= proto_given(other->figures.smem) &&
            (proto_given(typed->kernel.threads) || own->threads >= its->threads) &&
-           (proto_given(typed->blocks) || proto_given(typed->grid_per_sm) ||
-            own->blocks >= its->blocks) &&
+           (proto_has_grid(typed) || own->blocks >= its->blocks) &&
            proto_or(own->cluster, 1) == proto_or(its->cluster, 1) &&
            own->carveout == its->carveout && own->sms == its->sms;
 }
@@ -107,9 +104,7 @@ static int fail_among_launches(const struct inspect_rows *rows, struct proto_not
         if (i < INSPECT_MOST_CANDIDATES)
             inspect_note_kernel(kernel, candidates);
     }
-    if (rows->count > INSPECT_MOST_CANDIDATES)
-        proto_notef(candidates, "and %zu more: occ inspect lists them",
-                    rows->count - INSPECT_MOST_CANDIDATES);
+    inspect_note_unlisted(rows->count, candidates);
     return proto_fail(error, PROTO_INVALID, "%zu different launches match: choose one with %s",
                       rows->count, one_name ? "`threads` and `blocks`" : "`kernel`");
 }

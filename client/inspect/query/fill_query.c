@@ -393,9 +393,9 @@ static void note_kernel(const struct inspect_kernel *kernel, struct proto_notes 
                     "Triton launches %" PRId64
                     " blocks for each program of its grid: `programs` counts those",
                     built->cluster);
-    if (kernel->waits == INSPECT_WAITS_GRID_SYNC)
+    if (kernel->waits == OCCD_WAITS_GRID_SYNC)
         proto_note(notes, "the kernel has a grid sync, which needs a cooperative launch");
-    if (kernel->waits == INSPECT_WAITS_POLLS)
+    if (kernel->waits == OCCD_WAITS_POLLS)
         proto_note(notes, "the kernel polls global memory: it may wait for other blocks");
     if (kernel->padded)
         proto_note(notes, "the kernel descriptor asks for more registers than the metadata shows");

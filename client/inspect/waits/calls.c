@@ -56,11 +56,11 @@ int inspect_spread_signs(struct inspect_calls *calls)
     return result;
 }
 
-enum inspect_waits inspect_waits_of(unsigned signs, unsigned grid_sync)
+enum occd_waits inspect_waits_of(unsigned signs, unsigned grid_sync)
 {
     if (signs & INSPECT_SIGN_GRID_BARRIER || (signs & grid_sync) == grid_sync)
-        return INSPECT_WAITS_GRID_SYNC;
+        return OCCD_WAITS_GRID_SYNC;
     if (signs & INSPECT_SIGN_POLL)
-        return INSPECT_WAITS_POLLS;
-    return signs & INSPECT_SIGN_UNREAD ? INSPECT_WAITS_UNKNOWN : INSPECT_WAITS_NONE_FOUND;
+        return OCCD_WAITS_POLLS;
+    return signs & INSPECT_SIGN_UNREAD ? OCCD_WAITS_UNKNOWN : OCCD_WAITS_NONE_FOUND;
 }

@@ -38,6 +38,6 @@ int inspect_add_call(struct inspect_calls *calls, size_t caller, size_t callee);
 int inspect_spread_signs(struct inspect_calls *calls);
 
 /* `grid_sync` has the signs that together make one. */
-enum inspect_waits inspect_waits_of(unsigned signs, unsigned grid_sync);
+enum occd_waits inspect_waits_of(unsigned signs, unsigned grid_sync);
 
 #endif

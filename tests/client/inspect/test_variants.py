@@ -103,6 +103,4 @@ def test_tables_fit_the_terminal(family, columns):
         assert max(map(len, text.splitlines())) <= columns
         assert sorted(map(int, re.findall(r"gemm<\.\.(\d+)\.\.>", text))) == TILES
         assert "capacity" in text
-    assert ("also shows: warps/SM" in shown(columns, "inspect", family, *H100)) == (
-        columns < 160
-    )
+    assert ("also shows: warps/SM" in shown(columns, "inspect", family, *H100)) == (columns < 160)
