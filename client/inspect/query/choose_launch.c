@@ -71,6 +71,9 @@ static bool covers_ranges(const struct inspect_kernel *one, const struct inspect
 {
     const struct inspect_launch *own = &one->launch, *its = &other->launch;
 
+    /* A launch that is joined to no build leaves open much that a build settles. */
+    if (inspect_is_recording(other->image) && !inspect_is_recording(one->image))
+        return false;
     return inspect_max(one->figures.regs, own->regs_max) >= its->regs_max &&
            one->figures.smem + own->smem_above >= other->figures.smem + its->smem_above &&
            one->figures.static_smem + own->static_above >=

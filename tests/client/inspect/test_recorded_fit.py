@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import recordings as write
-from readers import ask, by_name, figures, inspect, occ, written
+from readers import FIXTURES, ask, by_name, figures, inspect, occ, written
 from recordings import A100, B200, H100, MI300X, MI350X, Gpu, Launch
 
 FITS, DOES_NOT_FIT, REFUSED, UNCERTAIN = range(4)
@@ -235,8 +235,13 @@ def test_a_symbol_chooses_a_launch_that_was_recorded_by_its_other_name(saved):
 
 def test_the_device_does_not_change_which_launches_match(saved):
     path = saved(write.kineto([built("libkernels.so", "allreduce<8>", "a100")]))
-    result = occ("audit", path, "libkernels.so", "--kernel", "_ZN5train*", "--device", "a100")
-    assert "2 kernels" in result.stdout and "distinct launch" not in result.stdout
+    line = path, "libkernels.so", "--kernel", "_ZN5train*"
+    for device in (), ("--device", "a100"):
+        rows = inspect(*line, *device)
+        assert rows and not any("launches" in row for row in rows)
+    # An audit lists all launches, and holds the pattern against the kernel that each one runs.
+    summary = occ("audit", *line, "--device", "a100").stdout
+    assert "1 distinct launch" in summary and "1 other kernel" in summary
 
 
 def test_with_the_build_only_an_extended_call_may_set_a_cluster(saved):
@@ -261,6 +266,17 @@ def test_a_lighter_launch_does_not_hide_a_heavier_one(saved, order):
     for heavy in replace(light, regs=128), replace(light, static=light.static + 40960):
         path = saved(write.nsys([light, heavy][::order], A100))
         fit(path, "--file", "libkernels.so", status=UNCERTAIN)
+
+
+def test_a_joined_launch_does_not_speak_for_one_that_no_build_has(saved):
+    (cubin,) = FIXTURES.glob("triton/*/tile_dot.cubin")
+    joined = replace(built(cubin, "tile_dot", "h100-sxm"), grid=(660, 1, 1), dynamic=16384)
+    # The build requires 256 threads, so this is another variant, whose barriers are not known.
+    alone = replace(joined, block=(128, 1, 1))
+    fit(saved(write.nsys([joined], H100)), "--file", cubin)
+    fit(saved(write.nsys([alone], H100)), "--file", cubin, status=UNCERTAIN)
+    both = saved(write.nsys([joined, alone], H100))
+    assert "2 different launches match" in complaint(both, "--file", cubin)
 
 
 def test_a_build_that_the_device_cannot_load(saved):
