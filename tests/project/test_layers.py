@@ -4,7 +4,6 @@ import graphlib
 import json
 import re
 import shlex
-import subprocess
 from collections import Counter, defaultdict
 from pathlib import Path
 
