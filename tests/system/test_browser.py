@@ -29,7 +29,7 @@ def browser():
 @pytest.fixture
 def rows(browser, tmp_path):
     """Opens the page, and gives the same audit's JSON."""
-    launches = [launch(name, 200, cooperative=True) for name in (MARKUP, LONG)]
+    launches = [launch(name, 120, cooperative=True) for name in (MARKUP, LONG)]
     build = shutil.copy(JOB, tmp_path / "<b>job&.o")
     inputs = trace(tmp_path, launch("synced", 264), launch("polling", 240), *launches), build
     page = tmp_path / "report.html"
@@ -85,9 +85,9 @@ def test_the_matrix_has_the_jsons_figures(browser, rows):
 def test_it_sorts(browser, rows):
     assert matrix(browser)[0]["finding"] == "too large"
     sort_by(browser, "blocks")
-    assert [row["blocks"] for row in matrix(browser)] == ["200", "200", "240", "264", "", ""]
+    assert [row["blocks"] for row in matrix(browser)] == ["120", "120", "240", "264", "", ""]
     sort_by(browser, "blocks")
-    assert [row["blocks"] for row in matrix(browser)] == ["264", "240", "200", "200", "", ""]
+    assert [row["blocks"] for row in matrix(browser)] == ["264", "240", "120", "120", "", ""]
     sort_by(browser, "h20")
     least = [int(re.search(r"\d+", row["h20"])[0]) for row in matrix(browser)]
     assert least == sorted(least)
