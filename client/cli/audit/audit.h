@@ -40,6 +40,7 @@ struct audit_gpu {
     char name[sizeof((struct proto_query *)0)->device]; /* in a query; blank for ordinal 0 */
     int64_t sms;    /* a recording's count, where `name` does not give it; or unset */
     int64_t copies; /* how many GPUs of an inventory it stands for */
+    const struct occd_recorded_gpu *recorded; /* for one that made a recording, or NULL */
 };
 
 /* What a GPU has for one launch. */

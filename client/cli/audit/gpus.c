@@ -86,6 +86,7 @@ bool audit_find_home(struct audit *audit, const struct occd_recorded_gpu *record
     if (error != OCCD_OK)
         return false;
     *gpu = gpu_of(session_device(&audit->session, query.device), query.device);
+    gpu->recorded = recorded;
     if (query.sms != OCCD_UNSET)
         gpu->sms = query.sms;
     return true;

@@ -361,7 +361,6 @@ static void read_launches(struct judge *judge)
 {
     struct audit *audit = judge->audit;
     const struct occd_listing *launches = list(judge, OCCD_ROWS_LAUNCHES, NULL);
-    struct proto_buffer recorded = {0}; /* the source of each home */
     struct audit_gpu home;
 
     judge->launch_count = launches->count;
@@ -370,30 +369,25 @@ static void read_launches(struct judge *judge)
         bool known = false;
 
         add_subject(audit, launches->kernels[i])->waits = launches->kernels[i]->waits;
-        AUDIT_EACH (const struct occd_recorded_gpu *, source, recorded)
-            known |= *source == gpu;
-        if (!known && audit_find_home(audit, gpu, &home)) {
-            audit_append(&recorded, (void *)&gpu, sizeof(void *));
+        AUDIT_EACH (struct audit_gpu, other, audit->homes)
+            known |= other->recorded == gpu;
+        if (!known && audit_find_home(audit, gpu, &home))
             audit_append(&audit->homes, &home, sizeof home);
-        }
     }
-    const struct occd_recorded_gpu **source = (const struct occd_recorded_gpu **)recorded.data;
     AUDIT_EACH (struct audit_gpu, gpu, audit->homes) {
         for (size_t i = 0; i < launches->count; i++) {
             struct audit_subject *subject = subject_at(audit, i);
 
-            if (subject->kernel->recorded->gpu != *source)
+            if (subject->kernel->recorded->gpu != gpu->recorded)
                 continue;
             struct audit_case item = case_of(judge, subject, subject->kernel, gpu);
             measure(judge, &item, true);
             subject->home = gpu;
             subject->at_home = item.room;
         }
-        source++;
         forget_rooms(judge);
     }
     claim_symbols(judge, launches);
-    proto_buffer_free(&recorded);
     judge->answered = false;
     judge->refusal.code = PROTO_OK;
 }
