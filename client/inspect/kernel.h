@@ -75,6 +75,7 @@ struct inspect_kernel {
     bool no_dynamic_smem; /* a linked cubin shows that its module declares none */
     bool padded;          /* the descriptor asks for more registers than the metadata */
     bool partly_shown;    /* of merged copies, one omits a figure that another gives */
+    bool smem_is_total;   /* any part of `smem` may be static */
     bool from_row;        /* of a listing, which does not hold all that the build showed */
 };
 

@@ -43,6 +43,7 @@
     MEMBER(no_dynamic_smem, BOUND)                                                                 \
     MEMBER(padded, MOST)                                                                           \
     MEMBER(partly_shown, MOST)                                                                     \
+    MEMBER(smem_is_total, MOST)                                                                    \
     MEMBER(from_row, MOST)
 /* clang-format on */
 

@@ -90,7 +90,8 @@ static int normalise_number(const char *text, bool may_group, char *plain, size_
 int64_t inspect_parse_printed(const char *text, int scale, int64_t *rounding)
 {
     char plain[64];
-    int places = scale - normalise_number(text, scale == 0, plain, sizeof plain);
+    bool may_group = scale == 0 && !strpbrk(text, "eE");
+    int places = scale - normalise_number(text, may_group, plain, sizeof plain);
 
     *rounding = places > 0 ? 5 : 0;
     while (places-- > 1)

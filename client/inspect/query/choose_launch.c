@@ -16,16 +16,22 @@ struct choice {
 
 typedef bool row_test(const struct inspect_row *row, const struct choice *choice);
 
-/* Keeps the rows that pass, if any does. */
-static void prefer(struct inspect_rows *rows, row_test *test, const struct choice *choice)
+/* If any row passes, keeps those that do, and those that `may_pass` (or NULL) cannot rule out. */
+static void prefer(struct inspect_rows *rows, row_test *test, row_test *may_pass,
+                   const struct choice *choice)
 {
     size_t kept = 0;
+    bool any = false;
 
+    for (size_t i = 0; i < rows->count && !any; i++)
+        any = test(&rows->rows[i], choice);
     for (size_t i = 0; i < rows->count; i++) {
-        if (test(&rows->rows[i], choice))
-            rows->rows[kept++] = rows->rows[i];
+        const struct inspect_row *row = &rows->rows[i];
+
+        if (!any || test(row, choice) || (may_pass && may_pass(row, choice)))
+            rows->rows[kept++] = *row;
     }
-    rows->count = kept ? kept : rows->count;
+    rows->count = kept;
 }
 
 static bool is_named(const struct inspect_row *row, const struct choice *choice)
@@ -37,6 +43,13 @@ static bool is_named(const struct inspect_row *row, const struct choice *choice)
 static bool ran_there(const struct inspect_row *row, const struct choice *choice)
 {
     return strcmp(row->launched->image->target, choice->device->arch) == 0;
+}
+
+static bool may_have_run_there(const struct inspect_row *row, const struct choice *choice)
+{
+    const struct inspect_image *image = row->launched->image;
+
+    return !image->target[0] && inspect_vendor(image) == proto_target_vendor(choice->device->arch);
 }
 
 static bool has_typed_threads(const struct inspect_row *row, const struct choice *choice)
@@ -51,10 +64,18 @@ static bool has_typed_blocks(const struct inspect_row *row, const struct choice 
            row->kernel.launch.blocks == choice->typed->blocks;
 }
 
-static bool has_grid(const struct inspect_row *row,
-                     const struct choice *choice __attribute__((unused)))
+static bool hides_threads(const struct inspect_row *row,
+                          const struct choice *choice __attribute__((unused)))
 {
-    return proto_given(row->kernel.launch.blocks);
+    return !proto_given(row->kernel.launch.threads);
+}
+
+/* Whether neither the recording, the build nor the caller gives its block and its grid. */
+static bool lacks_shape(const struct inspect_kernel *kernel, const struct proto_query *typed)
+{
+    return (!proto_given(kernel->launch.blocks) && !proto_has_grid(typed)) ||
+           (!proto_given(kernel->launch.threads) && kernel->figures.required_threads <= 0 &&
+            !proto_given(typed->kernel.threads));
 }
 
 static bool is_alike(const struct inspect_kernel *one, const struct inspect_kernel *other)
@@ -80,7 +101,7 @@ static bool covers_ranges(const struct inspect_kernel *one, const struct inspect
                other->figures.static_smem + its->static_above;
 }
 
-/* Whether the other launch fits wherever this one does. What is typed is the same for both. */
+/* Whether the other launch, as shown, fits wherever this one does. What is typed holds for both. */
 static bool outweighs(const struct inspect_kernel *one, const struct inspect_kernel *other,
                       const struct proto_query *typed)
 {
@@ -88,7 +109,6 @@ static bool outweighs(const struct inspect_kernel *one, const struct inspect_ker
 
     return is_alike(one, other) && inspect_covers(one, other) && covers_ranges(one, other) &&
            inspect_vendor(one->image) == inspect_vendor(other->image) &&
-           proto_given(one->figures.smem) <= proto_given(other->figures.smem) &&
            (proto_given(typed->kernel.threads) || own->threads >= its->threads) &&
            (proto_has_grid(typed) || own->blocks >= its->blocks) &&
            proto_or(own->cluster, 1) == proto_or(its->cluster, 1) &&
@@ -112,6 +132,43 @@ static int fail_among_launches(const struct inspect_rows *rows, struct proto_not
                       rows->count, one_name ? "`threads` and `blocks`" : "`kernel`");
 }
 
+static void widen(int64_t *most, int64_t least, int64_t other_most)
+{
+    if (other_most > inspect_max(*most, least))
+        *most = other_most;
+}
+
+/* One launch stands for another only with all that the other leaves open. */
+static int stand_for(struct inspect_kernel other, const struct inspect_chooser *chooser,
+                     const struct choice *choice, struct proto_query *query,
+                     struct proto_error *error)
+{
+    struct proto_query its = *choice->typed;
+    struct proto_build *build = &query->build;
+    struct proto_notes unused;
+    bool shapeless = lacks_shape(&other, &its);
+
+    proto_mute_notes(&unused);
+    /* Unknown registers are bounded by the block, and the larger block is asked about. */
+    if (!proto_given(its.kernel.threads))
+        other.launch.threads = query->kernel.threads;
+    if (inspect_fill_query(&other, choice->device, chooser->as_shown, &its, &unused, error) < 0)
+        return -1;
+    widen(&build->regs_max, query->kernel.regs, its.build.regs_max);
+    widen(&build->smem_max, query->kernel.smem, its.build.smem_max);
+    widen(&build->static_smem_max, query->kernel.static_smem, its.build.static_smem_max);
+    widen(&build->barriers_max, query->kernel.barriers, its.build.barriers_max);
+    widen(&build->cluster_max, query->kernel.cluster, its.build.cluster_max);
+    build->scratch = inspect_max(build->scratch, its.build.scratch);
+    build->setmaxnreg_regs = inspect_max(build->setmaxnreg_regs, its.build.setmaxnreg_regs);
+    if (its.doubt[0])
+        inspect_fill_doubt(query, "%s", its.doubt);
+    if (!chooser->as_shown && shapeless)
+        inspect_fill_doubt(query, "the recording does not show the shape of every launch that "
+                                  "matches: give `threads` and `blocks`, or `as_shown`");
+    return 0;
+}
+
 static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_rows *rows,
                           const struct choice *choice, struct proto_query *query,
                           struct proto_notes *notes, struct proto_notes *candidates,
@@ -119,12 +176,10 @@ static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_
 {
     const struct proto_device *device = choice->device;
 
-    prefer(rows, is_named, choice);
-    prefer(rows, ran_there, choice);
-    prefer(rows, has_typed_threads, choice);
-    prefer(rows, has_typed_blocks, choice);
-    size_t matching = rows->count;
-    prefer(rows, has_grid, choice);
+    prefer(rows, is_named, NULL, choice);
+    prefer(rows, ran_there, may_have_run_there, choice);
+    prefer(rows, has_typed_threads, hides_threads, choice);
+    prefer(rows, has_typed_blocks, NULL, choice);
 
     const struct inspect_row *largest = rows->rows;
     bool cooperative = false, open_cluster = false;
@@ -146,12 +201,19 @@ static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_
     inspect_note_kernel(&kernel, notes);
     if (rows->count > 1)
         proto_notef(notes, "%zu different launches match: using the largest", rows->count);
-    if (matching > rows->count)
-        proto_note(notes, "other launches match whose grid the recording does not show");
-    if (inspect_rank(kernel.image, device))
-        return inspect_fill_query(&kernel, device, chooser->as_shown, query, notes, error);
-    inspect_fill_unloadable(&kernel, device, query);
-    return 0;
+    for (const struct inspect_row *row = rows->rows; row < rows->rows + rows->count; row++) {
+        if (!inspect_rank(row->kernel.image, device)) {
+            kernel.image = row->kernel.image;
+            inspect_fill_unloadable(&kernel, device, query);
+            return 0;
+        }
+    }
+    int result = inspect_fill_query(&kernel, device, chooser->as_shown, query, notes, error);
+    for (size_t i = 0; i < rows->count && result == 0; i++) {
+        if (&rows->rows[i] != largest)
+            result = stand_for(rows->rows[i].kernel, chooser, choice, query, error);
+    }
+    return result;
 }
 
 int inspect_choose_launch(const struct inspect_chooser *chooser, const struct proto_device *device,
@@ -159,7 +221,8 @@ int inspect_choose_launch(const struct inspect_chooser *chooser, const struct pr
                           struct proto_notes *candidates, struct proto_error *error)
 {
     struct inspect_search search = {.device = device, .waits = true};
-    const struct choice choice = {chooser->pattern, device, query};
+    const struct proto_query typed = *query;
+    const struct choice choice = {chooser->pattern, device, &typed};
     struct inspect_rows rows;
 
     if (!chooser->collection->launches.asked_for)

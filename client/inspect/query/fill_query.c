@@ -287,6 +287,11 @@ static void open_recorded(const struct inspect_kernel *kernel, const struct prot
         open_range(&query->build.regs_max, typed_regs,
                    sm.number ? MOST_REGS : most_regs_that_ran(device, kernel->launch.threads));
     }
+    /* More dynamic shared memory comes on top of the static part of a total. */
+    if (kernel->smem_is_total && kernel->figures.smem > 0 && typed->smem > kernel->figures.smem)
+        open_range(&query->build.static_smem_max, typed->static_smem,
+                   sm.number ? inspect_min(kernel->figures.smem, MOST_STATIC_SMEM)
+                             : kernel->figures.smem);
     if (!proto_given(typed_regs))
         query->kernel.regs = proto_or(query->kernel.regs, 1);
     if (has_tensor_memory(sm) && !query->kernel.tensor_memory)

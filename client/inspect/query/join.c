@@ -94,6 +94,7 @@ static struct inspect_kernel kernel_alone(const struct inspect_launched *launche
                                    .figures = launched->shape.figures,
                                    .launch = launched->shape.launch,
                                    .recorded = true,
+                                   .smem_is_total = launched->shape.traits & INSPECT_ONE_SMEM,
                                    .cooperative = launched->call.cooperative};
 }
 
@@ -164,16 +165,31 @@ static bool narrow(struct table *table,
     return kept > 0;
 }
 
-/* Any of them may be the one. Forms count shared memory differently, so only one form is merged. */
-static struct inspect_kernel merge_copies(const struct table *table)
+/*
+ * Any of them may be the one. Forms count shared memory differently, so only one form is merged.
+ * False if they differ in a mode, such as the cluster size, so that none can stand for all.
+ */
+static bool merge_copies(const struct table *table, struct inspect_kernel *merged)
 {
-    struct inspect_kernel merged = *table->copies[0];
+    struct inspect_figures *figures = &merged->figures;
+    bool alike = true;
 
+    *merged = *table->copies[0];
     for (size_t i = 1; i < table->count; i++) {
-        if (table->copies[i]->image->form == merged.image->form)
-            inspect_absorb(&merged, table->copies[i]);
+        struct inspect_kernel copy = *table->copies[i];
+
+        if (copy.image->form != merged->image->form)
+            continue;
+        /* Only the launch tells which block it was. */
+        if (copy.figures.required_threads != figures->required_threads) {
+            figures->required_threads = copy.figures.required_threads = PROTO_UNSET;
+            figures->max_threads = copy.figures.max_threads =
+                inspect_max(figures->max_threads, copy.figures.max_threads);
+        }
+        alike &= inspect_same_launch(merged, &copy);
+        inspect_absorb(merged, &copy);
     }
-    return merged;
+    return alike;
 }
 
 /* Where the recording shows more than the build, another build ran, and either may run next. */
@@ -189,6 +205,8 @@ static void allow_for_other_build(const struct witness *witness, bool one_smem,
     if (!one_smem && proto_given(fixed) && proto_given(built.static_smem) &&
         fixed - ran->static_below > built.static_smem)
         kernel->launch.static_above = fixed + ran->static_above - built.static_smem;
+    kernel->figures.barriers = inspect_max(kernel->figures.barriers, witness->figures.barriers);
+    kernel->figures.stack = inspect_max(kernel->figures.stack, witness->figures.stack);
 }
 
 /* Takes the static part out of a total. Without the kernel that ran, that part is a range. */
@@ -272,7 +290,8 @@ static int join_row(struct joiner *joiner, struct table *table, const char *arch
     }
     if (home->refuted)
         return 0;
-    struct inspect_kernel kernel = merge_copies(table);
+    struct inspect_kernel kernel;
+    bool alike = merge_copies(table, &kernel);
     if (at_home) {
         /* A home that is only assumed must not change which launches are listed. */
         home->matches = row->launched->image->target[0];
@@ -284,7 +303,7 @@ static int join_row(struct joiner *joiner, struct table *table, const char *arch
         }
     }
     const struct proto_device *device = joiner->search->device;
-    if (!device || strcmp(device->arch, arch) == 0 || is_stranded(joiner, kernel.image))
+    if (alike && (!device || strcmp(device->arch, arch) == 0 || is_stranded(joiner, kernel.image)))
         give_launch(row, home, &witness, kernel);
     return 0;
 }

@@ -107,9 +107,17 @@ static int take_metric(struct ncu *ncu, enum metric metric, const char *unit, co
                                                           : PROTO_UNSET;
     if (metric >= NUMBERS_END)
         return 0;
+    int64_t before = launch->numbers[metric], slack = launch->rounding[metric];
+
     launch->numbers[metric] = scale < 0
                                   ? INSPECT_BAD_NUMBER
                                   : inspect_parse_printed(value, scale, &launch->rounding[metric]);
+    /* Another launch's first line is lost, or the lines of two processes are mixed. */
+    if (metric <= BLOCKS && before >= 0 && launch->numbers[metric] >= 0 &&
+        llabs(launch->numbers[metric] - before) > inspect_max(slack, launch->rounding[metric]))
+        return INSPECT_FAIL(ncu->reader,
+                            "line %zu: damaged: the launch at line %zu has two values of %s",
+                            ncu->line, launch->line, metrics[metric].name);
     if (launch->numbers[metric] >= 0 || metric >= ACTIVE_WARPS)
         return 0;
     return INSPECT_FAIL(ncu->reader, "line %zu: damaged: %s is '%.40s%s%.20s'", ncu->line,

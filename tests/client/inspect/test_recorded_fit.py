@@ -9,6 +9,7 @@ from readers import FIXTURES, ask, by_name, figures, inspect, occ, written
 from recordings import A100, B200, H100, MI300X, MI350X, Gpu, Launch
 
 FITS, DOES_NOT_FIT, REFUSED, UNCERTAIN = range(4)
+ON_H100 = "--device", "h100-sxm"
 # 96 registers leave room for two blocks of 256 threads.
 PAIRS = Launch("allreduce", (216, 1, 1), regs=96)
 
@@ -170,6 +171,11 @@ def test_a_rounded_size_is_a_range(saved):
         fit(path, "--smem", 40956)
 
 
+def test_a_point_before_an_exponent_groups_no_digits(saved):
+    table = write.rocprof_csv([Launch("k", static=1024)]).replace(b",1024,", b",1.024E+03,")
+    assert b"E+03" in table and inspect(saved(table))[0]["static_smem"] == 1024
+
+
 def test_rocm_traces_and_tables_leave_figures_open(saved):
     launch = Launch("k", (304, 1, 1), (1024, 1, 1))
     assert room(saved(write.kineto([launch], MI300X))) == (304, 608)
@@ -188,6 +194,59 @@ def test_another_architecture_may_need_other_registers(saved):
     assert room(path, "--device", "a40", "--as-shown") == (168, 168)
     answer = fit(path, "--device", "mi300x", status=DOES_NOT_FIT)
     assert "cannot launch: no image that gfx942 can load: recorded on sm_80" in answer["notes"]
+
+
+def test_more_dynamic_memory_comes_on_top_of_a_totals_static_part(saved):
+    # With the driver's 1 KiB, an A100's 164 KiB hold three blocks of 49 KiB, but one of 89.
+    path = saved(write.kineto([Launch("k", (324, 1, 1), static=40960)], A100))
+    assert room(path, "--smem", 49152) == (108, 324)
+    assert room(path, "--smem", 49152, "--static-smem", 0) == (324, 324)
+    assert room(path, "--smem", 40960) == room(path) == (432, 432)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_launch_does_not_settle_what_another_leaves_open(saved, order):
+    def both(one, other):
+        first, second = [saved(one, "one"), saved(other, "other")][::order]
+        return first, "--file", second
+
+    launch = Launch("k", (132, 1, 1), (128, 1, 1))
+    barriers = write.ncu_raw([launch], H100).replace(b"launch__sm_count", b"launch__barrier_count")
+    barriers = barriers.replace(b'"132","NVIDIA', b'"1","NVIDIA')
+    assert room(saved(barriers), *ON_H100) == (16 * 132, 16 * 132)
+    files = both(barriers, write.nsys([launch], H100))
+    assert room(*files, *ON_H100) == (4 * 132, 16 * 132)
+    fit(*files, *ON_H100)
+
+    # A block of four waves may have had all of a SIMD's registers.
+    launch = Launch("k", (304, 1, 1))
+    files = both(write.rocprof_json([launch], MI300X), write.kineto([launch], MI300X))
+    assert room(*files, "--static-smem", 0) == (304, 8 * 304)
+    assert room(*files, "--regs", 32) == (304, 8 * 304)
+    assert room(*files, "--as-shown") == (8 * 304, 8 * 304)
+    fit(*files)
+
+
+def test_a_launch_on_an_unknown_gpu_is_not_passed_over(saved):
+    larger = saved(write.kineto([replace(PAIRS, grid=(217, 1, 1))]), "larger")
+    path = saved(write.kineto([PAIRS], A100))
+    fit(path, "--file", larger, "--device", "a100", status=DOES_NOT_FIT)
+
+
+def test_a_launch_without_a_shape_is_not_passed_over(saved):
+    launch = Launch("k", (304, 1, 1))
+    path = saved(write.kineto([launch, replace(launch, call="hipGraphLaunch")], MI300X))
+    fit(path, status=UNCERTAIN)
+    fit(path, "--threads", 256, status=UNCERTAIN)
+    fit(path, "--threads", 256, "--blocks", "1/sm")
+    fit(path, "--as-shown", "--regs", 32)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_figures_do_not_pass_to_the_launch_before(saved, order):
+    text = write.ncu_text([PAIRS, Launch("other")][::order], A100).decode()
+    title = [line for line in text.splitlines() if "Context" in line][1]
+    assert "has two values of launch__" in complaint(saved(text.replace(title, "").encode()))
 
 
 # With the build
@@ -277,6 +336,30 @@ def test_a_joined_launch_does_not_speak_for_one_that_no_build_has(saved):
     fit(saved(write.nsys([alone], H100)), "--file", cubin, status=UNCERTAIN)
     both = saved(write.nsys([joined, alone], H100))
     assert "2 different launches match" in complaint(both, "--file", cubin)
+
+
+def test_recorded_barriers_are_not_made_fewer_by_the_build(saved):
+    launch = replace(built("libkernels.so", "plain", "h100-sxm"), block=(128, 1, 1))
+    raw = write.ncu_raw([launch], H100).replace(b"launch__sm_count", b"launch__barrier_count")
+    path = saved(raw.replace(b'"132","NVIDIA', b'"16","NVIDIA'))
+    assert room(path, "--file", "libkernels.so", *ON_H100) == (4 * 132, 4 * 132)
+
+
+@pytest.mark.parametrize("warps", [(2, 3), (3, 2)])
+def test_one_variants_block_is_not_taken_for_a_launch_without_a_shape(saved, tmp_path, warps):
+    (code,) = FIXTURES.glob("triton/*/tile_dot.hsaco")
+    for number, count in enumerate(warps):
+        folder = tmp_path / "cache" / str(number)
+        folder.mkdir(parents=True)
+        threads = bytes([64 * count])
+        key = b".max_flat_workgroup_size\xcc"  # then one byte
+        written(folder / code.name, code.read_bytes().replace(key + b"\x80", key + threads))
+        metadata = json.loads(code.with_suffix(".json").read_text()) | {"num_warps": count}
+        (folder / "tile_dot.json").write_text(json.dumps(metadata))
+    path = saved(write.kineto([Launch("tile_dot", call="hipGraphLaunch")], MI300X))
+    line = path, "--file", tmp_path / "cache", "--blocks", 304
+    assert "--threads" in complaint(*line)
+    fit(*line, "--threads", 192)
 
 
 def test_a_build_that_the_device_cannot_load(saved):
