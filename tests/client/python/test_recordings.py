@@ -110,3 +110,10 @@ def test_the_library_reports_its_progress_through_a_trace(tmp_path):
     library.occd_build_close(build)
     assert len(reports) > 2 and reports == sorted(reports)
     assert reports[-1] == (path.stat().st_size,) * 2
+
+
+def test_a_launch_without_a_shape_is_not_passed_over(client):
+    launch = Launch("k", (304, 1, 1))
+    assert client.fit(file=write.kineto([launch], MI300X)).verdict == "fits"
+    trace = write.kineto([launch, replace(launch, call="hipGraphLaunch")], MI300X)
+    assert client.fit(file=trace).verdict == "uncertain"
