@@ -78,6 +78,11 @@ static int scan_ncu_report(const struct inspect_scan *scan,
                          " --csv --page raw > launches.csv");
 }
 
+static bool quotes_a_trace(const char *text)
+{
+    return strstr(text, "\"traceEvents\"") || strstr(text, "\"rocprofiler-sdk-tool\"");
+}
+
 static bool is_empty(struct inspect_bytes bytes)
 {
     return bytes.size == 0;
@@ -138,6 +143,9 @@ static const struct format {
     {.test_text = inspect_is_ptx, .scan_text = inspect_scan_ptx},
     {.test_text = inspect_is_ptxas_log, .scan_text = inspect_scan_ptxas_log, .mixes = true},
     {.test_text = inspect_has_remarks, .scan_text = inspect_scan_remarks},
+    {.test_text = quotes_a_trace,
+     .refusal = "it mentions a trace, but does not start as one: remove any text around the JSON",
+     .unless_code = true},
     {.test_text = inspect_is_ncu_csv, .scan_text = inspect_scan_ncu_csv, .unless_code = true},
     {.test_text = inspect_is_ncu_text, .scan_text = inspect_scan_ncu_text, .unless_code = true},
     {.test_text = inspect_is_rocprof_csv,

@@ -160,6 +160,12 @@ def test_a_profilers_own_report_gets_the_command_that_exports_it(tmp_path, magic
 # Kineto
 
 
+@pytest.mark.parametrize("before", [b"```json\n", b"// rank 0\n"])
+def test_a_pasted_trace_is_told_what_to_remove(tmp_path, before):
+    path = written(tmp_path / "pasted.json", before + write.kineto(LAUNCHES, H100))
+    assert "remove any text around the JSON" in refusal(path)
+
+
 def test_the_order_of_a_trace_does_not_matter(rows):
     launches = [replace(launch, call="hipExtModuleLaunchKernel") for launch in LAUNCHES]
     trace = write.kineto_trace(launches, MI300X)
