@@ -50,7 +50,7 @@ def batches(client, daemon, shapes):
 
 def single_calls(client, daemon, shapes, redis_socket):
     requests = [msgpack.packb([0, 1, "fit", [shape]]) for shape in shapes]
-    fill_redis(redis_socket, reply_size(daemon, requests))
+    fill_redis(redis_socket, b"", reply_size(daemon, requests))
     keys = [b"%d" % number for number in range(len(shapes))]
     store = redis.Redis(unix_socket_path=str(redis_socket))
     assert all(map(store.get, keys))
