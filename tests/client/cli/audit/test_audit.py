@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+import recordings as write
 from audited_job import FIXTURES, H20, JOB, launch, trace
 from harness import occ, occ_json
 from recordings import H100, Gpu
@@ -84,6 +85,30 @@ def test_a_recording_is_judged_on_the_gpu_that_made_it(run):
     tally = "3 distinct launches: 1 safe, 1 finished as recorded, 1 with no wait found."
     assert tally in text("", run, JOB)
     assert audit("--file", JOB, run) == rows
+
+
+@pytest.mark.parametrize("writer", [write.nsys, write.ncu_raw])
+def test_nsights_recordings_are_audited_alike(tmp_path, writer):
+    recording = tmp_path / "run"
+    recording.write_bytes(writer([launch("synced", 264)], H100))
+    assert only("synced", audit("", recording, JOB))["finding"] == "safe"
+    row = only("synced", audit("--sm-margin 20", recording, JOB, status=1))
+    assert (row["finding"], row["capacity_max"]) == ("too_large", 2 * 112)
+
+
+def test_amd(tmp_path):
+    """A CU holds 32 waves of 64 threads, so two of these blocks."""
+    build = f"{FIXTURES}-waits/gfx942.hsaco"
+    names = {row["name"] for row in occ_json("inspect", build)}
+    waiting = {name for name in names if name.startswith(("sync_", "poll_"))}
+    assert findings(audit("--device mi300x", build)) == dict.fromkeys(waiting, "limit")
+    name = min(name for name in waiting if name.startswith("poll_"))
+    recording = tmp_path / "results.json"
+    recorded = write.Launch(name, (608, 1, 1), (1024, 1, 1), regs=8, sgprs=16)
+    recording.write_bytes(write.rocprof_json([recorded], write.MI300X))
+    assert findings(audit(f"--kernel {name}", recording, build)) == {name: "safe"}
+    (row,) = audit(f"--kernel {name} --device mi300a", recording, build, status=3)
+    assert (row["finding"], row["capacity_max"]) == ("suspect", 2 * 228)
 
 
 def test_a_margin_makes_it_too_large_and_the_changes_are_enough(run):
