@@ -12,11 +12,11 @@ cd "$ROOT/build/sanitized"
 [ $# -gt 0 ] || set -- tests/bin/fuzz_*
 for name; do
     name=$(basename "$name")
-    mapfile -t folders < <(ctest --show-only=json-v1 -R "^$name\$" | python -c '
+    mapfile -t arguments < <(ctest --show-only=json-v1 -R "^$name\$" | python -c '
 import json, sys
 for test in json.load(sys.stdin)["tests"]:
-    print(*(word for word in test["command"][1:] if word[0] != "-"), sep="\n")')
-    "tests/bin/$name" -max_total_time="$seconds" "${folders[@]}" 2>"$name.log" ||
+    print(*(word for word in test["command"][1:] if not word.startswith(("-seed=", "-runs="))), sep="\n")')
+    "tests/bin/$name" -max_total_time="$seconds" "${arguments[@]}" 2>"$name.log" ||
         die "$name found a fault: see build/sanitized/$name.log"
     echo "$name: $(tail -n 1 "$name.log")"
 done

@@ -54,10 +54,10 @@ function(occd_pytest file)
   endif()
 endfunction()
 
-# occd_fuzzer(NAME SOURCES ... [LIBRARIES ...] [SEEDS DIR] [RUNS N]): a libFuzzer target of the
-# sanitized build, and a short run of it with a fixed seed.
+# occd_fuzzer(NAME SOURCES ... [LIBRARIES ...] [SEEDS DIR] [RUNS N] [FLAGS ...]): a libFuzzer target
+# of the sanitized build, and a short run of it with a fixed seed.
 function(occd_fuzzer name)
-  cmake_parse_arguments(ARG "" "SEEDS;RUNS" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(ARG "" "SEEDS;RUNS" "SOURCES;LIBRARIES;FLAGS" ${ARGN})
   if(NOT OCCD_SANITIZE)
     return()
   endif()
@@ -68,5 +68,5 @@ function(occd_fuzzer name)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   set(corpus ${PROJECT_BINARY_DIR}/tests/corpus/${name})
   file(MAKE_DIRECTORY ${corpus})
-  occd_add_test(${name} ${name} -seed=1 -runs=${ARG_RUNS} ${corpus} ${ARG_SEEDS})
+  occd_add_test(${name} ${name} -seed=1 -runs=${ARG_RUNS} ${ARG_FLAGS} ${corpus} ${ARG_SEEDS})
 endfunction()

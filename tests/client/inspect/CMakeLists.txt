@@ -30,9 +30,12 @@ foreach(file baseline recorded_fit recordings variants with_file)
 endforeach()
 occd_pytest(test_libraries.py PLAIN_ONLY)
 
+# liblzma reserves the dictionary that a member asks for, up to 4 GiB, and touches only what it
+# unpacks. The limit on resident memory stays.
+set(zip_flags -malloc_limit_mb=4097)
 foreach(family nvidia amd log zip notebook)
   occd_fuzzer(fuzz_${family}_input SOURCES fuzz_kernels.c LIBRARIES occd_inspect
-    SEEDS ${OCCD_FIXTURE_DIR}/seeds/${family} RUNS 4000)
+    SEEDS ${OCCD_FIXTURE_DIR}/seeds/${family} RUNS 4000 FLAGS ${${family}_flags})
 endforeach()
 set(recorded_seeds ${CMAKE_CURRENT_BINARY_DIR}/recorded_seeds)
 add_custom_command(OUTPUT ${recorded_seeds}/kineto/0 DEPENDS ${PROJECT_SOURCE_DIR}/tests/recordings.py
