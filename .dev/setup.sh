@@ -197,7 +197,7 @@ build_product() {
         build plain -DBUILD_TESTING=OFF
     fi
     # The README's example.
-    local source=$ROOT/examples/normalize.cu object=$ROOT/build/normalize.o
+    local source=$ROOT/docs/examples/normalize.cu object=$ROOT/build/normalize.o
     [ "$object" -nt "$source" ] || quietly "$CUDA_HOME/bin/nvcc" -c -arch=sm_90 -o "$object" "$source"
 }
 

@@ -40,3 +40,11 @@ if(IS_ABSOLUTE ${CMAKE_INSTALL_BINDIR} OR IS_ABSOLUTE ${CMAKE_INSTALL_LIBEXECDIR
   message(FATAL_ERROR "CMAKE_INSTALL_BINDIR and CMAKE_INSTALL_LIBEXECDIR must be relative")
 endif()
 file(RELATIVE_PATH OCCD_WORKER_FROM_BIN ${OCCD_BIN_DIR} ${OCCD_WORKER_DIR}/occd-worker)
+
+# occd_sources(VARIABLE FOLDER...): the C files of those folders, so that no list needs upkeep.
+function(occd_sources variable)
+  list(TRANSFORM ARGN APPEND /*.c)
+  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  string(REPLACE /./ / found "${found}")
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()

@@ -1,8 +1,8 @@
 include(CMakePackageConfigHelpers)
 
 # occ links these objects, and uses the functions of the private headers too.
-add_library(occd_client OBJECT
-  api.c connection.c environment.c exchange.c ordinals.c request.c results.c visible_gpus.c)
+occd_sources(sources .)
+add_library(occd_client OBJECT ${sources})
 target_link_libraries(occd_client PUBLIC occd_proto)
 
 add_library(occd_shared SHARED)

@@ -93,10 +93,10 @@ def test_no_sample_escapes_that_check():
 
 
 def test_the_tutorial(tmp_path):
-    example = SOURCE / "examples/normalize.cu"
+    example = SOURCE / "docs/examples/normalize.cu"
     (quoted,) = blocks("cuda", [TUTORIAL])
     assert quoted in example.read_text()
-    (tmp_path / "examples").symlink_to(example.parent)
+    (tmp_path / "docs").symlink_to(SOURCE / "docs")
     start, copying = blocks("sh", [TUTORIAL])[0].splitlines()
     assert start == "./dev shell"
     directory = Path(shell(f"{copying} && pwd", tmp_path).strip())
@@ -142,7 +142,7 @@ def workplace(tmp_path_factory):
     (directory / "build/resources/allreduce.json").write_text(function)
     fixtures = Path(os.environ["OCCD_FIXTURE_DIR"])
     shutil.copy(fixtures / "dispatcher_gfx942.s", directory / "dispatcher.s")
-    shell(f"nvcc -c -arch=sm_90 -o build/normalize.o {SOURCE}/examples/normalize.cu", directory)
+    shell(f"nvcc -c -arch=sm_90 -o build/normalize.o {SOURCE}/docs/examples/normalize.cu", directory)
     shutil.copy(JOB, directory)
     trace(directory, launch("synced", 264), launch("plain", 9000)).rename(directory / "job.json")
     trace(directory, launch("allreduce(float*)", 132))

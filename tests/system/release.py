@@ -14,8 +14,8 @@ HOST = platform.machine()
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d+")
 
-EXAMPLE = SOURCE / "client/lib/examples/example.c"
-READER = SOURCE / "client/inspect/examples/grid_of_build.c"
+EXAMPLE = SOURCE / "docs/examples/example.c"
+READER = SOURCE / "docs/examples/grid_of_build.c"
 
 # 132 SMs hold two such blocks each.
 QUESTION = f"occ fit --device h100-sxm {KERNEL_FLAGS} --blocks 264"
@@ -26,7 +26,7 @@ def first_example(directory):
     """The README's first command, with occ for ./dev run. Compiles its input under `directory`."""
     command = re.search(r"^\./dev run (.*)", (SOURCE / "README.md").read_text(), re.M)[1]
     (directory / "build").mkdir(exist_ok=True)
-    nvcc, source = f"{os.environ['CUDA_HOME']}/bin/nvcc", SOURCE / "examples/normalize.cu"
+    nvcc, source = f"{os.environ['CUDA_HOME']}/bin/nvcc", SOURCE / "docs/examples/normalize.cu"
     run(nvcc, "-c", "-arch=sm_90", "-o", directory / "build/normalize.o", source)
     return f"occ {command}"
 

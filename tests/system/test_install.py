@@ -118,7 +118,7 @@ def test_the_installed_manuals_links_lead_to_files(prefix):
     pages = prefix / "share/doc/occd"
     text = "".join(page.read_text() for page in pages.glob("*.md"))
     links = set(re.findall(r"\]\(([\w./-]+\.\w+)[#)]", text))
-    assert "source/client/lib/examples/example.c" in links
+    assert {"examples/example.c", "source/client/lib/occd.h"} <= set(links)
     assert [link for link in links if not (pages / link).is_file()] == []
 
 

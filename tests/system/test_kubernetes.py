@@ -18,7 +18,7 @@ from harness import BUILD, KERNEL, KERNEL_FLAGS, SOURCE, Wire, eventually, occ
 from kubernetes_fleet import PREFIX, flags, layout, make_unique, probe, read_features, running_fleet
 from standin import Node, gpu, mig
 
-CHART = SOURCE / "client/kubernetes/chart"
+CHART = SOURCE / "client/cluster/kubernetes/chart"
 HOSTNAME = "kubernetes.io/hostname"
 NFD, CLIENT = "feature.node.kubernetes.io/", "nvidia.com/gpu.deploy.client"
 DRA = "/apis/resource.k8s.io/v1"

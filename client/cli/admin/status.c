@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "client/cli/admin/devices.h"
-#include "client/cli/admin/health.h"
+#include "client/cluster/health/health.h"
 #include "client/cli/number.h"
 #include "client/cli/print/json.h"
 #include "client/cli/print/phrases.h"

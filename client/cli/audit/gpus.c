@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/placement/placement.h"
+#include "client/cluster/placement/placement.h"
 
 static struct audit_gpu gpu_of(const struct proto_device *device, const char *name)
 {

@@ -18,7 +18,7 @@ foreach(unit api private_daemon)
 endforeach()
 foreach(kind shared static)
   occd_test_program(grid_of_build_${kind} LIBRARIES occd_inspect_${kind}
-    SOURCES ${PROJECT_SOURCE_DIR}/client/inspect/examples/grid_of_build.c)
+    SOURCES ${PROJECT_SOURCE_DIR}/docs/examples/grid_of_build.c)
 endforeach()
 occd_pytest(test_linking.py PLAIN_ONLY)
 

@@ -4,7 +4,7 @@ import re
 
 from harness import SOURCE
 
-EXAMPLE = SOURCE / "client/python/examples/triton_persistent_grid.py"
+EXAMPLE = SOURCE / "docs/examples/triton_persistent_grid.py"
 DEVICES = ["h100-sxm", "b200", "mi300x"]
 
 

@@ -1,0 +1,166 @@
+#include "client/cluster/health/health.h"
+
+#include <inttypes.h>
+#include <poll.h>
+
+/* node-problem-detector keeps that many bytes. */
+#define LONGEST_LINE 80
+#define CUT_MARK "..."
+#define POLL_MS 50
+
+struct finding {
+    bool passed;
+    bool provisional; /* an enumeration is under way */
+    struct phrase text;
+};
+
+struct phrase health_shortfall(const struct proto_status *status, int64_t expected_gpus)
+{
+    return phrase_format("found %s, expected %" PRId64,
+                         phrase_count((int64_t)status->devices.count, "GPU").text, expected_gpus);
+}
+
+bool health_has_vendor_in(const struct proto_status *status, enum proto_outcome state)
+{
+    for (size_t i = 0; i < status->vendors.count; i++) {
+        if (((const struct proto_vendor_status *)status->vendors.items)[i].state == state)
+            return true;
+    }
+    return false;
+}
+
+/* A broken library of a vendor that has no GPU here fails no job. */
+static const struct proto_vendor_status *find_failed_vendor(const struct proto_status *status)
+{
+    const struct proto_vendor_status *vendors = status->vendors.items;
+    const struct proto_device *any = status->devices.items;
+
+    for (size_t i = 0; i < status->vendors.count; i++) {
+        if (vendors[i].state == PROTO_OUTCOME_FAILED &&
+            (vendors[i].devices > 0 || status->devices.count == 0 ||
+             any->missing_vendor == vendors[i].vendor))
+            return &vendors[i];
+    }
+    return NULL;
+}
+
+static const char *find_doubt(const struct proto_status *status)
+{
+    const struct proto_device *devices = status->devices.items;
+
+    for (size_t i = 0; i < status->devices.count; i++) {
+        if (devices[i].doubt[0])
+            return devices[i].doubt;
+    }
+    return NULL;
+}
+
+/*
+ * What would fail a job here, or blank. The status's other problems, such as a full disk or a
+ * pause that changed nothing, leave the answers right, and must not cost the cluster a node.
+ */
+static struct phrase find_fault(const struct proto_status *status, int64_t expected_gpus)
+{
+    const struct proto_vendor_status *failed = find_failed_vendor(status);
+    const struct proto_device *missing = status->missing_gpus.items;
+    const char *doubt = find_doubt(status);
+    bool never_listed =
+        status->devices.count == 0 && health_has_vendor_in(status, PROTO_OUTCOME_PENDING);
+
+    if (failed)
+        return phrase_format("%s: %s", proto_vendor_names[failed->vendor], failed->message);
+    if (status->missing_gpus.count > 0)
+        return phrase_format("%s missing, at %s: %s",
+                             phrase_count((int64_t)status->missing_gpus.count, "GPU").text,
+                             missing->pci, missing->doubt);
+    if (status->probes_stuck > 0)
+        return phrase_format("a probe is stuck in the driver; the GPU may need a reset");
+    if (status->paused && (doubt || never_listed))
+        return phrase_format("occd is paused, and cannot confirm the GPUs until occ resume");
+    if (status->starting || never_listed)
+        return phrase_format("the first enumeration has not ended yet");
+    if (doubt && !status->enumerating)
+        return phrase_format("%s", doubt);
+    if ((int64_t)status->devices.count < expected_gpus)
+        return health_shortfall(status, expected_gpus);
+    return (struct phrase){""};
+}
+
+/* What an admin should know of a node that passes, after a semicolon; or blank. */
+static struct phrase find_remark(const struct proto_status *status)
+{
+    const struct proto_device *devices = status->devices.items;
+
+    if (status->paused)
+        return phrase_format("; paused");
+    if (!status->healthy)
+        return phrase_format("; %s", status->problems.text);
+    for (size_t i = 0; i < status->devices.count; i++) {
+        if (devices[i].cannot_probe[0])
+            return phrase_format("; cannot probe: %s", devices[i].cannot_probe);
+    }
+    return (struct phrase){""};
+}
+
+static struct finding judge(const struct proto_status *status, int64_t expected_gpus)
+{
+    struct finding finding = {.provisional = status->starting || status->enumerating,
+                              .text = find_fault(status, expected_gpus)};
+
+    finding.passed = !finding.text.text[0];
+    if (finding.passed)
+        finding.text = phrase_format(
+            "%s%s%s", phrase_count((int64_t)status->devices.count, "GPU").text,
+            status->enumerating ? "; enumerating again" : "", find_remark(status).text);
+    return finding;
+}
+
+static int fetch_status(struct session *session, int64_t deadline, struct proto_status *status,
+                        struct proto_error *error)
+{
+    occd_client *client = session_try_client(session, error);
+
+    if (!client)
+        return -1;
+    client->deadline = deadline;
+    if (exchange_decode(client, exchange_call(client, "status", &proto_nothing_message, ""),
+                        &proto_status_message, status) == 0)
+        return 0;
+    *error = client->error;
+    return -1;
+}
+
+static void print_line(const struct finding *finding)
+{
+    struct phrase whole =
+        phrase_format("%s: %s", finding->passed ? "OK" : "FAIL", finding->text.text);
+    bool cut = strlen(whole.text) > LONGEST_LINE;
+    char line[LONGEST_LINE + 1];
+
+    proto_clean_text(line, sizeof line - (cut ? strlen(CUT_MARK) : 0), whole.text,
+                     strlen(whole.text));
+    printf("%s%s\n", line, cut ? CUT_MARK : "");
+}
+
+enum cli_status health_check(struct session *session, int64_t expected_gpus)
+{
+    struct finding finding = {
+        .text = phrase_format("occd did not answer within %g s", session->timeout_ms / 1000.0)};
+    struct proto_status status;
+    struct proto_error error;
+
+    /* A private daemon's answer would hide that the service is down. */
+    session->needs_service = true;
+    /* The rest is for this process's own start and end. */
+    session->timeout_ms -= session->timeout_ms / 10;
+    int64_t deadline = connection_now() + session->timeout_ms;
+    do {
+        if (fetch_status(session, deadline, &status, &error) == 0)
+            finding = judge(&status, expected_gpus);
+        else if ((int)error.code != OCCD_ERROR_TIMEOUT)
+            finding = (struct finding){.text = phrase_format("%s", error.message)};
+    } while (finding.provisional && connection_now() + POLL_MS < deadline &&
+             poll(NULL, 0, POLL_MS) <= 0);
+    print_line(&finding);
+    return finding.passed ? CLI_OK : CLI_FAILED;
+}

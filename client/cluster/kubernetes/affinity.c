@@ -1,0 +1,147 @@
+#include "client/cluster/kubernetes/affinity.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "client/cli/print/json.h"
+#include "client/cli/print/phrases.h"
+
+#define REQUIRED "requiredDuringSchedulingIgnoredDuringExecution"
+#define WRAP_COLUMN 80
+
+/* Where the value is, or belongs. */
+static size_t position_of(const struct label_set *set, const char *value)
+{
+    size_t low = 0, high = set->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (strverscmp(set->items[middle].text, value) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+bool label_set_has(const struct label_set *set, const char *value)
+{
+    size_t at = position_of(set, value);
+
+    return at < set->count && strcmp(set->items[at].text, value) == 0;
+}
+
+void label_set_add(struct label_set *set, const char *value)
+{
+    if (label_set_has(set, value))
+        return;
+    size_t at = position_of(set, value);
+    set->items = cli_allocated(reallocarray(set->items, set->count + 1, sizeof *set->items));
+    memmove(&set->items[at + 1], &set->items[at], (set->count++ - at) * sizeof *set->items);
+    set->items[at] = label_of_text(value);
+}
+
+struct affinity_term *affinity_add_term(struct affinity *affinity)
+{
+    assert(affinity->count < sizeof affinity->terms / sizeof affinity->terms[0]);
+    return &affinity->terms[affinity->count++];
+}
+
+static struct label_set *add_requirement(struct affinity_term *term, const char *name,
+                                         const char *test)
+{
+    assert(term->count < sizeof term->requirements / sizeof term->requirements[0]);
+    struct affinity_requirement *requirement = &term->requirements[term->count++];
+
+    PROTO_SET_TEXT(requirement->name, name);
+    requirement->test = test;
+    return &requirement->values;
+}
+
+struct label_set *affinity_require(struct affinity_term *term, const char *name)
+{
+    return add_requirement(term, name, "In");
+}
+
+/* Quoted, since YAML would take true or a profile of digits for something else. */
+static void print_values(const struct label_set *values)
+{
+    int column = printf("        values: [");
+
+    for (size_t i = 0; i < values->count; i++) {
+        if (column > WRAP_COLUMN)
+            column = printf(",\n                 ") - 2;
+        else if (i > 0)
+            column += printf(", ");
+        column += printf("\"%s\"", values->items[i].text);
+    }
+    puts("]");
+}
+
+static void print_yaml(const struct affinity *affinity)
+{
+    puts("nodeAffinity:\n  " REQUIRED ":\n    nodeSelectorTerms:");
+    for (size_t i = 0; i < affinity->count; i++) {
+        puts("    - matchExpressions:");
+        for (size_t k = 0; k < affinity->terms[i].count; k++) {
+            const struct affinity_requirement *requirement = &affinity->terms[i].requirements[k];
+
+            printf("      - key: " LABEL_PREFIX "%s\n        operator: %s\n", requirement->name,
+                   requirement->test);
+            if (requirement->values.count > 0)
+                print_values(&requirement->values);
+        }
+    }
+}
+
+static void pack_requirement(const struct affinity_requirement *requirement,
+                             struct proto_buffer *packed)
+{
+    const struct label_set *values = &requirement->values;
+
+    msgpack_pack_map(PROTO_PACKER(packed), values->count > 0 ? 3 : 2);
+    proto_encode_text("key", packed);
+    proto_encode_text(phrase_format(LABEL_PREFIX "%s", requirement->name).text, packed);
+    proto_encode_text("operator", packed);
+    proto_encode_text(requirement->test, packed);
+    if (values->count == 0)
+        return;
+    proto_encode_text("values", packed);
+    msgpack_pack_array(PROTO_PACKER(packed), values->count);
+    for (size_t i = 0; i < values->count; i++)
+        proto_encode_text(values->items[i].text, packed);
+}
+
+static void print_json(const struct affinity *affinity)
+{
+    struct proto_buffer packed = {0};
+
+    json_pack_only_key("nodeAffinity", &packed);
+    json_pack_only_key(REQUIRED, &packed);
+    json_pack_only_key("nodeSelectorTerms", &packed);
+    msgpack_pack_array(PROTO_PACKER(&packed), affinity->count);
+    for (size_t i = 0; i < affinity->count; i++) {
+        json_pack_only_key("matchExpressions", &packed);
+        msgpack_pack_array(PROTO_PACKER(&packed), affinity->terms[i].count);
+        for (size_t k = 0; k < affinity->terms[i].count; k++)
+            pack_requirement(&affinity->terms[i].requirements[k], &packed);
+    }
+    json_write_packed(stdout, &packed);
+}
+
+void affinity_print(struct affinity *affinity, bool json)
+{
+    /* A pod without an affinity may run anywhere, so nowhere takes a contradiction. */
+    if (affinity->count == 0) {
+        struct affinity_term *term = affinity_add_term(affinity);
+
+        add_requirement(term, "fits-nowhere", "Exists");
+        add_requirement(term, "fits-nowhere", "DoesNotExist");
+    }
+    (json ? print_json : print_yaml)(affinity);
+    for (size_t i = 0; i < affinity->count; i++) {
+        for (size_t k = 0; k < affinity->terms[i].count; k++)
+            free(affinity->terms[i].requirements[k].values.items);
+    }
+}

@@ -1,0 +1,42 @@
+/* A pod's required nodeAffinity. A node must meet every requirement of any one term. */
+#ifndef CLI_KUBERNETES_AFFINITY_H
+#define CLI_KUBERNETES_AFFINITY_H
+
+#include "client/cluster/kubernetes/labels.h"
+
+/* Sorted and without repeats. All zeros is an empty one. */
+struct label_set {
+    struct label *items;
+    size_t count;
+};
+
+void label_set_add(struct label_set *set, const char *value);
+bool label_set_has(const struct label_set *set, const char *value);
+
+struct affinity_requirement {
+    char name[32];    /* without LABEL_PREFIX */
+    const char *test; /* Kubernetes' operator */
+    struct label_set values;
+};
+
+struct affinity_term {
+    struct affinity_requirement requirements[LABEL_KIND_SLOTS + 2];
+    size_t count;
+};
+
+/* All zeros is one that no node meets. */
+struct affinity {
+    struct affinity_term terms[LABEL_MODE_COUNT + 2];
+    size_t count;
+};
+
+/* The caller gives it at least one requirement. */
+struct affinity_term *affinity_add_term(struct affinity *affinity);
+
+/* The label must have one of the values that the caller adds to the returned set. */
+struct label_set *affinity_require(struct affinity_term *term, const char *name);
+
+/* Prints it as YAML or JSON, and releases it. */
+void affinity_print(struct affinity *affinity, bool json);
+
+#endif

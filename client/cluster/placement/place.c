@@ -1,0 +1,82 @@
+/* occ place */
+#include "client/cluster/kubernetes/place.h"
+#include "client/cluster/kubernetes/dra.h"
+#include "client/cluster/placement/placement.h"
+
+static enum cli_status list_gpus(struct query_options *options, struct session *session)
+{
+    struct placement placement;
+
+    placement_ask(options, session, &placement);
+    (session->json ? placement_print_json : placement_print)(&placement);
+    placement_warn_of_rejections(&placement);
+    return placement_count(&placement, PROTO_FITS)        ? CLI_OK
+           : placement_count(&placement, PROTO_UNCERTAIN) ? CLI_UNCERTAIN
+                                                          : CLI_FAILED;
+}
+
+enum {
+    FORMAT_LIST = 1,
+    FORMAT_K8S,
+    FORMAT_DRA
+};
+static const char *const format_names[] = {"", "list", "k8s", "dra", NULL};
+
+static enum cli_status run(const struct cli_command *command, char **arguments)
+{
+    struct cli_parser parser = {0};
+    struct session session = {0};
+    struct query_options options;
+    unsigned format = FORMAT_LIST, vendor = 0;
+    bool catalog = false;
+    const struct cli_option own[] = {
+        {"inventory", "PATH", "a file or directory of exports (default the daemon's)",
+         .text = &session.inventory},
+        {"format", "NAME", "list (default), k8s (an affinity) or dra (selectors)",
+         .choice = &format, .choices = format_names},
+        {"catalog", NULL, "with k8s or dra: use the catalog, not an inventory", .flag = &catalog},
+        {"vendor", "NAME", "with --catalog: nvidia (default) or amd", .choice = &vendor,
+         .choices = proto_vendor_names},
+        {0},
+    };
+
+    query_options_add(&options, &parser, QUERY_OPTIONS_LAUNCH);
+    session_add_options(&session, &parser, own);
+    cli_parse(&parser, command, arguments);
+    if (session.inventory && session.socket)
+        cli_die(CLI_BAD_INPUT,
+                "give --inventory or --socket, not both: a daemon has its own inventory");
+    if (session.inventory && catalog)
+        cli_die(CLI_BAD_INPUT, "give --inventory or --catalog, not both");
+    if (catalog && format == FORMAT_LIST)
+        cli_die(CLI_BAD_INPUT,
+                "--catalog needs --format k8s or dra; occ fit --catalog gives a list");
+    if (vendor && !catalog)
+        cli_die(CLI_BAD_INPUT, "--vendor needs --catalog");
+    query_options_check(&options, true);
+
+    enum cli_status status;
+    if (format == FORMAT_LIST)
+        status = list_gpus(&options, &session);
+    else if (format == FORMAT_K8S)
+        status = catalog ? kubernetes_place_from_catalog(&options, &session, vendor)
+                         : kubernetes_place_from_inventory(&options, &session);
+    else
+        status = catalog ? dra_place_from_catalog(&options, &session, vendor)
+                         : dra_place_from_inventory(&options, &session);
+    query_options_free(&options);
+    return session_end(&session, status);
+}
+
+const struct cli_command cli_place = {
+    .name = "place",
+    .summary = "list the nodes and GPUs where a grid fits",
+    .description =
+        "List the GPUs of an inventory where a grid fits, and the others by reason.\n"
+        "Exits 0 if it fits anywhere, else 3 if that is uncertain anywhere, else 1.\n"
+        "With k8s, only a node where it fits every GPU counts. With dra, each GPU does.\n",
+    .examples = "  occ place --inventory /shared/inventory --threads 256 --regs 96 --blocks 264\n"
+                "  occ place --format k8s --catalog --threads 256 --regs 96 --blocks 264\n"
+                "  occ place --format dra --catalog --threads 256 --regs 96 --blocks 264\n",
+    .run = run,
+};

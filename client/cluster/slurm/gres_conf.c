@@ -1,0 +1,168 @@
+/* occ export --format slurm. A type that differs between the two files makes a node invalid. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "client/cluster/slurm/slurm.h"
+#include "client/cluster/slurm/types.h"
+
+struct card {
+    const struct proto_device *device;
+    struct phrase type;
+};
+
+void slurm_check_node_name(const char *name)
+{
+    if (!strcasecmp(name, "DEFAULT") || !strcasecmp(name, "ALL"))
+        cli_die(CLI_BAD_INPUT, "--node cannot be '%s', which is a reserved word in slurm.conf",
+                name);
+    for (const char *at = name; *at; at++) {
+        if (strchr("#,;=[]{}\"\\", *at))
+            cli_die(CLI_BAD_INPUT,
+                    "--node must name one node, without Slurm's special character %c", *at);
+    }
+}
+
+static bool is_mig(const struct proto_device *device)
+{
+    return device->vendor == PROTO_NVIDIA && device->partition[0];
+}
+
+/*
+ * AutoDetect gives a GPU the longest type that is a part of its name. So beside a whole card, or
+ * the same profile of another model, the profile alone would go to the wrong one.
+ */
+static struct phrase type_of_instance(const struct proto_device *device, struct proto_list all)
+{
+    struct phrase parent = slurm_instance_name(device->name, "");
+
+    for (size_t i = 0; i < all.count; i++) {
+        const struct proto_device *other = (const struct proto_device *)all.items + i;
+
+        if (!is_mig(other) || strcmp(slurm_instance_name(other->name, "").text, parent.text) != 0)
+            return slurm_instance_name(device->name, device->partition);
+    }
+    return slurm_plain_name(device->partition);
+}
+
+static struct phrase type_of_card(const struct proto_device *device, struct proto_list all)
+{
+    static const char *const brands[] = {"nvidia_", "tesla_",    "geforce_",
+                                         "amd_",    "instinct_", "radeon_"};
+    struct phrase name = slurm_plain_name(device->name);
+
+    for (size_t i = 0; i < all.count; i++) {
+        const struct proto_device *other = (const struct proto_device *)all.items + i;
+
+        if (!strcmp(other->name, device->name) && other->sms != device->sms)
+            name = slurm_card_name(device->name, device->sms);
+    }
+    const char *start = name.text;
+    for (size_t i = 0; i < sizeof brands / sizeof brands[0]; i++) {
+        size_t length = strlen(brands[i]);
+
+        /* Slurm would read a type such as 8060 as a count. */
+        if (!strncmp(start, brands[i], length) && isalpha((unsigned char)start[length]))
+            start += length;
+    }
+    return phrase_format("%s", start);
+}
+
+/* Slurm's index of a GPU goes into *_VISIBLE_DEVICES, so it must count as the runtime does. */
+static int compare_as_runtime(const void *left, const void *right)
+{
+    const struct proto_device *a = ((const struct card *)left)->device,
+                              *b = ((const struct card *)right)->device;
+
+    if (a->vendor != b->vendor)
+        return a->vendor < b->vendor ? -1 : 1;
+    if (a->vendor == PROTO_AMD && a->ordinal != b->ordinal)
+        return a->ordinal < b->ordinal ? -1 : 1;
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+static void write_counts(FILE *stream, const char *gres, int64_t each, const struct card *cards,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        int64_t before = 0, alike = 0;
+
+        for (size_t k = 0; k < count; k++) {
+            bool same = strcmp(cards[k].type.text, cards[i].type.text) == 0;
+
+            before += same && k < i;
+            alike += same;
+        }
+        if (before == 0)
+            fprintf(stream, "%s%s:%s:%" PRId64, i ? "," : "", gres, cards[i].type.text,
+                    alike * each);
+    }
+}
+
+static void write_gres_lines(FILE *stream, const char *node, const struct card *cards, size_t count)
+{
+    bool one_vendor = cards[0].device->vendor == cards[count - 1].device->vendor, in_order = true;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct proto_device *device = cards[i].device;
+
+        if (!device->device_file[0])
+            cli_die(CLI_UNAVAILABLE, "the driver does not tell the device file of %s (%s)",
+                    device->name, device->id);
+        in_order &= i == 0 || strverscmp(cards[i - 1].device->device_file, device->device_file) < 0;
+    }
+    if (!one_vendor)
+        fputs("# Slurm counts both vendors' GPUs together: this needs ConstrainDevices=yes.\n",
+              stream);
+    for (size_t i = 0; i < count; i++) {
+        fprintf(stream, "NodeName=%s Name=gpu Type=%s File=%s", node, cards[i].type.text,
+                cards[i].device->device_file);
+        /* By default Slurm sets every vendor's variable, and HIP applies one after the other. */
+        if (one_vendor)
+            fprintf(stream, " Flags=%s_gpu_env", proto_vendor_names[cards[i].device->vendor]);
+        /* Slurm counts by file name, unless the place of the -1 in Links says otherwise. */
+        for (size_t k = 0; k < count && !in_order; k++)
+            fprintf(stream, "%s%d", k ? "," : " Links=", k == i ? -1 : 0);
+        fputs("\n", stream);
+    }
+}
+
+void slurm_write_configuration(FILE *stream, const struct proto_export *export, int64_t shards)
+{
+    size_t count = export->devices.count;
+    bool has_mig = false;
+
+    if (count == 0)
+        cli_die(CLI_UNAVAILABLE, "this node has no GPU to configure; see occ status");
+    if (((const struct proto_device *)export->devices.items)->missing_gpus.count > 0)
+        cli_die(CLI_UNAVAILABLE, "without the missing GPU, Slurm would number the others wrongly");
+    struct card *cards = cli_allocated(calloc(count, sizeof *cards));
+    for (size_t i = 0; i < count; i++) {
+        const struct proto_device *device = (const struct proto_device *)export->devices.items + i;
+
+        cards[i] = (struct card){
+            device, (is_mig(device) ? type_of_instance : type_of_card)(device, export->devices)};
+        has_mig |= is_mig(device);
+    }
+    qsort(cards, count, sizeof *cards, compare_as_runtime);
+
+    fprintf(stream, "# slurm.conf\nNodeName=%s Gres=", export->node);
+    write_counts(stream, "gpu", 1, cards, count);
+    /* Shards can have several types only where gres.conf gives their files. */
+    fputs(shards ? "," : "", stream);
+    if (shards && has_mig)
+        fprintf(stream, "shard:%" PRId64, shards * (int64_t)count);
+    else if (shards)
+        write_counts(stream, "shard", shards, cards, count);
+    fputs("\n# gres.conf\n", stream);
+    /* Only Slurm's own detection gives a MIG instance its files and its UUID. */
+    if (has_mig)
+        fprintf(stream, "NodeName=%s AutoDetect=nvml\n", export->node);
+    else
+        write_gres_lines(stream, export->node, cards, count);
+    for (size_t i = 0; i < count && shards && !has_mig; i++)
+        fprintf(stream, "NodeName=%s Name=shard Type=%s File=%s Count=%" PRId64 "\n", export->node,
+                cards[i].type.text, cards[i].device->device_file, shards);
+    free(cards);
+}

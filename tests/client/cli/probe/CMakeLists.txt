@@ -1,0 +1,2 @@
+occd_pytest(test_probe.py)
+occd_pytest(test_selftest.py)

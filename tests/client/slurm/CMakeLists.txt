@@ -1,1 +1,0 @@
-occd_pytest(test_filter.py PLAIN_ONLY)
