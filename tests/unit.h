@@ -10,8 +10,9 @@
 
 #include <cmocka.h>
 
+#include "proto/base/buffer.h"
+
 #define TEST(name) static void name(void **state __attribute__((unused)))
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 #define assert_contains(text, part)                                                                \
     do {                                                                                           \

@@ -29,13 +29,13 @@ void inspect_collection_free(struct inspect_collection *collection)
 {
     if (!collection)
         return;
-    for (size_t i = 0; i < INSPECT_COUNT(struct inspect_file, collection->files); i++)
-        inspect_unload_file(&INSPECT_ITEMS(struct inspect_file, collection->files)[i]);
+    for (size_t i = 0; i < ARRAY_COUNT(struct inspect_file, collection->files); i++)
+        inspect_unload_file(&ARRAY_ITEMS(struct inspect_file, collection->files)[i]);
     for (size_t i = 0; i < INSPECT_MAX_THREADS; i++)
         inspect_reader_free(&collection->readers[i]);
-    inspect_set_free(&collection->launches.launched);
-    inspect_set_free(&collection->launches.overlaps);
-    inspect_set_free(&collection->launches.gpus);
+    set_free(&collection->launches.launched);
+    set_free(&collection->launches.overlaps);
+    set_free(&collection->launches.gpus);
     proto_buffer_free(&collection->files);
     proto_buffer_free(&collection->images);
     proto_buffer_free(&collection->failures);
@@ -47,8 +47,8 @@ void inspect_fail_file(struct inspect_collection *collection, size_t file, const
 {
     struct proto_error failure;
 
-    if (file < INSPECT_COUNT(struct inspect_file, collection->files)) {
-        bool *failed = &INSPECT_ITEMS(struct inspect_file, collection->files)[file].failed;
+    if (file < ARRAY_COUNT(struct inspect_file, collection->files)) {
+        bool *failed = &ARRAY_ITEMS(struct inspect_file, collection->files)[file].failed;
         if (*failed)
             return;
         *failed = true;
@@ -59,9 +59,9 @@ void inspect_fail_file(struct inspect_collection *collection, size_t file, const
 
 const struct proto_error *inspect_failure(const struct inspect_collection *collection, size_t index)
 {
-    if (index >= INSPECT_COUNT(struct proto_error, collection->failures))
+    if (index >= ARRAY_COUNT(struct proto_error, collection->failures))
         return NULL;
-    return &INSPECT_ITEMS(struct proto_error, collection->failures)[index];
+    return &ARRAY_ITEMS(struct proto_error, collection->failures)[index];
 }
 
 void inspect_omit(struct inspect_omission *omission, const char *format, ...)
@@ -182,8 +182,8 @@ int inspect_add_bare_image(const struct inspect_scan *scan, struct inspect_bytes
 const struct inspect_image *inspect_images(const struct inspect_collection *collection,
                                            size_t *count)
 {
-    *count = INSPECT_COUNT(struct inspect_image, collection->images);
-    return INSPECT_ITEMS(struct inspect_image, collection->images);
+    *count = ARRAY_COUNT(struct inspect_image, collection->images);
+    return ARRAY_ITEMS(struct inspect_image, collection->images);
 }
 
 size_t inspect_find_group(const struct inspect_collection *collection,

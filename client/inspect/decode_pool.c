@@ -82,7 +82,7 @@ static int decode_run(const struct inspect_collection *collection, struct inspec
                       struct inspect_image *images, size_t count)
 {
     const struct inspect_file *file =
-        &INSPECT_ITEMS(struct inspect_file, collection->files)[images->file];
+        &ARRAY_ITEMS(struct inspect_file, collection->files)[images->file];
     struct inspect_packed packed = images->packed;
     struct inspect_bytes unpacked;
 
@@ -111,8 +111,8 @@ int inspect_decode(const struct inspect_scan *scan, struct inspect_image *image)
 /* Takes the next run of images that are packed together, with the lock held. */
 static struct inspect_image *take_run(struct queue *queue, size_t *count)
 {
-    struct inspect_image *images = INSPECT_ITEMS(struct inspect_image, queue->collection->images);
-    size_t end = INSPECT_COUNT(struct inspect_image, queue->collection->images);
+    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, queue->collection->images);
+    size_t end = ARRAY_COUNT(struct inspect_image, queue->collection->images);
 
     while (queue->next < end && !is_pending(&images[queue->next], queue->waits))
         queue->next++;
@@ -216,9 +216,9 @@ int inspect_decode_latest(const struct inspect_scan *scan, size_t first)
     struct inspect_collection *collection = scan->collection;
 
     for (size_t i = first; i < inspect_image_count(collection); i++)
-        INSPECT_ITEMS(struct inspect_image, collection->images)[i].wanted = true;
+        ARRAY_ITEMS(struct inspect_image, collection->images)[i].wanted = true;
     decode_from(collection, first, NULL);
-    if (INSPECT_ITEMS(struct inspect_file, collection->files)[scan->file].failed)
+    if (ARRAY_ITEMS(struct inspect_file, collection->files)[scan->file].failed)
         return proto_fail(&scan->reader->error, PROTO_FAILED, "an image could not be decoded");
     return 0;
 }

@@ -28,7 +28,7 @@ static bool begin_file(struct inspect_collection *collection, const char *name,
                                   .reader = reader,
                                   .recognise = inspect_recognise,
                                   .origin = origin,
-                                  .file = INSPECT_COUNT(struct inspect_file, collection->files)};
+                                  .file = ARRAY_COUNT(struct inspect_file, collection->files)};
     reader->kernels.length = 0;
     if (origin && inspect_append(reader, &collection->files, &(struct inspect_file){0},
                                  sizeof(struct inspect_file)) == 0) {
@@ -58,7 +58,7 @@ static int scan_contents(struct inspect_scan scan, struct inspect_bytes bytes,
         inspect_omit(&collection->foreign_files, "%s", scan.origin);
     if (!inspect_is_gpu_machine(bytes) || inspect_image_count(collection) == first)
         return triton ? INSPECT_FAIL(scan.reader, "it is not the binary of a Triton kernel") : 0;
-    struct inspect_image *image = INSPECT_ITEMS(struct inspect_image, collection->images) + first;
+    struct inspect_image *image = ARRAY_ITEMS(struct inspect_image, collection->images) + first;
     if (inspect_decode(&scan, image) < 0)
         return -1;
     return triton ? inspect_apply_triton(triton, image, &scan.reader->error) : 0;
@@ -68,7 +68,7 @@ static int scan_contents(struct inspect_scan scan, struct inspect_bytes bytes,
 static void end_file(const struct inspect_scan *scan, size_t first, int result)
 {
     struct inspect_collection *collection = scan->collection;
-    struct inspect_file *file = &INSPECT_ITEMS(struct inspect_file, collection->files)[scan->file];
+    struct inspect_file *file = &ARRAY_ITEMS(struct inspect_file, collection->files)[scan->file];
     bool needed = false;
 
     if (result < 0) {
@@ -76,7 +76,7 @@ static void end_file(const struct inspect_scan *scan, size_t first, int result)
         inspect_fail_file(collection, scan->file, scan->origin, &scan->reader->error);
     }
     for (size_t i = first; i < inspect_image_count(collection); i++)
-        needed = needed || !INSPECT_ITEMS(struct inspect_image, collection->images)[i].decoded;
+        needed = needed || !ARRAY_ITEMS(struct inspect_image, collection->images)[i].decoded;
     if (needed)
         inspect_close_file(file);
     else
@@ -109,7 +109,7 @@ static void add_contents(struct inspect_collection *collection, const char *path
 
     if (!begin_file(collection, strcmp(path, "-") == 0 ? "standard input" : path, &scan))
         return;
-    struct inspect_file *file = &INSPECT_ITEMS(struct inspect_file, collection->files)[scan.file];
+    struct inspect_file *file = &ARRAY_ITEMS(struct inspect_file, collection->files)[scan.file];
     int result = inspect_open_file(path, file, &scan.reader->error);
     struct inspect_source source = {
         .bytes = inspect_file_bytes(file), .file = file, .progress = collection->progress};

@@ -161,8 +161,8 @@ static bool names_a_kernel(const struct inspect_entry *entries, size_t count)
 int inspect_add_entries(const struct inspect_scan *scan, struct inspect_log *log,
                         inspect_entry_settler *settle, const void *context)
 {
-    struct inspect_entry *entries = INSPECT_ITEMS(struct inspect_entry, log->entries);
-    size_t count = INSPECT_COUNT(struct inspect_entry, log->entries);
+    struct inspect_entry *entries = ARRAY_ITEMS(struct inspect_entry, log->entries);
+    size_t count = ARRAY_COUNT(struct inspect_entry, log->entries);
 
     /* A document may quote a line or two. A log names its kernels. */
     if (count == 0 || (scan->incidental && !names_a_kernel(entries, count)))

@@ -6,8 +6,6 @@
 #include "client/inspect/kernel.h"
 
 /* A buffer that is used as an array. */
-#define INSPECT_ITEMS(type, buffer) ((type *)(buffer).data)
-#define INSPECT_COUNT(type, buffer) ((buffer).length / sizeof(type))
 
 static inline struct inspect_bytes inspect_buffered(const struct proto_buffer *buffer)
 {

@@ -61,7 +61,7 @@ int inspect_check_nesting(const struct inspect_scan *scan);
 
 static inline size_t inspect_image_count(const struct inspect_collection *collection)
 {
-    return INSPECT_COUNT(struct inspect_image, collection->images);
+    return ARRAY_COUNT(struct inspect_image, collection->images);
 }
 
 /* Grows with each image, and with each recording that shows a launch. */
@@ -73,7 +73,7 @@ static inline size_t inspect_yield(const struct inspect_collection *collection)
 static inline bool inspect_has_failed(const struct inspect_collection *collection,
                                       const struct inspect_image *image)
 {
-    return INSPECT_ITEMS(struct inspect_file, collection->files)[image->file].failed;
+    return ARRAY_ITEMS(struct inspect_file, collection->files)[image->file].failed;
 }
 
 /* Later images are alternatives to one another, until the next call. */

@@ -29,8 +29,8 @@ static int rank_for(const struct inspect_collection *collection, const struct in
 static void choose_images(struct inspect_collection *collection,
                           const struct inspect_search *search, struct inspect_found *found)
 {
-    struct inspect_image *images = INSPECT_ITEMS(struct inspect_image, collection->images);
-    size_t count = INSPECT_COUNT(struct inspect_image, collection->images);
+    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, collection->images);
+    size_t count = ARRAY_COUNT(struct inspect_image, collection->images);
 
     for (size_t first = 0, end; first < count; first = end) {
         int best = 0;
@@ -59,8 +59,8 @@ static bool is_cubin_of(const char *path, const char *ptx)
 /* Compilers leave a cubin's PTX beside it. It is that cubin's source, and no second copy. */
 static void set_sources_aside(struct inspect_collection *collection, struct inspect_found *found)
 {
-    struct inspect_image *images = INSPECT_ITEMS(struct inspect_image, collection->images);
-    size_t count = INSPECT_COUNT(struct inspect_image, collection->images);
+    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, collection->images);
+    size_t count = ARRAY_COUNT(struct inspect_image, collection->images);
 
     for (struct inspect_image *ptx = images; ptx < images + count; ptx++) {
         if (!ptx->wanted || ptx->form != INSPECT_PTX || fnmatch("*.ptx", ptx->origin, 0) != 0)
@@ -75,8 +75,8 @@ static void set_sources_aside(struct inspect_collection *collection, struct insp
 static void set_unread_aside(struct inspect_collection *collection,
                              const struct inspect_search *search, struct inspect_found *found)
 {
-    for (size_t i = 0; i < INSPECT_COUNT(struct inspect_image, collection->images); i++) {
-        struct inspect_image *image = &INSPECT_ITEMS(struct inspect_image, collection->images)[i];
+    for (size_t i = 0; i < ARRAY_COUNT(struct inspect_image, collection->images); i++) {
+        struct inspect_image *image = &ARRAY_ITEMS(struct inspect_image, collection->images)[i];
         if (!image->wanted || !inspect_is_intermediate(image) ||
             (image->form == INSPECT_PTX && search->ptx))
             continue;
@@ -124,8 +124,8 @@ static int drop_superseded(struct inspect_found *found, struct proto_error *erro
 static int gather(struct inspect_collection *collection, struct inspect_found *found,
                   struct proto_error *error)
 {
-    struct inspect_image *images = INSPECT_ITEMS(struct inspect_image, collection->images);
-    size_t count = INSPECT_COUNT(struct inspect_image, collection->images), total = 0;
+    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, collection->images);
+    size_t count = ARRAY_COUNT(struct inspect_image, collection->images), total = 0;
 
     for (size_t i = 0; i < count; i++)
         total += images[i].wanted ? images[i].kernel_count : 0;

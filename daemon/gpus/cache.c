@@ -34,7 +34,7 @@ static void load_devices(struct cache *cache)
                 (proto_given(row->device.sms) || row->device.missing))
                 proto_buffer_append(&devices, (const char *)&row->device, sizeof row->device);
         }
-        struct proto_list list = {devices.data, devices.length / sizeof(struct proto_device)};
+        struct proto_list list = {devices.data, ARRAY_COUNT(struct proto_device, devices)};
         complete &= registry_replace(cache->registry, vendor, list, PROTO_CACHED);
         proto_buffer_free(&devices);
     }

@@ -241,7 +241,7 @@ static int take_blob(sqlite3_stmt *statement, const struct table *table, struct 
         database_add_setting(rows, "", DATABASE_PAUSED, settings.paused);
         database_add_setting(rows, DATABASE_SERVICE, DATABASE_DRIVER_STATE, settings.stamp);
         database_add_setting(rows, DATABASE_SERVICE, DATABASE_DEVICE_COUNT,
-                             (int64_t)(rows->devices.length / sizeof(struct database_device)));
+                             (int64_t)(ARRAY_COUNT(struct database_device, rows->devices)));
     } else if ((status = decode_blob(statement, table->body, &record.measurement)) == SQLITE_OK) {
         PROTO_SET_TEXT(record.fingerprint.text, (const char *)sqlite3_column_text(statement, 0));
         /* By its time, to be held against counts that wait for the migration. */
@@ -293,7 +293,7 @@ static enum database_result read_rows(const struct database *database, struct da
     }
     if (!database_is_old(database))
         rows->history =
-            (struct history){(struct record *)records.data, records.length / sizeof(struct record),
+            (struct history){(struct record *)records.data, ARRAY_COUNT(struct record, records),
                              records.capacity / sizeof(struct record)};
     if (result == DATABASE_OK && database->thorough) {
         int status = query_number(database->sqlite,

@@ -154,7 +154,7 @@ static void on_report(void *owner, const struct worker_report *report)
         return;
     }
     if (report->done.outcome == PROTO_OUTCOME_OK)
-        devices = WORKER_REPORT_LIST(report->devices, struct proto_device);
+        devices = ARRAY_LIST(struct proto_device, report->devices);
     if (!registry_replace(&discovery->registry, vendor->status.vendor, devices, PROTO_LIVE)) {
         fail_enumeration(vendor, "out of memory");
         return;

@@ -45,7 +45,7 @@ struct look {
 
 static struct proto_list files_of(const struct inventory_files *all)
 {
-    return (struct proto_list){all->files.data, all->files.length / sizeof(struct file)};
+    return ARRAY_LIST(struct file, all->files);
 }
 
 /* No two nodes are equal. */
@@ -63,7 +63,7 @@ static bool comes_before(const struct inventory_node *a, const struct inventory_
 static size_t find_node(const struct inventory_files *all, const struct inventory_node *node)
 {
     struct inventory_node *const *nodes = (struct inventory_node **)all->nodes.data;
-    size_t low = 0, high = all->nodes.length / sizeof(void *);
+    size_t low = 0, high = ARRAY_COUNT(void *, all->nodes);
 
     while (low < high) {
         size_t middle = low + (high - low) / 2;

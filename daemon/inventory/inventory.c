@@ -15,7 +15,7 @@ struct builder {
 static uint32_t number_of(struct builder *builder, struct inventory_kind *kind)
 {
     struct inventory_kind *const *kinds = (struct inventory_kind **)builder->kinds.data;
-    size_t count = builder->kinds.length / sizeof(void *);
+    size_t count = ARRAY_COUNT(void *, builder->kinds);
 
     if (kind->number >= count || kinds[kind->number] != kind) {
         kind->number = count;
@@ -76,7 +76,7 @@ static int by_file(const void *left, const void *right)
 static bool fill(struct inventory *inventory, const struct inventory_files *files, int64_t now)
 {
     struct inventory_node *const *nodes = (struct inventory_node **)files->nodes.data;
-    size_t count = files->nodes.length / sizeof(void *), device_count = 0;
+    size_t count = ARRAY_COUNT(void *, files->nodes), device_count = 0;
     struct builder builder = {.inventory = inventory};
 
     for (size_t i = 0; i < count; i++)
@@ -89,9 +89,8 @@ static bool fill(struct inventory *inventory, const struct inventory_files *file
     for (size_t i = 0; i < count; i++)
         add_or_reject(&builder, nodes[i], now);
     inventory->kinds =
-        (struct proto_list){builder.kinds.data, builder.kinds.length / sizeof(void *)};
-    inventory->rejections = (struct proto_list){
-        builder.rejections.data, builder.rejections.length / sizeof(struct proto_rejection)};
+        ARRAY_LIST(void *, builder.kinds);
+    inventory->rejections = ARRAY_LIST(struct proto_rejection, builder.rejections);
     if (inventory->rejections.count > 0)
         qsort(builder.rejections.data, inventory->rejections.count, sizeof(struct proto_rejection),
               by_file);

@@ -29,7 +29,5 @@ void worker_report_fail(struct worker_report *report, const char *format, ...)
 
 void worker_report_free(struct worker_report *report);
 
-#define WORKER_REPORT_LIST(buffer, type)                                                           \
-    ((struct proto_list){(buffer).data, (buffer).length / sizeof(type)})
 
 #endif

@@ -10,7 +10,6 @@
 #define KEY_SIZE 96
 #define DIGITS "0123456789"
 #define MOST_SIMILAR 6
-#define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 
 /* Letters and digits in lower case, without the brand words in front. */
 static void make_key(const char *name, size_t length, char *key)

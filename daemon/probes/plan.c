@@ -11,7 +11,6 @@
 #define LIGHT_REGS 32
 #define LARGEST_CLUSTER 16
 #define PLAIN_SMEM (48 * 1024) /* what any GPU allows one block */
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 struct plan {
     const struct model_gpu *gpu;

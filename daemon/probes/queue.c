@@ -135,12 +135,12 @@ static int take_result(struct probe *probe, const struct worker_report *report,
     result->passed = true;
     if (result->kind == PROTO_PROBE_CAPACITY)
         return keep_counts(
-            probe, WORKER_REPORT_LIST(report->measurements, struct proto_measurement), error);
+            probe, ARRAY_LIST(struct proto_measurement, report->measurements), error);
     if (result->kind == PROTO_PROBE_REDUCE) {
         result->reduce = report->reduce;
         result->passed = report->reduce.correct;
     } else {
-        result->pdl = WORKER_REPORT_LIST(report->pdl, struct proto_pdl_point);
+        result->pdl = ARRAY_LIST(struct proto_pdl_point, report->pdl);
         for (size_t i = 0; i < result->pdl.count; i++)
             result->passed &= ((const struct proto_pdl_point *)result->pdl.items)[i].correct;
     }

@@ -1,4 +1,4 @@
-/* A growing byte buffer. All zeros is an empty one. */
+/* A growing buffer of bytes, which is also the one growing array. All zeros is an empty one. */
 #ifndef PROTO_BASE_BUFFER_H
 #define PROTO_BASE_BUFFER_H
 
@@ -56,6 +56,23 @@ static inline int proto_buffer_append(void *context, const char *bytes, size_t c
     buffer->length += count;
     return 0;
 }
+
+/* A buffer as an array of that type. */
+#define ARRAY_ITEMS(type, buffer) ((type *)(buffer).data)
+#define ARRAY_COUNT(type, buffer) ((buffer).length / sizeof(type))
+#define ARRAY_LIST(type, buffer) ((struct proto_list){(buffer).data, ARRAY_COUNT(type, buffer)})
+#define ARRAY_EACH(type, item, buffer)                                                             \
+    for (__typeof__(type) *item = (__typeof__(type) *)(buffer).data;                               \
+         item != (void *)((buffer).data ? (buffer).data + (buffer).length : NULL); item++)
+
+/* Appends a copy of an item, and returns the copy. NULL if there is no room. */
+static inline void *array_add(struct proto_buffer *array, const void *item, size_t size)
+{
+    return proto_buffer_append(array, item, size) < 0 ? NULL : array->data + array->length - size;
+}
+
+/* The length of an array whose size the compiler knows. */
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* A packer for msgpack-c's functions, valid in the enclosing block. */
 #define PROTO_PACKER(buffer) (&(msgpack_packer){(buffer), proto_buffer_append})

@@ -100,10 +100,6 @@ struct audit {
     struct proto_notes notes;        /* the readers' */
 };
 
-#define AUDIT_EACH(type, item, buffer)                                                             \
-    for (__typeof__(type) *item = (__typeof__(type) *)(buffer).data;                               \
-         item != (void *)((buffer).data ? (buffer).data + (buffer).length : NULL); item++)
-#define AUDIT_COUNT(type, buffer) ((buffer).length / sizeof(type))
 
 /* Appends a copy of the item, and returns it. Dies without memory. */
 static inline void *audit_append(struct proto_buffer *array, const void *item, size_t size)

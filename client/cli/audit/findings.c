@@ -135,7 +135,7 @@ void audit_rank(struct audit *audit)
         choose_featured(audit, *subject);
     }
     if (audit->subjects.length)
-        qsort(audit->subjects.data, AUDIT_COUNT(void *, audit->subjects), sizeof(void *),
+        qsort(audit->subjects.data, ARRAY_COUNT(void *, audit->subjects), sizeof(void *),
               compare_subjects);
 }
 

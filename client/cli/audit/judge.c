@@ -151,7 +151,7 @@ static struct occd_listing *list(struct judge *judge, enum occd_rows rows, const
 static void choose_threads(struct judge *judge, const struct audit_gpu *gpu,
                            struct proto_buffer *candidates)
 {
-    size_t count = AUDIT_COUNT(struct audit_case, *candidates), at = 0;
+    size_t count = ARRAY_COUNT(struct audit_case, *candidates), at = 0;
     const struct occd_kernel **kernels =
         (const struct occd_kernel **)cli_allocated(calloc(count + 1, sizeof(void *)));
     struct occd_query launch = OCCD_QUERY_INIT;
@@ -431,7 +431,7 @@ void audit_judge(struct audit *audit)
         judge_on(&judge, gpu, view,
                  audit->judged_at_home ? (struct audit_gpu *)audit->homes.data + done : NULL);
         judge.progress.label = "judging on each GPU";
-        progress_show(&judge.progress, ++done, AUDIT_COUNT(struct audit_gpu, audit->gpus));
+        progress_show(&judge.progress, ++done, ARRAY_COUNT(struct audit_gpu, audit->gpus));
     }
     terminal_end_progress();
     if (judge.refusal.code && !judge.answered)

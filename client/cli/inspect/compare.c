@@ -211,7 +211,7 @@ enum cli_status listing_check_baseline(const struct listing *listing,
             outcomes[judge(&baseline->kernels[older[i]], olds[older[i]].rating,
                            &(struct listed){listing->rows[i].kernel, nows[i].rating})]++;
     }
-    for (size_t i = 0; i < comparison.results.length / sizeof(void *); i++)
+    for (size_t i = 0; i < ARRAY_COUNT(void *, comparison.results); i++)
         occd_free(((void **)comparison.results.data)[i]);
     proto_buffer_free(&comparison.results);
     free(older);

@@ -105,7 +105,7 @@ bool placement_next_node(const struct placement *placement, struct placement_wal
     }
     if (!found)
         proto_buffer_free(&walk->fitting);
-    node->fitting = (struct proto_list){walk->fitting.data, walk->fitting.length / sizeof(size_t)};
+    node->fitting = ARRAY_LIST(size_t, walk->fitting);
     return found;
 }
 

@@ -104,7 +104,7 @@ struct proto_list slurm_read_nodes(FILE *stream, msgpack_zone *zone)
         return (struct proto_list){0};
 
     struct proto_list list = {cli_allocated(proto_allocate(zone, nodes.length)),
-                              nodes.length / sizeof(struct slurm_node)};
+                              ARRAY_COUNT(struct slurm_node, nodes)};
     memcpy(list.items, nodes.data, nodes.length);
     proto_buffer_free(&nodes);
     qsort(list.items, list.count, sizeof(struct slurm_node), compare_nodes);

@@ -337,9 +337,9 @@ static int find_indirect_calls(struct source *source, struct inspect_bytes symbo
  */
 static struct proto_gfx heaviest_processor(const struct source *source)
 {
-    const struct block *blocks = INSPECT_ITEMS(struct block, source->blocks);
+    const struct block *blocks = ARRAY_ITEMS(struct block, source->blocks);
 
-    for (size_t i = 0; i < INSPECT_COUNT(struct block, source->blocks); i++)
+    for (size_t i = 0; i < ARRAY_COUNT(struct block, source->blocks); i++)
         if (blocks[i].fields[WAVE32].text || blocks[i].fields[WGP_MODE].text)
             return proto_parse_gfx("gfx1100");
     return proto_parse_gfx("gfx942");
@@ -381,8 +381,8 @@ static int evaluate_all(struct source *source)
 
     scope->gfx = assembly->module.target[0] ? proto_parse_gfx(assembly->module.target)
                                             : heaviest_processor(source);
-    for (size_t i = 0; i < INSPECT_COUNT(struct block, source->blocks); i++)
-        if (evaluate_block(source, &INSPECT_ITEMS(struct block, source->blocks)[i]) < 0)
+    for (size_t i = 0; i < ARRAY_COUNT(struct block, source->blocks); i++)
+        if (evaluate_block(source, &ARRAY_ITEMS(struct block, source->blocks)[i]) < 0)
             return -1;
     if (inspect_evaluate_symbol(scope, inspect_string("amdgpu.max_num_vgpr"),
                                 &assembly->max_vgprs) < 0 ||

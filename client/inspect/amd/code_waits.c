@@ -25,7 +25,7 @@ struct finder {
 
 static struct function *function_at(const struct finder *finder, size_t number)
 {
-    return INSPECT_ITEMS(struct function, finder->functions) + number;
+    return ARRAY_ITEMS(struct function, finder->functions) + number;
 }
 
 static int compare_starts(const void *one, const void *other)
@@ -62,7 +62,7 @@ static int list_functions(struct finder *finder, const struct inspect_symbols *s
         if (result < 0 || (result > 0 && symbol.section && add_function(finder, &symbol) < 0))
             return -1;
     }
-    size_t count = INSPECT_COUNT(struct function, finder->functions);
+    size_t count = ARRAY_COUNT(struct function, finder->functions);
     if (count)
         qsort(finder->functions.data, count, sizeof(struct function), compare_starts);
     for (size_t i = 0; i + 1 < count; i++) {
@@ -146,8 +146,8 @@ static int read_function(struct finder *finder, size_t number)
     if (signs < 0)
         return -1;
     finder->calls.functions[number].signs |= (unsigned)signs;
-    for (size_t i = 0; i < INSPECT_COUNT(int64_t, finder->targets); i++)
-        if (follow_call(finder, number, INSPECT_ITEMS(int64_t, finder->targets)[i]) < 0)
+    for (size_t i = 0; i < ARRAY_COUNT(int64_t, finder->targets); i++)
+        if (follow_call(finder, number, ARRAY_ITEMS(int64_t, finder->targets)[i]) < 0)
             return -1;
     return 0;
 }
@@ -187,15 +187,15 @@ static int read_kernels(struct finder *finder, struct inspect_amd_module *module
         if (name && name->matches && reach(finder, i) < 0)
             return -1;
     }
-    size_t kernels = INSPECT_COUNT(size_t, finder->pending);
-    for (size_t i = 0; i < INSPECT_COUNT(size_t, finder->pending); i++)
-        if (read_function(finder, INSPECT_ITEMS(size_t, finder->pending)[i]) < 0)
+    size_t kernels = ARRAY_COUNT(size_t, finder->pending);
+    for (size_t i = 0; i < ARRAY_COUNT(size_t, finder->pending); i++)
+        if (read_function(finder, ARRAY_ITEMS(size_t, finder->pending)[i]) < 0)
             return -1;
     if (inspect_spread_signs(&finder->calls) < 0)
         return -1;
     /* Linked objects can each have a local kernel of one name. Each then gets the signs of all. */
     for (size_t i = 0; i < kernels; i++) {
-        size_t number = INSPECT_ITEMS(size_t, finder->pending)[i];
+        size_t number = ARRAY_ITEMS(size_t, finder->pending)[i];
         struct inspect_amd_kernel **named =
             inspect_amd_named(module, function_at(finder, number)->name, &count);
 

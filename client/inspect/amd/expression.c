@@ -126,9 +126,9 @@ static int compare_definitions(const void *left, const void *right)
 static struct definition *find_definition(struct inspect_scope *scope, struct inspect_bytes name,
                                           size_t line, bool *several)
 {
-    struct definition *all = INSPECT_ITEMS(struct definition, scope->definitions);
+    struct definition *all = ARRAY_ITEMS(struct definition, scope->definitions);
     struct definition wanted = {.name = name, .expression.line = line};
-    size_t count = INSPECT_COUNT(struct definition, scope->definitions), at = 0;
+    size_t count = ARRAY_COUNT(struct definition, scope->definitions), at = 0;
 
     if (count && !scope->sorted)
         qsort(all, count, sizeof *all, compare_definitions);

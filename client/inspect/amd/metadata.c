@@ -161,7 +161,7 @@ static int compare_symbols(const void *one, const void *other)
 static int index_symbols(struct inspect_amd_module *module, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        void *kernel = INSPECT_ITEMS(struct inspect_amd_kernel, module->kernels) + i;
+        void *kernel = ARRAY_ITEMS(struct inspect_amd_kernel, module->kernels) + i;
         if (inspect_append(module->reader, &module->by_symbol, &kernel, sizeof kernel) < 0)
             return -1;
     }
@@ -185,10 +185,10 @@ static void give_descriptor(struct inspect_amd_kernel *kernel, struct inspect_de
 struct inspect_amd_kernel **inspect_amd_named(const struct inspect_amd_module *module,
                                               struct inspect_bytes symbol, size_t *count)
 {
-    size_t all = INSPECT_COUNT(struct inspect_amd_kernel *, module->by_symbol);
+    size_t all = ARRAY_COUNT(struct inspect_amd_kernel *, module->by_symbol);
     struct inspect_amd_kernel *wanted = &(struct inspect_amd_kernel){.symbol = symbol};
     struct inspect_amd_kernel **sorted =
-        INSPECT_ITEMS(struct inspect_amd_kernel *, module->by_symbol);
+        ARRAY_ITEMS(struct inspect_amd_kernel *, module->by_symbol);
     struct inspect_amd_kernel **match =
         all ? bsearch(&wanted, sorted, all, sizeof(void *), compare_symbols) : NULL;
 
@@ -203,7 +203,7 @@ struct inspect_amd_kernel **inspect_amd_named(const struct inspect_amd_module *m
 int inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes symbol,
                          const struct inspect_descriptor *descriptor)
 {
-    size_t count = INSPECT_COUNT(struct inspect_amd_kernel, module->kernels);
+    size_t count = ARRAY_COUNT(struct inspect_amd_kernel, module->kernels);
 
     if (count && module->by_symbol.length == 0 && index_symbols(module, count) < 0)
         return -1;
@@ -219,9 +219,9 @@ int inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes
 int inspect_amd_check(const struct inspect_amd_module *module)
 {
     const struct inspect_amd_kernel *kernels =
-        INSPECT_ITEMS(struct inspect_amd_kernel, module->kernels);
+        ARRAY_ITEMS(struct inspect_amd_kernel, module->kernels);
 
-    for (size_t i = 0; i < INSPECT_COUNT(struct inspect_amd_kernel, module->kernels); i++)
+    for (size_t i = 0; i < ARRAY_COUNT(struct inspect_amd_kernel, module->kernels); i++)
         if (!kernels[i].described)
             return INSPECT_FAIL(module->reader,
                                 "truncated or corrupt: the kernel %.*s has no descriptor",
@@ -263,9 +263,9 @@ static struct inspect_kernel merge(const char *target, const struct inspect_amd_
 int inspect_amd_publish(const struct inspect_amd_module *module)
 {
     const struct inspect_amd_kernel *kernels =
-        INSPECT_ITEMS(struct inspect_amd_kernel, module->kernels);
+        ARRAY_ITEMS(struct inspect_amd_kernel, module->kernels);
 
-    for (size_t i = 0; i < INSPECT_COUNT(struct inspect_amd_kernel, module->kernels); i++)
+    for (size_t i = 0; i < ARRAY_COUNT(struct inspect_amd_kernel, module->kernels); i++)
         if (inspect_add_kernel(module->reader, kernels[i].name,
                                merge(module->target, &kernels[i])) < 0)
             return -1;

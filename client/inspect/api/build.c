@@ -86,7 +86,7 @@ static void add_triton(struct inspect_collection *collection, const struct addit
     inspect_add_bytes(collection, addition->name, addition->contents);
     if (inspect_image_count(collection) == before)
         return;
-    struct inspect_image *image = INSPECT_ITEMS(struct inspect_image, collection->images) + before;
+    struct inspect_image *image = ARRAY_ITEMS(struct inspect_image, collection->images) + before;
     if (inspect_apply_triton(&triton, image, &cause) < 0)
         inspect_fail_file(collection, image->file, addition->name, &cause);
 }
@@ -188,10 +188,10 @@ unsigned occd_build_vendors(const occd_build *build)
     if (!build || !occd_build_has_launches(build))
         return vendors;
     /* A launch runs on its own vendor's GPUs, whatever else the builds are for. */
-    const struct inspect_set *launches = &build->collection->launches.launched;
+    const struct set *launches = &build->collection->launches.launched;
     unsigned recorded = 0;
     for (size_t i = 0; i < launches->count; i++) {
-        const struct inspect_launched *launched = inspect_set_at(launches, i);
+        const struct inspect_launched *launched = set_at(launches, i);
 
         recorded |= launched->shape.name->matches ? 1u << launched->shape.vendor : 0;
     }

@@ -13,7 +13,7 @@ struct occd_build {
 
 static inline size_t inspect_failure_count(const struct inspect_collection *collection)
 {
-    return INSPECT_COUNT(struct proto_error, collection->failures);
+    return ARRAY_COUNT(struct proto_error, collection->failures);
 }
 
 /*

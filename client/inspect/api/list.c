@@ -147,7 +147,7 @@ static int search_launches(struct lister *lister)
         if (collection->launches.recordings)
             proto_notef(
                 &lister->notes, "passed over, as lying among builds: the recording %s",
-                ((struct inspect_launched *)inspect_set_at(&collection->launches.launched, 0))
+                ((struct inspect_launched *)set_at(&collection->launches.launched, 0))
                     ->image->origin);
         return 0;
     }

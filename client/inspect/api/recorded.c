@@ -30,10 +30,10 @@ int inspect_link_overlaps(const struct inspect_collection *collection,
     if (!links)
         return proto_no_memory(error);
     for (size_t i = 0; i < rows->count; i++)
-        links[inspect_set_position(&launches->launched, rows->rows[i].launched)].listed =
+        links[set_position(&launches->launched, rows->rows[i].launched)].listed =
             &listed[i];
     for (size_t i = 0; i < launches->overlaps.count; i++) {
-        const struct inspect_overlap *pair = inspect_set_at(&launches->overlaps, i);
+        const struct inspect_overlap *pair = set_at(&launches->overlaps, i);
 
         links[pair->one].count++;
         links[pair->other].count++;
@@ -45,7 +45,7 @@ int inspect_link_overlaps(const struct inspect_collection *collection,
         *room += (link->count + 1) * sizeof(void *);
     }
     for (size_t i = 0; i < launches->overlaps.count; i++) {
-        const struct inspect_overlap *pair = inspect_set_at(&launches->overlaps, i);
+        const struct inspect_overlap *pair = set_at(&launches->overlaps, i);
         struct link *one = &links[pair->one], *other = &links[pair->other];
 
         if (!one->listed || !other->listed)

@@ -157,8 +157,8 @@ static int check_kernels(struct inspect_dispatcher *dispatcher,
 {
     const struct inspect_amd_module *module = &assembly->module;
     const struct inspect_amd_kernel *kernels =
-        INSPECT_ITEMS(struct inspect_amd_kernel, module->kernels);
-    size_t count = INSPECT_COUNT(struct inspect_amd_kernel, module->kernels);
+        ARRAY_ITEMS(struct inspect_amd_kernel, module->kernels);
+    size_t count = ARRAY_COUNT(struct inspect_amd_kernel, module->kernels);
     int64_t extra_sgprs = 0;
     bool any_calls = false;
 
@@ -177,7 +177,7 @@ static int check_kernels(struct inspect_dispatcher *dispatcher,
         any_calls = any_calls || !kernels[i].descriptor.self_contained;
     for (size_t i = 0; i < count; i++) {
         struct inspect_dispatch *dispatch = &dispatcher->kernels[i];
-        dispatch->built = INSPECT_ITEMS(struct inspect_kernel, module->reader->kernels)[i];
+        dispatch->built = ARRAY_ITEMS(struct inspect_kernel, module->reader->kernels)[i];
         /* If none shows a call, the calls are added later: then every kernel counts. */
         dispatch->calls = !any_calls || !kernels[i].descriptor.self_contained;
         check_kernel(dispatcher, dispatch, &kernels[i], functions);

@@ -232,7 +232,7 @@ static int read_kernel(const struct cubin *cubin, const struct inspect_symbol *s
     if (old_abi && figures->spills == 0 && usage.stack)
         figures->spills = PROTO_UNSET;
     kernel.needs_cluster = kernel.needs_cluster && !proto_given(figures->cluster);
-    cubin->texts[INSPECT_COUNT(struct inspect_kernel, cubin->elf.reader->kernels)] =
+    cubin->texts[ARRAY_COUNT(struct inspect_kernel, cubin->elf.reader->kernels)] =
         (size_t)(text - cubin->elf.sections);
     return inspect_add_kernel(cubin->elf.reader, symbol->name, kernel);
 }

@@ -156,8 +156,8 @@ int inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect
                              int sm, const size_t *texts)
 {
     struct inspect_reader *reader = elf->reader;
-    struct inspect_kernel *kernels = INSPECT_ITEMS(struct inspect_kernel, reader->kernels);
-    size_t count = INSPECT_COUNT(struct inspect_kernel, reader->kernels);
+    struct inspect_kernel *kernels = ARRAY_ITEMS(struct inspect_kernel, reader->kernels);
+    size_t count = ARRAY_COUNT(struct inspect_kernel, reader->kernels);
     struct finder finder = {.elf = elf, .symbols = symbols, .sm = sm};
 
     if (count == 0 || !inspect_knows_sass(sm) || is_debug_build(elf))

@@ -18,7 +18,7 @@ struct bucket {
 /* The kernels that one GPU would load, by each key. A key's table is made when first needed. */
 struct table {
     struct inspect_found found;
-    struct inspect_set buckets[INSPECT_NAME_KEY_COUNT];
+    struct set buckets[INSPECT_NAME_KEY_COUNT];
     size_t *next[INSPECT_NAME_KEY_COUNT]; /* for each kernel, as a bucket's `first` */
     const struct inspect_kernel **copies; /* of the name in hand */
     size_t count;
@@ -42,12 +42,12 @@ struct joiner {
 
 static bool index_by(struct table *table, enum inspect_name_key key)
 {
-    table->buckets[key] = INSPECT_SET_OF(struct bucket, first);
+    table->buckets[key] = SET_OF(struct bucket, first);
     if (!(table->next[key] = calloc(table->found.count + 1, sizeof(size_t))))
         return false;
     for (size_t i = table->found.count; i-- > 0;) {
         struct bucket wanted = {inspect_hash_name(table->found.kernels[i]->name, key), 0};
-        struct bucket *bucket = inspect_set_add(&table->buckets[key], &wanted);
+        struct bucket *bucket = set_add(&table->buckets[key], &wanted);
 
         if (!bucket)
             return false;
@@ -68,7 +68,7 @@ static int look_up(struct table *table, const struct inspect_shape *shape,
         if (!table->next[key] && !index_by(table, key))
             return proto_no_memory(error);
         uint64_t hash = inspect_hash_name(shape->name, key);
-        const struct bucket *bucket = inspect_set_find(&table->buckets[key], &hash);
+        const struct bucket *bucket = set_find(&table->buckets[key], &hash);
 
         for (size_t at = bucket ? bucket->first : 0; at; at = table->next[key][at - 1])
             table->copies[table->count++] = table->found.kernels[at - 1];
@@ -80,7 +80,7 @@ static int look_up(struct table *table, const struct inspect_shape *shape,
 static void free_table(struct table *table)
 {
     for (int key = 0; key < INSPECT_NAME_KEY_COUNT; key++) {
-        inspect_set_free(&table->buckets[key]);
+        set_free(&table->buckets[key]);
         free(table->next[key]);
     }
     free((void *)table->copies);
@@ -352,13 +352,13 @@ static int join_all(struct joiner *joiner)
     return device ? join_on(joiner, device, true) : 0;
 }
 
-static void begin_rows(struct joiner *joiner, const struct inspect_set *set)
+static void begin_rows(struct joiner *joiner, const struct set *set)
 {
     const struct inspect_search *search = joiner->search;
     const char *assumed = search->device ? search->device->arch : search->arch ? search->arch : "";
 
     for (size_t i = 0; i < set->count; i++) {
-        const struct inspect_launched *launched = inspect_set_at(set, i);
+        const struct inspect_launched *launched = set_at(set, i);
 
         if (!launched->count || inspect_has_failed(joiner->collection, launched->image))
             continue;
@@ -374,7 +374,7 @@ static void begin_rows(struct joiner *joiner, const struct inspect_set *set)
 int inspect_join(struct inspect_collection *collection, const struct inspect_search *search,
                  struct inspect_rows *rows, struct proto_error *error)
 {
-    const struct inspect_set *set = &collection->launches.launched;
+    const struct set *set = &collection->launches.launched;
     struct joiner joiner = {collection, search, rows, calloc(set->count + 1, sizeof *joiner.homes),
                             error};
     size_t kept = 0;

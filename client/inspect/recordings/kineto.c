@@ -79,7 +79,7 @@ struct gpu {
 
 struct kineto {
     struct inspect_recording recording;
-    struct inspect_set kinds;
+    struct set kinds;
     struct proto_buffer calls, gpus;
     bool rocm;
 
@@ -186,11 +186,11 @@ static int end_call(struct kineto *kineto)
                              launch.blocks,
                              hip && has_geometry(kineto) ? kineto->numbers[SMEM] : PROTO_UNSET,
                              {is_named(kineto, "Cooperative"), !is_named(kineto, "KernelEx")}};
-    const struct call_kind *kept = inspect_set_add(&kineto->kinds, &kind);
+    const struct call_kind *kept = set_add(&kineto->kinds, &kind);
     if (!kept)
         return proto_no_memory(&reader->error);
     struct call call = {(uint32_t)kineto->numbers[CORRELATION],
-                        (uint32_t)inspect_set_position(&kineto->kinds, kept)};
+                        (uint32_t)set_position(&kineto->kinds, kept)};
     return inspect_append(reader, &kineto->calls, &call, sizeof call);
 }
 
@@ -218,7 +218,7 @@ static int end_kernel(struct kineto *kineto)
 static int end_properties(struct kineto *kineto)
 {
     const int64_t *numbers = kineto->numbers;
-    struct gpu gpu = {proto_or(numbers[DEVICE], (int64_t)INSPECT_COUNT(struct gpu, kineto->gpus)),
+    struct gpu gpu = {proto_or(numbers[DEVICE], (int64_t)ARRAY_COUNT(struct gpu, kineto->gpus)),
                       numbers[MAJOR], numbers[MINOR], numbers[SMS], ""};
 
     proto_clean_text(gpu.name, sizeof gpu.name, inspect_buffered(&kineto->name).data,
@@ -265,8 +265,8 @@ static const char *amd_processor(const struct gpu *gpu)
 
 static int record_gpus(struct kineto *kineto)
 {
-    for (size_t i = 0; i < INSPECT_COUNT(struct gpu, kineto->gpus); i++) {
-        const struct gpu *gpu = &INSPECT_ITEMS(struct gpu, kineto->gpus)[i];
+    for (size_t i = 0; i < ARRAY_COUNT(struct gpu, kineto->gpus); i++) {
+        const struct gpu *gpu = &ARRAY_ITEMS(struct gpu, kineto->gpus)[i];
         char arch[PROTO_TARGET_SIZE];
         /* On ROCm a kernel's device is a node of the topology, and none of these ordinals. */
         int64_t id = kineto->rocm ? -2 - (int64_t)i : gpu->id;
@@ -289,8 +289,8 @@ static int compare_calls(const void *left, const void *right)
 /* Merged traces repeat their numbers. Calls that share one and differ say nothing of a shape. */
 static int sort_calls(struct kineto *kineto)
 {
-    struct call *calls = INSPECT_ITEMS(struct call, kineto->calls);
-    size_t count = INSPECT_COUNT(struct call, kineto->calls), kept = 0;
+    struct call *calls = ARRAY_ITEMS(struct call, kineto->calls);
+    size_t count = ARRAY_COUNT(struct call, kineto->calls), kept = 0;
 
     size_t ordered = 1;
     while (ordered < count && compare_calls(&calls[ordered - 1], &calls[ordered]) <= 0)
@@ -304,17 +304,17 @@ static int sort_calls(struct kineto *kineto)
         if (!last || last->correlation != call->correlation) {
             calls[kept++] = *call;
         } else if (last->kind != call->kind) {
-            const struct call_kind *one = inspect_set_at(&kineto->kinds, last->kind);
-            const struct call_kind *other = inspect_set_at(&kineto->kinds, call->kind);
+            const struct call_kind *one = set_at(&kineto->kinds, last->kind);
+            const struct call_kind *other = set_at(&kineto->kinds, call->kind);
             struct call_kind vague = {PROTO_UNSET,
                                       PROTO_UNSET,
                                       PROTO_UNSET,
                                       {one->call.cooperative && other->call.cooperative,
                                        one->call.plain && other->call.plain}};
 
-            if (!(one = inspect_set_add(&kineto->kinds, &vague)))
+            if (!(one = set_add(&kineto->kinds, &vague)))
                 return proto_no_memory(&kineto->recording.reader->error);
-            last->kind = (uint32_t)inspect_set_position(&kineto->kinds, one);
+            last->kind = (uint32_t)set_position(&kineto->kinds, one);
         }
     }
     kineto->calls.length = kept * sizeof *calls;
@@ -328,9 +328,9 @@ static int complete(void *context, struct inspect_sighting *sighting, uint32_t c
     const struct call *call =
         kineto->calls.length
             ? bsearch(&(struct call){correlation, 0}, kineto->calls.data,
-                      INSPECT_COUNT(struct call, kineto->calls), sizeof *call, compare_calls)
+                      ARRAY_COUNT(struct call, kineto->calls), sizeof *call, compare_calls)
             : NULL;
-    const struct call_kind *kind = call ? inspect_set_at(&kineto->kinds, call->kind) : NULL;
+    const struct call_kind *kind = call ? set_at(&kineto->kinds, call->kind) : NULL;
 
     if (kind)
         sighting->call = kind->call;
@@ -349,7 +349,7 @@ static int complete(void *context, struct inspect_sighting *sighting, uint32_t c
 int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
     struct kineto kineto = {.recording = inspect_begin_recording(scan),
-                            .kinds = INSPECT_SET_OF_KEYS(struct call_kind)};
+                            .kinds = SET_OF_KEYS(struct call_kind)};
     const struct inspect_json_reader reader = {&trace, take_value, end_object, &kineto};
 
     kineto.recording.complete = complete;
@@ -360,7 +360,7 @@ int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes by
         record_gpus(&kineto) == 0 && sort_calls(&kineto) == 0;
     int result = inspect_end_recording(&kineto.recording, read ? 0 : -1);
 
-    inspect_set_free(&kineto.kinds);
+    set_free(&kineto.kinds);
     proto_buffer_free(&kineto.calls);
     proto_buffer_free(&kineto.gpus);
     proto_buffer_free(&kineto.name);

@@ -4,7 +4,7 @@
 
 #include "client/inspect/kernel.h"
 #include "client/inspect/occd_inspect.h"
-#include "client/inspect/recordings/key_set.h"
+#include "proto/base/set.h"
 
 /* How a recording gives what it gives. */
 enum inspect_trait {
@@ -40,8 +40,8 @@ struct inspect_overlap {
 };
 
 struct inspect_launches {
-    struct inspect_set launched, overlaps;
-    struct inspect_set gpus; /* recording.c keeps one for each model here */
+    struct set launched, overlaps;
+    struct set gpus; /* recording.c keeps one for each model here */
     size_t recordings;
     bool asked_for; /* they did not just lie among builds */
 };

@@ -75,7 +75,7 @@ struct launch {
 struct ncu {
     struct inspect_recording recording;
     struct inspect_reader *reader;
-    struct inspect_set gpus;
+    struct set gpus;
     struct launch launch;
     size_t line;
     unsigned shown; /* a bit for each resource that the launch before had */
@@ -172,11 +172,11 @@ static int add_gpu(struct ncu *ncu, struct inspect_sighting *sighting)
     if (wanted.capability < 0 && numbers[MAJOR] >= 0 && numbers[MAJOR] < 100 && numbers[MINOR] >= 0)
         wanted.capability = 10 * numbers[MAJOR] + numbers[MINOR] % 10;
     PROTO_SET_TEXT(wanted.name, launch->device_name);
-    struct gpu *gpu = inspect_set_add(&ncu->gpus, &wanted);
+    struct gpu *gpu = set_add(&ncu->gpus, &wanted);
     if (!gpu)
         return proto_no_memory(&ncu->reader->error);
     bound_sms(launch, &sighting->shape.launch, gpu);
-    sighting->device = (int64_t)inspect_set_position(&ncu->gpus, gpu);
+    sighting->device = (int64_t)set_position(&ncu->gpus, gpu);
     return 0;
 }
 
@@ -263,7 +263,7 @@ static int fail_cut(struct ncu *ncu)
 static int record_gpus(struct ncu *ncu)
 {
     for (size_t i = 0; i < ncu->gpus.count; i++) {
-        const struct gpu *gpu = inspect_set_at(&ncu->gpus, i);
+        const struct gpu *gpu = set_at(&ncu->gpus, i);
         char arch[PROTO_TARGET_SIZE];
 
         inspect_name_capability(arch, gpu->capability / 10, gpu->capability % 10);
@@ -278,7 +278,7 @@ static struct ncu begin(const struct inspect_scan *scan)
 {
     return (struct ncu){.recording = inspect_begin_recording(scan),
                         .reader = scan->reader,
-                        .gpus = INSPECT_SET_OF(struct gpu, fewest_sms)};
+                        .gpus = SET_OF(struct gpu, fewest_sms)};
 }
 
 /* One run collects the same metrics for each launch. */
@@ -288,7 +288,7 @@ static int end(struct ncu *ncu, int result)
         result = fail_cut(ncu);
     if (result == 0 && (end_launch(ncu) < 0 || record_gpus(ncu) < 0))
         result = -1;
-    inspect_set_free(&ncu->gpus);
+    set_free(&ncu->gpus);
     return inspect_end_recording(&ncu->recording, result);
 }
 

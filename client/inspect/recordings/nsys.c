@@ -67,7 +67,7 @@ struct green_context {
 
 struct nsys {
     struct inspect_recording recording;
-    struct inspect_set strings, gpus, green_contexts;
+    struct set strings, gpus, green_contexts;
     uint32_t cooperative_types;
 };
 
@@ -77,9 +77,9 @@ static int64_t in_process(int64_t pid, int64_t id)
     return (proto_or(pid, 0) & 0xffffff) << 32 | (proto_or(id, 0) & 0xffffffff);
 }
 
-static int add(struct nsys *nsys, struct inspect_set *set, const void *item)
+static int add(struct nsys *nsys, struct set *set, const void *item)
 {
-    return inspect_set_add(set, item) ? 0 : proto_no_memory(&nsys->recording.reader->error);
+    return set_add(set, item) ? 0 : proto_no_memory(&nsys->recording.reader->error);
 }
 
 static int take_launch_type(void *context, const struct inspect_table_row *row)
@@ -111,7 +111,7 @@ static int take_gpu(void *context, const struct inspect_table_row *row)
 static int take_cuda_device(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
-    const struct gpu *gpu = inspect_set_find(&nsys->gpus, &row->numbers[0]);
+    const struct gpu *gpu = set_find(&nsys->gpus, &row->numbers[0]);
     int64_t sms = row->numbers[3]; /* fewer in a MIG instance */
 
     return gpu ? inspect_record_gpu(&nsys->recording, in_process(row->numbers[1], row->numbers[2]),
@@ -158,7 +158,7 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
         shape->launch.carveout = numbers[CARVEOUT];
     if (numbers[GREEN_CONTEXT] > 0) {
         int64_t id = in_process(pid, numbers[GREEN_CONTEXT]);
-        const struct green_context *green = inspect_set_find(&nsys->green_contexts, &id);
+        const struct green_context *green = set_find(&nsys->green_contexts, &id);
 
         shape->launch.sms = green ? green->sms : 0;
     }
@@ -176,7 +176,7 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
 static int take_string(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
-    struct string *string = inspect_set_find(&nsys->strings, &row->numbers[0]);
+    struct string *string = set_find(&nsys->strings, &row->numbers[0]);
 
     return !string || (string->name = inspect_recorded_name(&nsys->recording, row->texts[1])) ? 0
                                                                                               : -1;
@@ -186,7 +186,7 @@ static int complete(void *context, struct inspect_sighting *sighting,
                     uint32_t tag __attribute__((unused)))
 {
     const struct nsys *nsys = context;
-    const struct string *string = inspect_set_find(&nsys->strings, &sighting->reference);
+    const struct string *string = set_find(&nsys->strings, &sighting->reference);
 
     sighting->shape.name = string->name;
     return string->name ? 0
@@ -223,9 +223,9 @@ static int read_tables(struct nsys *nsys, struct inspect_database *database)
 int inspect_read_nsys(const struct inspect_scan *scan, struct inspect_database *database)
 {
     struct nsys nsys = {.recording = inspect_begin_recording(scan),
-                        .strings = INSPECT_SET_OF(struct string, name),
-                        .gpus = INSPECT_SET_OF(struct gpu, sms),
-                        .green_contexts = INSPECT_SET_OF(struct green_context, sms),
+                        .strings = SET_OF(struct string, name),
+                        .gpus = SET_OF(struct gpu, sms),
+                        .green_contexts = SET_OF(struct green_context, sms),
                         .cooperative_types = USUAL_COOPERATIVE_TYPES};
 
     nsys.recording.complete = complete;
@@ -233,8 +233,8 @@ int inspect_read_nsys(const struct inspect_scan *scan, struct inspect_database *
     int found = read_tables(&nsys, database);
     if (found && inspect_end_recording(&nsys.recording, found < 0 ? -1 : 0) < 0)
         found = -1;
-    inspect_set_free(&nsys.strings);
-    inspect_set_free(&nsys.gpus);
-    inspect_set_free(&nsys.green_contexts);
+    set_free(&nsys.strings);
+    set_free(&nsys.gpus);
+    set_free(&nsys.green_contexts);
     return found;
 }

@@ -43,21 +43,21 @@ struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan
     struct inspect_launches *launches = &scan->collection->launches;
 
     if (!launches->launched.item_size) {
-        launches->launched = INSPECT_SET_OF(struct inspect_launched, count);
-        launches->overlaps = INSPECT_SET_OF_KEYS(struct inspect_overlap);
-        launches->gpus = INSPECT_SET_OF(struct model, gpu);
+        launches->launched = SET_OF(struct inspect_launched, count);
+        launches->overlaps = SET_OF_KEYS(struct inspect_overlap);
+        launches->gpus = SET_OF(struct model, gpu);
     }
     return (struct inspect_recording){.scan = scan,
                                       .reader = scan->reader,
-                                      .sightings = INSPECT_SET_OF(struct seen, tag),
-                                      .devices = INSPECT_SET_OF(struct device, gpu)};
+                                      .sightings = SET_OF(struct seen, tag),
+                                      .devices = SET_OF(struct device, gpu)};
 }
 
 /* NULL with the reader's error set. */
-static void *add_up_to(struct inspect_recording *recording, struct inspect_set *set,
+static void *add_up_to(struct inspect_recording *recording, struct set *set,
                        const void *item, size_t most, const char *what)
 {
-    void *added = inspect_set_add(set, item);
+    void *added = set_add(set, item);
 
     if (!added)
         proto_no_memory(&recording->reader->error);
@@ -115,7 +115,7 @@ int inspect_record_kernel(struct inspect_recording *recording,
     if (!seen)
         return -1;
     struct inspect_event event = {(uint64_t)start, (uint64_t)end,
-                                  (uint32_t)inspect_set_position(&recording->sightings, seen), tag};
+                                  (uint32_t)set_position(&recording->sightings, seen), tag};
     /* Without times it keeps its place in the file, and overlaps nothing. */
     if (start < 0 || end < start)
         event.start = event.end = recording->untimed++;
@@ -196,9 +196,9 @@ static bool is_plausible(const struct inspect_shape *shape)
 }
 
 /* On a node of one model it does not matter how a format counts its devices. */
-static const struct occd_recorded_gpu *find_only_model(const struct inspect_set *devices)
+static const struct occd_recorded_gpu *find_only_model(const struct set *devices)
 {
-    const struct device *first = devices->count ? inspect_set_at(devices, 0) : NULL;
+    const struct device *first = devices->count ? set_at(devices, 0) : NULL;
 
     for (size_t i = 1; i < devices->count; i++) {
         if (first[i].gpu != first->gpu)
@@ -210,9 +210,9 @@ static const struct occd_recorded_gpu *find_only_model(const struct inspect_set 
 /* Finds the launch that the sighting is part of. */
 static int settle(struct inspect_recording *recording, struct seen *seen, uint32_t tag)
 {
-    struct inspect_set *set = &recording->scan->collection->launches.launched;
+    struct set *set = &recording->scan->collection->launches.launched;
     struct inspect_sighting whole = seen->sighting;
-    const struct device *device = inspect_set_find(&recording->devices, &whole.device);
+    const struct device *device = set_find(&recording->devices, &whole.device);
 
     whole.shape.gpu = device ? device->gpu : recording->only_model;
     if (recording->complete && recording->complete(recording->context, &whole, tag) < 0)
@@ -230,7 +230,7 @@ static int settle(struct inspect_recording *recording, struct seen *seen, uint32
     launched->call.cooperative |= whole.call.cooperative;
     launched->call.plain &= whole.call.plain;
     seen->tag = tag;
-    seen->launched = (uint32_t)inspect_set_position(set, launched) + 1;
+    seen->launched = (uint32_t)set_position(set, launched) + 1;
     return 0;
 }
 
@@ -274,14 +274,14 @@ static int add_launches(struct inspect_recording *recording)
         return proto_no_memory(&recording->reader->error);
     recording->only_model = find_only_model(&recording->devices);
     while (inspect_timeline_next(&recording->timeline, &event)) {
-        struct seen *seen = inspect_set_at(&recording->sightings, event.subject);
+        struct seen *seen = set_at(&recording->sightings, event.subject);
 
         if ((!seen->launched || seen->tag != event.tag) && settle(recording, seen, event.tag) < 0)
             return -1;
         struct running next = {seen->sighting.device, seen->sighting.stream, event.end,
                                seen->launched - 1};
 
-        ((struct inspect_launched *)inspect_set_at(&launches->launched, next.launched))->count++;
+        ((struct inspect_launched *)set_at(&launches->launched, next.launched))->count++;
         if (event.end > event.start && overlap(recording, running, &count, event.start, next) < 0)
             return -1;
     }
@@ -301,8 +301,8 @@ int inspect_end_recording(struct inspect_recording *recording, int result)
         result = add_launches(recording);
     else if (result == 0 && !*recording->scan->foreign)
         *recording->scan->foreign = "the recording shows no kernel: profile the GPU's activity too";
-    inspect_set_free(&recording->sightings);
-    inspect_set_free(&recording->devices);
+    set_free(&recording->sightings);
+    set_free(&recording->devices);
     inspect_timeline_free(&recording->timeline);
     return result;
 }

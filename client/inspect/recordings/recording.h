@@ -20,7 +20,7 @@ struct inspect_sighting {
 struct inspect_recording {
     const struct inspect_scan *scan;
     struct inspect_reader *reader;
-    struct inspect_set sightings, devices;
+    struct set sightings, devices;
     struct inspect_timeline timeline;
     uint64_t untimed;
     const struct occd_recorded_gpu *only_model;

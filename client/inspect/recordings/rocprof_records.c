@@ -61,7 +61,7 @@ static int complete(void *context, struct inspect_sighting *sighting,
     struct inspect_figures *figures = &shape->figures;
 
     if (!shape->name) {
-        const struct symbol *symbol = inspect_set_find(&rocprof->symbols, &sighting->reference);
+        const struct symbol *symbol = set_find(&rocprof->symbols, &sighting->reference);
 
         if (!symbol)
             return INSPECT_FAIL(rocprof->recording.reader,
@@ -143,7 +143,7 @@ int inspect_rocprof_add_symbol(struct rocprof *rocprof, struct inspect_bytes nam
                             name.size};
 
     weigh_registers(rocprof, symbol.vgprs, symbol.agprs);
-    if (!inspect_set_add(&rocprof->symbols, &symbol))
+    if (!set_add(&rocprof->symbols, &symbol))
         return proto_no_memory(&rocprof->recording.reader->error);
     return inspect_append(rocprof->recording.reader, &rocprof->names, name.data, name.size);
 }
@@ -165,7 +165,7 @@ int inspect_rocprof_add_agent(struct rocprof *rocprof, struct inspect_bytes name
 void inspect_rocprof_begin(struct rocprof *rocprof, const struct inspect_scan *scan)
 {
     *rocprof = (struct rocprof){.recording = inspect_begin_recording(scan),
-                                .symbols = INSPECT_SET_OF(struct symbol, static_lds)};
+                                .symbols = SET_OF(struct symbol, static_lds)};
     rocprof->recording.complete = complete;
     rocprof->recording.context = rocprof;
     inspect_rocprof_forget(rocprof);
@@ -174,7 +174,7 @@ void inspect_rocprof_begin(struct rocprof *rocprof, const struct inspect_scan *s
 int inspect_rocprof_end(struct rocprof *rocprof, int result)
 {
     result = inspect_end_recording(&rocprof->recording, result);
-    inspect_set_free(&rocprof->symbols);
+    set_free(&rocprof->symbols);
     proto_buffer_free(&rocprof->names);
     return result;
 }

@@ -33,7 +33,7 @@ enum field {
 
 struct rocprof {
     struct inspect_recording recording;
-    struct inspect_set symbols;
+    struct set symbols;
     struct proto_buffer names;
     uint64_t process; /* a hash that tells each one's agents and kernels from the others' */
     bool has_agprs, has_odd_vgprs;

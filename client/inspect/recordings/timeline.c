@@ -46,8 +46,8 @@ static uint64_t take_number(struct run *run)
 
 static bool close_run(struct inspect_timeline *timeline)
 {
-    struct inspect_event *events = INSPECT_ITEMS(struct inspect_event, timeline->pending);
-    size_t count = INSPECT_COUNT(struct inspect_event, timeline->pending);
+    struct inspect_event *events = ARRAY_ITEMS(struct inspect_event, timeline->pending);
+    size_t count = ARRAY_COUNT(struct inspect_event, timeline->pending);
 
     if (count == 0)
         return true;
@@ -72,15 +72,15 @@ bool inspect_timeline_add(struct inspect_timeline *timeline, struct inspect_even
 {
     if (proto_buffer_append(&timeline->pending, (const char *)&event, sizeof event) < 0)
         return false;
-    return INSPECT_COUNT(struct inspect_event, timeline->pending) < RUN_LENGTH ||
+    return ARRAY_COUNT(struct inspect_event, timeline->pending) < RUN_LENGTH ||
            close_run(timeline);
 }
 
 /* The runs form a heap, with the earliest first. */
 static void sift_down(struct inspect_timeline *timeline, size_t at)
 {
-    struct run *runs = INSPECT_ITEMS(struct run, timeline->runs);
-    size_t count = INSPECT_COUNT(struct run, timeline->runs);
+    struct run *runs = ARRAY_ITEMS(struct run, timeline->runs);
+    size_t count = ARRAY_COUNT(struct run, timeline->runs);
 
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
         if (child + 1 < count && compare_events(&runs[child + 1].first, &runs[child].first) < 0)
@@ -97,14 +97,14 @@ bool inspect_timeline_sort(struct inspect_timeline *timeline)
 {
     if (!close_run(timeline))
         return false;
-    for (size_t at = INSPECT_COUNT(struct run, timeline->runs) / 2; at-- > 0;)
+    for (size_t at = ARRAY_COUNT(struct run, timeline->runs) / 2; at-- > 0;)
         sift_down(timeline, at);
     return true;
 }
 
 bool inspect_timeline_next(struct inspect_timeline *timeline, struct inspect_event *event)
 {
-    struct run *run = INSPECT_ITEMS(struct run, timeline->runs);
+    struct run *run = ARRAY_ITEMS(struct run, timeline->runs);
 
     if (timeline->runs.length == 0)
         return false;
@@ -117,7 +117,7 @@ bool inspect_timeline_next(struct inspect_timeline *timeline, struct inspect_eve
     } else {
         proto_buffer_free(&run->bytes);
         timeline->runs.length -= sizeof *run;
-        *run = run[INSPECT_COUNT(struct run, timeline->runs)];
+        *run = run[ARRAY_COUNT(struct run, timeline->runs)];
     }
     sift_down(timeline, 0);
     return true;
@@ -125,8 +125,8 @@ bool inspect_timeline_next(struct inspect_timeline *timeline, struct inspect_eve
 
 void inspect_timeline_free(struct inspect_timeline *timeline)
 {
-    for (size_t i = 0; i < INSPECT_COUNT(struct run, timeline->runs); i++)
-        proto_buffer_free(&INSPECT_ITEMS(struct run, timeline->runs)[i].bytes);
+    for (size_t i = 0; i < ARRAY_COUNT(struct run, timeline->runs); i++)
+        proto_buffer_free(&ARRAY_ITEMS(struct run, timeline->runs)[i].bytes);
     proto_buffer_free(&timeline->runs);
     proto_buffer_free(&timeline->pending);
 }

@@ -26,23 +26,23 @@ int inspect_add_call(struct inspect_calls *calls, size_t caller, size_t callee)
 
     if (inspect_append(calls->reader, &calls->calls, &call, sizeof call) < 0)
         return -1;
-    calls->functions[callee].last_call = INSPECT_COUNT(struct call, calls->calls);
+    calls->functions[callee].last_call = ARRAY_COUNT(struct call, calls->calls);
     return 0;
 }
 
 /* A function is taken up again only when it gains a sign, so this ends on recursion too. */
 int inspect_spread_signs(struct inspect_calls *calls)
 {
-    const struct call *all = INSPECT_ITEMS(struct call, calls->calls);
+    const struct call *all = ARRAY_ITEMS(struct call, calls->calls);
     struct proto_buffer pending = {0};
     int result = 0;
 
     for (size_t i = 0; i < calls->count && result == 0; i++)
         if (calls->functions[i].signs && calls->functions[i].last_call)
             result = inspect_append(calls->reader, &pending, &i, sizeof i);
-    for (size_t i = 0; i < INSPECT_COUNT(size_t, pending) && result == 0; i++) {
+    for (size_t i = 0; i < ARRAY_COUNT(size_t, pending) && result == 0; i++) {
         const struct inspect_function *callee =
-            &calls->functions[INSPECT_ITEMS(size_t, pending)[i]];
+            &calls->functions[ARRAY_ITEMS(size_t, pending)[i]];
 
         for (size_t at = callee->last_call; at && result == 0; at = all[at - 1].earlier) {
             size_t caller = all[at - 1].caller;
