@@ -27,6 +27,7 @@ static const struct proto_field device_fields[] = {
     PROTO_BOOL(proto_device, cooperative, .flags = PROTO_ALWAYS),
     PROTO_BOOL(proto_device, clusters, .flags = PROTO_ALWAYS),
     PROTO_BOOL(proto_device, pdl, .flags = PROTO_ALWAYS),
+    PROTO_BOOL(proto_device, mps),
     PROTO_INT(proto_device, threads_per_sm, 64, 8192),
     PROTO_INT(proto_device, threads_per_block, 32, 4096),
     PROTO_INT(proto_device, regs_per_sm, 1024, 1 << 20),

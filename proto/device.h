@@ -44,6 +44,7 @@ struct proto_device {
     bool cooperative;
     bool clusters;
     bool pdl;
+    bool mps; /* an MPS daemon serves it, so a job may have only a share of its SMs */
     /* The kernel driver lists it and the runtime does not. `doubt` has the likely cause. */
     bool missing;
     int64_t missing_before; /* the missing GPUs that `ordinal` counts, and the runtime does not */

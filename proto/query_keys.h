@@ -45,7 +45,9 @@
     KEY(cu_mode, FLAG, 0, 1, PROTO_AMD,                                                            \
         NULL, "AMD: the kernel was built with -mcumode")                                           \
     KEY(tensor_memory, FLAG, 0, 1, PROTO_NVIDIA,                                                   \
-        NULL, "NVIDIA: the kernel allocates tensor memory")
+        NULL, "NVIDIA: the kernel allocates tensor memory")                                        \
+    KEY(clustered, FLAG, 0, 1, PROTO_NVIDIA,                                                       \
+        NULL, "NVIDIA: it is launched as clusters, even if of one block")
 
 /* What else a build shows of a kernel, or leaves open. An entry of `with` has these too. */
 #define PROTO_BUILD_KEYS(KEY)                                                                      \
@@ -63,6 +65,8 @@
         "0|1", "NVIDIA: 1 if the kernel may use tensor memory")                                    \
     KEY(setmaxnreg_regs, COUNT, 1, 4096, PROTO_NVIDIA,                                             \
         "N", "NVIDIA: the registers that setmaxnreg needs at launch")                              \
+    KEY(setmaxnreg_regs_min, COUNT, 1, 4096, PROTO_NVIDIA,                                         \
+        "N", "NVIDIA: with fewer at launch, setmaxnreg surely hangs")                              \
     KEY(scratch, BYTES, 0, 1 << 24, PROTO_AMD,                                                     \
         "BYTES", "AMD: scratch memory of one thread")                                              \
     KEY(spills, COUNT, 0, INT32_MAX, 0,                                                            \

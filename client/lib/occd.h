@@ -227,6 +227,10 @@ struct occd_query {
      */
     int64_t brief;
     int64_t tensor_memory_max; /* 1 where it is not known whether the kernel uses tensor memory */
+    /* NVIDIA: 1 if the kernel or its launch has the cluster attribute. It matters at a size of 1.
+     */
+    int64_t clustered;
+    int64_t setmaxnreg_regs_min; /* NVIDIA: with fewer registers at launch it surely hangs */
 };
 
 /* clang-format off */
@@ -239,7 +243,8 @@ struct occd_query {
      OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, NULL, 0,                                                  \
      OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, NULL, NULL,                                              \
      OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, OCCD_UNSET,                                   \
-     OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, 0, 0, OCCD_UNSET}
+     OCCD_UNSET, OCCD_UNSET, OCCD_UNSET, 0, 0, OCCD_UNSET,                                         \
+     0, OCCD_UNSET}
 /* clang-format on */
 
 enum occd_verdict {

@@ -88,8 +88,7 @@ static bool fill(struct inventory *inventory, const struct inventory_files *file
     inventory_files_list_rejections(files, &builder.rejections);
     for (size_t i = 0; i < count; i++)
         add_or_reject(&builder, nodes[i], now);
-    inventory->kinds =
-        ARRAY_LIST(void *, builder.kinds);
+    inventory->kinds = ARRAY_LIST(void *, builder.kinds);
     inventory->rejections = ARRAY_LIST(struct proto_rejection, builder.rejections);
     if (inventory->rejections.count > 0)
         qsort(builder.rejections.data, inventory->rejections.count, sizeof(struct proto_rejection),

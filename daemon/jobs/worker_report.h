@@ -29,5 +29,4 @@ void worker_report_fail(struct worker_report *report, const char *format, ...)
 
 void worker_report_free(struct worker_report *report);
 
-
 #endif

@@ -134,8 +134,8 @@ static int take_result(struct probe *probe, const struct worker_report *report,
     result->notes = report->done.notes;
     result->passed = true;
     if (result->kind == PROTO_PROBE_CAPACITY)
-        return keep_counts(
-            probe, ARRAY_LIST(struct proto_measurement, report->measurements), error);
+        return keep_counts(probe, ARRAY_LIST(struct proto_measurement, report->measurements),
+                           error);
     if (result->kind == PROTO_PROBE_REDUCE) {
         result->reduce = report->reduce;
         result->passed = report->reduce.correct;

@@ -142,7 +142,9 @@ def workplace(tmp_path_factory):
     (directory / "build/resources/allreduce.json").write_text(function)
     fixtures = Path(os.environ["OCCD_FIXTURE_DIR"])
     shutil.copy(fixtures / "dispatcher_gfx942.s", directory / "dispatcher.s")
-    shell(f"nvcc -c -arch=sm_90 -o build/normalize.o {SOURCE}/docs/examples/normalize.cu", directory)
+    shell(
+        f"nvcc -c -arch=sm_90 -o build/normalize.o {SOURCE}/docs/examples/normalize.cu", directory
+    )
     shutil.copy(JOB, directory)
     trace(directory, launch("synced", 264), launch("plain", 9000)).rename(directory / "job.json")
     trace(directory, launch("allreduce(float*)", 132))

@@ -4,12 +4,12 @@
 #include <poll.h>
 
 #include "client/cli/admin/devices.h"
-#include "client/cluster/health/health.h"
 #include "client/cli/number.h"
 #include "client/cli/print/json.h"
 #include "client/cli/print/phrases.h"
 #include "client/cli/probe/measurements.h"
 #include "client/cli/session.h"
+#include "client/cluster/health/health.h"
 #include "proto/status.h"
 
 /* Health checkers allow 5 s. */

@@ -138,7 +138,7 @@ static void check_subjects(const struct audit *audit)
 {
     const struct occd_listing *listing = audit->why_absent;
 
-    AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
         if (!(*subject)->left_out)
             return;
     }

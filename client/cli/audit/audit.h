@@ -100,7 +100,6 @@ struct audit {
     struct proto_notes notes;        /* the readers' */
 };
 
-
 /* Appends a copy of the item, and returns it. Dies without memory. */
 static inline void *audit_append(struct proto_buffer *array, const void *item, size_t size)
 {

@@ -338,7 +338,7 @@ static struct phrase tell_tally(const size_t *tally, const char *one, const char
 
 static bool has_waiting_overlap(const struct audit *audit)
 {
-    AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
         const struct audit_case *item = (*subject)->featured;
 
         if (item && item->need < AUDIT_MAY_WAIT && item->kernel->vendor == OCCD_NVIDIA &&
@@ -353,7 +353,7 @@ static void tell_unread(const struct audit *audit, struct proto_notes *lines)
     size_t unjoined = 0, unread = 0;
     bool homeless = false;
 
-    AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
         const struct occd_kernel *kernel = (*subject)->kernel;
 
         if ((*subject)->left_out)

@@ -82,7 +82,7 @@ static bool is_more_telling(const struct audit *audit, const struct audit_room *
 
 static void choose_featured(const struct audit *audit, struct audit_subject *subject)
 {
-    AUDIT_EACH (struct audit_case, item, subject->cases) {
+    ARRAY_EACH (struct audit_case, item, subject->cases) {
         const struct audit_case *best = subject->featured;
 
         if (item->finding != subject->finding)
@@ -127,7 +127,7 @@ static int compare_subjects(const void *left, const void *right)
 
 void audit_rank(struct audit *audit)
 {
-    AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
         size_t *tally = (*subject)->kernel->recorded ? audit->launch_tally : audit->kernel_tally;
 
         tally[(*subject)->finding] += !(*subject)->left_out;

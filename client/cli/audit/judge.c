@@ -157,12 +157,12 @@ static void choose_threads(struct judge *judge, const struct audit_gpu *gpu,
     struct occd_query launch = OCCD_QUERY_INIT;
 
     launch.device = gpu->name;
-    AUDIT_EACH (struct audit_case, candidate, *candidates)
+    ARRAY_EACH (struct audit_case, candidate, *candidates)
         kernels[at++] = candidate->kernel;
     struct occd_rating **ratings =
         rate_kernels(&judge->audit->session, kernels, count, &launch, OCCD_AS_SHOWN);
     at = 0;
-    AUDIT_EACH (struct audit_case, candidate, *candidates) {
+    ARRAY_EACH (struct audit_case, candidate, *candidates) {
         const struct occd_kernel *kernel = candidate->kernel;
         int64_t bound = proto_or(kernel->required_threads, kernel->max_threads);
 
@@ -240,7 +240,7 @@ static const struct view *view_for(struct judge *judge, const struct audit_gpu *
 {
     struct view view = {0};
 
-    AUDIT_EACH (struct view, known, *views) {
+    ARRAY_EACH (struct view, known, *views) {
         if (strcmp(known->target, target_of(gpu)) == 0)
             return known;
     }
@@ -344,7 +344,7 @@ static void judge_on(struct judge *judge, const struct audit_gpu *gpu, const str
         if (!only_from || subject_at(audit, i)->home == only_from)
             judge_case(judge, case_of(judge, subject_at(audit, i), launch, gpu), gpu);
     }
-    AUDIT_EACH (struct audit_case, candidate, view->candidates)
+    ARRAY_EACH (struct audit_case, candidate, view->candidates)
         judge_case(judge, *candidate, gpu);
     bool unloadable = view->kernels->absence == OCCD_ABSENT_CANNOT_LOAD ||
                       view->kernels->absence == OCCD_ABSENT_INTERMEDIATE;
@@ -369,12 +369,12 @@ static void read_launches(struct judge *judge)
         bool known = false;
 
         add_subject(audit, launches->kernels[i])->waits = launches->kernels[i]->waits;
-        AUDIT_EACH (struct audit_gpu, other, audit->homes)
+        ARRAY_EACH (struct audit_gpu, other, audit->homes)
             known |= other->recorded == gpu;
         if (!known && audit_find_home(audit, gpu, &home))
             audit_append(&audit->homes, &home, sizeof home);
     }
-    AUDIT_EACH (struct audit_gpu, gpu, audit->homes) {
+    ARRAY_EACH (struct audit_gpu, gpu, audit->homes) {
         for (size_t i = 0; i < launches->count; i++) {
             struct audit_subject *subject = subject_at(audit, i);
 
@@ -425,7 +425,7 @@ void audit_judge(struct audit *audit)
     audit->loads_nowhere = true;
     if (!audit->gpus.length)
         choose_gpus(&judge);
-    AUDIT_EACH (struct audit_gpu, gpu, audit->gpus) {
+    ARRAY_EACH (struct audit_gpu, gpu, audit->gpus) {
         const struct view *view = view_for(&judge, gpu, &views);
 
         judge_on(&judge, gpu, view,
@@ -440,7 +440,7 @@ void audit_judge(struct audit *audit)
         if (!judge.matched[i])
             cli_die(CLI_BAD_INPUT, "--persistent '%s' matches no kernel", audit->globs[i]);
     }
-    AUDIT_EACH (struct view, view, views)
+    ARRAY_EACH (struct view, view, views)
         proto_buffer_free(&view->candidates);
     proto_buffer_free(&views);
     proto_buffer_free(&judge.encoded);
@@ -450,11 +450,11 @@ void audit_judge(struct audit *audit)
 
 void audit_free(struct audit *audit)
 {
-    AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
         proto_buffer_free(&(*subject)->cases);
         free(*subject);
     }
-    AUDIT_EACH (struct occd_listing *, listing, audit->listings)
+    ARRAY_EACH (struct occd_listing *, listing, audit->listings)
         occd_free(*listing);
     proto_buffer_free(&audit->subjects);
     proto_buffer_free(&audit->listings);

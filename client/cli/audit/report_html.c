@@ -112,7 +112,7 @@ static void write_cards(struct audit *audit, FILE *stream)
     size_t count = 0;
 
     fputs("<h2>Findings</h2>\n<div id=\"findings\">\n", stream);
-    AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
         if ((*subject)->finding <= AUDIT_SAFE && count++ < MOST_CARDS)
             write_card(audit, *subject, count - 1, stream);
     }
@@ -137,7 +137,7 @@ static void write_row(const struct audit *audit, const struct audit_subject *sub
     if (proto_given(featured->room.blocks))
         fprintf(stream, " data-blocks=\"%" PRId64 "\"", featured->room.blocks);
     fputs(" data-cells=\"", stream);
-    AUDIT_EACH (struct audit_case, item, subject->cases) {
+    ARRAY_EACH (struct audit_case, item, subject->cases) {
         fprintf(stream, "%td,%d,%" PRId64 ",%" PRId64 " ",
                 item->gpu - (const struct audit_gpu *)audit->gpus.data, item->finding,
                 item->room.crowded, proto_or(item->room.capacity_max, -1));
@@ -150,12 +150,12 @@ static void write_matrix(const struct audit *audit, FILE *stream)
     fputs("<section id=\"matrix\"><h2>Kernels by GPU</h2>\n"
           "<noscript>The matrix needs JavaScript.</noscript></section>\n<ol id=\"gpus\" hidden>\n",
           stream);
-    AUDIT_EACH (struct audit_gpu, gpu, audit->gpus) {
+    ARRAY_EACH (struct audit_gpu, gpu, audit->gpus) {
         put(stream, "<li title=\"", audit_gpu_phrase(gpu).text, "\">");
         put(stream, "", gpu->device.id, "</li>\n");
     }
     fputs("</ol>\n<ol id=\"rows\" hidden>\n", stream);
-    AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
         if ((*subject)->featured)
             write_row(audit, *subject, stream);
     }

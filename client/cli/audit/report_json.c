@@ -72,8 +72,8 @@ void audit_print_json(struct audit *audit)
     const char *separator = "[\n";
 
     for (enum audit_finding finding = 0; finding <= AUDIT_SAFE; finding++) {
-        AUDIT_EACH (struct audit_subject *, subject, audit->subjects) {
-            AUDIT_EACH (struct audit_case, item, (*subject)->cases) {
+        ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
+            ARRAY_EACH (struct audit_case, item, (*subject)->cases) {
                 if (item->finding != finding)
                     continue;
                 json_t *entry = entry_of(audit, item);

@@ -53,7 +53,7 @@ static bool add_row(struct table *table, const struct audit *audit,
     const struct audit_case *item = subject->featured;
 
     /* A limit is for every GPU, so the tightest stands for all. */
-    AUDIT_EACH (struct audit_case, other, subject->cases) {
+    ARRAY_EACH (struct audit_case, other, subject->cases) {
         if (other->room.capacity_max < item->room.capacity_max)
             item = other;
     }

@@ -7,8 +7,8 @@
 
 #include <stdio.h>
 
-#include "client/cluster/kubernetes/selector.h"
 #include "client/cli/print/phrases.h"
+#include "client/cluster/kubernetes/selector.h"
 #include "proto/place.h"
 
 /*

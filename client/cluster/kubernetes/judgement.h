@@ -2,8 +2,8 @@
 #ifndef CLI_KUBERNETES_JUDGEMENT_H
 #define CLI_KUBERNETES_JUDGEMENT_H
 
-#include "client/cluster/kubernetes/affinity.h"
 #include "client/cli/query_options.h"
+#include "client/cluster/kubernetes/affinity.h"
 #include "proto/refusals.h"
 
 #define JUDGEMENT_ANY_MODE LABEL_MODE_COUNT

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "client/cluster/kubernetes/labels.h"
 #include "client/cli/print/phrases.h"
+#include "client/cluster/kubernetes/labels.h"
 #include "proto/status.h"
 
 /* What all of a node's GPUs have, or the worst of them. */

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "client/cli/fit/many_devices.h"
+#include "client/cli/print/phrases.h"
 #include "client/cluster/kubernetes/affinity.h"
 #include "client/cluster/kubernetes/judgement.h"
 #include "client/cluster/placement/placement.h"
-#include "client/cli/print/phrases.h"
 
 #define ATTEMPTS 5
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "client/cli/command.h"
-#include "client/cluster/kubernetes/dra_drivers.h"
 #include "client/cli/print/json.h"
+#include "client/cluster/kubernetes/dra_drivers.h"
 
 /* The API server's limits. A device must pass every selector of a request. */
 #define LONGEST_EXPRESSION ((size_t)10 * 1024)

@@ -3,11 +3,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "client/cluster/kubernetes/labels.h"
 #include "client/cli/number.h"
 #include "client/cli/print/atomic_file.h"
 #include "client/cli/print/json.h"
 #include "client/cli/session.h"
+#include "client/cluster/kubernetes/labels.h"
 #include "client/cluster/slurm/slurm.h"
 #include "proto/place.h"
 

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cluster/placement/placement.h"
 #include "client/cli/print/json.h"
 #include "client/cli/print/phrases.h"
 #include "client/cli/print/spelling.h"
+#include "client/cluster/placement/placement.h"
 
 /* Neighbouring nodes with the same GPUs share a line: gpu[01-16]  GPUs 0,1 */
 struct run {

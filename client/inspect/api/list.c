@@ -145,10 +145,9 @@ static int search_launches(struct lister *lister)
                           collection->damaged_recordings.first);
     if (rows == OCCD_ROWS_DEFAULT && !collection->launches.asked_for) {
         if (collection->launches.recordings)
-            proto_notef(
-                &lister->notes, "passed over, as lying among builds: the recording %s",
-                ((struct inspect_launched *)set_at(&collection->launches.launched, 0))
-                    ->image->origin);
+            proto_notef(&lister->notes, "passed over, as lying among builds: the recording %s",
+                        ((struct inspect_launched *)set_at(&collection->launches.launched, 0))
+                            ->image->origin);
         return 0;
     }
     if (inspect_join(collection, &lister->search, &lister->launches, &lister->error) < 0)

@@ -30,8 +30,7 @@ int inspect_link_overlaps(const struct inspect_collection *collection,
     if (!links)
         return proto_no_memory(error);
     for (size_t i = 0; i < rows->count; i++)
-        links[set_position(&launches->launched, rows->rows[i].launched)].listed =
-            &listed[i];
+        links[set_position(&launches->launched, rows->rows[i].launched)].listed = &listed[i];
     for (size_t i = 0; i < launches->overlaps.count; i++) {
         const struct inspect_overlap *pair = set_at(&launches->overlaps, i);
 

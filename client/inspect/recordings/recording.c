@@ -54,8 +54,8 @@ struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan
 }
 
 /* NULL with the reader's error set. */
-static void *add_up_to(struct inspect_recording *recording, struct set *set,
-                       const void *item, size_t most, const char *what)
+static void *add_up_to(struct inspect_recording *recording, struct set *set, const void *item,
+                       size_t most, const char *what)
 {
     void *added = set_add(set, item);
 

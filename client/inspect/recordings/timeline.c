@@ -72,8 +72,7 @@ bool inspect_timeline_add(struct inspect_timeline *timeline, struct inspect_even
 {
     if (proto_buffer_append(&timeline->pending, (const char *)&event, sizeof event) < 0)
         return false;
-    return ARRAY_COUNT(struct inspect_event, timeline->pending) < RUN_LENGTH ||
-           close_run(timeline);
+    return ARRAY_COUNT(struct inspect_event, timeline->pending) < RUN_LENGTH || close_run(timeline);
 }
 
 /* The runs form a heap, with the earliest first. */

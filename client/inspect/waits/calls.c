@@ -41,8 +41,7 @@ int inspect_spread_signs(struct inspect_calls *calls)
         if (calls->functions[i].signs && calls->functions[i].last_call)
             result = inspect_append(calls->reader, &pending, &i, sizeof i);
     for (size_t i = 0; i < ARRAY_COUNT(size_t, pending) && result == 0; i++) {
-        const struct inspect_function *callee =
-            &calls->functions[ARRAY_ITEMS(size_t, pending)[i]];
+        const struct inspect_function *callee = &calls->functions[ARRAY_ITEMS(size_t, pending)[i]];
 
         for (size_t at = callee->last_call; at && result == 0; at = all[at - 1].earlier) {
             size_t caller = all[at - 1].caller;

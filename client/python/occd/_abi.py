@@ -61,8 +61,9 @@ Query._fields_ = [
     *members(c_char_p, "doubt cannot_load"),
     *members(c_int64, "regs_max smem_max static_smem_max barriers_max cluster_max"),
     *members(c_int64, "setmaxnreg_regs scratch spills all_resident brief tensor_memory_max"),
+    *members(c_int64, "clustered setmaxnreg_regs_min"),
 ]
-FLAGS = ("cu_mode", "tensor_memory", "all_resident", "brief")
+FLAGS = ("cu_mode", "tensor_memory", "clustered", "all_resident", "brief")
 TEXTS = frozenset(name for name, kind, *_ in Query._fields_ if kind is c_char_p)
 
 

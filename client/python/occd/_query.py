@@ -42,6 +42,7 @@ class Kernel(TypedDict, total=False):
     carveout: int | None
     cluster: Dimensions | None
     tensor_memory: bool | None
+    clustered: bool | None  # it has the cluster attribute, even if of size 1
     # Where a figure is not known, the most that it may be.
     regs_max: int | None
     smem_max: int | None
@@ -51,6 +52,7 @@ class Kernel(TypedDict, total=False):
     tensor_memory_max: int | None
     # What else a build shows.
     setmaxnreg_regs: int | None  # NVIDIA: the registers at launch that its setmaxnreg needs
+    setmaxnreg_regs_min: int | None  # NVIDIA: with fewer, it surely hangs
     scratch: int | None  # AMD: bytes of one thread
     spills: int | None
 
