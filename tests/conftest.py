@@ -15,6 +15,10 @@ CALLERS_VARIABLES = (
 )
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "root: it plays other users, mounts or makes namespaces")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """No test here needs a GPU, so a skip means a missing tool: that is a failure."""

@@ -1,4 +1,4 @@
-"""The files of client/cluster/health/, each run as its host program's source says that it runs them."""
+"""The health checks, each run as its host program's source says that it runs them."""
 
 import json
 import os
