@@ -14,8 +14,16 @@ static const uint8_t to_228k[] = {0, 8, 16, 32, 64, 100, 132, 164, 196, 228, 255
     .sm.reg_file = 65536 / 32 / parts, .sm.reg_unit = 8, .sm.warp_slots = warps,                   \
     .sm.block_slots = blocks, .sm.smem_pool = pool_kib * KIB, .sm.smem_unit = unit
 
+/*
+ * cuda_occupancy.h lists a pool of barriers for every chip, and applies it only from sm_90 on.
+ * Older cards have hung by it. Where the header has one barrier for each block slot, an sm_86 card
+ * and the driver for sm_103 have behaved as if there were two.
+ */
+#define BARRIERS(least, most) .sm.barrier_pool = least, .sm.barrier_pool_max = most
+#define UNCHECKED_BARRIERS(least, most) BARRIERS(least, most), .sm.barriers_unchecked = true
+
 #define PASCAL(parts, pool_kib, block_regs)                                                        \
-    NVIDIA_SM(parts, 64, 32, pool_kib, 256),                                                       \
+    NVIDIA_SM(parts, 64, 32, pool_kib, 256), UNCHECKED_BARRIERS(64, 64),                           \
         .sm.max_regs = 255, .sm.regs_per_block = block_regs / 32, .sm.smem_per_block = 48 * KIB
 
 #define VOLTA_ON(warps, blocks, pool_kib, unit, reserved, steps)                                   \
@@ -26,11 +34,10 @@ static const uint8_t to_228k[] = {0, 8, 16, 32, 64, 100, 132, 164, 196, 228, 255
 #define AMPERE_ON(warps, blocks, pool_kib)                                                         \
     VOLTA_ON(warps, blocks, pool_kib, 128, KIB, to_##pool_kib##k)
 
-#define HOPPER_ON(warps, blocks, pool_kib, barriers, gpc_count, cluster)                           \
-    AMPERE_ON(warps, blocks, pool_kib), .sm.barrier_pool = barriers, .gpcs = gpc_count,            \
-                                        .max_cluster = cluster
+#define CLUSTERS(gpc_count, largest, layers)                                                       \
+    .gpcs = gpc_count, .max_cluster = largest, .cluster_layers = layers
 
-#define WITH_TENSOR_MEMORY(...) HOPPER_ON(__VA_ARGS__), .sm.tensor_memory = true
+#define TENSOR_MEMORY .sm.tensor_memory = true
 
 #define AMD_SM(vgprs, unit)                                                                        \
     .sm.max_threads = 1024, .sm.partitions = 4, .sm.reg_file = vgprs, .sm.reg_unit = unit,         \
@@ -51,22 +58,23 @@ static const struct model_arch architectures[] = {
     {"sm_60", PASCAL(2, 64, 65536)},
     {"sm_61", PASCAL(4, 96, 65536)},
     {"sm_62", PASCAL(4, 64, 32768)},
-    {"sm_70", VOLTA_ON(64, 32, 96, 256, 0, volta)},
-    {"sm_72", VOLTA_ON(64, 32, 96, 256, 0, volta)},
-    {"sm_75", VOLTA_ON(32, 16, 64, 256, 0, turing)},
-    {"sm_80", AMPERE_ON(64, 32, 164)},
-    {"sm_86", AMPERE_ON(48, 16, 100)},
-    {"sm_87", AMPERE_ON(48, 16, 164)},
-    {"sm_88", AMPERE_ON(48, 16, 100)},
-    {"sm_89", AMPERE_ON(48, 24, 100)},
-    {"sm_90", HOPPER_ON(64, 32, 228, 64, 8, 16)},
-    {"sm_100", WITH_TENSOR_MEMORY(64, 32, 228, 64, 8, 16)},
-    {"sm_101", WITH_TENSOR_MEMORY(48, 24, 228, 24, 8, 8)},
-    {"sm_103", WITH_TENSOR_MEMORY(64, 32, 228, 32, 8, 16)},
-    {"sm_107", WITH_TENSOR_MEMORY(32, 16, 228, 16, 0, 8), .sm.smem_oversized = 328 * KIB},
-    {"sm_110", WITH_TENSOR_MEMORY(48, 24, 228, 24, 8, 8)},
-    {"sm_120", HOPPER_ON(48, 24, 100, 24, 12, 8)},
-    {"sm_121", HOPPER_ON(48, 24, 100, 24, 12, 8)},
+    {"sm_70", VOLTA_ON(64, 32, 96, 256, 0, volta), UNCHECKED_BARRIERS(64, 64)},
+    {"sm_72", VOLTA_ON(64, 32, 96, 256, 0, volta), UNCHECKED_BARRIERS(64, 64)},
+    {"sm_75", VOLTA_ON(32, 16, 64, 256, 0, turing), UNCHECKED_BARRIERS(32, 32)},
+    {"sm_80", AMPERE_ON(64, 32, 164), UNCHECKED_BARRIERS(64, 64)},
+    {"sm_86", AMPERE_ON(48, 16, 100), UNCHECKED_BARRIERS(16, 32)},
+    {"sm_87", AMPERE_ON(48, 16, 164), UNCHECKED_BARRIERS(16, 32)},
+    {"sm_88", AMPERE_ON(48, 16, 100), UNCHECKED_BARRIERS(16, 32)},
+    {"sm_89", AMPERE_ON(48, 24, 100), UNCHECKED_BARRIERS(24, 48)},
+    {"sm_90", AMPERE_ON(64, 32, 228), BARRIERS(64, 64), CLUSTERS(8, 16, 8)},
+    {"sm_100", AMPERE_ON(64, 32, 228), BARRIERS(64, 64), CLUSTERS(8, 16, 8), TENSOR_MEMORY},
+    {"sm_101", AMPERE_ON(48, 24, 228), BARRIERS(24, 24), CLUSTERS(8, 8, 8), TENSOR_MEMORY},
+    {"sm_103", AMPERE_ON(64, 32, 228), BARRIERS(32, 64), CLUSTERS(8, 16, 8), TENSOR_MEMORY},
+    {"sm_107", AMPERE_ON(32, 16, 228), BARRIERS(16, 16), CLUSTERS(0, 8, 8), TENSOR_MEMORY,
+     .sm.smem_oversized = 328 * KIB},
+    {"sm_110", AMPERE_ON(48, 24, 228), BARRIERS(24, 24), CLUSTERS(8, 8, 8), TENSOR_MEMORY},
+    {"sm_120", AMPERE_ON(48, 24, 100), BARRIERS(24, 24), CLUSTERS(12, 8, 2)},
+    {"sm_121", AMPERE_ON(48, 24, 100), BARRIERS(24, 24), CLUSTERS(12, 8, 2)},
 
     {"gfx906", GFX9(256, 4, 64, 512)},
     {"gfx908", GFX9(256, 4, 64, 512)},

@@ -25,7 +25,9 @@ struct model_sm {
     int smem_oversized;       /* the pool in a mode that a launch must ask for; 0 without one */
     const uint8_t *carveouts; /* the pool's possible sizes in KiB, ascending; NULL if fixed */
 
-    int barrier_pool;          /* 0 where barriers never limit */
+    /* An SM's named barriers: one of these two counts. Both are 0 where barriers never limit. */
+    int barrier_pool, barrier_pool_max;
+    bool barriers_unchecked;   /* the driver's occupancy call and cooperative launch ignore them */
     bool tensor_memory;        /* the driver counts on one block an SM of a kernel that uses it */
     bool single_warps_unbound; /* blocks of one warp take no block slot */
 };
@@ -34,8 +36,9 @@ struct model_arch {
     const char *name;
     struct model_sm sm; /* from gfx10 on: a WGP running wave32 */
     /* NVIDIA */
-    int gpcs;        /* the most on any such chip; 0 if that is not published */
-    int max_cluster; /* the largest cluster known to launch; 0 without clusters */
+    int gpcs;           /* the most on any such chip; 0 if that is not published */
+    int max_cluster;    /* the largest cluster known to launch; 0 without clusters */
+    int cluster_layers; /* the most blocks of clusters that the driver counts on in one SM */
     /* AMD */
     int most_xcds;          /* 0 for a chip of one die */
     bool wgp;               /* has wave32 and CU mode */

@@ -22,6 +22,12 @@ struct estimate {
     int64_t sure_sms; /* the share, less all that is in doubt */
 };
 
+/* The blocks of clusters that one SM is known to hold, if its resources allow as many. */
+static int known_layers(const struct model_gpu *gpu)
+{
+    return gpu->cluster_faults.stacking ? 1 : gpu->arch->cluster_layers;
+}
+
 /* The blocks in clusters that any `sms` of the device's SMs hold. */
 static int64_t clustered_blocks_on(const struct estimate *estimate, int64_t sms)
 {
@@ -31,7 +37,7 @@ static int64_t clustered_blocks_on(const struct estimate *estimate, int64_t sms)
     /* A bare count of SMs may be a share of the largest card that the name covers. */
     int64_t total = share->ungrouped ? share->total_most : share->total;
     int64_t layers = least_of(estimate->kernel->at_worst.blocks - estimate->findings.lost_per_sm,
-                              gpu->cluster_faults.stacking ? 1 : MODEL_MOST_CLUSTER_LAYERS);
+                              known_layers(gpu));
     struct model_clusters clusters = {
         .size = block->cluster,
         /* Two blocks that work on tensor memory together need both SMs of a pair. */
@@ -43,6 +49,15 @@ static int64_t clustered_blocks_on(const struct estimate *estimate, int64_t sms)
 
     if (layers <= 0 || (share->ungrouped && block->cluster > MODEL_SMS_PER_TPC))
         return 0;
+    if (block->cluster == 1)
+        return layers * sms;
+    /* A green context is made of whole pairs, so the SMs outside it leave none single. */
+    if (share->ungrouped && proto_given(estimate->query->sms) && !gpu->cluster_faults.layout &&
+        !gpu->cluster_faults.beside) {
+        clusters.total = estimate->query->sms;
+        clusters.missing = clusters.total - sms;
+        clusters.counted = 0;
+    }
     return layers * model_cluster_reach(gpu, clusters);
 }
 
@@ -52,7 +67,7 @@ static int64_t blocks_on(const struct estimate *estimate, int64_t sms)
 
     if (!estimate->gpu->has_rules || sms <= 0)
         return 0;
-    if (kernel->worst.cluster > 1)
+    if (kernel->worst.clustered)
         return clustered_blocks_on(estimate, sms);
     return kernel->at_worst.blocks * sms * kernel->worst.units;
 }
@@ -117,15 +132,15 @@ static void apply_findings(struct estimate *estimate, bool whole_device)
     answer->basis = findings->ceiling_by_driver ? PROTO_BY_DRIVER : PROTO_BY_MEASUREMENT;
     if (findings->deficit > 0) {
         proto_notef(&answer->notes,
-                    "this GPU held %" PRId64 " blocks fewer than it should of a lighter probe; "
+                    "this GPU%s %" PRId64 " blocks fewer than it should of a lighter probe; "
                     "`occ probe capacity` counts this shape",
-                    findings->deficit);
+                    findings->ceiling_by_driver ? "'s driver allows" : " held", findings->deficit);
         return;
     }
     proto_notef(&answer->notes,
                 findings->ceiling_by_driver
-                    ? "this GPU's driver ran no more than %" PRId64 " blocks of a similar or "
-                      "lighter probe in a cooperative launch"
+                    ? "this GPU's driver allows no more than %" PRId64 " blocks of a similar or "
+                      "lighter probe"
                     : "this GPU held only %" PRId64 " blocks of a similar or lighter probe",
                 findings->ceiling);
 }
@@ -134,13 +149,14 @@ static void note_cluster_faults(const struct estimate *estimate)
 {
     const struct model_cluster_faults *faults = &estimate->gpu->cluster_faults;
     struct proto_notes *notes = &estimate->answer->notes;
-    int most = faults->stacking ? 1 : MODEL_MOST_CLUSTER_LAYERS;
+    int most = known_layers(estimate->gpu);
 
     if (estimate->kernel->at_worst.blocks > most)
         proto_notef(notes,
                     "%s, so only %d an SM %s counted on; `occ probe capacity` counts this shape",
-                    faults->stacking ? "this GPU stacked fewer blocks in clusters than it should"
-                                     : "a cluster launch may stack fewer blocks than a plain one",
+                    faults->stacking
+                        ? "this GPU stacked fewer blocks in clusters than it should"
+                        : "the driver stacks fewer blocks in a cluster launch than in a plain one",
                     most, most == 1 ? "is" : "are");
     if (faults->beside &&
         (estimate->query->with.count || estimate->sure_sms < estimate->share->total))
@@ -164,8 +180,10 @@ static void note_clusters(const struct estimate *estimate)
         return;
     }
     note_cluster_faults(estimate);
+    if (size == 1)
+        return;
     int published = model_published_reach(&estimate->gpu->device, size);
-    int64_t layers = least_of(estimate->kernel->at_worst.blocks, MODEL_MOST_CLUSTER_LAYERS);
+    int64_t layers = least_of(estimate->kernel->at_worst.blocks, known_layers(estimate->gpu));
     if (estimate->findings.cluster_reach > 0)
         proto_notef(&answer->notes, "clusters of %d reach %" PRId64 " of this GPU's %d SMs", size,
                     estimate->findings.cluster_reach, estimate->share->total);
@@ -222,13 +240,22 @@ static void respect_hip_limit(const struct estimate *estimate)
 
 static void respect_setmaxnreg(const struct estimate *estimate)
 {
-    int64_t needed = estimate->query->build.setmaxnreg_regs;
+    const struct proto_build *build = &estimate->query->build;
+    int64_t needed = most_of(build->setmaxnreg_regs, build->setmaxnreg_regs_min);
 
+    if (model_setmaxnreg_hangs(estimate->query, estimate->kernel)) {
+        estimate->answer->capacity = estimate->answer->capacity_max = 0;
+        proto_notef(&estimate->answer->notes,
+                    "the kernel hangs at any grid: its setmaxnreg requests need at least %" PRId64
+                    " registers a thread at launch, and it has %d",
+                    build->setmaxnreg_regs_min, model_reg_cost(&estimate->kernel->worst));
+        return;
+    }
     if (model_reg_cost(&estimate->kernel->stated) >= needed)
         return;
     estimate->answer->capacity = 0;
     proto_notef(&estimate->answer->notes,
-                "the kernel may hang at any grid: its setmaxnreg requests need %" PRId64
+                "the kernel may hang at any grid: its setmaxnreg requests need up to %" PRId64
                 " registers a thread at launch, and it has %d",
                 needed, model_reg_cost(&estimate->kernel->stated));
 }
@@ -416,7 +443,7 @@ int model_capacity(struct model_case *known, struct proto_answer *answer, struct
         return 0;
     if (other_blocks > 0 && answer->capacity < answer->capacity_max)
         note_launch_order(&estimate, other_blocks);
-    if (cluster > 1)
+    if (known->kernel->best.clustered)
         note_clusters(&estimate);
     return 0;
 }

@@ -14,6 +14,17 @@ void model_describe(struct proto_device *device, const char *id, const char *nam
     device->clusters = device->pdl = proto_has_clusters(proto_parse_sm(arch));
 }
 
+/* A catalog GPU has the limits that its driver would report. */
+static void describe_limits(struct proto_device *device, const struct model_sm *sm)
+{
+    device->threads_per_block = sm->max_threads;
+    device->threads_per_sm = (int64_t)sm->warp_slots * sm->warp_size;
+    device->blocks_per_sm = sm->block_slots;
+    device->regs_per_sm = (int64_t)sm->reg_file * sm->partitions * sm->warp_size;
+    device->smem_per_sm = sm->smem_pool;
+    device->smem_per_block = sm->smem_per_block;
+}
+
 void model_catalog_describe(size_t position, struct proto_device *device)
 {
     const struct model_catalog_row *row = &model_catalog_rows[position];
@@ -27,6 +38,8 @@ void model_catalog_describe(size_t position, struct proto_device *device)
         device->xcds = row->xcds;
     if (row->partition)
         PROTO_SET_TEXT(device->partition, row->partition);
+    if (device->vendor == PROTO_NVIDIA)
+        describe_limits(device, &model_find_arch(row->arch)->sm);
 }
 
 void model_catalog_init(struct model_catalog *catalog)

@@ -324,5 +324,11 @@ const struct model_gpu *model_catalog_find(struct model_catalog *catalog, const 
         gpu = by_name_and_target(catalog, name, scratch);
     if (!gpu)
         explain_unknown(name, error);
-    return gpu;
+    if (!gpu || !strcasestr(name, "shared") || gpu->device.vendor != PROTO_NVIDIA)
+        return gpu;
+    /* NVIDIA's device plugin gives this suffix to cards that MPS divides, and to time slices. */
+    struct proto_device device = gpu->device;
+    device.mps = true;
+    model_gpu_init(scratch, &device);
+    return scratch;
 }

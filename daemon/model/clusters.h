@@ -8,8 +8,6 @@
 #include "daemon/model/gpu.h"
 
 #define MODEL_PORTABLE_CLUSTER 8
-/* The driver counts on no more blocks an SM in a cluster launch. Beyond, a probe must show it. */
-#define MODEL_MOST_CLUSTER_LAYERS 8
 
 struct model_clusters {
     int size;

@@ -11,25 +11,31 @@ bool model_is_conclusive(const struct proto_measurement *measurement)
 }
 
 /* HIP's occupancy call is often below what it launches, so only CUDA's is believed. */
+static int64_t drivers_figure(const struct model_gpu *gpu,
+                              const struct proto_measurement *measurement)
+{
+    return gpu->device.vendor == PROTO_NVIDIA ? proto_or(measurement->driver, MODEL_NO_CEILING)
+                                              : MODEL_NO_CEILING;
+}
+
+/* What the driver refuses does not depend on the GPU's load, so every refusal counts. */
 static int64_t cooperative_ceiling(const struct model_gpu *gpu,
-                                   const struct proto_measurement *measurement)
+                                   const struct proto_measurement *measurement, int64_t expected)
 {
     int64_t accepted = proto_or(measurement->cooperative_blocks, measurement->count);
 
-    if (measurement->forced)
-        return MODEL_NO_CEILING;
     /* Failing at a size that the driver accepts, or at any, leaves none that is known to work. */
     if (measurement->cooperative == PROTO_COOPERATIVE_REFUSED ||
         (measurement->cooperative == PROTO_COOPERATIVE_STALLED && model_is_conclusive(measurement)))
         return 0;
-    if (gpu->device.vendor == PROTO_NVIDIA)
-        accepted = least_of(accepted, proto_or(measurement->driver, accepted));
-    return accepted < measurement->count ? accepted : MODEL_NO_CEILING;
+    accepted = least_of(accepted, drivers_figure(gpu, measurement));
+    bool refuses_more = measurement->one_more == PROTO_COOPERATIVE_REFUSED && accepted < expected;
+    return accepted < measurement->count || refuses_more ? accepted : MODEL_NO_CEILING;
 }
 
-static int layers_of(const struct model_evidence *evidence)
+static int layers_of(const struct model_gpu *gpu, const struct model_evidence *evidence)
 {
-    return (int)least_of(evidence->blocks_per_sm, MODEL_MOST_CLUSTER_LAYERS);
+    return (int)least_of(evidence->blocks_per_sm, gpu->arch->cluster_layers);
 }
 
 /* Clusters may well miss some SMs, and the rules count on that. */
@@ -37,9 +43,11 @@ static int64_t expected_count(const struct model_gpu *gpu, const struct model_ev
 {
     const struct model_block *block = &evidence->block;
 
-    if (block->cluster == 1 || !gpu->has_rules)
+    if (!block->clustered || !gpu->has_rules)
         return evidence->blocks_per_sm * gpu->device.sms * block->units;
-    return layers_of(evidence) *
+    if (block->cluster == 1)
+        return layers_of(gpu, evidence) * gpu->device.sms;
+    return layers_of(gpu, evidence) *
            model_cluster_reach(
                gpu, (struct model_clusters){.size = block->cluster, .total = gpu->device.sms});
 }
@@ -47,19 +55,24 @@ static int64_t expected_count(const struct model_gpu *gpu, const struct model_ev
 static void find_shortfall(const struct model_gpu *gpu, const struct proto_measurement *measurement,
                            struct model_evidence *evidence)
 {
-    int64_t sms = gpu->device.sms, reached = proto_or(measurement->sms_reached, sms);
-    int64_t expected = expected_count(gpu, evidence);
+    int64_t sms = gpu->device.sms, expected = expected_count(gpu, evidence);
+    int64_t reached = evidence->conclusive ? proto_or(measurement->sms_reached, sms) : sms;
+    /* Other work may lower a count, but not the driver's figure. */
+    int64_t held = evidence->conclusive
+                       ? evidence->count
+                       : most_of(evidence->count, drivers_figure(gpu, measurement));
 
-    if (!evidence->conclusive || evidence->count >= expected)
+    evidence->cooperative_ceiling = cooperative_ceiling(gpu, measurement, expected);
+    if (held >= expected)
         return;
-    evidence->ceiling = evidence->count;
+    evidence->ceiling = held;
     if (evidence->block.cluster > 1)
         return;
     if (gpu->has_rules)
-        evidence->deficit = most_of(expected / sms * reached - evidence->count, 0);
-    evidence->lacks_blocks =
-        gpu->has_rules ? evidence->deficit > 0
-                       : evidence->count < proto_or(measurement->driver, 0) / sms * reached;
+        evidence->deficit = most_of(expected / sms * reached - held, 0);
+    evidence->lacks_blocks = gpu->has_rules
+                                 ? evidence->deficit > 0
+                                 : held < proto_or(measurement->driver, 0) / sms * reached;
 }
 
 static bool read_evidence(const struct model_gpu *gpu, const struct proto_measurement *measurement,
@@ -83,7 +96,6 @@ static bool read_evidence(const struct model_gpu *gpu, const struct proto_measur
         .count = measurement->count,
         .cooperative_count = completed ? proto_or(measurement->cooperative_blocks, 0) : 0,
         .ceiling = MODEL_NO_CEILING,
-        .cooperative_ceiling = cooperative_ceiling(gpu, measurement),
     };
     find_shortfall(gpu, measurement, evidence);
     return true;
@@ -95,7 +107,7 @@ static bool needs_no_more(const struct model_block *block, int warps,
     const struct model_block *probe = &evidence->block;
 
     return warps <= evidence->warps && block->cluster == probe->cluster &&
-           model_reg_cost(block) <= model_reg_cost(probe) &&
+           block->clustered == probe->clustered && model_reg_cost(block) <= model_reg_cost(probe) &&
            model_smem_cost(block) <= model_smem_cost(probe) && block->mode == probe->mode &&
            block->barriers <= probe->barriers &&
            (!block->sm->sgpr_file || model_sgpr_cost(block) <= model_sgpr_cost(probe)) &&
@@ -108,10 +120,11 @@ static bool shows_reach(const struct model_evidence *evidence)
     return evidence->block.cluster > 1 && evidence->blocks_per_sm == 1;
 }
 
-static bool promises_more(const struct model_evidence *old, const struct model_evidence *new)
+static bool promises_more(const struct model_gpu *gpu, const struct model_evidence *old,
+                          const struct model_evidence *new)
 {
     if (shows_reach(old) && new->block.cluster > 1 && old->block.cluster % new->block.cluster == 0)
-        return old->count * layers_of(new) > new->count;
+        return old->count * layers_of(gpu, new) > new->count;
     return old->count > new->count && needs_no_more(&new->block, new->warps, old);
 }
 
@@ -125,7 +138,7 @@ static void outrank_older(const struct model_gpu *gpu, struct model_evidence *ol
     if (!new->conclusive || (new->ceiling == MODEL_NO_CEILING && new->block.cluster == 1))
         return;
     for (const struct model_evidence *old = oldest; old < new && !lost_more; old++)
-        lost_more = !old->outranked && promises_more(old, new);
+        lost_more = !old->outranked && promises_more(gpu, old, new);
     for (struct model_evidence *old = oldest; old < new; old++) {
         bool ran_without_them = old->sms_reached > 0 && old->sms_reached <= new->sms_reached;
 
@@ -171,14 +184,15 @@ static void find_cluster_faults(struct model_gpu *gpu)
         const struct model_evidence *evidence = &gpu->evidence[i];
         int size = evidence->block.cluster;
 
-        if (size == 1 || !evidence->conclusive)
-            continue;
         bool short_of_rules = evidence->ceiling != MODEL_NO_CEILING;
+
+        if (size == 1 || !(evidence->conclusive || short_of_rules))
+            continue;
         int64_t reach = counted_reach(gpu, size);
         /* Until the reach is known, either assumption may be the one that failed. */
         faults->layout |= short_of_rules && (shows_reach(evidence) || reach == 0);
         faults->stacking |= !shows_reach(evidence) &&
-                            (short_of_rules || evidence->count < layers_of(evidence) * reach);
+                            (short_of_rules || evidence->count < layers_of(gpu, evidence) * reach);
     }
     for (size_t i = 0; i < gpu->device.measurements.count; i++) {
         const struct proto_measurement *measurement = &measurements[i];
@@ -195,6 +209,37 @@ static void find_cluster_faults(struct model_gpu *gpu)
     }
 }
 
+/* Where the rules leave two sizes of the pool of barriers, the newest count that tells picks one.
+ */
+static void settle_barrier_pool(struct model_gpu *gpu)
+{
+    const struct proto_measurement *measurements = gpu->device.measurements.items;
+    struct model_sm *sm = &gpu->sm[0][0];
+    int64_t sms = gpu->device.sms;
+    int small = gpu->arch->sm.barrier_pool, large = gpu->arch->sm.barrier_pool_max, pool = 0;
+
+    sm->barrier_pool = small;
+    sm->barrier_pool_max = large;
+    for (size_t i = 0; small < large && i < gpu->device.measurements.count; i++) {
+        const struct proto_measurement *measurement = &measurements[i];
+        struct model_evidence evidence;
+        struct model_occupancy roomy;
+
+        if (!read_evidence(gpu, measurement, &evidence) || evidence.block.clustered)
+            continue;
+        evidence.block.in_larger_pool = true;
+        model_occupancy(&evidence.block, &roomy);
+        if (roomy.blocks == evidence.blocks_per_sm)
+            continue;
+        if (evidence.count >= large / evidence.block.barriers * sms)
+            pool = large;
+        else if (evidence.conclusive && evidence.count < roomy.blocks * sms)
+            pool = evidence.count == evidence.blocks_per_sm * sms ? small : 0;
+    }
+    if (pool)
+        sm->barrier_pool = sm->barrier_pool_max = pool;
+}
+
 void model_learn(struct model_gpu *gpu, struct model_evidence *storage)
 {
     const struct proto_measurement *measurements = gpu->device.measurements.items;
@@ -205,6 +250,7 @@ void model_learn(struct model_gpu *gpu, struct model_evidence *storage)
     gpu->evidence_count = 0;
     gpu->unreached_sms = 0;
     gpu->cluster_faults = (struct model_cluster_faults){0};
+    settle_barrier_pool(gpu);
     for (size_t i = 0; i < gpu->device.measurements.count; i++) {
         struct model_evidence *evidence = &storage[gpu->evidence_count];
 
@@ -219,7 +265,7 @@ void model_learn(struct model_gpu *gpu, struct model_evidence *storage)
         gpu->unreached_sms = count_unreached_sms(gpu);
     if (gpu->has_rules)
         find_cluster_faults(gpu);
-    gpu->device.typical = gpu->has_rules && !gpu->overrides_rules && !lowered &&
+    gpu->device.typical = gpu->has_rules && !gpu->overrides_rules && !lowered && !gpu->device.mps &&
                           gpu->unreached_sms == 0 && !faults->stacking && !faults->beside &&
                           (gpu->device.clusters || !gpu->arch->max_cluster);
     gpu->device.typical_cooperative =
@@ -237,7 +283,7 @@ static bool is_as_constrained(const struct model_block *block,
     const struct model_block *probe = &evidence->block;
 
     if (occupancy->warps * block->sm->warp_size < evidence->warps * probe->sm->warp_size ||
-        block->cluster % probe->cluster != 0)
+        block->cluster % probe->cluster != 0 || (probe->clustered && !block->clustered))
         return false;
     /* A pool of barriers that is smaller than the rules say touches all that use several. */
     if (probe->barriers > 1)
@@ -254,7 +300,7 @@ static int64_t carried_deficit(const struct model_block *block, int64_t per_sm, 
 {
     if (evidence->block.barriers <= 1 || evidence->deficit == 0)
         return evidence->deficit;
-    int64_t pool = evidence->count / sms * evidence->block.barriers;
+    int64_t pool = evidence->ceiling / sms * evidence->block.barriers;
     return most_of(per_sm - pool / block->barriers, 0) * sms;
 }
 
@@ -275,7 +321,8 @@ static void lower_ceiling(const struct model_gpu *gpu, const struct model_block 
         return;
     findings->ceiling = least_of(by_count, by_deficit);
     findings->deficit = by_deficit < by_count ? evidence->deficit : 0;
-    findings->ceiling_by_driver = findings->deficit == 0 && by_driver < evidence->ceiling;
+    findings->ceiling_by_driver =
+        !evidence->conclusive || (findings->deficit == 0 && by_driver < evidence->ceiling);
 }
 
 void model_consult(const struct model_gpu *gpu, const struct model_block *block,

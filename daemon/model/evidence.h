@@ -18,7 +18,7 @@ struct model_evidence {
     bool outranked;              /* the device has held less since, so the counts prove nothing */
     int64_t count;               /* were resident together */
     int64_t cooperative_count;   /* completed a cooperative launch */
-    int64_t ceiling;             /* `count` where that fell short for certain */
+    int64_t ceiling;             /* the count or the driver's figure, where that fell short */
     int64_t deficit;             /* blocks that the SMs which it reached then lacked */
     int64_t cooperative_ceiling; /* the most that the driver then launched cooperatively */
 };

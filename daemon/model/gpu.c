@@ -19,8 +19,8 @@ static const struct model_arch without_rules = {
            .max_regs = 4096,
            .smem_pool = 1 << 24,
            .smem_unit = 1,
-           .smem_per_block = 1 << 24,
-           .tensor_memory = true},
+           .smem_per_block = 1 << 24},
+    .cluster_layers = 256,
 };
 
 /* These two return whether a rule changed. */
@@ -148,11 +148,11 @@ static int check_features(const struct model_gpu *gpu, const struct proto_kernel
         return proto_fail(error, PROTO_INVALID, "`wave` must be 32 or 64");
     if (kernel->wave == 32 && gpu->arch->sm.warp_size != 32)
         return proto_fail(error, PROTO_INVALID, "`wave`: %s runs wave64 only", gpu->device.arch);
-    if (kernel->cluster > 1 && !gpu->device.clusters)
+    if ((kernel->cluster > 1 || kernel->clustered) && !gpu->device.clusters)
         return proto_fail(error, PROTO_INVALID,
-                          "`cluster`: %s has no thread-block clusters; they came with sm_90",
-                          gpu->device.arch);
-    if (kernel->tensor_memory && !gpu->arch->sm.tensor_memory)
+                          "`%s`: %s has no thread-block clusters; they came with sm_90",
+                          kernel->cluster > 1 ? "cluster" : "clustered", gpu->device.arch);
+    if (kernel->tensor_memory && gpu->has_rules && !gpu->arch->sm.tensor_memory)
         return proto_fail(error, PROTO_INVALID, "`tensor_memory`: %s has no tensor memory",
                           gpu->device.arch);
     return 0;
@@ -191,6 +191,7 @@ int model_read_kernel(const struct model_gpu *gpu, const struct proto_kernel *ke
         .barriers = (int)proto_or(kernel->barriers, 1),
         .carveout = (int)proto_or(kernel->carveout, MODEL_DEFAULT_CARVEOUT),
         .cluster = (int)proto_or(kernel->cluster, 1),
+        .clustered = kernel->clustered || kernel->cluster > 1,
         .tensor_memory = kernel->tensor_memory,
     };
     return 0;

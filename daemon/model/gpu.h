@@ -49,7 +49,9 @@ struct model_block {
     int smem;  /* static and dynamic */
     int barriers;
     int carveout;
-    int cluster; /* 1 for none */
+    int cluster;         /* 1 for none */
+    bool clustered;      /* the launch has the cluster attribute, perhaps with a size of 1 */
+    bool in_larger_pool; /* the SM is taken to have `barrier_pool_max` barriers */
     bool tensor_memory;
     bool shares_tensor_memory; /* it takes the least, and gives up its permit to allocate more */
 };

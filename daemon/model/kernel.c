@@ -10,14 +10,16 @@ static bool raise_to(int *figure, int64_t most)
 }
 
 /* A launch with more shared memory than a block can have fails, and does not hang. */
-static bool assume_worst(const struct proto_query *query, struct model_block *block)
+static bool assume_worst(const struct model_gpu *gpu, const struct proto_query *query,
+                         struct model_block *block)
 {
     const struct proto_build *build = &query->build;
     int64_t smem = most_of(most_of(query->kernel.smem, build->smem_max), 0) +
                    most_of(most_of(query->kernel.static_smem, build->static_smem_max), 0);
     bool raised = raise_to(&block->smem, least_of(smem, block->sm->smem_per_block));
 
-    if (build->tensor_memory_max > 0 && block->sm->tensor_memory && !block->tensor_memory)
+    if (build->tensor_memory_max > 0 && (block->sm->tensor_memory || !gpu->has_rules) &&
+        !block->tensor_memory)
         raised = block->tensor_memory = true;
     raised |= raise_to(&block->regs, least_of(build->regs_max, block->sm->max_regs));
     return raise_to(&block->barriers, build->barriers_max) || raised;
@@ -54,7 +56,7 @@ int model_bound_kernel(const struct model_gpu *gpu, const struct proto_query *qu
     }
     kernel->worst = kernel->stated;
     kernel->at_worst = kernel->at_stated;
-    if (assume_worst(query, &kernel->worst))
+    if (assume_worst(gpu, query, &kernel->worst))
         model_occupancy(&kernel->worst, &kernel->at_worst);
     model_assume_best(gpu, query->launch == PROTO_COOPERATIVE, block, &kernel->at_best);
     return 0;

@@ -74,10 +74,12 @@ void model_occupancy(const struct model_block *block, struct model_occupancy *oc
     limits[PROTO_SHARED_MEMORY] = smem_limit(block);
     limits[PROTO_BLOCKS] =
         warps == 1 && sm->single_warps_unbound ? MODEL_NO_LIMIT : sm->block_slots;
-    limits[PROTO_BARRIERS] =
-        sm->barrier_pool && block->barriers ? sm->barrier_pool / block->barriers : MODEL_NO_LIMIT;
-    /* Without rules only upper bounds are wanted, and neither figure is known to be one. */
-    limits[PROTO_TENSOR_MEMORY] = !block->tensor_memory || !sm->barrier_pool ? MODEL_NO_LIMIT
+    /* Each block slot has a barrier. Where the driver shows no such limit, one is not listed. */
+    limits[PROTO_BARRIERS] = sm->barrier_pool && block->barriers > (sm->barriers_unchecked ? 1 : 0)
+                                 ? model_barrier_pool(block) / block->barriers
+                                 : MODEL_NO_LIMIT;
+    /* A GPU without rules may run such a kernel, and no limit is known for it. */
+    limits[PROTO_TENSOR_MEMORY] = !block->tensor_memory || !sm->tensor_memory ? MODEL_NO_LIMIT
                                   : block->shares_tensor_memory ? MOST_TENSOR_MEMORY_BLOCKS
                                                                 : 1;
 
@@ -93,6 +95,10 @@ void model_assume_best(const struct model_gpu *gpu, bool cooperative, struct mod
 {
     const struct model_sm *sm = block->sm;
 
+    if (block->barriers > 1 && sm->barrier_pool_max > sm->barrier_pool) {
+        block->in_larger_pool = true;
+        model_occupancy(block, occupancy);
+    }
     /* The driver refuses a cooperative launch above one block an SM, whatever the kernel does. */
     if (block->tensor_memory && !cooperative) {
         block->shares_tensor_memory = true;

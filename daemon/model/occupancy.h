@@ -21,8 +21,9 @@ struct model_occupancy {
 void model_occupancy(const struct model_block *block, struct model_occupancy *occupancy);
 
 /*
- * Grants the block what its figures cannot show: that it shares tensor memory, and that it is
- * launched with oversized shared memory. `occupancy` is the block's, before and after.
+ * Grants the block what its figures cannot show: the larger pool of barriers, that it shares tensor
+ * memory, and that it is launched with oversized shared memory. `occupancy` is the block's, before
+ * and after.
  */
 void model_assume_best(const struct model_gpu *gpu, bool cooperative, struct model_block *block,
                        struct model_occupancy *occupancy);
@@ -41,6 +42,11 @@ static inline int model_sgpr_cost(const struct model_block *block)
 static inline int model_smem_cost(const struct model_block *block)
 {
     return round_up(block->smem + block->sm->smem_reserved, block->sm->smem_unit);
+}
+
+static inline int model_barrier_pool(const struct model_block *block)
+{
+    return block->in_larger_pool ? block->sm->barrier_pool_max : block->sm->barrier_pool;
 }
 
 /* The warps that an SM's registers hold, and its SGPRs. */

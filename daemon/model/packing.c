@@ -87,7 +87,8 @@ static int blocks_beside(const struct pair *pair, int count)
         pair->other_alone.limits[PROTO_BLOCKS] != MODEL_NO_LIMIT)
         blocks = least_of(blocks, sm->block_slots - count);
     if (sm->barrier_pool && ours->barriers)
-        blocks = least_of(blocks, (sm->barrier_pool - count * other->barriers) / ours->barriers);
+        blocks =
+            least_of(blocks, (sm->barrier_pool_max - count * other->barriers) / ours->barriers);
     return (int)most_of(blocks, 0);
 }
 
@@ -118,7 +119,7 @@ static int64_t searched_loss(const int *loss, int most, int count)
     for (int placed = 0; placed <= count; placed++)
         best[placed] = placed * loss[1];
     for (int load = 2; load <= most; load++) {
-        /* Of loads with one loss only the heaviest matters, and not if lighter ones do as well. */
+        /* A load is passed over if a heavier one costs the same, or lighter ones cost no more. */
         if ((load < most && loss[load + 1] == loss[load]) ||
             loss[load] >= best[least_of(load, count)])
             continue;

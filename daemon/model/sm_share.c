@@ -215,6 +215,15 @@ int model_share(const struct model_gpu *gpu, const struct proto_query *query,
                     gpu->device.id, fewest, most);
     if (proto_or(query->mps_percent, 100) < 100)
         apply_mps(share, (int)query->mps_percent, notes);
+    if (gpu->device.mps && !proto_given(query->mps_percent) && !proto_given(query->sms)) {
+        share->sure = 0;
+        share->ungrouped = true;
+        proto_notef(notes,
+                    "this GPU %s, which may leave a job only a part of its SMs: give "
+                    "`mps_percent`, as 100 for no limit",
+                    gpu->device.origin == PROTO_CATALOG ? "is shared, perhaps by MPS"
+                                                        : "is under MPS");
+    }
     if (apply_environment(gpu, query, share, notes, error) < 0)
         return -1;
     if (margin > 0 && margin >= share->most)

@@ -48,13 +48,14 @@ static int end_at_bounds(const struct proto_query *query, int from, int to)
 }
 
 /* What setmaxnreg needs was worked out for the query's warpgroups, and is open for other counts. */
-static int64_t setmaxnreg_regs_at(const struct proto_query *query, int threads)
+static void open_setmaxnreg(const struct proto_query *query, int threads, struct proto_build *build)
 {
-    int64_t known = query->build.setmaxnreg_regs;
-    bool holds = divide_up(threads, WARPGROUP_THREADS) ==
-                 divide_up64(query->kernel.threads, WARPGROUP_THREADS);
-
-    return holds || !proto_given(known) ? known : INT32_MAX;
+    if ((proto_given(build->setmaxnreg_regs) || proto_given(build->setmaxnreg_regs_min)) &&
+        divide_up(threads, WARPGROUP_THREADS) !=
+            divide_up64(query->kernel.threads, WARPGROUP_THREADS)) {
+        build->setmaxnreg_regs = INT32_MAX;
+        build->setmaxnreg_regs_min = PROTO_UNSET;
+    }
 }
 
 static bool continues(const struct proto_step *step, const struct proto_answer *answer)
@@ -150,7 +151,7 @@ bool model_sweep_advance(const struct model_gpu *gpu, const struct proto_query *
     int to = end_of_unit(&axis, from);
     if (sweep->over == PROTO_OVER_THREADS) {
         to = end_at_bounds(query, from, to);
-        varied.build.setmaxnreg_regs = setmaxnreg_regs_at(query, to);
+        open_setmaxnreg(query, to, &varied.build);
     }
     *axis.value = to;
     if (model_answer(gpu, &varied, MODEL_FIGURES, &answer, &error) < 0)

@@ -9,10 +9,11 @@ int64_t model_known_in_any_cluster(const struct model_case *known, int64_t grid,
     struct model_case clustered = *known;
     int64_t least = model_known_capacity(known);
     int worst = kernel.worst.cluster;
-    bool is_open = worst == 1 && known->gpu->device.clusters;
+    bool is_open = worst == 1 && known->gpu->device.clusters && known->query->build.cluster_max > 1;
 
     clustered.kernel = &kernel;
-    for (int each = 2; is_open && each <= known->query->build.cluster_max; each++) {
+    kernel.worst.clustered = kernel.best.clustered = true;
+    for (int each = 1; is_open && each <= known->query->build.cluster_max; each++) {
         if (proto_or(grid, each) % each)
             continue;
         kernel.worst.cluster = kernel.best.cluster = each;

@@ -68,6 +68,14 @@ static void explain_no_launch(const struct proto_query *query, const struct mode
                     block->threads);
 }
 
+static bool is_only_limiter(const struct model_occupancy *occupancy, enum proto_resource resource)
+{
+    for (enum proto_resource each = PROTO_THREADS; each < PROTO_RESOURCE_END; each++)
+        if ((occupancy->limits[each] == occupancy->blocks) != (each == resource))
+            return false;
+    return true;
+}
+
 /* Names what makes the kernel's best case better than the stated one. */
 static void note_range(const struct model_kernel *kernel, struct proto_notes *notes)
 {
@@ -78,6 +86,14 @@ static void note_range(const struct model_kernel *kernel, struct proto_notes *no
         proto_note(notes,
                    "the SGPR count was not given and could lower the capacity: give `sgprs`, "
                    "as .sgpr_count");
+    if (worst[PROTO_BARRIERS] < best)
+        proto_notef(notes,
+                    "sources differ on whether this chip's SM has %d or %d named barriers; "
+                    "`occ probe capacity` settles it",
+                    kernel->best.sm->barrier_pool, kernel->best.sm->barrier_pool_max);
+    if (kernel->best.sm->barriers_unchecked && is_only_limiter(&kernel->at_worst, PROTO_BARRIERS))
+        proto_note(notes, "named barriers limit the blocks, which NVIDIA's occupancy call ignores "
+                          "before sm_90: the driver accepts a cooperative launch that then hangs");
     if (worst[PROTO_TENSOR_MEMORY] < best)
         proto_note(notes, "blocks that use tensor memory share an SM only if their columns add up "
                           "to at most 512 and each relinquishes its allocation permit");
@@ -96,12 +112,12 @@ static void note_kernel(const struct model_gpu *gpu, const struct proto_query *q
     note_range(kernel, notes);
     if (gpu->device.vendor != PROTO_NVIDIA)
         return;
-    if (query->kernel.cluster == 1 && gpu->device.clusters &&
-        kernel->at_stated.blocks > MODEL_MOST_CLUSTER_LAYERS)
+    if (query->kernel.cluster == 1 && gpu->device.clusters && !block->clustered &&
+        kernel->at_stated.blocks > gpu->arch->cluster_layers)
         proto_notef(notes,
-                    "a cluster size of 1 means no cluster launch: with the cluster attribute set, "
-                    "even to 1, the driver has counted on only %d blocks an SM",
-                    MODEL_MOST_CLUSTER_LAYERS);
+                    "a cluster size of 1 means no cluster launch: give `clustered` if the launch "
+                    "sets that attribute, since the driver then counts on only %d blocks an SM",
+                    gpu->arch->cluster_layers);
     if (block->smem > SMEM_WITHOUT_OPT_IN)
         proto_note(notes, "more than 48 KiB of shared memory needs the opt-in, which is assumed: "
                           "cudaFuncAttributeMaxDynamicSharedMemorySize");
@@ -184,7 +200,7 @@ static int find_capacity(const struct model_gpu *gpu, const struct proto_query *
         answer->basis == PROTO_BY_MEASUREMENT && answer->usable_sms > 0 && query->with.count == 0;
     if (counted && !gpu->has_rules)
         answer->blocks_per_sm = answer->capacity / answer->usable_sms;
-    else if (counted && kernel->best.cluster == 1)
+    else if (counted && !kernel->best.clustered)
         answer->blocks_per_sm =
             least_of(answer->blocks_per_sm, divide_up64(answer->capacity, answer->usable_sms));
     return 0;
@@ -269,6 +285,8 @@ int model_answer(const struct model_gpu *gpu, const struct proto_query *query,
     answer->warps_per_sm = answer->blocks_per_sm * kernel.at_worst.warps;
     answer->occupancy = (double)answer->warps_per_sm / kernel.worst.sm->warp_slots;
 
+    if (model_setmaxnreg_hangs(query, &kernel))
+        return 0;
     if (question == MODEL_LIMITER)
         model_advise(gpu, query, &kernel, 0, answer);
     else if (question == MODEL_FIT && answer->verdict == PROTO_DOES_NOT_FIT)
@@ -277,13 +295,21 @@ int model_answer(const struct model_gpu *gpu, const struct proto_query *query,
 }
 
 /* HIP's figure and its refusals are known to be off in both directions, so only CUDA's count. */
-static bool agrees(const struct proto_device *device, const struct proto_measurement *measurement)
+static bool agrees(const struct model_gpu *gpu, const struct proto_measurement *measurement)
 {
-    bool nvidia = device->vendor == PROTO_NVIDIA;
+    bool nvidia = gpu->device.vendor == PROTO_NVIDIA;
     int64_t count = measurement->count;
     int64_t driver = nvidia ? proto_or(measurement->driver, count) : count;
+    /* The driver is known to be too hopeful about barriers, where the model is in doubt of them. */
+    const struct model_sm *sm = &gpu->arch->sm;
+    bool overlooks_barriers = measurement->kernel.barriers > 1 &&
+                              (sm->barriers_unchecked || sm->barrier_pool < sm->barrier_pool_max);
+
+    if (overlooks_barriers)
+        driver = least_of(driver, count);
     /* For clusters, NVIDIA does not promise that the driver's figure can be reached. */
     bool lets_it_hang = nvidia && measurement->kernel.cluster <= 1 &&
+                        !measurement->kernel.clustered && !overlooks_barriers &&
                         measurement->one_more == PROTO_COOPERATIVE_STALLED;
 
     return least_of(count, driver) >= measurement->model &&
@@ -303,6 +329,7 @@ int model_judge(const struct proto_device *device, struct proto_measurement *mea
 
     model_gpu_init(&gpu, device);
     gpu.device.doubt[0] = '\0';
+    gpu.device.mps = false;       /* the worker goes around MPS */
     gpu.oversized = gpu.sm[0][0]; /* no probe asks for that mode */
     proto_init(&proto_query_message, &query);
     query.kernel = measurement->kernel;
@@ -317,6 +344,6 @@ int model_judge(const struct proto_device *device, struct proto_measurement *mea
         return -1;
     measurement->model = answer.capacity;
     measurement->model_max = answer.capacity_max;
-    measurement->agrees = agrees(device, measurement);
+    measurement->agrees = agrees(&gpu, measurement);
     return 0;
 }

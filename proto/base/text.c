@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 /* The length of the printable multi-byte character at `bytes`, or 0. */
 static size_t multibyte_length(const unsigned char *bytes, size_t available)
@@ -50,15 +51,35 @@ size_t proto_clean_text(char *clean, size_t size, const char *text, size_t lengt
     return at;
 }
 
+#define LEFT_OUT "further notes that did not fit: "
+/* Notes stop short of the end, so that there is always room to count those that are left out. */
+#define COUNTER_ROOM (sizeof LEFT_OUT + 10)
+
+/* The number in a note that counts others, or 0 for any other note. */
+static unsigned long counted_in(const char *note)
+{
+    size_t length = sizeof LEFT_OUT - 1;
+
+    return strncmp(note, LEFT_OUT, length) == 0 ? strtoul(note + length, NULL, 10) : 0;
+}
+
 void proto_note(struct proto_notes *notes, const char *text)
 {
-    size_t size = strlen(text) + 1;
-
-    if (size > sizeof notes->text - notes->used)
+    if (!proto_takes_notes(notes))
         return;
-    memcpy(notes->text + notes->used, text, size);
-    notes->used += size;
-    notes->count++;
+    char *end = notes->text + notes->used, *last = end - (notes->used > 0);
+    while (last > notes->text && last[-1])
+        last--;
+    unsigned long before = notes->used ? counted_in(last) : 0, added = counted_in(text);
+
+    if (!before && notes->used + strlen(text) + COUNTER_ROOM < sizeof notes->text) {
+        end = stpcpy(end, text);
+    } else {
+        end = before ? last : end;
+        end += sprintf(end, LEFT_OUT "%lu", (before + (added ? added : 1)) % 1000000000);
+    }
+    notes->count += !before;
+    notes->used = (uint16_t)(end + 1 - notes->text);
 }
 
 void proto_notef(struct proto_notes *notes, const char *format, ...)

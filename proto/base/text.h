@@ -50,7 +50,7 @@ static inline bool proto_takes_notes(const struct proto_notes *notes)
     return notes->used < sizeof notes->text;
 }
 
-/* These add one note of safe text, unless it is already full. */
+/* These add one note of safe text. A last note counts those for which there is no room. */
 void proto_note(struct proto_notes *notes, const char *text);
 void proto_notef(struct proto_notes *notes, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

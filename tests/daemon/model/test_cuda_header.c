@@ -44,6 +44,24 @@ static bool matches(const struct proto_answer *answer, const cudaOccResult *expe
            proto_or(limits->tensor_memory, INT_MAX) == expected->blockLimitVirtual;
 }
 
+/*
+ * The one place where the model differs on purpose. Before sm_90 the header works out a limit by
+ * barriers, and then drops it. The model keeps it for a kernel with more than one.
+ */
+static cudaOccError keep_barrier_limit(const cudaOccDeviceProp *device,
+                                       const struct proto_kernel *kernel, cudaOccResult *result)
+{
+    cudaOccFuncAttributes attributes = {.numBlockBarriers = (int)proto_or(kernel->barriers, 1)};
+
+    if (device->computeMajor >= 9 || attributes.numBlockBarriers <= 1)
+        return CUDA_OCC_SUCCESS;
+    cudaOccError status = cudaOccMaxBlocksPerSMBlockBarrierLimit(
+        &result->blockLimitBarriers, result->blockLimitBlocks, device, &attributes);
+    if (result->blockLimitBarriers < result->activeBlocksPerMultiprocessor)
+        result->activeBlocksPerMultiprocessor = result->blockLimitBarriers;
+    return status;
+}
+
 TEST(equals_the_header_in_blocks_and_in_each_limit)
 {
     struct proto_query query = shape(1, 1, 0);
@@ -61,6 +79,7 @@ TEST(equals_the_header_in_blocks_and_in_each_limit)
 
             random_kernel(&seed, &capabilities[i], &query.kernel);
             if (oracle_occupancy(&device, kernel, &expected) != CUDA_OCC_SUCCESS ||
+                keep_barrier_limit(&device, kernel, &expected) != CUDA_OCC_SUCCESS ||
                 !matches(ask(&gpu, &query, MODEL_OCCUPANCY), &expected))
                 fail_msg("%s: %ld threads, %ld regs, %ld + %ld bytes, carve-out %ld",
                          gpu.device.arch, kernel->threads, kernel->regs, kernel->static_smem,

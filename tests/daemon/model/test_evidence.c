@@ -176,6 +176,100 @@ TEST(a_lower_figure_of_the_driver_binds_cooperative_launches)
     assert_int_equal(basis(&query), PROTO_BY_DRIVER);
 }
 
+TEST(what_the_driver_answers_counts_under_any_load)
+{
+    struct proto_query query = shape(256, 96, 0), heavier = shape(256, 128, 0);
+
+    for (enum proto_load load = PROTO_LOAD_BUSY; load <= PROTO_LOAD_UNKNOWN; load++) {
+        local_gpu("h100-sxm");
+        struct proto_measurement *measurement = measure(query, 100);
+        measurement->load = load;
+        measurement->forced = load == PROTO_LOAD_BUSY;
+        measurement->driver = 132;
+        model_learn(&gpu, evidence);
+        assert_range(&gpu, &query, 132, 264);
+        assert_range(&gpu, &heavier, 132, 264);
+        assert_int_equal(basis(&query), PROTO_BY_DRIVER);
+        assert_false(gpu.device.typical);
+
+        struct proto_query cooperative = query;
+        cooperative.launch = PROTO_COOPERATIVE;
+        measurement->driver = PROTO_UNSET;
+        measurement->count = measurement->cooperative_blocks = 200;
+        measurement->cooperative = PROTO_COOPERATIVE_COMPLETED;
+        measurement->one_more = PROTO_COOPERATIVE_REFUSED;
+        model_learn(&gpu, evidence);
+        assert_range(&gpu, &cooperative, 200, 264);
+    }
+}
+
+TEST(a_count_settles_the_pool_of_barriers)
+{
+    struct proto_query query = shape(128, 32, 0), probe = shape(32, 16, 0);
+
+    query.kernel.barriers = 4;
+    probe.kernel.barriers = 16;
+    local_gpu("b300");
+    assert_range(&gpu, &query, 8 * 148, 16 * 148);
+    measure(probe, 2 * 148)->load = PROTO_LOAD_UNKNOWN;
+    model_learn(&gpu, evidence);
+    assert_range(&gpu, &query, 8 * 148, 16 * 148);
+    measure(probe, 4 * 148);
+    assert_range(&gpu, &query, 16 * 148, 16 * 148);
+    measure(probe, 2 * 148);
+    assert_range(&gpu, &query, 8 * 148, 8 * 148);
+    measurements[1].retired = measurements[2].retired = true;
+    model_learn(&gpu, evidence);
+    assert_range(&gpu, &query, 8 * 148, 16 * 148);
+}
+
+TEST(a_driver_that_ignores_barriers_is_no_disagreement)
+{
+    struct proto_query probe = shape(32, 16, 0);
+    struct proto_error error;
+
+    probe.kernel.barriers = 16;
+    for (int hopper = 0; hopper < 2; hopper++) {
+        local_gpu(hopper ? "h100-sxm" : "a100");
+        struct proto_measurement *measurement = measure(probe, 4 * gpu.device.sms);
+        measurement->driver = 32 * gpu.device.sms;
+        measurement->one_more = PROTO_COOPERATIVE_STALLED;
+        assert_int_equal(model_judge(&gpu.device, measurement, &error), 0);
+        assert_int_equal(measurement->agrees, !hopper);
+    }
+}
+
+TEST(a_count_of_plain_blocks_says_nothing_of_clusters_of_one)
+{
+    struct proto_query plain = shape(128, 32, 0), clustered = plain;
+
+    clustered.kernel.clustered = true;
+    local_gpu("h100-sxm");
+    measure(plain, 16 * 132);
+    assert_range(&gpu, &clustered, 8 * 132, 16 * 132);
+    measure(clustered, 8 * 132);
+    assert_true(gpu.device.typical);
+    measure(clustered, 4 * 132);
+    assert_range(&gpu, &clustered, 4 * 132, 16 * 132);
+    assert_range(&gpu, &plain, 16 * 132, 16 * 132);
+}
+
+TEST(under_mps_nothing_fits_until_the_share_is_stated)
+{
+    struct proto_query query = shape(1024, 64, 0);
+
+    local_gpu("a100");
+    gpu.device.mps = true;
+    model_learn(&gpu, evidence);
+    assert_false(gpu.device.typical);
+    measure(query, 108);
+    assert_range(&gpu, &query, 0, 108);
+    query.mps_percent = 100;
+    assert_range(&gpu, &query, 108, 108);
+    query.mps_percent = 50;
+    assert_range(&gpu, &query, 54, 54);
+}
+
 TEST(an_older_hip_counts_half_of_a_wgps_lds)
 {
     struct proto_query query = shape(128, 32, 18500);
@@ -256,6 +350,11 @@ int main(void)
         cmocka_unit_test(a_count_does_not_settle_unknown_sgprs),
         cmocka_unit_test(gfx90a_cooperative_needs_a_completed_launch),
         cmocka_unit_test(a_lower_figure_of_the_driver_binds_cooperative_launches),
+        cmocka_unit_test(what_the_driver_answers_counts_under_any_load),
+        cmocka_unit_test(a_count_settles_the_pool_of_barriers),
+        cmocka_unit_test(a_driver_that_ignores_barriers_is_no_disagreement),
+        cmocka_unit_test(a_count_of_plain_blocks_says_nothing_of_clusters_of_one),
+        cmocka_unit_test(under_mps_nothing_fits_until_the_share_is_stated),
         cmocka_unit_test(an_older_hip_counts_half_of_a_wgps_lds),
         cmocka_unit_test(a_device_in_doubt_fits_nothing),
         cmocka_unit_test(shares_round_both_ways),

@@ -37,8 +37,21 @@ def test_a_failure_from_the_field(row):
 @pytest.mark.parametrize(
     ("arguments", "low", "high", "note"),
     [
-        # cuda_occupancy.h 13.5: 32 barriers an SM.
-        ("b300 --threads 128 --regs 32 --barriers 4", 8 * 148, 8 * 148, None),
+        # cuda_occupancy.h 13.5 has 32 barriers an SM, and the driver 64.
+        ("b300 --threads 128 --regs 32 --barriers 4", 8 * 148, 16 * 148, "named barriers"),
+        ("a100 --threads 288 --regs 40 --barriers 16", 432, 432, "accepts a cooperative launch"),
+        ("rtx-3060 --threads 32 --regs 24 --barriers 16", 28, 56, "named barriers"),
+        # The driver stacks 2 blocks of clusters on sm_120, and 8 on sm_90.
+        ("rtx-5090 --threads 256 --regs 16 --cluster 2", 340, 1020, "only 2 an SM"),
+        ("h100-sxm --threads 128 --regs 32 --clustered", 1056, 2112, "only 8 an SM"),
+        ("h100-sxm --threads 128 --regs 32 --cluster-max 8 --blocks 2111", 1056, 2112, "of 1"),
+        # Pairs reach every SM of a green context.
+        ("h100-sxm --threads 1024 --regs 64 --sms 8 --cluster 2", 8, 8, None),
+        ("h100-sxm --threads 1024 --regs 64 --sms 8 --sm-margin 2 --cluster 2", 4, 6, "GPC"),
+        ("Tesla-T4-SHARED --threads 1024 --regs 64", 0, 40, "MPS"),
+        ("Tesla-T4-SHARED --threads 1024 --regs 64 --mps-percent 100", 40, 40, None),
+        ("h100-sxm --threads 384 --regs 168 --setmaxnreg-regs 184", 0, 132, "may hang"),
+        ("h100-sxm --threads 384 --regs 168 --setmaxnreg-regs-min 176", 0, 0, "hangs at any"),
         # The worst placement on the measured groups holds 96.
         (
             "h100-sxm --threads 384 --regs 168 --smem 200K --cluster 4 "
@@ -68,6 +81,20 @@ def test_what_is_not_known_of_a_device_is_a_range(arguments, low, high, note):
     answer = occ_json(f"occupancy --device {arguments}")
     assert (answer["capacity"], answer["capacity_max"]) == (low, high)
     assert says(answer, note) if note else low == high
+
+
+def test_the_catalog_has_the_limits_that_a_driver_reports():
+    catalog = {device["id"]: device for device in occ_json("devices --catalog")}
+    keys = "threads_per_block threads_per_sm blocks_per_sm regs_per_sm smem_per_sm smem_per_block"
+    assert [catalog["rubin"][key] for key in keys.split()] == [
+        1024,
+        1024,
+        16,
+        65536,
+        233472,
+        232448,
+    ]
+    assert [catalog["a100"][key] for key in keys.split()] == [1024, 2048, 32, 65536, 167936, 166912]
 
 
 def test_sm_120_has_no_tensor_memory():
