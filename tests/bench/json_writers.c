@@ -117,6 +117,50 @@ static void write_with_yajl(FILE *stream, const msgpack_object *row)
     yajl_gen_reset(generator, NULL);
 }
 
+static void to_occ(struct json *json, const char *key, const msgpack_object *object)
+{
+    static char text[1 << 17];
+
+    switch (object->type) {
+    case MSGPACK_OBJECT_MAP:
+        json_begin(json, key, JSON_MAP | JSON_ONE_LINE);
+        for (uint32_t i = 0; i < object->via.map.size; i++) {
+            const msgpack_object_kv *member = &object->via.map.ptr[i];
+            char name[32] = "";
+
+            memcpy(name, member->key.via.str.ptr, member->key.via.str.size % sizeof name);
+            to_occ(json, name, &member->val);
+        }
+        json_end(json);
+        break;
+    case MSGPACK_OBJECT_ARRAY:
+        json_begin(json, key, JSON_LIST);
+        for (uint32_t i = 0; i < object->via.array.size; i++)
+            to_occ(json, NULL, &object->via.array.ptr[i]);
+        json_end(json);
+        break;
+    case MSGPACK_OBJECT_STR:
+        *(char *)mempcpy(text, object->via.str.ptr, object->via.str.size % sizeof text) = '\0';
+        json_put_text(json, key, text);
+        break;
+    case MSGPACK_OBJECT_FLOAT64:
+        json_put_real(json, key, object->via.f64);
+        break;
+    case MSGPACK_OBJECT_BOOLEAN:
+        json_put_flag(json, key, object->via.boolean);
+        break;
+    default:
+        json_put_number(json, key,
+                        object->type == MSGPACK_OBJECT_NIL ? PROTO_UNSET : object->via.i64);
+    }
+}
+
+/* It has written the row's newline too. */
+static void write_with_occ(FILE *stream, const msgpack_object *row)
+{
+    to_occ(&(struct json){.stream = stream, .keeps_blanks = true}, NULL, row);
+}
+
 static double now(void)
 {
     struct timespec time;
@@ -140,12 +184,13 @@ int main(int argc, char **argv)
     void (*write_row)(FILE *, const msgpack_object *) =
         strcmp(argv[1], "jansson") == 0 ? write_with_jansson
         : strcmp(argv[1], "yajl") == 0  ? write_with_yajl
-                                        : json_write_item;
+                                        : write_with_occ;
     double began = now();
 
     for (uint32_t i = 0; i < rows.data.via.array.size; i++) {
         write_row(stdout, &rows.data.via.array.ptr[i]);
-        putchar('\n');
+        if (write_row != write_with_occ)
+            putchar('\n');
     }
     fflush(stdout);
     fprintf(stderr, "%f\n", now() - began);

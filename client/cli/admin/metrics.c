@@ -155,7 +155,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
 
     cli_add_options(&parser, "Options", own);
     cli_parse(&parser, command, arguments);
-    FILE *stream = atomic_file_open(&output, path);
+    FILE *stream = atomic_file_open(&output, path, OUTPUT_METRICS);
     occd_client *client = session_try_client(&session, &error);
     bool up = client &&
               exchange_decode(client, exchange_call(client, "status", &proto_nothing_message, ""),

@@ -150,17 +150,6 @@ static void check_subjects(const struct audit *audit)
             "%s", listing->absence_message);
 }
 
-/* To forget the page's name, as in --html trace.json lib.so, must not cost the trace. */
-static FILE *open_page(struct atomic_file *page, const char *path)
-{
-    struct stat old;
-
-    if (strcmp(path, "-") != 0 && !strcasestr(path, ".htm") && stat(path, &old) == 0 &&
-        S_ISREG(old.st_mode) && old.st_size > 0 && strncmp(path, "/dev/", strlen("/dev/")) != 0)
-        cli_die(CLI_BAD_INPUT, "--html would replace '%s': give a name that ends in .html", path);
-    return atomic_file_open(page, path);
-}
-
 static void warn_of_limits(const struct audit *audit)
 {
     struct proto_notes lines = {0};
@@ -178,7 +167,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     size_t count = parse(&audit, &choices, command, arguments);
 
     check(&audit, &choices, count);
-    FILE *html = choices.html ? open_page(&page, choices.html) : NULL;
+    FILE *html = choices.html ? atomic_file_open(&page, choices.html, OUTPUT_AUDIT_PAGE) : NULL;
     open_inputs(&audit, count);
     add_gpus(&audit, &choices);
     audit_judge(&audit);

@@ -69,7 +69,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     if (svg) {
         struct atomic_file output;
 
-        sweep_write_svg(atomic_file_open(&output, svg), &posed, &sweep);
+        sweep_write_svg(atomic_file_open(&output, svg, OUTPUT_SVG), &posed, &sweep);
         atomic_file_commit(&output);
     }
     if (session.json)

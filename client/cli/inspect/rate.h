@@ -2,6 +2,7 @@
 #ifndef CLI_INSPECT_RATE_H
 #define CLI_INSPECT_RATE_H
 
+#include "client/cli/print/json.h"
 #include "client/cli/session.h"
 #include "client/inspect/occd_inspect.h"
 
@@ -15,7 +16,7 @@ void rate_check_launch(const struct occd_query *launch);
 struct occd_rating **rate_kernels(struct session *session, const struct occd_kernel *const *kernels,
                                   size_t count, const struct occd_query *launch, unsigned flags);
 
-/* Appends a map with the keys that occ inspect --json gives a rating. */
-void rating_pack(const struct occd_rating *rating, struct proto_buffer *packed);
+/* Writes a map with the keys that occ inspect --json gives a rating. */
+void rating_put_json(struct json *json, const char *key, const struct occd_rating *rating);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #include "client/cli/command.h"
 
 #define MOST_LINKS 40 /* that Linux follows */
+#define OPENING_SIZE 4096
 
 static _Noreturn void fail(const char *path)
 {
@@ -45,7 +47,40 @@ static int descriptor_of(const char *path)
     return -1;
 }
 
-FILE *atomic_file_open(struct atomic_file *output, const char *path)
+/* A file is known by how it opens, since any name may be that of an input. */
+static void refuse_other_kind(const char *path, enum output_kind kind)
+{
+    static const struct {
+        const char *name, *opening; /* the second is a glob */
+    } kinds[] = {
+        [OUTPUT_SVG] = {"a chart of occ's", "<svg *role=\"img\"*"},
+        [OUTPUT_AUDIT_PAGE] = {"the page of an audit", "<!DOCTYPE html>*<title>Audit of *"},
+        [OUTPUT_SELFTEST_REPORT] = {"a report of occ selftest",
+                                    "{*\"version\":*\"time\":*\"passed\":*"},
+        [OUTPUT_METRICS] = {"occd's metrics", "# HELP occd_*"},
+        [OUTPUT_EXPORT] = {"an export", "{*\"occd-inventory\"*"},
+        [OUTPUT_LABELS] = {"occd's labels", "# +expiry-time=*/occd.state=*"},
+        [OUTPUT_SLURM_LINES] = {"an export for Slurm", "# slurm.conf\nNodeName=*"},
+    };
+    char opening[OPENING_SIZE + 1] = "";
+    struct stat old;
+
+    if (stat(path, &old) < 0 || !(S_ISREG(old.st_mode) || S_ISBLK(old.st_mode)))
+        return;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        fail(path);
+    size_t size = fread(opening, 1, OPENING_SIZE, file);
+    bool is_blank = feof(file) && strspn(opening, " \r\n") == size;
+
+    fclose(file);
+    if (!is_blank && fnmatch(kinds[kind].opening, opening, 0) != 0)
+        cli_die(CLI_BAD_INPUT,
+                "this would replace '%s', which is not %s: give another name, or delete it", path,
+                kinds[kind].name);
+}
+
+FILE *atomic_file_open(struct atomic_file *output, const char *path, enum output_kind kind)
 {
     char directory[PATH_MAX];
 
@@ -60,6 +95,7 @@ FILE *atomic_file_open(struct atomic_file *output, const char *path)
         snprintf(directory, sizeof directory, "%s", path);
         if (access(path, W_OK) < 0 && access(dirname(directory), W_OK) < 0)
             fail(path);
+        refuse_other_kind(path, kind);
     }
     output->stream = cli_allocated(open_memstream(&output->text, &output->length));
     return output->stream;

@@ -135,7 +135,7 @@ static enum cli_status measure(struct session *session, struct query_options *op
     if (has_shape)
         query_options_check(options, false);
     if (svg)
-        atomic_file_open(&output, svg);
+        atomic_file_open(&output, svg, OUTPUT_SVG);
 
     const struct proto_device *device = session_device(session, options->device);
     if (has_shape) {

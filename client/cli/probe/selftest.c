@@ -117,7 +117,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     session_add_options(&test.session, &parser, own);
     cli_parse(&parser, command, arguments);
     if (path)
-        atomic_file_open(&output, path);
+        atomic_file_open(&output, path, OUTPUT_SELFTEST_REPORT);
     struct proto_list gpus =
         name ? (struct proto_list){(void *)session_device(&test.session, name), 1}
              : session_gpus(&test.session);

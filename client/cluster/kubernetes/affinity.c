@@ -95,39 +95,40 @@ static void print_yaml(const struct affinity *affinity)
     }
 }
 
-static void pack_requirement(const struct affinity_requirement *requirement,
-                             struct proto_buffer *packed)
+static void put_requirement(struct json *json, const struct affinity_requirement *requirement)
 {
     const struct label_set *values = &requirement->values;
 
-    msgpack_pack_map(PROTO_PACKER(packed), values->count > 0 ? 3 : 2);
-    proto_encode_text("key", packed);
-    proto_encode_text(phrase_format(LABEL_PREFIX "%s", requirement->name).text, packed);
-    proto_encode_text("operator", packed);
-    proto_encode_text(requirement->test, packed);
-    if (values->count == 0)
-        return;
-    proto_encode_text("values", packed);
-    msgpack_pack_array(PROTO_PACKER(packed), values->count);
-    for (size_t i = 0; i < values->count; i++)
-        proto_encode_text(values->items[i].text, packed);
+    json_begin(json, NULL, JSON_MAP);
+    json_put_text(json, "key", phrase_format(LABEL_PREFIX "%s", requirement->name).text);
+    json_put_text(json, "operator", requirement->test);
+    if (values->count > 0) {
+        json_begin(json, "values", JSON_LIST | JSON_ONE_LINE);
+        for (size_t i = 0; i < values->count; i++)
+            json_put_text(json, NULL, values->items[i].text);
+        json_end(json);
+    }
+    json_end(json);
 }
 
 static void print_json(const struct affinity *affinity)
 {
-    struct proto_buffer packed = {0};
+    struct json json = {stdout};
 
-    json_pack_only_key("nodeAffinity", &packed);
-    json_pack_only_key(REQUIRED, &packed);
-    json_pack_only_key("nodeSelectorTerms", &packed);
-    msgpack_pack_array(PROTO_PACKER(&packed), affinity->count);
+    json_begin(&json, NULL, JSON_MAP);
+    json_begin(&json, "nodeAffinity", JSON_MAP);
+    json_begin(&json, REQUIRED, JSON_MAP);
+    json_begin(&json, "nodeSelectorTerms", JSON_LIST);
     for (size_t i = 0; i < affinity->count; i++) {
-        json_pack_only_key("matchExpressions", &packed);
-        msgpack_pack_array(PROTO_PACKER(&packed), affinity->terms[i].count);
+        json_begin(&json, NULL, JSON_MAP);
+        json_begin(&json, "matchExpressions", JSON_LIST);
         for (size_t k = 0; k < affinity->terms[i].count; k++)
-            pack_requirement(&affinity->terms[i].requirements[k], &packed);
+            put_requirement(&json, &affinity->terms[i].requirements[k]);
+        json_end(&json);
+        json_end(&json);
     }
-    json_write_packed(stdout, &packed);
+    while (json.depth)
+        json_end(&json);
 }
 
 void affinity_print(struct affinity *affinity, bool json)

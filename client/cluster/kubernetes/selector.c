@@ -179,33 +179,39 @@ static void print_yaml(const char *expression)
     putchar('\n');
 }
 
-static void print_parts(const struct selector *selector, size_t parts, bool json)
+static void put_expression(struct json *json, char *expression)
 {
-    struct proto_buffer packed = {0};
+    /* The writer would turn a newline into a question mark. */
+    for (char *newline = expression; (newline = strchr(newline, '\n'));)
+        *newline = ' ';
+    json_begin(json, NULL, JSON_MAP);
+    json_begin(json, "cel", JSON_MAP | JSON_ONE_LINE);
+    json_put_text(json, "expression", expression);
+    json_end(json);
+    json_end(json);
+}
 
-    if (json) {
-        json_pack_only_key("selectors", &packed);
-        msgpack_pack_array(PROTO_PACKER(&packed), parts);
+static void print_parts(const struct selector *selector, size_t parts, bool as_json)
+{
+    struct json json = {stdout};
+
+    if (as_json) {
+        json_begin(&json, NULL, JSON_MAP);
+        json_begin(&json, "selectors", JSON_LIST);
     } else {
         puts("selectors:");
     }
     for (size_t i = 0; i < parts; i++) {
         char *expression = expression_of(selector, (struct part){i, parts});
 
-        if (json) {
-            /* Our JSON holds no control characters. */
-            for (char *newline = expression; (newline = strchr(newline, '\n'));)
-                *newline = ' ';
-            json_pack_only_key("cel", &packed);
-            json_pack_only_key("expression", &packed);
-            proto_encode_text(expression, &packed);
-        } else {
+        if (as_json)
+            put_expression(&json, expression);
+        else
             print_yaml(expression);
-        }
         free(expression);
     }
-    if (json)
-        json_write_packed(stdout, &packed);
+    while (json.depth)
+        json_end(&json);
 }
 
 void selector_clear(struct selector *selector)

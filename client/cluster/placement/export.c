@@ -69,7 +69,10 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     int64_t seconds = number_seconds("--ttl", lifetime);
     if (seconds < 1 || seconds > LONGEST_LIFETIME)
         cli_die(CLI_BAD_INPUT, "--ttl must be from 1s to 3650d");
-    FILE *stream = atomic_file_open(&output, path);
+    FILE *stream = atomic_file_open(&output, path,
+                                    format == FORMAT_JSON  ? OUTPUT_EXPORT
+                                    : format == FORMAT_NFD ? OUTPUT_LABELS
+                                                           : OUTPUT_SLURM_LINES);
 
     export.devices = session_settled_gpus(&session, true);
     /* Every format warns of a vendor's failure. Only labels speak for the GPUs that it hides. */

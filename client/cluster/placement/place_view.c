@@ -161,51 +161,31 @@ void placement_print(const struct placement *placement)
         puts("The inventory holds no GPU that can be used.");
 }
 
-/* A placement with its kind written out. */
-struct placed {
-    char node[PROTO_NODE_SIZE], device[PROTO_ID_SIZE], name[128], arch[PROTO_ARCH_SIZE],
-        reason[512];
-    int64_t index, sms, capacity, capacity_max;
-};
-
-static const struct proto_field placed_fields[] = {
-    PROTO_TEXT(placed, node),      PROTO_TEXT(placed, device),        PROTO_COUNT(placed, index),
-    PROTO_TEXT(placed, name),      PROTO_TEXT(placed, arch),          PROTO_COUNT(placed, sms),
-    PROTO_COUNT(placed, capacity), PROTO_COUNT(placed, capacity_max), PROTO_TEXT(placed, reason),
-};
-PROTO_MESSAGE(placed, placed_fields);
-
-static void pack_devices(const struct placement *placement, enum proto_verdict verdict,
-                         struct proto_buffer *packed)
-{
-    msgpack_pack_array(PROTO_PACKER(packed), placement_count(placement, verdict));
-    for (size_t i = 0; i < placement_count(placement, verdict); i++) {
-        struct proto_placement device;
-        const struct proto_placement_kind *kind = placement_at(placement, verdict, i, &device);
-        struct placed placed = {.index = device.index,
-                                .sms = kind->sms,
-                                .capacity = kind->capacity,
-                                .capacity_max = kind->capacity_max};
-
-        PROTO_SET_TEXT(placed.node, device.node);
-        PROTO_SET_TEXT(placed.device, device.device);
-        PROTO_SET_TEXT(placed.name, kind->name);
-        PROTO_SET_TEXT(placed.arch, kind->arch);
-        PROTO_SET_TEXT(placed.reason, spelling_of(kind->reason).text);
-        proto_encode(&placed_message, &placed, packed);
-    }
-}
-
 void placement_print_json(const struct placement *placement)
 {
-    struct proto_buffer packed = {0};
+    struct json json = {stdout};
 
-    msgpack_pack_map(PROTO_PACKER(&packed), PROTO_DOES_NOT_FIT + 1);
+    json_begin(&json, NULL, JSON_MAP);
     for (enum proto_verdict verdict = PROTO_FITS; verdict <= PROTO_DOES_NOT_FIT; verdict++) {
-        proto_encode_text(proto_verdict_names[verdict], &packed);
-        pack_devices(placement, verdict, &packed);
+        json_begin(&json, proto_verdict_names[verdict], JSON_LIST);
+        for (size_t i = 0; i < placement_count(placement, verdict); i++) {
+            struct proto_placement device;
+            const struct proto_placement_kind *kind = placement_at(placement, verdict, i, &device);
+
+            json_begin(&json, NULL, JSON_MAP | JSON_ONE_LINE);
+            json_put_text(&json, "node", device.node);
+            json_put_text(&json, "device", device.device);
+            json_put_number(&json, "index", device.index);
+            json_put_text(&json, "name", kind->name);
+            json_put_text(&json, "arch", kind->arch);
+            json_put_number(&json, "sms", kind->sms);
+            json_put_number(&json, "capacity", kind->capacity);
+            json_put_number(&json, "capacity_max", kind->capacity_max);
+            json_put_text(&json, "reason", spelling_of(kind->reason).text);
+            json_end(&json);
+        }
+        json_end(&json);
     }
-    proto_encode_text("rejected", &packed);
-    proto_encode_list(&proto_rejection_message, placement->rejected, &packed);
-    json_write_packed(stdout, &packed);
+    json_put_messages(&json, "rejected", &proto_rejection_message, placement->rejected);
+    json_end(&json);
 }

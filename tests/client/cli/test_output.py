@@ -1,4 +1,4 @@
-"""Output to a descriptor that the shell has opened, or has closed."""
+"""Output to a file that exists, and to a descriptor that the shell has opened or closed."""
 
 import json
 import os
@@ -41,8 +41,35 @@ def test_a_descriptors_path_appends(tmp_path, line, parse):
     assert first == "before" and len(parse(rest)) > 0
 
 
+def test_only_output_of_the_same_kind_is_replaced(serve, tmp_path):
+    env = {"OCCD_SOCKET": str(serve(gpu("h100")).socket)}
+    log = "ptxas info : Compiling entry function 'k' for 'sm_90'\nptxas info : Used 8 registers\n"
+    (tmp_path / "k.log").write_text(log)
+    lines = [
+        f"{SWEEP} --svg",
+        "audit k.log --device h20 --html",
+        "metrics --output",
+        "export --output",
+        "export --format nfd --output",
+        "export --format slurm --output",
+    ]
+    for number, line in enumerate(lines):
+        for _ in "new", "again":
+            assert "replace" not in shell(f"{line} {number}", tmp_path, **env).stderr
+    (tmp_path / "out.html.d").mkdir()
+    (tmp_path / "out.html.d/trace.json").write_text('{"traceEvents": []}')
+    (tmp_path / "lib.svg").write_bytes(b"\0\0\0\1")
+    before = {path: path.read_bytes() for path in tmp_path.glob("[0-9kl]*") if path.is_file()}
+    for number, line in enumerate(lines):
+        for name in (number + 1) % len(lines), "k.log", "lib.svg", "out.html.d/trace.json":
+            result = shell(f"{line} {name}", tmp_path, **env)
+            assert result.returncode == 2 and f"would replace '{name}'" in result.stderr
+    assert len(before) >= len(lines) + 2
+    assert before == {path: path.read_bytes() for path in before}
+
+
 def test_a_link_to_a_file_still_replaces_it(tmp_path):
-    (tmp_path / "1").write_text("before\n")
+    (tmp_path / "1").touch()
     (tmp_path / "link").symlink_to("1")
     assert shell("export --node n --output link", tmp_path).returncode == 0
     assert json.loads((tmp_path / "1").read_text())["node"] == "n"

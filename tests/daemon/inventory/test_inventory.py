@@ -230,10 +230,10 @@ def test_a_daemon_reloads_and_evaluates_each_kind_once(serve, inventory):
 def test_an_export_replaces_its_file_in_one_step(serve, tmp_path):
     path = tmp_path / "out" / "node.json"
     path.parent.mkdir()
-    path.write_text("old")
+    path.write_text(old := '{"format": "occd-inventory", "cut')
     with path.open() as reader:
         serve(gpu("t4")).occ("export --ttl 15m --output", path)
-        assert reader.read() == "old"
+        assert reader.read() == old
     export = json.loads(path.read_text())
     assert (export["format"], export["version"], export["expires"] - export["time"]) == (
         "occd-inventory",
