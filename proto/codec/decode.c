@@ -24,7 +24,7 @@ void proto_init_present(const struct proto_message *message, void *value)
 
 void *proto_allocate(msgpack_zone *zone, size_t size)
 {
-    /* The zone aligns to 4 bytes only. */
+    /* Some versions of msgpack-c align a zone's memory to 4 bytes only. */
     const size_t slack = sizeof(int64_t) - 1;
     char *memory = msgpack_zone_malloc_no_align(zone, size + slack);
 

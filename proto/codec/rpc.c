@@ -1,12 +1,20 @@
 #include "proto/codec/rpc.h"
 
-#include "proto/codec/unpack.h"
+int proto_unpack_next(struct proto_items *items, msgpack_zone *zone, msgpack_object *object,
+                      struct proto_error *error)
+{
+    /* This is msgpack-c's only unpacker that reuses the caller's zone, and so allocates nothing. */
+    msgpack_unpack_return result =
+        msgpack_unpack(items->bytes, items->length, &items->offset, zone, object);
+
+    /* The frame guard has ruled out every other failure. */
+    return result > MSGPACK_UNPACK_CONTINUE ? 0 : proto_no_memory(error);
+}
 
 int proto_unpack(const char *bytes, size_t length, msgpack_zone *zone, msgpack_object *object,
                  struct proto_error *error)
 {
-    /* The guard has ruled out every other cause. */
-    return proto_unpack_first(bytes, length, zone, object) ? 0 : proto_no_memory(error);
+    return proto_unpack_next(&(struct proto_items){.bytes = bytes, .length = length}, zone, object, error);
 }
 
 static bool read_method(const msgpack_object *object, struct proto_rpc *rpc)
@@ -65,16 +73,6 @@ int proto_rpc_parse(const char *bytes, size_t length, msgpack_zone *zone, struct
         return proto_fail(error, PROTO_INVALID,
                           "not a msgpack-RPC message: a request is [0, id, method, [map]]");
     return 0;
-}
-
-int proto_unpack_next(struct proto_items *items, msgpack_zone *zone, msgpack_object *object,
-                      struct proto_error *error)
-{
-    size_t length = proto_unpack_first(items->bytes + items->offset, items->length - items->offset,
-                                       zone, object);
-
-    items->offset += length;
-    return length ? 0 : proto_no_memory(error);
 }
 
 /* Steps over the header of the next value if that is an array, and takes its count. */

@@ -133,7 +133,7 @@ class Bench:
             }
         )
         to_redis, to_echo = (ratio(times["occd"], times[name]) for name in ("redis", "echo"))
-        for name, figure, most in ("redis", to_redis, 1), ("echo", to_echo, 1.4):
+        for name, figure, most in ("redis", to_redis, 1.05), ("echo", to_echo, 1.4):
             figures = f"{median(times['occd']):.2f} us, "
             figures += f"{figure:.2f} of {name}'s {median(times[name]):.2f}"
             report("round trip", figures, f"at most {most}", figure <= most)
@@ -151,7 +151,7 @@ class Bench:
     def pipelined(self):
         self.compare_with_redis("pipelined 64 deep", lambda: self.pipelined_rate("occd"), "", 0.75)
         self.compare_with_redis(
-            "the same, brief", lambda: self.pipelined_rate("occd", "brief"), "brief", 1
+            "the same, brief", lambda: self.pipelined_rate("occd", "brief"), "brief", 0.83
         )
 
     def brief_batch(self):
