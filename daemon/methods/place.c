@@ -7,7 +7,7 @@
 #include "daemon/methods/dispatch.h"
 #include "daemon/methods/find_device.h"
 #include "daemon/model/verdict.h"
-#include "proto/refusals.h"
+#include "proto/place.h"
 
 /* The arrays of the result, in order. Those between these two are the verdicts. */
 enum {

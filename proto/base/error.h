@@ -1,8 +1,15 @@
-/* An error as it travels on the wire: a code for programs, one line for people. */
+/*
+ * An error as it travels on the wire: a code for programs, one line for people.
+ *
+ * An error or a note marks each key that it names, as in "give `sm_margin`", and keeps the marks on
+ * the wire. The front end that shows it spells the keys as its user would type them.
+ */
 #ifndef PROTO_BASE_ERROR_H
 #define PROTO_BASE_ERROR_H
 
-#include "proto/base/spelling.h"
+#include <stddef.h>
+
+#define PROTO_KEY_SIZE 24
 
 /* These numbers are public. */
 enum proto_code {
@@ -34,5 +41,18 @@ int proto_fail_within(struct proto_error *error, const char *key);
 
 /* proto_fail() for a failed allocation. */
 int proto_no_memory(struct proto_error *error);
+
+/* Gives a front end's word for a key: a constant, or `key` after changing it in place. */
+#define PROTO_SPELT_KEY_SIZE (PROTO_KEY_SIZE + 8)
+typedef const char *proto_speller(char key[PROTO_SPELT_KEY_SIZE]);
+
+/*
+ * Copies the text with each marked key spelt, cut to fit. What stands in 'quotes' is a user's, and
+ * is left alone. Without a speller keys stay bare, and the copy may be the text itself.
+ */
+void proto_spell(char *spelt, size_t size, const char *marked, proto_speller *speller);
+
+/* The first marked key, or a blank. */
+void proto_first_key(char key[PROTO_KEY_SIZE], const char *marked);
 
 #endif

@@ -14,7 +14,8 @@ int proto_unpack_next(struct proto_items *items, msgpack_zone *zone, msgpack_obj
 int proto_unpack(const char *bytes, size_t length, msgpack_zone *zone, msgpack_object *object,
                  struct proto_error *error)
 {
-    return proto_unpack_next(&(struct proto_items){.bytes = bytes, .length = length}, zone, object, error);
+    return proto_unpack_next(&(struct proto_items){.bytes = bytes, .length = length}, zone, object,
+                             error);
 }
 
 static bool read_method(const msgpack_object *object, struct proto_rpc *rpc)

@@ -5,7 +5,7 @@
 #include "client/cli/print/json.h"
 #include "client/cli/print/spelling.h"
 #include "client/cli/print/table.h"
-#include "proto/refusals.h"
+#include "proto/place.h"
 
 struct row {
     const struct proto_device *device;

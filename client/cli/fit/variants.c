@@ -6,7 +6,7 @@
 #include "client/cli/print/json.h"
 #include "client/cli/print/spelling.h"
 #include "client/cli/print/table.h"
-#include "proto/refusals.h"
+#include "proto/place.h"
 
 #define ROOM_WITHOUT_TERMINAL 120
 

@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "proto/base/spelling.h"
+#include "proto/base/error.h"
 
 static bool in_list;
 

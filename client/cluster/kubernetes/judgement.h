@@ -4,7 +4,7 @@
 
 #include "client/cli/query_options.h"
 #include "client/cluster/kubernetes/affinity.h"
-#include "proto/refusals.h"
+#include "proto/place.h"
 
 #define JUDGEMENT_ANY_MODE LABEL_MODE_COUNT
 

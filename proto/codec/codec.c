@@ -1,11 +1,11 @@
-/* From msgpack to structs, with a message for each way that can fail. */
+#include "proto/codec/codec.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "proto/base/limits.h"
-#include "proto/codec/codec.h"
 
 struct decoder {
     enum proto_mode mode;
@@ -312,4 +312,74 @@ int proto_decode_list(const struct proto_message *message, const msgpack_object 
     if (object->via.array.size > PROTO_MAX_LIST)
         return proto_fail(error, PROTO_LIMIT, "an array has more than %d entries", PROTO_MAX_LIST);
     return decode_items(&(struct decoder){mode, zone, error}, message, &object->via.array, list);
+}
+
+static int put(void *end, const char *bytes, size_t count)
+{
+    memcpy(*(char **)end, bytes, count);
+    *(char **)end += count;
+    return 0;
+}
+
+/* A packer that moves a pointer along. */
+#define PACKER_AT(end) (&(msgpack_packer){(void *)&(end), put})
+
+char *proto_put_int(char *end, int64_t number)
+{
+    msgpack_pack_int64(PACKER_AT(end), number);
+    return end;
+}
+
+char *proto_put_real(char *end, double number)
+{
+    msgpack_pack_double(PACKER_AT(end), number);
+    return end;
+}
+
+char *proto_put_bool(char *end, bool truth)
+{
+    (truth ? msgpack_pack_true : msgpack_pack_false)(PACKER_AT(end));
+    return end;
+}
+
+char *proto_put_text(char *end, const char *text)
+{
+    size_t length = strlen(text);
+
+    msgpack_pack_str(PACKER_AT(end), length);
+    return mempcpy(end, text, length);
+}
+
+void proto_encode_text(const char *text, struct proto_buffer *buffer)
+{
+    char *end = proto_buffer_room(buffer, PROTO_LONGEST_NUMBER + strlen(text));
+
+    if (end)
+        buffer->length = (size_t)(proto_put_text(end, text) - buffer->data);
+}
+
+void proto_encode_set(const char *const *names, unsigned set, struct proto_buffer *buffer)
+{
+    size_t count = 0;
+
+    for (unsigned rest = set; rest; rest &= rest - 1)
+        count++;
+    msgpack_pack_array(PROTO_PACKER(buffer), count);
+    for (; set; set &= set - 1)
+        proto_encode_text(names[__builtin_ctz(set)], buffer);
+}
+
+void proto_encode_notes(const struct proto_notes *notes, struct proto_buffer *buffer)
+{
+    msgpack_pack_array(PROTO_PACKER(buffer), notes->count);
+    for (const char *note = NULL; notes->count && (note = proto_next_note(notes, note));)
+        proto_encode_text(note, buffer);
+}
+
+void proto_encode_list(const struct proto_message *message, struct proto_list list,
+                       struct proto_buffer *buffer)
+{
+    msgpack_pack_array(PROTO_PACKER(buffer), list.count);
+    for (size_t i = 0; i < list.count; i++)
+        proto_encode(message, (const char *)list.items + i * message->size, buffer);
 }
