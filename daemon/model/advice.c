@@ -1,4 +1,5 @@
-#include "daemon/model/advice.h"
+/* The occupancy arithmetic run backwards: what to change, and what is free. */
+#include "daemon/model/capacity.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,5 @@
-#include "daemon/model/arch.h"
+/* The allocation rules of each architecture. */
+#include "daemon/model/gpu.h"
 
 #define KIB 1024
 

@@ -2,11 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/model/clusters.h"
 #include "daemon/model/evidence.h"
-#include "daemon/model/hip_limit.h"
-#include "daemon/model/packing.h"
-#include "daemon/model/scratch.h"
 #include "proto/base/limits.h"
 
 #define SHADER_ENGINES_GFX90A 8

@@ -1,5 +1,4 @@
-#include "daemon/model/catalog_rows.h"
-
+/* The catalog's data: one row for each GPU, MIG profile or partition. */
 #include "daemon/model/catalog.h"
 
 /* Where a count was read. docs/catalog.md cites each. */

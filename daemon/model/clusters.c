@@ -1,4 +1,8 @@
-#include "daemon/model/clusters.h"
+/*
+ * The SMs that thread-block clusters reach. A cluster stays inside one of the groups that the
+ * driver makes of the SMs: one for each GPC, and a few singletons of just one pair.
+ */
+#include "daemon/model/capacity.h"
 
 #include "daemon/model/arith.h"
 

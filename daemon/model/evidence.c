@@ -1,6 +1,6 @@
 #include "daemon/model/evidence.h"
 
-#include "daemon/model/clusters.h"
+#include "daemon/model/capacity.h"
 
 bool model_is_conclusive(const struct proto_measurement *measurement)
 {

@@ -59,4 +59,21 @@ int model_most_block_warps(const struct model_block *block);
 /* The SM's shared memory under the block's carve-out, when it must hold `cost` bytes. */
 int model_smem_pool(const struct model_block *block, int cost);
 
+/* `stated` has the figures that were given, and the worst SGPR count if that was not. */
+struct model_kernel {
+    struct model_block worst, stated, best;
+    struct model_occupancy at_worst, at_stated, at_best;
+};
+
+/* Whether no assignment of its warpgroups has the registers that their setmaxnreg asks for. */
+static inline bool model_setmaxnreg_hangs(const struct proto_query *query,
+                                          const struct model_kernel *kernel)
+{
+    return model_reg_cost(&kernel->worst) < query->build.setmaxnreg_regs_min && !query->doubt[0];
+}
+
+/* Fails as model_read_kernel() does. */
+int model_bound_kernel(const struct model_gpu *gpu, const struct proto_query *query,
+                       struct model_kernel *kernel, struct proto_error *error);
+
 #endif

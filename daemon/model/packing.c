@@ -1,4 +1,5 @@
-#include "daemon/model/packing.h"
+/* What another resident kernel costs in the best launch order. */
+#include "daemon/model/capacity.h"
 
 #include <assert.h>
 

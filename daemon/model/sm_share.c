@@ -1,4 +1,5 @@
-#include "daemon/model/sm_share.h"
+/* The SMs that the caller may use. */
+#include "daemon/model/capacity.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The answers along one axis of a kernel, evaluated only where they can change. */
 #include "daemon/model/verdict.h"
 
-#include "daemon/model/kernel.h"
+#include "daemon/model/occupancy.h"
 
 /* Without rules there are no units, and the curve is sampled this coarsely. */
 #define MOST_SAMPLES 2048

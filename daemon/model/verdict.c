@@ -2,10 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/model/advice.h"
-#include "daemon/model/all_resident.h"
-#include "daemon/model/clusters.h"
-#include "daemon/model/unknowns.h"
+#include "daemon/model/capacity.h"
 
 #define NVIDIA_MOST_THREADS_Z 64
 #define SPILL_REGS 168

@@ -1,6 +1,6 @@
 #include "daemon/probes/plan.h"
 
-#include "daemon/model/clusters.h"
+#include "daemon/model/capacity.h"
 #include "daemon/model/occupancy.h"
 #include "daemon/model/verdict.h"
 #include "proto/base/limits.h"

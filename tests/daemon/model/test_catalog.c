@@ -1,5 +1,5 @@
 /* Names, as people and drivers write them. */
-#include "daemon/model/catalog_rows.h"
+#include "daemon/model/catalog.h"
 #include "tests/daemon/model/fixture.h"
 
 struct spelling {

@@ -1,5 +1,5 @@
 /* Cooperative launches on AMD, against the grids that AMD's own runtimes were seen to accept. */
-#include "daemon/model/hip_limit.h"
+#include "daemon/model/capacity.h"
 #include "tests/daemon/model/fixture.h"
 
 /* Blocks of 256 threads. Each capacity is the least that a release accepted. */
