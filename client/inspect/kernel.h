@@ -65,6 +65,7 @@ struct inspect_kernel {
     struct inspect_launch launch; /* only if it is `recorded` */
     int64_t setmaxnreg;           /* from inspect_find_setmaxnreg() */
     enum occd_waits waits;
+    enum occd_waits_for waits_for; /* a grid sync implies OCCD_WAITS_FOR_GRID, even if unset here */
     bool recorded;
     bool cu_mode;
     bool tensor_memory;
@@ -76,8 +77,16 @@ struct inspect_kernel {
     bool padded;          /* the descriptor asks for more registers than the metadata */
     bool partly_shown;    /* of merged copies, one omits a figure that another gives */
     bool smem_is_total;   /* any part of `smem` may be static */
+    bool clustered;       /* it has the cluster attribute, even if of one block */
     bool from_row;        /* of a listing, which does not hold all that the build showed */
 };
+
+static inline enum occd_waits_for inspect_waits_for(const struct inspect_kernel *kernel)
+{
+    if (kernel->waits == OCCD_WAITS_GRID_SYNC)
+        return OCCD_WAITS_FOR_GRID;
+    return kernel->waits ? kernel->waits_for : OCCD_WAITS_FOR_UNKNOWN;
+}
 
 #define INSPECT_BITCODE_MAGIC "BC\xc0\xde"
 

@@ -34,6 +34,7 @@
     MEMBER(recorded, OWN)                                                                          \
     MEMBER(setmaxnreg, SHOWN_MODE)                                                                 \
     MEMBER(waits, WAIT)                                                                            \
+    MEMBER(waits_for, MOST)                                                                        \
     MEMBER(cu_mode, MODE)                                                                          \
     MEMBER(tensor_memory, NEED)                                                                    \
     MEMBER(cooperative, MOST)                                                                      \
@@ -44,6 +45,7 @@
     MEMBER(padded, MOST)                                                                           \
     MEMBER(partly_shown, MOST)                                                                     \
     MEMBER(smem_is_total, MOST)                                                                    \
+    MEMBER(clustered, NEED)                                                                        \
     MEMBER(from_row, MOST)
 /* clang-format on */
 

@@ -1,24 +1,24 @@
 #include "client/inspect/names.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <setjmp.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define HAVE_DECL_BASENAME 1
 #include <demangle.h>
-#include <hashtab.h>
 
-#include "proto/base/hash.h"
 #include "proto/base/text.h"
 
 /* The demangler's stack grows with its input, and its output can grow exponentially. */
 #define LONGEST_MANGLED 8192
 #define LONGEST_DEMANGLED 65536
+#define LONGEST_PLAIN_NAME 64
 
 struct entry {
     struct inspect_bytes key;
-    hashval_t hash;
-    struct inspect_name name;
+    const struct inspect_name *name;
 };
 
 struct demangling {
@@ -65,17 +65,25 @@ static size_t length_of_operand(const char *text)
     return length > strlen("()") && text[length + sign] == '(' ? length + sign : length;
 }
 
+/* The length of the anonymous namespace that starts the text, in GCC's or NVIDIA's spelling; or 0.
+ */
+static size_t length_of_anonymous(const char *text)
+{
+    const char *name = *text == '(' ? "(anonymous namespace)" : "<unnamed>";
+
+    return *text == *name && strncmp(text, name, strlen(name)) == 0 ? strlen(name) : 0;
+}
+
 static struct name_parts split_name(const char *text)
 {
-    static const char anonymous[] = "(anonymous namespace)", unnamed[] = "<unnamed>"; /* NVIDIA's */
     struct name_parts parts = {0};
     size_t at = 0;
 
     for (int depth = 0; text[at]; at++) {
-        if (text[at] == '(' && strncmp(text + at, anonymous, sizeof anonymous - 1) == 0) {
-            at += sizeof anonymous - 2;
-        } else if (text[at] == '<' && strncmp(text + at, unnamed, sizeof unnamed - 1) == 0) {
-            at += sizeof unnamed - 2;
+        size_t anonymous = length_of_anonymous(text + at);
+
+        if (anonymous) {
+            at += anonymous - 1;
         } else if (depth > 0 && text[at] == '(') {
             at += length_of_operand(text + at) - 1;
         } else if (text[at] == '<') {
@@ -104,6 +112,116 @@ static struct inspect_bytes brief_name(const char *demangled)
     if (parts.parameters == parts.qualified)
         return inspect_string(demangled);
     return (struct inspect_bytes){demangled + parts.qualified, parts.parameters - parts.qualified};
+}
+
+/* The first and last parts of a qualified name, and the template arguments that follow it. */
+struct path {
+    struct inspect_bytes outermost, last;
+    const char *arguments; /* after the "<", or NULL */
+};
+
+static void add_part(struct path *path, const char *part, size_t length)
+{
+    if (!path->outermost.size)
+        path->outermost = path->last;
+    path->last = (struct inspect_bytes){part, length};
+}
+
+/* A symbol that the demangler refuses still starts with its parts, each after its length. */
+static struct path read_mangled_path(const char *symbol)
+{
+    struct path path = {0};
+    char *part;
+
+    symbol += strlen("_Z") + strspn(symbol + strlen("_Z"), "NL");
+    for (size_t length; isdigit((unsigned char)*symbol); symbol = part + length) {
+        length = strtoul(symbol, &part, 10);
+        length = strnlen(part, length);
+        if (strncmp(part, "_GLOBAL__N", strlen("_GLOBAL__N")) != 0)
+            add_part(&path, part, length);
+    }
+    path.arguments = *symbol == 'I' ? "" : NULL;
+    return path;
+}
+
+static struct path read_path(const char *text)
+{
+    struct path path = {0};
+
+    if (strncmp(text, "_Z", 2) == 0)
+        return read_mangled_path(text);
+    for (;; text += strlen("::")) {
+        size_t length = length_of_anonymous(text);
+
+        if (!length) {
+            length = strcspn(text, ":<>(, ");
+            add_part(&path, text, length);
+        }
+        text += length;
+        if (strncmp(text, "::", 2) != 0)
+            break;
+    }
+    path.arguments = *text == '<' ? text + 1 : NULL;
+    return path;
+}
+
+/* CUTLASS and Composable Kernel launch every kernel through a few templates. */
+static bool is_wrapper(struct path path)
+{
+    return path.arguments &&
+           (INSPECT_STARTS(path.last, "enable_sm") || inspect_is(path.last, "kentry") ||
+            (INSPECT_STARTS(path.outermost, "cutlass") &&
+             (inspect_is(path.last, "Kernel") || inspect_is(path.last, "Kernel2") ||
+              inspect_is(path.last, "device_kernel"))));
+}
+
+/*
+ * Generators such as Tensile write a kernel's parameters into its name, as words with capitals or
+ * tile sizes. Returns the length of what comes before them, with its "_", or 0 for a plain name.
+ */
+static size_t length_of_stem(struct inspect_bytes name)
+{
+    bool generated = name.size > LONGEST_PLAIN_NAME, lettered = false;
+    size_t word = 0, stem = 0;
+
+    for (size_t i = 1; i < name.size; i++) {
+        unsigned char before = name.data[i - 1], own = name.data[i];
+
+        if (before == '_' && lettered)
+            word = i;
+        lettered |= islower(own) != 0;
+        generated |= word && ((i == word && isupper(own)) ||
+                              (own == 'x' && isdigit(before) && i + 1 < name.size &&
+                               isdigit((unsigned char)name.data[i + 1])));
+        if (!stem && (isupper(own) || (isdigit(own) && isalpha(before))))
+            stem = word;
+        if (!stem && isdigit(before) && isalpha(own))
+            stem = word;
+    }
+    return generated ? stem : 0;
+}
+
+const char *inspect_family(const char *demangled, char family[INSPECT_FAMILY_SIZE])
+{
+    struct path path = read_path(demangled + split_name(demangled).qualified);
+    char text[2 * INSPECT_FAMILY_SIZE];
+
+    while (is_wrapper(path)) {
+        /* The wrapped type may follow numbers, such as the launch bounds. */
+        struct path wrapped = read_path(path.arguments + strspn(path.arguments, "0123456789, "));
+
+        if (!wrapped.last.size)
+            break;
+        path = wrapped;
+    }
+    if (!path.last.size)
+        path = (struct path){.last = inspect_string(demangled)};
+    size_t stem = path.arguments ? 0 : length_of_stem(path.last);
+    snprintf(text, sizeof text, "%.*s%s%.*s%s", inspect_shown(path.outermost),
+             path.outermost.size ? path.outermost.data : "", path.outermost.size ? "::" : "",
+             stem ? (int)stem : inspect_shown(path.last), path.last.data, stem ? "*" : "");
+    proto_clean_text(family, INSPECT_FAMILY_SIZE, text, strlen(text));
+    return family;
 }
 
 static void copy_without_spaces(char *to, const char *from)
@@ -151,7 +269,7 @@ int inspect_name_matches(const struct inspect_name *name, const char *pattern)
 
     if (!copies)
         return -1;
-    bool matches = fnmatch(pattern, name->symbol, 0) == 0 ||
+    bool matches = fnmatch(pattern, name->symbol, 0) == 0 || strcmp(pattern, name->family) == 0 ||
                    matches_some_form(pattern, memcpy(copies, name->demangled, size), copies + size);
     free(copies);
     return matches;
@@ -166,64 +284,49 @@ static char *copy_text(msgpack_zone *zone, const char *text, size_t length)
     return copy;
 }
 
-static struct entry *make_entry(struct inspect_names *names, struct inspect_bytes key)
+static const struct inspect_name *make_name(struct inspect_names *names, struct inspect_bytes key)
 {
-    struct entry *entry = msgpack_zone_malloc(names->zone, sizeof *entry);
+    struct inspect_name *name = msgpack_zone_malloc(names->zone, sizeof *name);
     char *symbol = copy_text(names->zone, key.data, key.size);
-    char *demangled = symbol;
+    char *demangled = symbol, family[INSPECT_FAMILY_SIZE];
     struct demangling demangling;
 
     if (symbol && demangle(symbol, &demangling))
         demangled = copy_text(names->zone, demangling.text, demangling.length);
-    if (!entry || !demangled)
+    if (!name || !demangled)
         return NULL;
-    entry->key = (struct inspect_bytes){symbol, key.size};
-    /* A name that had to be cleaned must still be found again. */
-    if (strlen(symbol) != key.size || !inspect_equal(entry->key, key)) {
-        char *raw = msgpack_zone_malloc(names->zone, inspect_round_up((int64_t)key.size, 8));
-        if (!raw)
-            return NULL;
-        entry->key.data = memcpy(raw, key.data, key.size);
-    }
-    entry->name = (struct inspect_name){symbol, demangled, brief_name(demangled), true};
-    int matches = names->pattern ? inspect_name_matches(&entry->name, names->pattern) : 1;
-    entry->name.matches = matches > 0;
-    return matches < 0 ? NULL : entry;
-}
-
-static hashval_t hash_entry(const void *entry)
-{
-    return ((const struct entry *)entry)->hash;
-}
-
-static int same_entry(const void *one, const void *other)
-{
-    return inspect_equal(((const struct entry *)one)->key, ((const struct entry *)other)->key);
+    inspect_family(demangled, family);
+    *name = (struct inspect_name){symbol, demangled, brief_name(demangled),
+                                  copy_text(names->zone, family, strlen(family)), true};
+    if (!name->family)
+        return NULL;
+    int matches = names->pattern ? inspect_name_matches(name, names->pattern) : 1;
+    name->matches = matches > 0;
+    return matches < 0 ? NULL : name;
 }
 
 const struct inspect_name *inspect_intern(struct inspect_names *names, struct inspect_bytes symbol)
 {
-    struct entry wanted = {.key = symbol,
-                           .hash = (hashval_t)hash_bytes(HASH_START, symbol.data, symbol.size)};
+    if (!names->table.item_size)
+        names->table = SET_BY_BYTES(struct entry);
+    const struct entry *known = set_find(&names->table, &symbol);
 
-    if (!names->table)
-        names->table = htab_create_alloc(64, hash_entry, same_entry, NULL, calloc, free);
-    if (!names->table)
+    if (known)
+        return known->name;
+    struct entry entry = {.name = make_name(names, symbol)};
+    if (!entry.name)
         return NULL;
-    void **slot = htab_find_slot_with_hash(names->table, &wanted, wanted.hash, INSERT);
-    if (!slot)
-        return NULL;
-    struct entry *entry = *slot ? *slot : make_entry(names, symbol);
-    if (!entry)
-        return NULL;
-    entry->hash = wanted.hash;
-    *slot = entry;
-    return &entry->name;
+    entry.key = inspect_string(entry.name->symbol);
+    /* A symbol that had to be cleaned is found again by its own bytes. */
+    if (!inspect_equal(entry.key, symbol)) {
+        char *raw = msgpack_zone_malloc(names->zone, inspect_round_up((int64_t)symbol.size, 8));
+
+        if (!raw)
+            return NULL;
+        entry.key = (struct inspect_bytes){memcpy(raw, symbol.data, symbol.size), symbol.size};
+    }
+    return set_add(&names->table, &entry) ? entry.name : NULL;
 }
-
-struct guessing {
-    struct inspect_guess typed, *best;
-};
 
 static struct inspect_guess bare_name(const char *text)
 {
@@ -236,32 +339,25 @@ static struct inspect_guess bare_name(const char *text)
     return bare;
 }
 
-static int consider_entry(void **slot, void *context)
+void inspect_guess_name(const struct inspect_names *names, struct inspect_guess *best)
 {
-    const struct guessing *guessing = context;
-    struct inspect_guess bare = bare_name(((const struct entry *)*slot)->name.demangled);
-    struct inspect_guess *best = guessing->best;
-    const char *typed = guessing->typed.name;
+    struct inspect_guess wanted = bare_name(names->pattern ? names->pattern : "");
+    const char *typed = wanted.name;
 
-    bare.distance = proto_edit_distance(typed, bare.name);
-    bool is_near =
-        bare.distance <= strlen(typed) / 3 || (strlen(typed) >= 3 && strcasestr(bare.name, typed));
-    if (is_near && (!best->name[0] || bare.distance < best->distance ||
-                    (bare.distance == best->distance && strcmp(bare.name, best->name) < 0)))
-        *best = bare;
-    return 1;
-}
+    for (size_t i = 0; names->pattern && i < names->table.count; i++) {
+        const struct entry *entry = set_at(&names->table, i);
+        struct inspect_guess bare = bare_name(entry->name->demangled);
 
-void inspect_guess_name(const struct inspect_names *names, struct inspect_guess *guess)
-{
-    if (names->table && names->pattern)
-        htab_traverse_noresize(names->table, consider_entry,
-                               &(struct guessing){bare_name(names->pattern), guess});
+        bare.distance = proto_edit_distance(typed, bare.name);
+        bool is_near = bare.distance <= strlen(typed) / 3 ||
+                       (strlen(typed) >= 3 && strcasestr(bare.name, typed));
+        if (is_near && (!best->name[0] || bare.distance < best->distance ||
+                        (bare.distance == best->distance && strcmp(bare.name, best->name) < 0)))
+            *best = bare;
+    }
 }
 
 void inspect_names_free(struct inspect_names *names)
 {
-    if (names->table)
-        htab_delete(names->table);
-    names->table = NULL;
+    set_free(&names->table);
 }

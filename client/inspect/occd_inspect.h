@@ -138,6 +138,12 @@ enum occd_waits {
     OCCD_WAITS_GRID_SYNC = 3,  /* cooperative groups' grid sync */
 };
 
+/* Whom a kernel waits for, where its code shows that. */
+enum occd_waits_for {
+    OCCD_WAITS_FOR_UNKNOWN = 0,
+    OCCD_WAITS_FOR_GRID = 1, /* every block: a grid sync, or a hand-written barrier of the grid */
+};
+
 /* "none_found", "polls" or "grid_sync"; "" for any other value. */
 const char *occd_waits_name(enum occd_waits waits);
 
@@ -196,6 +202,13 @@ struct occd_kernel {
     size_t brief_start, brief_length;
     enum occd_waits waits;                     /* see occd_build_find_waits() */
     const struct occd_launch_record *recorded; /* or NULL. `file` is then the recording */
+    /*
+     * A short name that a template's instances share, and a pattern that matches them. For a
+     * wrapper such as cutlass::Kernel2<...>, it names what is wrapped.
+     */
+    const char *family;
+    enum occd_waits_for waits_for; /* known only with `waits` */
+    int clustered;                 /* it has the cluster attribute, even if of one block */
 };
 
 /* What a listing has rows for. */

@@ -60,6 +60,9 @@ void inspect_show(struct inspect_listed *listed, const char *assumed)
         .brief_start = (size_t)(name->brief.data - name->demangled),
         .brief_length = name->brief.size,
         .waits = kernel->waits,
+        .family = name->family,
+        .waits_for = inspect_waits_for(kernel),
+        .clustered = kernel->clustered,
     };
     if (!kernel->recorded)
         return;

@@ -14,6 +14,7 @@
 struct loaded {
     struct inspect_listed listed;
     struct inspect_name name;
+    char family[INSPECT_FAMILY_SIZE];
     struct occd_recorded_gpu gpu;
     struct inspect_image images[]; /* then the texts */
 };
@@ -131,7 +132,7 @@ static int read_members(const json_t *members, struct inspect_kernel *kernel,
     kernel->member = (__typeof__(kernel->member))value;                                            \
     count++;
     INSPECT_KERNEL_MEMBERS(READ)
-    if (kernel->waits > OCCD_WAITS_GRID_SYNC)
+    if (kernel->waits > OCCD_WAITS_GRID_SYNC || kernel->waits_for > OCCD_WAITS_FOR_GRID)
         return fail_damaged(error);
     return count == json_object_size(members) ? 0 : fail_version(error);
 }
@@ -205,6 +206,7 @@ static int read_kernel(json_t *root, size_t text_size, struct loaded **result,
 
     loaded->name.symbol = put_clean(&room, symbol);
     loaded->name.demangled = put_clean(&room, demangled);
+    loaded->name.family = inspect_family(loaded->name.demangled, loaded->family);
     json_int_t whole = (json_int_t)strlen(loaded->name.demangled);
     if (start < 0 || length < 0 || start > whole || length > whole - start)
         return fail_damaged(error);
@@ -276,8 +278,14 @@ static int read_row(json_t *entry, size_t text_size, struct loaded **result,
     for (int waits = OCCD_WAITS_NONE_FOUND; waits <= OCCD_WAITS_GRID_SYNC; waits++)
         if (strcmp(text_of(entry, "waits"), occd_waits_name((enum occd_waits)waits)) == 0)
             kernel->waits = (enum occd_waits)waits;
+    if (strcmp(text_of(entry, "waits_for"), "grid") == 0)
+        kernel->waits_for = OCCD_WAITS_FOR_GRID;
+    kernel->clustered = json_is_true(json_object_get(entry, "clustered"));
+    const char *demangled = text_of(entry, "demangled");
     name = put_clean(&room, name);
-    to->name = (struct inspect_name){name, name, inspect_string(name), true};
+    to->name =
+        (struct inspect_name){name, name, inspect_string(name),
+                              inspect_family(demangled[0] ? demangled : name, to->family), true};
     *to->images = (struct inspect_image){
         .origin = put_clean(&room, text_of(entry, "file")),
         .form = proto_target_vendor(target) == PROTO_AMD ? INSPECT_CODE_OBJECT : INSPECT_CUBIN,

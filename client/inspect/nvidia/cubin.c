@@ -148,9 +148,10 @@ static void apply_attribute(const struct attribute *attribute, struct inspect_ke
         break;
     case CLUSTER_SHAPE:
         figures->cluster = volume(attribute->payload);
+        kernel->clustered = true;
         break;
     case EXPLICIT_CLUSTER:
-        kernel->needs_cluster = true;
+        kernel->needs_cluster = kernel->clustered = true;
         break;
     case MAX_CLUSTER:
         figures->max_cluster = (int64_t)inspect_integer(attribute->payload, 0, 4);

@@ -56,6 +56,33 @@ TEST(the_brief_name_drops_return_type_and_parameters)
         assert_string_equal(look_up(pairs[i][0], NULL).brief, pairs[i][1]);
 }
 
+/* The names are those of vLLM, torch, cuBLAS, NCCL, flashinfer and Tensile, cut short. */
+TEST(instances_share_a_family_that_matches_them)
+{
+    const char *pairs[][2] = {
+        {"plain_kernel", "plain_kernel"},
+        {"void vllm::moe::(anonymous namespace)::topk<1, float>(float*)", "vllm::topk"},
+        {"void <unnamed>::store<8>(int)", "store"},
+        {"std::enable_if<(((8)>(0))), void>::type v::k<b, 8>(b*)", "v::k"},
+        {"void Kernel<float>(float*)", "Kernel"},
+        {"void cutlass::device_kernel<flash::enable_sm90_or_later<flash::Fwd<2> > >(P)",
+         "flash::Fwd"},
+        {"void cutlass::Kernel2<cutlass_80_tensorop_bf16_256x128_tn>(P)", "cutlass_80_tensorop_*"},
+        {"void ck_tile::kentry<256, 2, ck_tile::FmhaFwd<a> >(P)", "ck_tile::FmhaFwd"},
+        {"nvjet_tst_64x64_64x16_2x1_v_bz_TNT", "nvjet_tst_*"},
+        {"Cijk_Alik_Bljk_BBS_MT64x32x256", "Cijk_*"},
+        {"ncclDevKernel_AllReduce_Sum_f32_RING_LL(Args)", "ncclDevKernel_*"},
+        {"cross_device_reduce_1stage", "cross_device_reduce_1stage"},
+        {"_ZN3sgl3act3mulI1aTnPFT_RKS3_EXadL", "sgl::mul"},
+    };
+    char family[INSPECT_FAMILY_SIZE];
+
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        assert_string_equal(inspect_family(pairs[i][0], family), pairs[i][1]);
+        assert_true(look_up(pairs[i][0], family).matches);
+    }
+}
+
 TEST(control_characters_are_replaced)
 {
     struct looked_up name = look_up("_Z4a\033[mv", NULL);
@@ -91,6 +118,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pattern_may_leave_out_parts_of_the_name),
         cmocka_unit_test(the_brief_name_drops_return_type_and_parameters),
+        cmocka_unit_test(instances_share_a_family_that_matches_them),
         cmocka_unit_test(control_characters_are_replaced),
         cmocka_unit_test(a_long_name_is_demangled),
         cmocka_unit_test(a_name_that_would_explode_stays_mangled),
