@@ -100,11 +100,14 @@ static void adopt_rows(struct cache *cache)
 {
     struct sync *sync = &cache->sync;
 
-    if (!sync->has_rows)
-        return;
-    if (!registry_adopt(cache->registry, &sync->rows.history, sync->lacking)) {
+    cache->registry->damaged_at = sync->damaged_at;
+    bool adopted =
+        sync->has_rows && registry_adopt(cache->registry, &sync->rows.history, sync->lacking);
+    if (adopted || cache->awaited_change || sync->first)
+        registry_set_unread(cache->registry, !adopted);
+    if (sync->has_rows && !adopted) {
         fail_for_memory(sync);
-    } else if (sync->first) {
+    } else if (adopted && sync->first) {
         cache->paused = database_setting(&sync->rows, "", DATABASE_PAUSED) == 1;
         cache->first_rows.devices = sync->rows.devices;
         cache->first_rows.settings = sync->rows.settings;
@@ -304,9 +307,8 @@ void cache_retry(struct cache *cache)
 void cache_tick(struct cache *cache)
 {
     if ((cache->checking || cache->awaited_change) && ++cache->overdue_ticks == PATIENCE_TICKS) {
-        log_event(cache->log, LOG_WARNING,
-                  "%s cannot be read in time; answers may lack another daemon's measurements",
-                  cache->path);
+        log_event(cache->log, LOG_WARNING, "%s cannot be read in time", cache->path);
+        registry_set_unread(cache->registry, true);
         cache->on_progress(cache);
     }
     if (uv_now(cache->loop) >= cache->retry_at)

@@ -13,6 +13,7 @@
 
 /* Settings of the file, whose owner is blank. */
 #define DATABASE_CREATED "created"
+#define DATABASE_DAMAGED_AT "damaged_at"
 #define DATABASE_PAUSED "paused"
 /* Settings of an owner. */
 #define DATABASE_DEVICE_COUNT "devices"

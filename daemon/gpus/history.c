@@ -30,6 +30,13 @@ bool fingerprint_is_related(const struct fingerprint *fingerprint,
            (pci_length > 0 && !strncmp(pci + 1, device->pci, pci_length));
 }
 
+bool fingerprint_has_same_hardware(const struct fingerprint *one, const struct fingerprint *other)
+{
+    const char *driver = strrchr(one->text, '|');
+
+    return driver && !strncmp(one->text, other->text, (size_t)(driver - one->text) + 1);
+}
+
 bool history_reserve(struct history *history, size_t count)
 {
     if (count <= history->capacity - history->count)
@@ -70,6 +77,31 @@ static bool supersedes(const struct proto_measurement *added, const struct proto
     return added->count > old->count || (added->count == old->count && !model_is_conclusive(old));
 }
 
+bool history_is_shortfall(const struct proto_measurement *measurement)
+{
+    return !measurement->retired && !measurement->agrees && measurement->model > 0 &&
+           measurement->count <= measurement->model_max;
+}
+
+bool history_is_in_force(const struct history *history, const struct record *record,
+                         const struct fingerprint *fingerprint)
+{
+    if (!strcmp(record->fingerprint.text, fingerprint->text))
+        return !record->measurement.retired;
+    /* A new driver may cure a shortfall, but only a new count of its shape shows that it has. */
+    if (!history_is_shortfall(&record->measurement) ||
+        !fingerprint_has_same_hardware(&record->fingerprint, fingerprint))
+        return false;
+    for (const struct record *later = record + 1; later < history->records + history->count;
+         later++) {
+        if (same_shape(&later->measurement, &record->measurement) &&
+            fingerprint_has_same_hardware(&later->fingerprint, fingerprint) &&
+            supersedes(&later->measurement, &record->measurement))
+            return false;
+    }
+    return true;
+}
+
 /* Counts of clusters describe one grouping of the SMs. When one falls, that grouping is gone. */
 static void retire_clusters(struct history *history, const struct fingerprint *fingerprint)
 {
@@ -103,11 +135,11 @@ void history_add(struct history *history, const struct record *record)
             return;
         }
         current++;
-        /* What disagrees with the model is the last to go: answers depend on it. */
-        if (!expendable || (!expendable->agrees && old->agrees))
+        /* A count that disagrees with the model stays, since answers would rise without it. */
+        if (!expendable && old->agrees)
             expendable = old;
     }
-    if (current >= HISTORY_MOST_CURRENT)
+    if (expendable && current >= HISTORY_MOST_CURRENT)
         expendable->retired = true;
 }
 
@@ -193,47 +225,27 @@ bool history_merge(struct history *merged, const struct history *stored, const s
     return true;
 }
 
-/* A disagreement outlasts the rest: its device may only be out of this daemon's sight. */
-enum worth {
-    WORTH_LITTLE,
-    WORTH_UNSEEN_DISAGREEMENT,
-    WORTH_IN_FORCE
-};
-
-static enum worth worth_of(const struct record *record, history_in_use *in_use, const void *context)
-{
-    if (record->measurement.retired)
-        return WORTH_LITTLE;
-    if (in_use(context, &record->fingerprint))
-        return WORTH_IN_FORCE;
-    return record->measurement.agrees ? WORTH_LITTLE : WORTH_UNSEEN_DISAGREEMENT;
-}
-
 static size_t excess_over(size_t count, size_t most)
 {
     return count > most ? count - most : 0;
 }
 
-void history_trim(struct history *history, history_in_use *in_use, const void *context)
+void history_trim(struct history *history)
 {
-    size_t counts[WORTH_IN_FORCE + 1] = {0}, excess[WORTH_IN_FORCE + 1] = {0}, kept = 0;
+    size_t retired = 0, kept = 0;
 
     for (size_t i = 0; i < history->count; i++)
-        counts[worth_of(&history->records[i], in_use, context)]++;
-    size_t unseen = counts[WORTH_UNSEEN_DISAGREEMENT];
-    size_t dropped = excess_over(counts[WORTH_LITTLE] + unseen, HISTORY_MOST_RETIRED);
-    size_t overflow = excess_over(history->count - dropped, HISTORY_MOST_RECORDS);
-    excess[WORTH_UNSEEN_DISAGREEMENT] = excess_over(unseen, HISTORY_MOST_RETIRED);
-    excess[WORTH_LITTLE] = dropped - excess[WORTH_UNSEEN_DISAGREEMENT];
+        retired += history->records[i].measurement.retired;
+    size_t excess_retired = excess_over(retired, HISTORY_MOST_RETIRED);
+    size_t excess = excess_over(history->count - excess_retired, HISTORY_MOST_RECORDS);
 
     for (size_t i = 0; i < history->count; i++) {
         const struct record *record = &history->records[i];
-        size_t *its_excess = &excess[worth_of(record, in_use, context)];
 
-        if (*its_excess > 0)
-            --*its_excess;
-        else if (overflow > 0 && record->measurement.agrees)
-            overflow--;
+        if (excess_retired > 0 && record->measurement.retired)
+            excess_retired--;
+        else if (excess > 0 && record->measurement.agrees)
+            excess--;
         else
             history->records[kept++] = *record;
     }

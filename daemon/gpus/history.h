@@ -19,6 +19,9 @@ struct fingerprint fingerprint_of(const struct proto_device *device);
 bool fingerprint_is_related(const struct fingerprint *fingerprint,
                             const struct proto_device *device);
 
+/* Whether the two differ in their driver at the most. */
+bool fingerprint_has_same_hardware(const struct fingerprint *one, const struct fingerprint *other);
+
 /* How far a record is on its way to the database. */
 enum record_state {
     RECORD_STORED,
@@ -50,6 +53,13 @@ void history_restore(struct history *history, const struct record *record);
 /* Adds a new count, and retires it or the one that it repeats. */
 void history_add(struct history *history, const struct record *record);
 
+/* Whether the count is not retired, and may put a capacity below the model's. */
+bool history_is_shortfall(const struct proto_measurement *measurement);
+
+/* Whether one of the history's records bears on the device that has this fingerprint. */
+bool history_is_in_force(const struct history *history, const struct record *record,
+                         const struct fingerprint *fingerprint);
+
 /* Microseconds since the epoch. */
 int64_t history_now(void);
 
@@ -66,10 +76,8 @@ bool history_send(struct history *history, struct history *copy);
 bool history_merge(struct history *merged, const struct history *stored, const struct history *own,
                    enum record_state lacking);
 
-typedef bool history_in_use(const void *context, const struct fingerprint *fingerprint);
-
-/* Drops the oldest records beyond the bounds, those that no device in `in_use` relies on first. */
-void history_trim(struct history *history, history_in_use *in_use, const void *context);
+/* Drops the oldest records beyond the bounds, but none in force that disagrees with the model. */
+void history_trim(struct history *history);
 
 void history_free(struct history *history);
 

@@ -5,26 +5,26 @@
 
 #include "daemon/model/arith.h"
 
+/* The shortest set of `occ probe capacity` has this many plain shapes, one for each limiter. */
+#define SHAPES_OF_A_RECOUNT 4
+#define UNTIL_RECOUNTED ", so only what `occ probe capacity` counts anew is known to fit"
+
 bool registry_is_disagreement(const struct proto_measurement *measurement)
 {
     return !measurement->agrees &&
            (model_is_conclusive(measurement) || measurement->count > measurement->model_max);
 }
 
-static bool is_in_force(const struct record *record, const struct local_gpu *local)
-{
-    return !record->measurement.retired &&
-           !strcmp(record->fingerprint.text, local->fingerprint.text);
-}
-
-/* Makes room for the measurements in force and `extra` more. */
+/* Makes room for every measurement that may come into force, and `extra` more. */
 static bool reserve_evidence(struct local_gpu *local, const struct history *history, size_t extra)
 {
     struct proto_list *list = &local->gpu.device.measurements;
     size_t count = extra;
 
     for (size_t i = 0; i < history->count; i++)
-        count += is_in_force(&history->records[i], local);
+        count +=
+            !history->records[i].measurement.retired &&
+            fingerprint_has_same_hardware(&history->records[i].fingerprint, &local->fingerprint);
     if (count == 0)
         return true;
     void *measurements = malloc(count * sizeof(struct proto_measurement));
@@ -41,20 +41,86 @@ static bool reserve_evidence(struct local_gpu *local, const struct history *hist
     return true;
 }
 
-static void learn(struct local_gpu *local, const struct history *history)
+bool registry_is_about(const struct registry *registry, const struct record *record,
+                       const struct local_gpu *local)
 {
+    if (fingerprint_has_same_hardware(&record->fingerprint, &local->fingerprint))
+        return true;
+    if (!fingerprint_is_related(&record->fingerprint, &local->gpu.device))
+        return false;
+    /* The other partitions of its card are related too, and have their own records. */
+    for (size_t i = 0; i < registry->count; i++) {
+        if (fingerprint_has_same_hardware(&record->fingerprint, &registry->gpus[i].fingerprint))
+            return false;
+    }
+    return true;
+}
+
+static bool is_part_of_recount(const struct proto_measurement *measurement)
+{
+    return !measurement->retired && measurement->kernel.cluster <= 1 &&
+           !proto_given(measurement->beside) &&
+           (measurement->agrees || model_is_conclusive(measurement));
+}
+
+/*
+ * Sets `lost_counts` if a shortfall of this GPU may be missing from its evidence, and it has not
+ * been counted anew since. Returns the position after which records can be trusted.
+ */
+static int64_t find_loss(const struct registry *registry, struct local_gpu *local)
+{
+    const struct history *history = &registry->history;
+    int64_t lost_at = most_of(registry->damaged_at, registry->unread_at), short_at = 0;
+    size_t since_loss = 0, since_shortfall = 0;
+
+    for (size_t i = 0; i < history->count; i++) {
+        const struct record *record = &history->records[i];
+        const struct proto_measurement *measurement = &record->measurement;
+
+        if (!registry_is_about(registry, record, local))
+            continue;
+        since_loss += record->position > lost_at && is_part_of_recount(measurement);
+        if (fingerprint_has_same_hardware(&record->fingerprint, &local->fingerprint)) {
+            since_shortfall += is_part_of_recount(measurement);
+        } else if (history_is_shortfall(measurement) && model_is_conclusive(measurement)) {
+            short_at = record->position;
+            since_shortfall = 0;
+        }
+    }
+    lost_at = since_loss < SHAPES_OF_A_RECOUNT ? lost_at : 0;
+    short_at = since_shortfall < SHAPES_OF_A_RECOUNT ? short_at : 0;
+    if (short_at > lost_at)
+        local->gpu.lost_counts = "this GPU held too few blocks before it was partitioned anew, "
+                                 "moved or replaced" UNTIL_RECOUNTED;
+    else if (lost_at > registry->damaged_at)
+        local->gpu.lost_counts = "the cache's counts cannot be read" UNTIL_RECOUNTED;
+    else
+        local->gpu.lost_counts = lost_at ? "the cache was damaged" UNTIL_RECOUNTED : NULL;
+    return most_of(lost_at, short_at);
+}
+
+static void learn(const struct registry *registry, struct local_gpu *local)
+{
+    const struct history *history = &registry->history;
     struct proto_device *device = &local->gpu.device;
     struct proto_measurement *measurements = device->measurements.items;
+    int64_t trusted_after = find_loss(registry, local);
 
     device->measurements.count = 0;
     device->probe_state = PROTO_UNMEASURED;
     device->probed_at = PROTO_UNSET;
     for (size_t i = 0; measurements && i < history->count; i++) {
-        const struct proto_measurement *measurement = &history->records[i].measurement;
+        const struct record *record = &history->records[i];
+        const struct proto_measurement *measurement = &record->measurement;
 
-        if (!is_in_force(&history->records[i], local))
+        if (record->position <= trusted_after ||
+            !history_is_in_force(history, record, &local->fingerprint))
             continue;
         measurements[device->measurements.count++] = *measurement;
+        /* These leave the GPU unmeasured, so that a service counts it when it is next idle. */
+        if (local->gpu.lost_counts ||
+            strcmp(record->fingerprint.text, local->fingerprint.text) != 0)
+            continue;
         device->probed_at = most_of(device->probed_at, measurement->time);
         if (registry_is_disagreement(measurement))
             device->probe_state = PROTO_DISAGREES;
@@ -62,6 +128,12 @@ static void learn(struct local_gpu *local, const struct history *history)
             device->probe_state = PROTO_AGREES;
     }
     model_learn(&local->gpu, local->evidence);
+}
+
+static void learn_all(struct registry *registry)
+{
+    for (size_t i = 0; i < registry->count; i++)
+        learn(registry, &registry->gpus[i]);
 }
 
 static void forget(struct local_gpu *local)
@@ -145,13 +217,12 @@ bool registry_replace(struct registry *registry, enum proto_vendor vendor,
             gpus[count++] = registry->gpus[i];
     }
     qsort(gpus, count, sizeof *gpus, by_address);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         gpus[i].gpu.device.index = (int64_t)i;
-        learn(&gpus[i], &registry->history);
-    }
     free(registry->gpus);
     registry->gpus = gpus;
     registry->count = count;
+    learn_all(registry);
     return true;
 }
 
@@ -177,15 +248,12 @@ size_t registry_count_missing(const struct registry *registry)
     return count;
 }
 
-static bool in_use(const void *context, const struct fingerprint *fingerprint)
+void registry_set_unread(struct registry *registry, bool unread)
 {
-    const struct registry *registry = context;
-
-    for (size_t i = 0; i < registry->count; i++) {
-        if (!strcmp(registry->gpus[i].fingerprint.text, fingerprint->text))
-            return true;
-    }
-    return false;
+    if (unread == (registry->unread_at != 0))
+        return;
+    registry->unread_at = unread ? history_next_position(&registry->history, history_now()) : 0;
+    learn_all(registry);
 }
 
 bool registry_record(struct registry *registry, const struct fingerprint *fingerprint,
@@ -196,17 +264,17 @@ bool registry_record(struct registry *registry, const struct fingerprint *finger
 
     /* A driver's nonsense can give two devices one fingerprint. */
     for (size_t i = 0; has_room && i < registry->count; i++) {
-        if (!strcmp(registry->gpus[i].fingerprint.text, fingerprint->text))
+        if (fingerprint_has_same_hardware(&registry->gpus[i].fingerprint, fingerprint))
             has_room = reserve_evidence(&registry->gpus[i], history, measurements.count);
     }
-    int64_t position = history_next_position(history, history_now());
+    int64_t position = history_next_position(
+        history, most_of(history_now(), most_of(registry->damaged_at, registry->unread_at) + 1));
     for (size_t i = 0; has_room && i < measurements.count; i++)
         history_add(history,
                     &(struct record){position++, RECORD_NEW, *fingerprint,
                                      ((const struct proto_measurement *)measurements.items)[i]});
-    history_trim(history, in_use, registry);
-    for (size_t i = 0; i < registry->count; i++)
-        learn(&registry->gpus[i], history);
+    history_trim(history);
+    learn_all(registry);
     return has_room;
 }
 
@@ -223,8 +291,7 @@ bool registry_adopt(struct registry *registry, const struct history *stored,
     history_free(has_room ? &registry->history : &merged);
     if (has_room)
         registry->history = merged;
-    for (size_t i = 0; i < registry->count; i++)
-        learn(&registry->gpus[i], &registry->history);
+    learn_all(registry);
     return has_room;
 }
 

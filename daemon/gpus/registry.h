@@ -21,6 +21,8 @@ struct registry {
     struct local_gpu *gpus; /* in PCI order; a `missing` one keeps its place, and is in doubt */
     size_t count;
     struct history history;
+    /* The positions at which the database was last found damaged, and became unreadable; or 0. */
+    int64_t damaged_at, unread_at;
 };
 
 /*
@@ -34,6 +36,13 @@ bool registry_replace(struct registry *registry, enum proto_vendor vendor,
 void registry_doubt(struct registry *registry, enum proto_vendor vendor, const char *why);
 
 size_t registry_count_missing(const struct registry *registry);
+
+/* Whether the record was taken on this GPU, also under an earlier driver or partitioning. */
+bool registry_is_about(const struct registry *registry, const struct record *record,
+                       const struct local_gpu *local);
+
+/* Says whether the database may hold counts that could not be read. */
+void registry_set_unread(struct registry *registry, bool unread);
 
 /* Adds judged measurements of a device. On failure, for lack of memory, nothing changes. */
 bool registry_record(struct registry *registry, const struct fingerprint *fingerprint,

@@ -8,6 +8,7 @@
 #include <uv.h>
 
 #include "daemon/lock.h"
+#include "daemon/model/arith.h"
 
 #define TURN_SUFFIX ".sync"
 #define POLL_MS 2
@@ -97,6 +98,10 @@ static enum database_result read_file(struct sync *sync, struct database *databa
     database_free_rows(&sync->rows);
     sync->rows = rows;
     sync->has_rows = true;
+    sync->damaged_at = most_of(sync->damaged_at, database_setting(&rows, "", DATABASE_DAMAGED_AT));
+    if (result == DATABASE_DAMAGED)
+        sync->damaged_at =
+            most_of(sync->damaged_at, history_next_position(&rows.history, history_now()));
     if (result == DATABASE_DAMAGED)
         unconfirm_devices(&sync->rows);
     if (result == DATABASE_DAMAGED || (sync->created && sync->created != created_of(&rows)))
@@ -174,19 +179,6 @@ static void set(struct database_rows *rows, const char *name, int64_t value)
     database_add_setting(rows, "", name, value);
 }
 
-static bool in_use(const void *context, const struct fingerprint *fingerprint)
-{
-    const struct database_rows *const *both = context;
-
-    for (int i = 0; i < 2; i++) {
-        DATABASE_EACH (database_device, row, both[i]->devices) {
-            if (!strcmp(row->fingerprint, fingerprint->text))
-                return true;
-        }
-    }
-    return false;
-}
-
 /* Retiring and trimming are done here, on what the file holds during this turn. */
 static bool merge(const struct sync *sync, bool is_new_file, struct database_rows *new)
 {
@@ -195,12 +187,14 @@ static bool merge(const struct sync *sync, bool is_new_file, struct database_row
     merge_devices(sync, is_replaced, new);
     if (is_new_file)
         set(new, DATABASE_CREATED, history_now());
+    if (sync->damaged_at)
+        set(new, DATABASE_DAMAGED_AT, sync->damaged_at);
     if (sync->pause_changed || (is_replaced && sync->paused))
         set(new, DATABASE_PAUSED, sync->paused);
     if (new->devices.state || new->settings.state ||
         !history_merge(&new->history, &sync->rows.history, &sync->own.history, sync->lacking))
         return false;
-    history_trim(&new->history, in_use, (const struct database_rows *[]){new, &sync->own});
+    history_trim(&new->history);
     for (size_t i = 0; i < new->history.count; i++)
         new->history.records[i].state = RECORD_STORED;
     return true;

@@ -24,6 +24,7 @@ struct sync {
     /* Of the last exchange, and then of this one. */
     int64_t created; /* tells one file from the next under its name; 0 for none */
     uint64_t token;
+    int64_t damaged_at;
 
     enum database_result result;
     struct proto_error error;

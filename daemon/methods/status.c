@@ -17,54 +17,36 @@ static void encode_device(const struct proto_device *device, bool with_measureme
     proto_encode(&proto_device_message, &shown, reply);
 }
 
-/* For each record of the history, the GPU that has its fingerprint now, or NULL. */
-static const struct local_gpu **find_owners(const struct registry *registry, msgpack_zone *zone)
+/* Exports, labels and health checks go by `doubt`, so it tells of lost counts too. */
+static struct proto_device shown_device(const struct discovery *discovery,
+                                        const struct local_gpu *local)
 {
-    const struct local_gpu **owners =
-        (const struct local_gpu **)proto_allocate(zone, registry->history.count * sizeof(void *));
-
-    for (size_t i = 0; owners && i < registry->history.count; i++) {
-        const char *fingerprint = registry->history.records[i].fingerprint.text;
-
-        owners[i] = NULL;
-        for (size_t gpu = 0; !owners[i] && gpu < registry->count; gpu++) {
-            if (!strcmp(fingerprint, registry->gpus[gpu].fingerprint.text))
-                owners[i] = &registry->gpus[gpu];
-        }
-    }
-    return owners;
-}
-
-/* What the local GPUs of one reply share. */
-struct local_listing {
-    const struct proto_devices_request *wanted;
-    struct proto_list missing;
-    const struct local_gpu **owners; /* found for the first history */
-};
-
-static int encode_with_history(struct request *request, const struct local_gpu *local,
-                               struct local_listing *listing)
-{
-    const struct registry *registry = &context_of(request)->discovery->registry;
     struct proto_device device = local->gpu.device;
 
-    if (!listing->owners && !(listing->owners = find_owners(registry, request->zone)))
-        return proto_no_memory(&request->error);
-    struct proto_measurement *measurements =
-        malloc((registry->history.count + 1) * sizeof *measurements);
+    device.missing_vendor = discovery_unseen_vendor(discovery);
+    if (local->gpu.lost_counts && !device.doubt[0])
+        PROTO_SET_TEXT(device.doubt, local->gpu.lost_counts);
+    return device;
+}
+
+static int encode_with_history(struct request *request, const struct local_gpu *local,
+                               struct proto_device device)
+{
+    const struct registry *registry = &context_of(request)->discovery->registry;
+    const struct history *history = &registry->history;
+    struct proto_measurement *measurements = malloc((history->count + 1) * sizeof *measurements);
+
     if (!measurements)
         return proto_no_memory(&request->error);
     device.measurements = (struct proto_list){measurements, 0};
-    for (size_t i = 0; i < registry->history.count; i++) {
-        const struct record *record = &registry->history.records[i];
-        const struct local_gpu *owner = listing->owners[i];
+    for (size_t i = 0; i < history->count; i++) {
+        const struct record *record = &history->records[i];
 
-        /* A sibling partition's records are related too. */
-        if (owner ? owner != local : !fingerprint_is_related(&record->fingerprint, &device))
+        if (!registry_is_about(registry, record, local))
             continue;
         struct proto_measurement *measurement = &measurements[device.measurements.count++];
         *measurement = record->measurement;
-        measurement->retired |= !owner;
+        measurement->retired = !history_is_in_force(history, record, &local->fingerprint);
     }
     proto_encode(&proto_device_message, &device, request->reply);
     free(measurements);
@@ -88,15 +70,14 @@ static int gather_missing(const struct registry *registry, msgpack_zone *zone,
 }
 
 static int encode_local(struct request *request, const struct local_gpu *local,
-                        struct local_listing *listing)
+                        const struct proto_devices_request *wanted, struct proto_list missing)
 {
-    struct proto_device device = local->gpu.device;
+    struct proto_device device = shown_device(context_of(request)->discovery, local);
 
-    if (listing->wanted->history)
-        return encode_with_history(request, local, listing);
-    device.missing_vendor = discovery_unseen_vendor(context_of(request)->discovery);
-    device.missing_gpus = listing->missing;
-    encode_device(&device, listing->wanted->measurements, request->reply);
+    if (wanted->history)
+        return encode_with_history(request, local, device);
+    device.missing_gpus = missing;
+    encode_device(&device, wanted->measurements, request->reply);
     return 0;
 }
 
@@ -110,7 +91,7 @@ static enum request_outcome list_one(struct request *request,
         return outcome;
     msgpack_pack_array(PROTO_PACKER(request->reply), 1);
     if (found.local)
-        return encode_local(request, found.local, &(struct local_listing){.wanted = wanted});
+        return encode_local(request, found.local, wanted, (struct proto_list){0});
     encode_device(&found.gpu->device, wanted->measurements, request->reply);
     return REQUEST_DONE;
 }
@@ -160,15 +141,15 @@ static enum request_outcome list_local(struct request *request,
 {
     enum request_outcome outcome = await_local_gpus(request);
     const struct registry *registry = &context_of(request)->discovery->registry;
-    struct local_listing listing = {.wanted = wanted};
+    struct proto_list missing = {0};
 
     if (outcome == REQUEST_DONE)
-        outcome = gather_missing(registry, request->zone, &listing.missing, &request->error);
+        outcome = gather_missing(registry, request->zone, &missing, &request->error);
     if (outcome == REQUEST_DONE)
-        msgpack_pack_array(PROTO_PACKER(request->reply), registry->count - listing.missing.count);
+        msgpack_pack_array(PROTO_PACKER(request->reply), registry->count - missing.count);
     for (size_t i = 0; outcome == REQUEST_DONE && i < registry->count; i++) {
         if (!registry->gpus[i].gpu.device.missing)
-            outcome = encode_local(request, &registry->gpus[i], &listing);
+            outcome = encode_local(request, &registry->gpus[i], wanted, missing);
     }
     return outcome;
 }
@@ -236,16 +217,18 @@ static void gather_devices(const struct discovery *discovery, struct proto_devic
 {
     status->devices = (struct proto_list){devices, 0};
     for (size_t i = 0; i < discovery->registry.count; i++) {
-        const struct proto_device *device = &discovery->registry.gpus[i].gpu.device;
+        const struct local_gpu *local = &discovery->registry.gpus[i];
+        const struct proto_device *device = &local->gpu.device;
 
         if (device->missing) {
             proto_notef(&status->problems, PROTO_MISSING(device));
             continue;
         }
         gather_disagreements(device, status);
-        devices[status->devices.count] = *device;
-        devices[status->devices.count].missing_vendor = discovery_unseen_vendor(discovery);
+        devices[status->devices.count] = shown_device(discovery, local);
         devices[status->devices.count++].measurements.count = 0;
+        if (local->gpu.lost_counts)
+            proto_notef(&status->problems, "device %zu: %s", i, local->gpu.lost_counts);
         if (device->doubt[0] && (status->starting || !status->enumerating) &&
             discovery->vendors[device->vendor - 1].status.state != PROTO_OUTCOME_FAILED)
             proto_notef(&status->problems, "device %zu: %s", i, device->doubt);

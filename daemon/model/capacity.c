@@ -382,11 +382,16 @@ static void find_known(struct estimate *estimate, int64_t taken)
     const struct model_share *share = estimate->share;
     struct proto_answer *answer = estimate->answer;
     bool cooperative = query->launch == PROTO_COOPERATIVE;
+    bool whole_device = share->sure == share->total && taken == 0;
 
     model_consult(gpu, &kernel->worst, &kernel->at_worst, cooperative, &estimate->findings);
     discount_doubtful_sms(estimate);
     answer->capacity = blocks_on(estimate, estimate->sure_sms);
-    apply_findings(estimate, share->sure == share->total && taken == 0);
+    apply_findings(estimate, whole_device);
+    if (gpu->lost_counts) {
+        answer->capacity = whole_device ? least_of(answer->capacity, estimate->findings.proven) : 0;
+        proto_note(&answer->notes, gpu->lost_counts);
+    }
     if (cooperative && gpu->device.vendor == PROTO_AMD && gpu->has_rules)
         respect_hip_limit(estimate);
     if (cooperative && share->corrects_cooperative && gpu->arch->cooperative_spare)

@@ -71,6 +71,7 @@ struct model_gpu {
 
     const struct model_evidence *evidence; /* borrowed */
     size_t evidence_count;
+    const char *lost_counts; /* why a shortfall may be missing from the evidence; or NULL */
     int unreached_sms;
     struct model_cluster_faults cluster_faults;
 };

@@ -11,7 +11,7 @@ endif()
 occd_pytest(gpus/test_kills.py PLAIN_ONLY)
 
 # These mostly wait for the daemon's deadlines, so several run at a time.
-set(scenarios gpus/test_cache.py gpus/test_changes.py gpus/test_sharing.py server/test_clients.py
+set(scenarios gpus/test_cache.py gpus/test_changes.py gpus/test_lost_counts.py gpus/test_sharing.py server/test_clients.py
   test_process.py jobs/test_workers.py probes/test_idle.py gpus/test_libraries_change.py)
 list(TRANSFORM scenarios PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 occd_add_test(daemon.faults ${Python3_EXECUTABLE} -m pytest -q -p no:cacheprovider -n 6 --dist worksteal

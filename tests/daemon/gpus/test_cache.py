@@ -47,7 +47,7 @@ def test_a_damaged_file_is_set_aside_each_time(stopped, damage):
     damaged = damage(stopped.db.read_bytes())
     for _ in range(2):
         stopped.db.write_bytes(damaged)
-        assert verdict(stopped.start()) == "fits"
+        assert verdict(stopped.start()) == "uncertain"
         assert "set aside" in stopped.call("status")["cache"]["message"]
         assert stopped.call("probe", **ONE_SHAPE)["stored"]
         stopped.stop()
@@ -107,10 +107,11 @@ def test_a_file_damaged_under_a_running_daemon_loses_nothing(stopped):
 def test_a_newer_or_foreign_file_is_left_untouched(stopped, statement, words):
     sql(stopped.db, statement)
     before = stopped.db.read_bytes()
-    assert verdict(stopped.start()) == "fits" and has_problem(stopped, words)
+    assert verdict(stopped.start()) == "uncertain" and has_problem(stopped, words)
     result = stopped.call("probe", **ONE_SHAPE)
     assert not result["stored"] and says(result, words)
-    assert stopped.call("fit", **KERNEL, blocks=264)["basis"] == "measured"
+    answer = stopped.call("fit", **KERNEL, blocks=264)
+    assert (answer["verdict"], answer["basis"]) == ("fits", "measured")
     assert "only until occd restarts" in stopped.refusal("pause").message
     stopped.stop()
     assert stopped.db.read_bytes() == before and set_aside(stopped) == []

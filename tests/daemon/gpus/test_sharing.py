@@ -137,7 +137,9 @@ def test_counts_behind_a_lock_are_read_once_it_is_gone(private, node_of, db):
     with open(f"{db}.sync") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         assert "another occd is using" in notebook.call("status")["cache"]["message"]
-    eventually(lambda: verdict(notebook) != "fits")
+        assert verdict(notebook, 132) == "uncertain"
+    eventually(lambda: verdict(notebook, 132) == "fits")
+    assert verdict(notebook) == "uncertain"
 
 
 def test_daemons_that_see_different_gpus_keep_their_own(private, node_of):

@@ -65,14 +65,14 @@ def test_a_shortfall_reaches_shapes_that_hold_fewer_than_it_counted(serve):
 
 
 def test_a_new_driver_retires_counts_and_keeps_them_as_history(serve):
-    daemon = serve(gpu("h100", lost_blocks_per_sm=1))
+    daemon = serve(gpu("h100"))
     count(daemon)
     daemon.node.driver = "590.44.01"
     daemon.node.write()
     daemon.call("rescan")
     assert fit(daemon, 264) == ("fits", 264, "model")
     (old,) = daemon.restart().call("devices", history=True)[0]["measurements"]
-    assert old["retired"] and old["count"] == 132 and "580.65.06" in old["driver_version"]
+    assert old["retired"] and old["count"] == 264 and "580.65.06" in old["driver_version"]
     assert "retired" in daemon.occ("probe history").stdout
 
 
