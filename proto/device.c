@@ -41,6 +41,7 @@ static const struct proto_field device_fields[] = {
     PROTO_ENUM(proto_device, missing_vendor, proto_vendor_names),
     PROTO_BOOL(proto_device, missing),
     PROTO_INT(proto_device, missing_before, 0, PROTO_MAX_DEVICES),
+    PROTO_TEXT(proto_device, withheld_minors),
     PROTO_LIST(proto_device, missing_gpus, PROTO_VENDOR_COUNT *PROTO_MAX_DEVICES,
                &proto_device_message),
     PROTO_ENUM(proto_device, probe_state, proto_probe_state_names),
@@ -60,7 +61,7 @@ void proto_anonymize_device(struct proto_device *device)
         '\0';
     device->index = device->ordinal = device->memory = device->probed_at = PROTO_UNSET;
     device->origin = PROTO_INVENTORY;
-    device->cannot_probe[0] = '\0';
+    device->cannot_probe[0] = device->withheld_minors[0] = '\0';
     device->missing_vendor = 0;
     device->missing_before = PROTO_UNSET;
     device->missing_gpus = (struct proto_list){0};

@@ -48,6 +48,8 @@ struct proto_device {
     /* The kernel driver lists it and the runtime does not. `doubt` has the likely cause. */
     bool missing;
     int64_t missing_before; /* the missing GPUs that `ordinal` counts, and the runtime does not */
+    /* The numbers in the device files of the vendor's GPUs that occd may not open, such as 1,3. */
+    char withheld_minors[256];
     char cannot_probe[PROTO_REASON_SIZE]; /* why; the daemon adds what its own probes meet */
 
     /* From the worker, where the vendor's figures can be trusted. They win over the tables. */

@@ -8,8 +8,8 @@
 #include "client/cli/number.h"
 #include "client/cli/print/spelling.h"
 #include "client/cli/progress.h"
-#include "client/lib/environment.h"
 #include "client/lib/request.h"
+#include "client/lib/visible_gpus.h"
 
 /* Dies of bad input, with a message that marks its keys. */
 #define REFUSE(...)                                                                                \
@@ -486,6 +486,13 @@ void query_options_for(struct query_options *options, const struct proto_device 
         cli_die_of_failure(failure);
     if (options->needs_grid && !proto_has_grid(query))
         refuse_without_grid();
+}
+
+static int environment_locate(occd_client *client, const char *name, struct proto_query *query)
+{
+    if (gpus_resolve(client, name ? name : "0", query->kernel.cluster > 1) < 0)
+        return -1;
+    return gpus_address_query(client, ARRAY_ITEMS(struct named_gpu, client->named), query);
 }
 
 static void pose(struct query_options *options, struct session *session, const char *name,

@@ -8,7 +8,7 @@
 #include "client/cli/print/phrases.h"
 #include "client/cli/print/terminal.h"
 #include "client/inspect/occd_inspect.h"
-#include "client/lib/ordinals.h"
+#include "client/lib/visible_gpus.h"
 #include "proto/status.h"
 
 /* Longer than the daemon gives a driver at start-up. */
@@ -46,20 +46,21 @@ static int worker_seconds(void)
     return (int)seconds;
 }
 
-static void show_wait(occd_client *client, int seconds, bool over)
+static int show_wait(void *context, int64_t milliseconds)
 {
-    int limit = worker_seconds();
+    struct session *session = context;
+    int seconds = (int)(milliseconds / 1000), limit = worker_seconds();
 
-    /* A probe has no deadline, and shows its own progress. */
-    if (client->deadline == INT64_MAX || seconds < QUIET_SECONDS)
-        return;
-    if (over) {
+    if (milliseconds < 0 && session->shows_wait)
         terminal_end_progress();
-        return;
-    }
-    if (seconds == QUIET_SECONDS)
+    /* A probe has no deadline, and shows its own progress. */
+    bool shows = session->client->deadline != INT64_MAX && seconds >= QUIET_SECONDS;
+    if (shows && !session->shows_wait)
         cli_warn("waiting up to %d s for the GPU's driver to start", limit);
-    terminal_progress(phrase_format("%d s", seconds).text, seconds, limit);
+    if (shows)
+        terminal_progress(phrase_format("%d s", seconds).text, seconds, limit);
+    session->shows_wait = shows;
+    return 0;
 }
 
 static void use_private_daemon(struct session *session)
@@ -74,7 +75,7 @@ static void use_private_daemon(struct session *session)
     /* An inventory takes as long to read as its size and its file system make it. */
     if (session->inventory)
         occd_set_timeout(session->client, -1);
-    session->client->on_wait = show_wait;
+    occd_set_wait_callback(session->client, show_wait, session);
 }
 
 static bool names_socket(const struct session *session)
@@ -104,6 +105,7 @@ occd_client *session_try_client(struct session *session, struct proto_error *err
         return NULL;
     if (!session->client)
         use_private_daemon(session);
+    occd_mark_keys(session->client, 1);
     connection_start_deadline(session->client);
     return session->client;
 }
@@ -226,8 +228,10 @@ static const struct proto_device *try_device(struct session *session, const char
     struct proto_devices_request request = {0};
     struct proto_list found;
 
-    if (ordinals_name_device(session_client(session), name, false, request.device) < 0 ||
-        fetch_devices(session, &request, &found) < 0)
+    if (gpus_resolve(session_client(session), name ? name : "0", false) < 0)
+        return NULL;
+    PROTO_SET_TEXT(request.device, ARRAY_ITEMS(struct named_gpu, session->client->named)->name);
+    if (fetch_devices(session, &request, &found) < 0)
         return NULL;
     if (found.count != 1)
         cli_die(CLI_UNAVAILABLE, "occd did not describe the device");

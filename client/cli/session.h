@@ -3,7 +3,7 @@
 #define CLI_SESSION_H
 
 #include "client/cli/options.h"
-#include "client/lib/exchange.h"
+#include "client/lib/connection.h"
 
 /* All zeros is one that has not connected. */
 struct session {
@@ -15,6 +15,7 @@ struct session {
 
     occd_client *client;
     bool private_daemon;
+    bool shows_wait;    /* the wait for the daemon is on the terminal */
     bool has_warned;    /* of missing GPUs */
     bool lacks_gpus;    /* a list of the node's GPUs has left one out */
     msgpack_zone *zone; /* holds the devices below until the session ends */

@@ -46,14 +46,15 @@ enum occd_error {
     OCCD_ERROR_DENIED = 5,
     OCCD_ERROR_LIMIT = 6, /* of the daemon's connections, buffers or message sizes */
     OCCD_ERROR_BUSY = 7,
-    OCCD_ERROR_UNSUPPORTED = 8,
+    OCCD_ERROR_UNSUPPORTED = 8, /* also where the daemon is too old for the question */
     OCCD_ERROR_FAILED = 9,
     OCCD_ERROR_NO_MEMORY = 10,
 
-    OCCD_ERROR_ABSENT = 100,     /* nothing listens on the socket; known at once */
-    OCCD_ERROR_TIMEOUT = 101,    /* the deadline passed */
-    OCCD_ERROR_CONNECTION = 102, /* it broke, or what came is not a reply of occd's */
-    OCCD_ERROR_AMBIGUOUS = 103,  /* the ordinal may mean GPUs that differ: name one by its id */
+    OCCD_ERROR_ABSENT = 100,      /* nothing listens on the socket; known at once */
+    OCCD_ERROR_TIMEOUT = 101,     /* the deadline passed */
+    OCCD_ERROR_CONNECTION = 102,  /* it broke, or what came is not a reply of occd's */
+    OCCD_ERROR_AMBIGUOUS = 103,   /* the ordinal may mean GPUs that differ: name one by its id */
+    OCCD_ERROR_INTERRUPTED = 104, /* the callback of occd_set_wait_callback() ended the call */
 };
 
 /* The library's version, such as "0.2.0". */
@@ -97,9 +98,22 @@ void occd_set_fallback(occd_client *client,
 /* Accepts NULL. Results stay valid. */
 void occd_close(occd_client *client);
 
-/* One deadline for each call, from connecting to the last byte. 5,000 at first; negative is none.
- */
+/* One deadline for each call, from connecting to the last byte: 5,000 at first, none if below 0. */
 void occd_set_timeout(occd_client *client, int milliseconds);
+
+/*
+ * While a call waits for the daemon, it calls `waiting` after each signal and every 100 ms, with
+ * the time that it has waited, and afterwards with -1. If that returns anything but 0, the call
+ * fails with OCCD_ERROR_INTERRUPTED. The callback must not use the client. NULL removes it.
+ */
+void occd_set_wait_callback(occd_client *client,
+                            int (*waiting)(void *context, int64_t milliseconds), void *context);
+
+/*
+ * With 1, errors and notes mark each member of the query that they name, as in "give `smem`". That
+ * is for a front end that spells them in its own way.
+ */
+void occd_mark_keys(occd_client *client, int marked);
 
 /*
  * Makes the client read another process's variables in place of the caller's own: a borrowed array
@@ -153,6 +167,7 @@ struct occd_device {
 enum occd_list {
     OCCD_LIST_LOCAL = 0, /* every GPU of the node, whether the caller sees it or not */
     OCCD_LIST_CATALOG = 1,
+    OCCD_LIST_VISIBLE = 2, /* those that a query without `device` is about, ordinal 0 first */
 };
 
 /*
@@ -161,14 +176,14 @@ enum occd_list {
  */
 int occd_devices(occd_client *client, enum occd_list list, struct occd_device ***devices);
 
-/* The device that a query with this `device` would ask about. */
+/* The device that a query with this `device` would ask about. NULL is "0" here. */
 int occd_find_device(occd_client *client, const char *name, struct occd_device **device);
 
 /* Queries */
 
 enum occd_launch {
     OCCD_PERSISTENT = 0,  /* a grid that is too large hangs */
-    OCCD_COOPERATIVE = 1, /* is refused */
+    OCCD_COOPERATIVE = 1, /* is refused, or hangs where the driver counts too much room */
     OCCD_INDEPENDENT = 2, /* runs in waves */
 };
 
@@ -177,7 +192,8 @@ struct occd_query {
     size_t size;
     /*
      * An ordinal as the caller's runtime counts ("0"; "cuda:0" or "hip:0" on a node with both
-     * vendors), a UUID or its prefix, a PCI id, a catalog name or an architecture. NULL is "0".
+     * vendors), a UUID or its prefix, a PCI id, a catalog name or an architecture. NULL is
+     * every GPU that the caller sees: only what all of them hold fits.
      */
     const char *device;
 
@@ -227,8 +243,7 @@ struct occd_query {
      */
     int64_t brief;
     int64_t tensor_memory_max; /* 1 where it is not known whether the kernel uses tensor memory */
-    /* NVIDIA: 1 if the kernel or its launch has the cluster attribute. It matters at a size of 1.
-     */
+    /* NVIDIA: 1 if the kernel or its launch has the cluster attribute, even with a size of 1. */
     int64_t clustered;
     int64_t setmaxnreg_regs_min; /* NVIDIA: with fewer registers at launch it surely hangs */
 };
@@ -337,9 +352,14 @@ struct occd_step {
     int64_t capacity, capacity_max;
     uint64_t limiters;
     enum occd_verdict verdict;
+    int64_t warps_per_sm;
+    int64_t current; /* the query's own value of the resource, which is the same in every step */
 };
 
-/* The answers over all values of one resource: ascending, and returned as by occd_devices(). */
+/*
+ * The answers over all values of one resource: ascending, and returned as by occd_devices().
+ * Without a `device` it fails with OCCD_ERROR_AMBIGUOUS if the caller's GPUs differ.
+ */
 int occd_sweep(occd_client *client, const struct occd_query *query, enum occd_axis over,
                struct occd_step ***steps);
 

@@ -186,3 +186,27 @@ int request_check_ranges(const struct proto_query *query, struct proto_error *er
     msgpack_zone_free(zone);
     return outcome;
 }
+
+struct occd_device request_show_device(const struct proto_device *device)
+{
+    return (struct occd_device){
+        .id = device->id,
+        .name = device->name,
+        .arch = device->arch,
+        .uuid = device->uuid,
+        .pci = device->pci,
+        .partition = device->partition,
+        .driver = device->driver,
+        .doubt = device->doubt,
+        .index = device->index,
+        .sms = device->sms,
+        .memory = device->memory,
+        .vendor = (enum occd_vendor)device->vendor,
+        .origin = (enum occd_origin)device->origin,
+        .cooperative = device->cooperative,
+        .clusters = device->clusters,
+        .pdl = device->pdl,
+        .sms_max = device->sms_max,
+        .target = device->target[0] ? device->target : device->arch,
+    };
+}

@@ -1,4 +1,4 @@
-/* From a caller's struct occd_query, of this version or an earlier one, to the wire's and back. */
+/* Between the public structs, of this version or an earlier one, and those of the wire. */
 #ifndef LIB_REQUEST_H
 #define LIB_REQUEST_H
 
@@ -42,5 +42,8 @@ bool request_holds(size_t size, const struct proto_query *query);
 
 /* Fails on a figure that the wire's own table refuses, with no need of a daemon. */
 int request_check_ranges(const struct proto_query *query, struct proto_error *error);
+
+/* The public form of a device, which borrows its texts. */
+struct occd_device request_show_device(const struct proto_device *device);
 
 #endif

@@ -1,8 +1,95 @@
 #include "client/lib/visible_gpus.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
+
+#define GPUS_GOOD_FOR_MS 1000
+
+static int by_index(const void *left, const void *right)
+{
+    const struct proto_device *a = left, *b = right;
+
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+/* Gives each missing GPU its place in the list. */
+static int add_missing(occd_client *client, struct client_gpus *gpus)
+{
+    const struct proto_device *listed = gpus->list.items;
+
+    if (gpus->list.count == 0 || listed->missing_gpus.count == 0)
+        return 0;
+    struct proto_list missing = listed->missing_gpus;
+    size_t count = gpus->list.count + missing.count;
+    struct proto_device *all = proto_allocate(gpus->zone, count * sizeof *all);
+    if (!all)
+        return proto_no_memory(&client->error);
+    memcpy(all, missing.items, missing.count * sizeof *all);
+    memcpy(all + missing.count, listed, gpus->list.count * sizeof *all);
+    for (size_t i = 0; i < missing.count; i++)
+        all[i].missing_vendor = listed->missing_vendor;
+    qsort(all, count, sizeof *all, by_index);
+    gpus->list = (struct proto_list){all, count};
+    return 0;
+}
+
+/* A cgroup or a container hides GPUs from the runtime too. access() opens nothing. */
+static bool may_open(const char *file)
+{
+    return access(file, R_OK | W_OK) == 0;
+}
+
+/* A withheld GPU's file differs from that of a listed one only in its number. */
+static void find_withheld(struct client_gpus *gpus, const struct proto_device *listed)
+{
+    char *found = gpus->withheld[listed->vendor], file[sizeof listed->device_file];
+    int stem = (int)strcspn(listed->device_file, "0123456789");
+    size_t length;
+
+    for (const char *minor = listed->withheld_minors; stem && !*found && *minor;
+         minor += length + (minor[length] != '\0')) {
+        length = strcspn(minor, ",");
+        if (snprintf(file, sizeof file, "%.*s%.*s", stem, listed->device_file, (int)length, minor) <
+                (int)sizeof file &&
+            may_open(file))
+            memcpy(found, file, sizeof file);
+    }
+}
+
+int gpus_fetch(occd_client *client, bool with_measurements)
+{
+    struct proto_devices_request request = {.measurements = with_measurements};
+    struct client_gpus *gpus = &client->gpus;
+
+    if (connection_now() < gpus->good_until && gpus->with_measurements >= with_measurements)
+        return 0;
+    msgpack_zone_free(gpus->zone);
+    *gpus = (struct client_gpus){.zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE),
+                                 .with_measurements = with_measurements};
+    if (!gpus->zone)
+        return proto_no_memory(&client->error);
+    const msgpack_object *result =
+        exchange_call(client, "devices", &proto_devices_request_message, &request);
+    if (exchange_decode_list(client, result, &proto_device_message, gpus->zone, &gpus->list) < 0 ||
+        add_missing(client, gpus) < 0)
+        return -1;
+    gpus->openable = proto_allocate(gpus->zone, gpus->list.count * sizeof *gpus->openable);
+    if (!gpus->openable)
+        return proto_no_memory(&client->error);
+    for (size_t i = 0; i < gpus->list.count; i++) {
+        const struct proto_device *device = (const struct proto_device *)gpus->list.items + i;
+
+        gpus->openable[i] = !device->device_file[0] || may_open(device->device_file);
+        find_withheld(gpus, device);
+    }
+    gpus->good_until = connection_now() + GPUS_GOOD_FOR_MS;
+    return 0;
+}
+
+/* The runtimes' lists */
 
 static void sort_by_ordinal(struct visible_gpus *visible)
 {
@@ -76,19 +163,25 @@ struct dialect {
     bool ignores_empty; /* a variable that is set to nothing */
     bool takes_uuids;   /* or their starts */
     bool first_of_many; /* that a UUID matches; otherwise it is invalid */
-    bool skips_repeats; /* otherwise a repeat is invalid */
+    bool exact_prefix;  /* GPU- or MIG- in upper case, though the digits may be in either */
+    enum {
+        ENDS_LIST,
+        IS_SKIPPED,
+        HIDES_ALL
+    } repeat;
 };
 
-static const struct dialect cuda = {.trims = true, .base = 10, .takes_uuids = true};
+static const struct dialect cuda = {
+    .trims = true, .base = 10, .takes_uuids = true, .exact_prefix = true, .repeat = HIDES_ALL};
 static const struct dialect rocr = {.trims = true, .base = 0, .takes_uuids = true};
 static const struct dialect hip_5 = {
-    .base = 10, .exact = true, .unquotes = true, .ignores_empty = true, .skips_repeats = true};
+    .base = 10, .exact = true, .unquotes = true, .ignores_empty = true, .repeat = IS_SKIPPED};
 static const struct dialect hip = {.base = 10,
                                    .exact = true,
                                    .unquotes = true,
                                    .takes_uuids = true,
                                    .first_of_many = true,
-                                   .skips_repeats = true};
+                                   .repeat = IS_SKIPPED};
 
 /* These two give the position that an entry names, or the count for none. */
 
@@ -118,6 +211,8 @@ static size_t find_uuid(const struct visible_gpus *visible, const struct dialect
         /* HIP compares with what rocminfo shows. */
         if (!uuid[0] && dialect->first_of_many)
             uuid = "GPU-XX";
+        if (dialect->exact_prefix && strncmp(uuid, entry, strlen("GPU-")) != 0)
+            continue;
         if ((dialect->exact ? strncmp : strncasecmp)(uuid, entry, length) == 0 && matches++ == 0)
             found = i;
     }
@@ -165,7 +260,7 @@ static bool has_grant_on(const struct visible_gpus *visible, const bool *granted
  * MIG instances share their GPU's device file, so only the container runtime's variable tells which
  * the caller was given. CUDA does not read it, and its order means nothing.
  */
-static void confine(const occd_client *client, bool may_open, struct visible_gpus *visible)
+static void confine(const occd_client *client, bool opens_any, struct visible_gpus *visible)
 {
     static const char variable[] = "NVIDIA_VISIBLE_DEVICES";
     const char *list = connection_variable(client, variable);
@@ -175,7 +270,7 @@ static void confine(const occd_client *client, bool may_open, struct visible_gpu
     if (!list || !read_grant(list, visible, granted))
         return;
     /* A caller who may open another GPU was not confined by it, as in a privileged pod. */
-    for (size_t i = 0; may_open && i < visible->count; i++) {
+    for (size_t i = 0; opens_any && i < visible->count; i++) {
         if (!has_grant_on(visible, granted, visible->devices[i]->pci))
             return;
     }
@@ -195,13 +290,14 @@ void visible_openable(const occd_client *client, enum proto_vendor vendor,
     bool by_pci = order && strcmp(order, "PCI_BUS_ID") == 0, has_mig = false;
 
     visible->variable = NULL;
+    visible->cut_short = false;
     gather(&client->gpus, vendor, false, visible);
-    bool may_open = visible->count > 0;
-    /* One who may open none asks on behalf of others. */
-    if (!may_open)
+    bool opens_any = visible->count > 0;
+    /* A caller that may open no GPU, such as a scheduler, asks on behalf of others. */
+    if (!opens_any)
         gather(&client->gpus, vendor, true, visible);
     if (vendor == PROTO_NVIDIA)
-        confine(client, may_open, visible);
+        confine(client, opens_any, visible);
     for (size_t i = 0; vendor == PROTO_NVIDIA && i < visible->count; i++)
         has_mig |= visible->devices[i]->partition[0] != '\0';
     if (!by_pci && !has_mig)
@@ -209,11 +305,12 @@ void visible_openable(const occd_client *client, enum proto_vendor vendor,
     /* CUDA's default order is a heuristic, and which MIG instances it shows varies by driver. */
     for (size_t i = 0; i < visible->count; i++)
         visible->guessed[i] = vendor == PROTO_NVIDIA && (!by_pci || has_mig) && visible->count > 1;
+    memset(visible->by_uuid, 0, sizeof visible->by_uuid);
     memset(visible->shifted, 0, sizeof visible->shifted);
     mark_shifted(visible);
 }
 
-/* False if the variable is not in force. */
+/* Keeps the GPUs that the variable lists, in its order. False if it is not in force. */
 static bool narrow(const occd_client *client, const char *variable, const struct dialect *dialect,
                    struct visible_gpus *visible)
 {
@@ -239,22 +336,28 @@ static bool narrow(const occd_client *client, const char *variable, const struct
             trim(&entry, &length);
         bool by_number = !isalpha((unsigned char)*entry);
         size_t position = (by_number ? find_number : find_uuid)(&before, dialect, entry, length);
-        if (position == before.count)
+        if (position == before.count) {
+            visible->cut_short = true;
             break;
+        }
         bool repeats = position_in(visible, before.devices[position]) < visible->count;
-        if (repeats && !dialect->skips_repeats)
+        if (repeats && dialect->repeat == HIDES_ALL)
+            visible->count = 0;
+        if (repeats && dialect->repeat != IS_SKIPPED)
             break;
         if (repeats)
             continue;
         visible->guessed[visible->count] = by_number && before.guessed[position];
         visible->shifted[visible->count] = by_number && before.shifted[position];
+        visible->by_uuid[visible->count] = !by_number || before.by_uuid[position];
         visible->devices[visible->count++] = before.devices[position];
     } while (*list++ == ',');
     mark_shifted(visible);
     return true;
 }
 
-void visible_to_rocr(const occd_client *client, struct visible_gpus *visible)
+/* What is left after ROCR_VISIBLE_DEVICES, by which HSA_CU_MASK counts too. */
+static void visible_to_rocr(const occd_client *client, struct visible_gpus *visible)
 {
     visible_openable(client, PROTO_AMD, visible);
     narrow(client, "ROCR_VISIBLE_DEVICES", &rocr, visible);
@@ -283,4 +386,399 @@ void visible_to_runtime(const occd_client *client, enum proto_vendor vendor,
     /* HIP falls back on CUDA's variable. */
     if (vendor == PROTO_NVIDIA || !narrow(client, "HIP_VISIBLE_DEVICES", dialect, visible))
         narrow(client, "CUDA_VISIBLE_DEVICES", dialect, visible);
+}
+
+/* From a name to GPUs */
+
+/* Whether each count of clusters on one card was found on the other too. */
+static bool has_cluster_counts(const struct proto_device *device, const struct proto_device *of)
+{
+    const struct proto_measurement *wanted = of->measurements.items,
+                                   *own = device->measurements.items;
+
+    for (size_t i = 0; i < of->measurements.count; i++) {
+        bool found = wanted[i].kernel.cluster <= 1;
+
+        for (size_t k = 0; k < device->measurements.count && !found; k++)
+            found = own[k].kernel.cluster == wanted[i].kernel.cluster &&
+                    own[k].count == wanted[i].count &&
+                    own[k].kernel.threads == wanted[i].kernel.threads;
+        if (!found)
+            return false;
+    }
+    return true;
+}
+
+/* Whether an answer about `guess` also holds for `other`. */
+static bool may_stand_for(const struct proto_device *guess, const struct proto_device *other,
+                          bool clusters)
+{
+    if (other->missing)
+        return visible_is_same_model(other, guess);
+    return guess == other ||
+           (!strcmp(guess->arch, other->arch) && guess->sms == other->sms &&
+            guess->cooperative == other->cooperative && guess->mps == other->mps &&
+            guess->probe_state != PROTO_DISAGREES && other->probe_state != PROTO_DISAGREES &&
+            (!clusters || has_cluster_counts(other, guess)));
+}
+
+/* Fails if the ordinal may also mean a GPU that would get another answer. */
+static int check_guess(occd_client *client, const struct visible_gpus *visible, size_t ordinal,
+                       bool clusters)
+{
+    const struct proto_device *guess = visible->devices[ordinal];
+    struct visible_gpus pool;
+
+    if (!visible->guessed[ordinal] && !visible->shifted[ordinal])
+        return 0;
+    visible_openable(client, guess->vendor, &pool);
+    for (size_t i = 0; i < pool.count; i++) {
+        const struct proto_device *other = pool.devices[i];
+        const char *remedy = "set CUDA_DEVICE_ORDER=PCI_BUS_ID, or ";
+
+        if (!visible_may_mean(visible, ordinal, &pool, other) ||
+            may_stand_for(guess, other, clusters))
+            continue;
+        if (other->missing || !visible->guessed[ordinal])
+            remedy = "a GPU is missing (see occ status), so ";
+        else if (guess->partition[0] || other->partition[0])
+            remedy = "";
+        return CLIENT_FAIL(client, OCCD_ERROR_AMBIGUOUS,
+                           "device %zu is ambiguous: it may be %s (%s) or %s (%s), which differ; "
+                           "%sname one by its id",
+                           ordinal, guess->name, guess->id, other->name, other->id, remedy);
+    }
+    return 0;
+}
+
+static int fail_not_seen(occd_client *client, const struct visible_gpus *visible, size_t ordinal)
+{
+    enum occd_error code = visible->count ? OCCD_ERROR_UNKNOWN_DEVICE : OCCD_ERROR_NO_GPU;
+
+    if (visible->variable)
+        return CLIENT_FAIL(client, code,
+                           "there is no device %zu: %s=%.64s shows %zu of this machine's GPUs",
+                           ordinal, visible->variable,
+                           connection_variable(client, visible->variable), visible->count);
+    return CLIENT_FAIL(client, code,
+                       "there is no device %zu: this process sees %zu, counted from 0", ordinal,
+                       visible->count);
+}
+
+static bool has_vendor(const occd_client *client, enum proto_vendor vendor)
+{
+    for (size_t i = 0; i < client->gpus.list.count; i++) {
+        const struct proto_device *device =
+            (const struct proto_device *)client->gpus.list.items + i;
+
+        if (device->vendor == vendor || device->missing_vendor == vendor)
+            return true;
+    }
+    return false;
+}
+
+/* The vendor whose runtime counts the ordinal, or 0 where nothing tells. */
+static enum proto_vendor choose_vendor(const occd_client *client, const char *name)
+{
+    if (!strncmp(name, "hip:", 4) || !has_vendor(client, PROTO_NVIDIA))
+        return PROTO_AMD;
+    if (!strncmp(name, "cuda:", 5) || !has_vendor(client, PROTO_AMD))
+        return PROTO_NVIDIA;
+    bool by_cuda = connection_variable(client, "CUDA_VISIBLE_DEVICES");
+    bool by_hip = connection_variable(client, "HIP_VISIBLE_DEVICES") ||
+                  connection_variable(client, "ROCR_VISIBLE_DEVICES");
+    return by_cuda == by_hip ? 0 : by_cuda ? PROTO_NVIDIA : PROTO_AMD;
+}
+
+/* Fills `visible` with the list in which the ordinal is a position. */
+static int find_list(occd_client *client, const char *name, size_t ordinal,
+                     struct visible_gpus *visible)
+{
+    enum proto_vendor vendor = choose_vendor(client, name);
+    const struct proto_device *all = client->gpus.list.items;
+    struct visible_gpus amd;
+
+    visible_to_runtime(client, vendor ? vendor : PROTO_NVIDIA, visible);
+    if (all->missing_vendor && vendor != all->vendor)
+        return CLIENT_FAIL(client, OCCD_ERROR_NO_GPU,
+                           "device %zu may be one of the %s GPUs that occd could not list (see occ "
+                           "status); the others are %s:N",
+                           ordinal, proto_vendor_names[all->missing_vendor],
+                           all->vendor == PROTO_AMD ? "hip" : "cuda");
+    if (!vendor) {
+        visible_to_runtime(client, PROTO_AMD, &amd);
+        if (ordinal < visible->count && ordinal < amd.count)
+            return CLIENT_FAIL(
+                client, OCCD_ERROR_AMBIGUOUS,
+                "device %zu is ambiguous: it is %s to CUDA and %s to HIP; say cuda:%zu or hip:%zu",
+                ordinal, visible->devices[ordinal]->name, amd.devices[ordinal]->name, ordinal,
+                ordinal);
+        if (amd.count > visible->count)
+            *visible = amd;
+        /* No runtime counts this far, so it is a position in the list of all. */
+        if (ordinal >= visible->count && !visible->variable && ordinal < client->gpus.list.count) {
+            *visible = (struct visible_gpus){0};
+            for (; visible->count <= ordinal && visible->count < VISIBLE_ROOM; visible->count++)
+                visible->devices[visible->count] = &all[visible->count];
+        }
+    }
+    if (ordinal >= visible->count)
+        return fail_not_seen(client, visible, ordinal);
+    if (visible->devices[ordinal]->missing)
+        return CLIENT_FAIL(client, OCCD_ERROR_NO_GPU, PROTO_MISSING(visible->devices[ordinal]));
+    return 0;
+}
+
+/* The digits of 0, cuda:0 or hip:0. NULL for any other name. */
+static const char *ordinal_in(const char *name)
+{
+    const char *digits = name + (!strncmp(name, "cuda:", 5)  ? 5
+                                 : !strncmp(name, "hip:", 4) ? 4
+                                                             : 0);
+    size_t length = strspn(digits, "0123456789");
+
+    return length > 0 && length <= PROTO_MAX_INDEX_DIGITS && !digits[length] ? digits : NULL;
+}
+
+/* Adds an entry to the client's `named`. */
+static int add_named(occd_client *client, const char *name, const char *doubt)
+{
+    struct named_gpu *named = (struct named_gpu *)proto_buffer_room(&client->named, sizeof *named);
+
+    if (!named)
+        return proto_no_memory(&client->error);
+    memcpy(named->name, name, strlen(name) + 1);
+    memcpy(named->doubt, doubt, strlen(doubt) + 1);
+    client->named.length += sizeof *named;
+    return 0;
+}
+
+/* The daemon gives no ordinal to a GPU that it may not open, while the caller's runtime does. */
+static void doubt_withheld(const occd_client *client, enum proto_vendor vendor,
+                           char doubt[PROTO_REASON_SIZE])
+{
+    if (client->gpus.withheld[vendor][0])
+        snprintf(
+            doubt, PROTO_REASON_SIZE,
+            "this process may use %s, a GPU that is withheld from occd, so an ordinal may mean "
+            "another GPU: give `device` an id, or allow the service that GPU",
+            client->gpus.withheld[vendor]);
+}
+
+static bool may_be_seen(const struct visible_gpus *visible, const struct visible_gpus *pool,
+                        const struct proto_device *gpu)
+{
+    for (size_t i = 0; i < visible->count; i++) {
+        if (visible_may_mean(visible, i, pool, gpu))
+            return true;
+    }
+    return false;
+}
+
+/* `doubt` is set if the caller may also see a GPU for which none of the listed ones can answer. */
+static int list_default(occd_client *client, struct visible_gpus *listed,
+                        char doubt[PROTO_REASON_SIZE])
+{
+    struct visible_gpus visible, pool;
+
+    if (find_list(client, "0", 0, &visible) < 0)
+        return -1;
+    const struct proto_device *first = listed->devices[0] = visible.devices[0];
+    listed->count = 1;
+    visible_openable(client, first->vendor, &pool);
+    for (size_t i = 0; i < pool.count; i++) {
+        const struct proto_device *gpu = pool.devices[i];
+
+        if (gpu == first || !may_be_seen(&visible, &pool, gpu))
+            continue;
+        if (!gpu->missing)
+            listed->devices[listed->count++] = gpu;
+        else if (!visible_is_same_model(gpu, first))
+            snprintf(doubt, PROTO_REASON_SIZE,
+                     "this process may use the GPU at %s, which is missing (see occ status): give "
+                     "`device`",
+                     gpu->pci);
+    }
+    for (size_t i = 0; i < visible.count; i++) {
+        if (!visible.by_uuid[i] || visible.cut_short)
+            doubt_withheld(client, first->vendor, doubt);
+    }
+    return 0;
+}
+
+int gpus_of_default(occd_client *client, struct visible_gpus *listed)
+{
+    char doubt[PROTO_REASON_SIZE];
+
+    listed->count = 0;
+    if (gpus_fetch(client, false) < 0)
+        return -1;
+    return client->gpus.list.count ? list_default(client, listed, doubt) : 0;
+}
+
+static int resolve_default(occd_client *client, bool clusters)
+{
+    /* This variable may give each of several equal GPUs another share. */
+    const char *masks = connection_variable(client, "HSA_CU_MASK");
+    char doubt[PROTO_REASON_SIZE] = "";
+    struct visible_gpus listed;
+
+    if (list_default(client, &listed, doubt) < 0)
+        return -1;
+    for (size_t i = 0; i < listed.count; i++) {
+        const struct proto_device *gpu = listed.devices[i];
+        bool is_new = true;
+
+        for (size_t k = 0; k < i && is_new && !(masks && *masks); k++)
+            is_new = !may_stand_for(listed.devices[k], gpu, clusters) ||
+                     (gpu->doubt[0] && !listed.devices[k]->doubt[0]);
+        if (is_new && add_named(client, gpu->id, doubt) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int resolve_ordinal(occd_client *client, const char *name, size_t ordinal, bool clusters)
+{
+    char doubt[PROTO_REASON_SIZE] = "";
+    struct visible_gpus visible;
+
+    if (find_list(client, name, ordinal, &visible) < 0 ||
+        check_guess(client, &visible, ordinal, clusters) < 0)
+        return -1;
+    if (!visible.by_uuid[ordinal])
+        doubt_withheld(client, visible.devices[ordinal]->vendor, doubt);
+    return add_named(client, visible.devices[ordinal]->id, doubt);
+}
+
+int gpus_resolve(occd_client *client, const char *name, bool clusters)
+{
+    const size_t longest = sizeof((struct named_gpu *)0)->name - 1;
+    const char *digits = name ? ordinal_in(name) : NULL;
+
+    proto_buffer_truncate(&client->named, 0);
+    if (name && (!*name || strlen(name) > longest))
+        return CLIENT_FAIL(client, OCCD_ERROR_INVALID, "`device` must have 1 to %zu bytes",
+                           longest);
+    if (name && !digits)
+        return add_named(client, name, "");
+    if (gpus_fetch(client, clusters) < 0)
+        return -1;
+    if (client->gpus.list.count == 0) {
+        /* The daemon will say why there is none. If one has just come, this matches nothing. */
+        client->gpus.good_until = 0;
+        return add_named(client, "GPU-none", "");
+    }
+    return digits ? resolve_ordinal(client, name, strtoul(digits, NULL, 10), clusters)
+                  : resolve_default(client, clusters);
+}
+
+/* The caller's share of a GPU */
+
+/* Whether a list such as 0,2-4: holds the number. -1 if it is no such list, with its colon. */
+static int list_holds(const char *list, size_t number)
+{
+    bool holds = false;
+
+    for (char *end;; list = end + 1) {
+        if (!isdigit((unsigned char)*list))
+            return -1;
+        unsigned long first = strtoul(list, &end, 10), last = first;
+        if (*end == '-' && isdigit((unsigned char)end[1]))
+            last = strtoul(end + 1, &end, 10);
+        holds |= number >= first && number <= last;
+        if (*end != ',')
+            return *end == ':' ? holds : -1;
+    }
+}
+
+static int copy_value(occd_client *client, const char *variable, const char *value, size_t length,
+                      char *copy, size_t size)
+{
+    if (length >= size)
+        return CLIENT_FAIL(client, OCCD_ERROR_INVALID, "%s is longer than %zu bytes", variable,
+                           size - 1);
+    snprintf(copy, size, "%.*s", (int)length, value);
+    return 0;
+}
+
+static int copy_variable(occd_client *client, const char *variable, char *copy, size_t size)
+{
+    const char *value = connection_variable(client, variable);
+
+    return value ? copy_value(client, variable, value, strlen(value), copy, size) : 0;
+}
+
+/* HSA_CU_MASK is GPUS:MASK;GPUS:MASK. The first mask for a GPU holds. */
+static int pick_mask(occd_client *client, const char *masks, size_t position,
+                     struct proto_environment *environment)
+{
+    for (const char *part = masks; *(part += strspn(part, "; ")); part += strcspn(part, ";")) {
+        int holds = list_holds(part, position);
+
+        if (holds < 0)
+            return CLIENT_FAIL(client, OCCD_ERROR_INVALID,
+                               "HSA_CU_MASK must look like 0,2-4:0-15;5:0xff, not '%.64s'", masks);
+        part += strcspn(part, ":") + 1;
+        if (holds)
+            return copy_value(client, "HSA_CU_MASK", part, strcspn(part, ";"),
+                              environment->hsa_cu_mask, sizeof environment->hsa_cu_mask);
+    }
+    return 0;
+}
+
+static int copy_hsa_mask(occd_client *client, struct proto_query *query)
+{
+    const char *masks = connection_variable(client, "HSA_CU_MASK");
+    struct proto_devices_request request = {0};
+    struct proto_list found;
+    struct visible_gpus visible;
+
+    if (!masks || !*masks)
+        return 0;
+    PROTO_SET_TEXT(request.device, query->device);
+    const msgpack_object *result =
+        exchange_call(client, "devices", &proto_devices_request_message, &request);
+    if (exchange_decode_list(client, result, &proto_device_message, client->zone, &found) < 0)
+        return -1;
+    const struct proto_device *device = found.items;
+    if (found.count != 1 || device->vendor != PROTO_AMD || device->origin > PROTO_CACHED)
+        return 0;
+    PROTO_SET_TEXT(query->device, device->id);
+    if (gpus_fetch(client, false) < 0)
+        return -1;
+    visible_to_rocr(client, &visible);
+    for (size_t i = 0; i < visible.count; i++) {
+        if (!strcmp(visible.devices[i]->id, query->device))
+            return pick_mask(client, masks, i, &query->environment);
+    }
+    return 0;
+}
+
+int gpus_address_query(occd_client *client, const struct named_gpu *gpu, struct proto_query *query)
+{
+    struct proto_environment *environment = &query->environment;
+
+    proto_init(&proto_environment_message, environment);
+    memcpy(query->device, gpu->name, strlen(gpu->name) + 1);
+    if (!query->doubt[0])
+        memcpy(query->doubt, gpu->doubt, strlen(gpu->doubt) + 1);
+    if (copy_variable(client, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", environment->mps_percent,
+                      sizeof environment->mps_percent) < 0 ||
+        copy_variable(client, "ROC_GLOBAL_CU_MASK", environment->roc_cu_mask,
+                      sizeof environment->roc_cu_mask) < 0 ||
+        copy_variable(client, "GPU_ENABLE_WGP_MODE", environment->wgp_mode,
+                      sizeof environment->wgp_mode) < 0 ||
+        copy_variable(client, "HSA_COOP_CU_COUNT", environment->coop_cu_count,
+                      sizeof environment->coop_cu_count) < 0 ||
+        copy_hsa_mask(client, query) < 0)
+        return -1;
+    /* The daemon only looks whether this variable is set, so a long value may be cut. */
+    const char *partition = connection_variable(client, "CUDA_MPS_SM_PARTITION");
+    if (partition)
+        PROTO_SET_TEXT(environment->mps_sm_partition, partition);
+    environment->present = environment->mps_percent[0] || environment->mps_sm_partition[0] ||
+                           environment->roc_cu_mask[0] || environment->hsa_cu_mask[0] ||
+                           environment->coop_cu_count[0];
+    return 0;
 }

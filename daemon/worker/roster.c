@@ -59,6 +59,27 @@ static void mark_withheld(struct roster *roster)
     }
 }
 
+/* A client that may open one of these GPUs counts its ordinals in another way than occd does. */
+static void tell_of_withheld(struct roster *roster)
+{
+    char minors[sizeof((struct proto_device *)0)->withheld_minors] = "";
+
+    EACH_ENTRY(gpu, roster->expected)
+    {
+        const char *file = gpu->device.device_file;
+        size_t used = strlen(minors);
+        bool is_listed = false;
+
+        EACH_ENTRY(listed, roster->listed)
+        is_listed |= strcmp(listed->device.device_file, file) == 0;
+        if (gpu->withheld && !is_listed && file[0])
+            snprintf(minors + used, sizeof minors - used, "%s%s", used ? "," : "",
+                     file + strcspn(file, "0123456789"));
+    }
+    EACH_ENTRY(listed, roster->listed)
+    memcpy(listed->device.withheld_minors, minors, sizeof minors);
+}
+
 static bool is_missing(const struct entry *gpu)
 {
     return !gpu->partner && !gpu->withheld;
@@ -200,6 +221,7 @@ int roster_report(struct roster *roster)
     const struct proto_done *done = &roster->worker->done;
 
     mark_withheld(roster);
+    tell_of_withheld(roster);
     pair_up(roster, has_address);
     pair_up(roster, has_slot);
     pair_up(roster, is_whole);

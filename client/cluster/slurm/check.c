@@ -4,7 +4,6 @@
 
 #include "client/cli/fit/answer_view.h"
 #include "client/cluster/slurm/slurm.h"
-#include "client/lib/ordinals.h"
 #include "client/lib/visible_gpus.h"
 
 struct candidates {
@@ -104,7 +103,7 @@ enum cli_status slurm_check(struct query_options *options, struct session *sessi
     session->has_warned = true; /* a missing GPU matters only to the task that has it */
     check_missing_vendor(
         ((const struct proto_device *)session_gpus(session).items)->missing_vendor);
-    if (ordinals_fetch_gpus(session_client(session), false) < 0)
+    if (gpus_fetch(session_client(session), false) < 0)
         session_die(session);
     add_vendor(session, PROTO_NVIDIA, &candidates);
     add_vendor(session, PROTO_AMD, &candidates);

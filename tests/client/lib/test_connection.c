@@ -96,6 +96,31 @@ TEST(a_frozen_daemon_times_out_and_its_late_reply_is_not_taken)
     occd_close(client);
 }
 
+/* Ends the wait at its second call, and counts in `context` that and the call after the wait. */
+static int give_up(void *context, int64_t milliseconds)
+{
+    int *calls = context;
+
+    return ++calls[milliseconds < 0] == 2;
+}
+
+TEST(a_callback_ends_a_wait)
+{
+    occd_client *client = patient_client();
+    int calls[2] = {0};
+
+    kill(service.pid, SIGSTOP);
+    waitpid(service.pid, NULL, WUNTRACED);
+    occd_set_wait_callback(client, give_up, calls);
+    int outcome = verdict_on(client, 264);
+    kill(service.pid, SIGCONT);
+    assert_int_equal(outcome, -OCCD_ERROR_INTERRUPTED);
+    assert_true(calls[0] == 2 && calls[1] == 1);
+    occd_set_wait_callback(client, NULL, NULL);
+    assert_int_equal(verdict_on(client, 265), OCCD_DOES_NOT_FIT);
+    occd_close(client);
+}
+
 TEST(the_deadline_covers_a_full_backlog)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -161,6 +186,7 @@ int main(void)
         cmocka_unit_test(a_child_keeps_the_files_that_took_the_sockets_number),
         cmocka_unit_test(it_reconnects_after_a_restart_and_survives_a_dead_peer),
         cmocka_unit_test(a_frozen_daemon_times_out_and_its_late_reply_is_not_taken),
+        cmocka_unit_test(a_callback_ends_a_wait),
         cmocka_unit_test(the_deadline_covers_a_full_backlog),
         cmocka_unit_test(a_path_that_is_too_long_is_not_cut_short),
         cmocka_unit_test(only_our_own_whole_reply_counts),

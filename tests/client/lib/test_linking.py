@@ -18,7 +18,11 @@ def test_it_needs_libc_alone():
 
 def test_both_libraries_export_just_what_the_header_declares():
     declared = set(re.findall(r"^\w.*?\b(occd_\w+)\(", HEADER.read_text(), re.M))
-    assert symbols("-D", "--defined-only", SHARED) == declared | {"OCCD_0.1", "OCCD_0.2"}
+    assert symbols("-D", "--defined-only", SHARED) == declared | {
+        "OCCD_0.1",
+        "OCCD_0.2",
+        "OCCD_0.3",
+    }
     assert symbols("-g", "--defined-only", STATIC) == declared
 
 

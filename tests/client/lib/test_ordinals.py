@@ -1,11 +1,15 @@
 """Which GPU the caller's ordinal means, and how much of it is the caller's."""
 
+import json
 import os
+import socket
 import subprocess
+import threading
 
+import msgpack
 import pytest
-from harness import KERNEL, KERNEL_FLAGS, OCC, says
-from machine import need_root
+from harness import KERNEL, KERNEL_FLAGS, OCC, occ, says
+from machine import need_root, put
 from standin import Node, gpu, mig
 
 BY_PCI = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
@@ -31,7 +35,18 @@ def test_cuda_visible_devices_filters_and_reorders(serve):
     assert position(daemon, uuid, CUDA_VISIBLE_DEVICES="0") == 2
     # The runtime drops all from an invalid entry on.
     assert "CUDA_VISIBLE_DEVICES=0,9,1 shows 1" in refusal(daemon, 1, CUDA_VISIBLE_DEVICES="0,9,1")
-    for hidden in ("", "-1", "NoDevFiles"):
+    assert position(daemon, 0, CUDA_VISIBLE_DEVICES=f"GPU-{uuid[4:].upper()}") == 2
+    # A GPU that is named twice, in any way, hides them all.
+    for hidden in (
+        "",
+        "-1",
+        "NoDevFiles",
+        "0,0",
+        "0,1,0",
+        f"{uuid},{uuid}",
+        f"2,{uuid}",
+        uuid.lower(),
+    ):
         assert "shows 0" in refusal(daemon, 0, status=4, CUDA_VISIBLE_DEVICES=hidden)
 
 
@@ -80,19 +95,92 @@ def test_a_pod_has_the_instances_that_its_runtime_names(serve):
         assert "ambiguous" in refusal(daemon, 0, NVIDIA_VISIBLE_DEVICES=unclear)
 
 
-@pytest.mark.parametrize(("files", "status"), [(["nvidia0"], 0), (["nvidia0", "nvidia1"], 2)])
-def test_a_pod_that_may_open_more_than_it_was_given_is_not_confined(serve, files, status):
+def with_device_files(daemon, files, line, **env):
+    """Runs occ where /dev has only these files."""
     need_root()
-    daemon = serve(mig("a100", ("3g.40gb", 42), ("1g.10gb", 14)), gpu("h100"))
-    pod = f'mount -t tmpfs none /dev && cd /dev && touch {" ".join(files)} && exec "$@"'
-    result = subprocess.run(
-        ["unshare", "--mount", "sh", "-c", pod, "sh", OCC, *ASK.split(), "--socket", daemon.socket],
-        env={**os.environ, "NVIDIA_VISIBLE_DEVICES": daemon.node.devices[0].instances[1].uuid},
+    pod = f'mount -t tmpfs none /dev && cd /dev && mkdir dri && touch {files} && exec "$@"'
+    return subprocess.run(
+        [
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            pod,
+            "sh",
+            OCC,
+            *line.split(),
+            "--socket",
+            daemon.socket,
+        ],
+        env={**os.environ, **env},
         capture_output=True,
         text=True,
     )
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(("files", "status"), [("nvidia0", 0), ("nvidia0 nvidia1", 2)])
+def test_a_pod_that_may_open_more_than_it_was_given_is_not_confined(serve, files, status):
+    daemon = serve(mig("a100", ("3g.40gb", 42), ("1g.10gb", 14)), gpu("h100"))
+    given = daemon.node.devices[0].instances[1].uuid
+    result = with_device_files(daemon, files, f"{ASK} --device 0", NVIDIA_VISIBLE_DEVICES=given)
     assert result.returncode == status
     assert "ambiguous" in result.stderr if status else "1g.10gb" in result.stdout
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    ("preset", "control", "withheld", "listed", "variable"),
+    [
+        ("h100", "nvidiactl", "nvidia0", "nvidia1", "CUDA_VISIBLE_DEVICES"),
+        ("mi210", "kfd", "dri/renderD128", "dri/renderD129", "ROCR_VISIBLE_DEVICES"),
+    ],
+)
+def test_a_gpu_that_is_withheld_from_the_service_alone(
+    serve, preset, control, withheld, listed, variable
+):
+    daemon = serve(gpu(preset, unlisted=True), gpu(preset), start=False)
+    for name in (control, listed):
+        put(daemon.node, f"dev/{name}")
+    daemon.start()
+    uuid, both = daemon.node.devices[1].uuid, f"{withheld} {listed}"
+
+    def fit(files, device, **env):
+        line = f"fit {KERNEL_FLAGS} --blocks 1 --json {device}"
+        return json.loads(with_device_files(daemon, files, line, **env).stdout)
+
+    for device in ("--device 0", ""):
+        for files in (both, withheld):
+            answer = fit(files, device)
+            assert answer["verdict"] == "uncertain" and says(answer, f"/dev/{withheld}")
+        assert fit(listed, device)["verdict"] == "fits"
+        assert fit(both, device, **{variable: uuid})["verdict"] == "fits"
+    assert fit(both, f"--device {uuid}")["verdict"] == "fits"
+
+
+@pytest.mark.parametrize(
+    ("error", "lacking"),
+    [
+        ([1, "unknown key 'smem_max'"], "--smem-max"),
+        ([1, "with: unknown key 'scratch'"], "--scratch"),
+        ([2, "unknown method 'devices'"], "the method 'devices'"),
+    ],
+)
+def test_an_older_daemon_is_named_as_the_cause(short_dir, error, lacking):
+    """The errors are worded as by release 0.1.0."""
+
+    def refuse(listener):
+        client, _ = listener.accept()
+        with client, client.makefile("rb", buffering=0) as stream:
+            for request in msgpack.Unpacker(stream):
+                client.sendall(msgpack.packb([1, request[1], error, None]))
+
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(short_dir / "old"))
+        listener.listen()
+        threading.Thread(target=refuse, args=[listener], daemon=True).start()
+        message = occ(f"{ASK} --device t4 --socket", short_dir / "old", status=4).stderr
+    assert f"older than this client, and does not know {lacking}: upgrade" in message
 
 
 def test_hip_counts_within_what_rocr_shows(serve):
