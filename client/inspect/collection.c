@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/inspect/scan.h"
 #include "client/inspect/target.h"
 
 struct inspect_collection *inspect_collection_new(const char *pattern)

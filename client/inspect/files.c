@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/inspect/decode_pool.h"
+#include "client/inspect/collection.h"
+#include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/recognise.h"
 #include "client/inspect/recordings/triton.h"
 
 /* Triton's is a few KiB. Only beside its binary is a larger file worth parsing to be sure. */

@@ -5,7 +5,7 @@
 #ifndef INSPECT_LOG_H
 #define INSPECT_LOG_H
 
-#include "client/inspect/scan.h"
+#include "client/inspect/collection.h"
 
 #define INSPECT_UNNAMED "(unnamed)"
 

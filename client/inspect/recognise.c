@@ -1,24 +1,14 @@
-#include "client/inspect/recognise.h"
+/* Recognises input by its content. */
+#include "client/inspect/formats.h"
 
 #include <ar.h>
 #include <ctype.h>
 #include <stdlib.h>
 
 #include "client/inspect/amd/assembly.h"
-#include "client/inspect/amd/remarks.h"
-#include "client/inspect/containers/archive.h"
-#include "client/inspect/containers/host.h"
-#include "client/inspect/containers/notebook.h"
-#include "client/inspect/containers/zip.h"
 #include "client/inspect/input/elf_file.h"
 #include "client/inspect/input/json_stream.h"
 #include "client/inspect/input/text.h"
-#include "client/inspect/nvidia/ptx.h"
-#include "client/inspect/nvidia/ptxas_log.h"
-#include "client/inspect/recordings/kineto.h"
-#include "client/inspect/recordings/ncu.h"
-#include "client/inspect/recordings/nsys.h"
-#include "client/inspect/recordings/rocprof.h"
 
 #define NO_CODE "it holds no GPU code"
 #define PACKED "it is a compressed file: unpack it first"

@@ -3,7 +3,7 @@
 #define INSPECT_AMD_ASSEMBLY_H
 
 #include "client/inspect/amd/metadata.h"
-#include "client/inspect/scan.h"
+#include "client/inspect/collection.h"
 
 bool inspect_is_assembly(const char *text);
 int inspect_scan_assembly(const struct inspect_scan *scan, char *text);

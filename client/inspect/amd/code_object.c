@@ -1,4 +1,5 @@
-#include "client/inspect/amd/code_object.h"
+/* AMD code objects, versions 3 to 6. */
+#include "client/inspect/formats.h"
 
 #include "client/inspect/amd/code_waits.h"
 #include "client/inspect/amd/metadata.h"

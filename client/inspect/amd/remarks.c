@@ -1,4 +1,5 @@
-#include "client/inspect/amd/remarks.h"
+/* The remarks of clang's -Rpass-analysis=kernel-resource-usage. */
+#include "client/inspect/formats.h"
 
 #include "client/inspect/input/text.h"
 #include "client/inspect/log.h"

@@ -1,11 +1,10 @@
 /* The public calls that put a build together. */
-#include "client/inspect/api/build.h"
-
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "client/inspect/api/listed.h"
 #include "client/inspect/api/results.h"
-#include "client/inspect/decode_pool.h"
+#include "client/inspect/collection.h"
 #include "client/inspect/input/elf_file.h"
 #include "client/inspect/recordings/triton.h"
 

@@ -1,11 +1,9 @@
 /* occd_fill() and occd_fill_with() */
 #include <stdlib.h>
 
-#include "client/inspect/api/build.h"
 #include "client/inspect/api/listed.h"
 #include "client/inspect/api/results.h"
-#include "client/inspect/query/choose_launch.h"
-#include "client/inspect/query/fill_query.h"
+#include "client/inspect/query/query.h"
 #include "client/lib/request.h"
 
 struct filling {

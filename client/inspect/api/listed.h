@@ -1,9 +1,13 @@
-/* What stands behind a struct occd_kernel. */
+/* What stands behind the public types. */
 #ifndef INSPECT_API_LISTED_H
 #define INSPECT_API_LISTED_H
 
+#include "client/inspect/collection.h"
 #include "client/inspect/kernel.h"
 #include "client/inspect/occd_inspect.h"
+#include "client/inspect/query/query.h"
+
+/* What stands behind a struct occd_kernel. */
 
 struct inspect_listed {
     struct occd_kernel shown;
@@ -32,5 +36,36 @@ void inspect_show(struct inspect_listed *listed, const char *assumed);
  */
 int inspect_check_loading(const struct inspect_listed *listed, const struct proto_device *device,
                           struct proto_error *reason);
+
+/* What stands behind an occd_build. */
+
+struct occd_build {
+    struct inspect_collection *collection;
+    const char *pattern; /* or NULL */
+    bool finds_waits;
+    bool searched; /* kernels now point to their images, which must not move */
+};
+
+static inline size_t inspect_failure_count(const struct inspect_collection *collection)
+{
+    return ARRAY_COUNT(struct proto_error, collection->failures);
+}
+
+/*
+ * Runs work that may read images, and waits for it. The demangler needs more stack than a caller's
+ * thread may have, so it runs on another.
+ */
+int inspect_run_reading(int (*work)(void *context), void *context);
+
+/* The public side of recordings: the overlaps of listed launches, and the GPU that ran them. */
+
+/* The room that inspect_link_overlaps() takes at most. */
+size_t inspect_room_for_overlaps(const struct inspect_collection *collection,
+                                 const struct inspect_rows *rows);
+
+/* Gives each listed row, which is that of `rows` in the same place, its `overlaps`. */
+int inspect_link_overlaps(const struct inspect_collection *collection,
+                          const struct inspect_rows *rows, struct inspect_listed *listed,
+                          char **room, struct proto_error *error);
 
 #endif

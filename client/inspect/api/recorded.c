@@ -1,8 +1,8 @@
-#include "client/inspect/api/recorded.h"
+/* The overlaps of listed launches, and the GPU that ran them. */
+#include "client/inspect/api/listed.h"
 
 #include <stdlib.h>
 
-#include "client/inspect/api/build.h"
 #include "client/inspect/api/results.h"
 #include "client/lib/request.h"
 

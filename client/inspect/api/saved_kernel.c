@@ -5,7 +5,7 @@
 #include "client/inspect/api/listed.h"
 #include "client/inspect/api/results.h"
 #include "client/inspect/input/json_file.h"
-#include "client/inspect/kernel_members.h"
+#include "client/inspect/kernel.h"
 
 /* Far above any real figure, and far below what sums and products of figures could overflow. */
 #define LARGEST_FIGURE ((int64_t)1 << 40)

@@ -1,7 +1,6 @@
-#include "client/inspect/containers/host.h"
+/* Host objects, libraries and executables: their GPU sections, and GPU code among their data. */
+#include "client/inspect/formats.h"
 
-#include "client/inspect/containers/bundle.h"
-#include "client/inspect/containers/fatbin.h"
 #include "client/inspect/input/elf_file.h"
 
 #define WINDOW (256u << 10) /* of data that is searched at a time */

@@ -1,4 +1,5 @@
-#include "client/inspect/containers/notebook.h"
+/* Jupyter notebooks: what their cells printed, as one log. */
+#include "client/inspect/formats.h"
 
 #include <jansson.h>
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "client/inspect/input/decimal.h"
+#include "client/inspect/input/text.h"
 #include "client/inspect/input/unpack.h"
 #include "proto/codec/codec.h"
 

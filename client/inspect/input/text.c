@@ -1,8 +1,8 @@
-#include "client/inspect/input/text.h"
-
 #include <ctype.h>
 #include <stdlib.h>
+#include <strings.h>
 
+#include "client/inspect/input/text.h"
 #include "client/inspect/input/unpack.h"
 #include "proto/base/utf8.h"
 
@@ -133,4 +133,232 @@ const char *inspect_read_symbol(const char *text, struct inspect_bytes *symbol)
     }
     *symbol = inspect_symbol_at(text);
     return text + symbol->size;
+}
+
+/* Numbers in text, whatever the process's locale. */
+
+#define LARGEST_EXPONENT 400
+
+static size_t count_digits(struct inspect_bytes text)
+{
+    size_t count = 0;
+
+    while (count < text.size && text.data[count] >= '0' && text.data[count] <= '9')
+        count++;
+    return count;
+}
+
+/* False unless the text is empty, or all of it is such as "e-3". */
+static bool read_exponent(struct inspect_bytes text, int64_t *exponent)
+{
+    *exponent = 0;
+    if (text.size == 0)
+        return true;
+    if (text.size < 2 || (text.data[0] | 0x20) != 'e')
+        return false;
+    bool negative = text.data[1] == '-';
+    struct inspect_bytes digits = inspect_after(text, negative || text.data[1] == '+' ? 2 : 1);
+
+    if (digits.size == 0 || count_digits(digits) != digits.size)
+        return false;
+    for (size_t i = 0; i < digits.size; i++)
+        *exponent = inspect_min(*exponent * 10 + (digits.data[i] - '0'), LARGEST_EXPONENT);
+    *exponent = negative ? -*exponent : *exponent;
+    return true;
+}
+
+static int64_t parse(struct inspect_bytes text, int scale, bool *rounded)
+{
+    size_t whole = count_digits(text), length = whole;
+    int64_t value = 0, exponent;
+
+    if (length < text.size && text.data[length] == '.')
+        length += 1 + count_digits(inspect_after(text, length + 1));
+    if (whole == 0 || !read_exponent(inspect_after(text, length), &exponent))
+        return INSPECT_BAD_NUMBER;
+    int64_t places = (int64_t)whole + exponent + scale;
+    for (size_t i = 0; i < length || places > 0; i++) {
+        int digit = i < length ? text.data[i] - '0' : 0;
+
+        if (i == whole && i < length)
+            continue;
+        if (places-- <= 0)
+            *rounded |= digit != 0;
+        else if (__builtin_mul_overflow(value, 10, &value) ||
+                 __builtin_add_overflow(value, digit, &value))
+            return INSPECT_BAD_NUMBER;
+    }
+    return value;
+}
+
+int64_t inspect_parse_decimal(struct inspect_bytes text, int scale)
+{
+    return parse(text, scale, &(bool){false});
+}
+
+int64_t inspect_parse_count(struct inspect_bytes text)
+{
+    bool rounded = false;
+    int64_t value = parse(text, 0, &rounded);
+
+    return rounded ? INSPECT_BAD_NUMBER : value;
+}
+
+/* Returns the digits of the fraction. */
+static int normalise_number(const char *text, bool may_group, char *plain, size_t size)
+{
+    size_t length = 0;
+    int fraction = 0;
+
+    for (; *text && length + 1 < size; text++) {
+        size_t digits = strspn(text + 1, "0123456789");
+
+        if (!strchr(",.' ", *text)) {
+            plain[length++] = *text;
+        } else if (!may_group || digits != 3) {
+            plain[length++] = *text == ',' ? '.' : *text;
+            fraction = (int)digits;
+        }
+    }
+    plain[*text ? 0 : length] = '\0';
+    return fraction;
+}
+
+int64_t inspect_parse_printed(const char *text, int scale, int64_t *rounding)
+{
+    char plain[64];
+    bool may_group = scale == 0 && !strpbrk(text, "eE");
+    int places = scale - normalise_number(text, may_group, plain, sizeof plain);
+
+    *rounding = places > 0 ? 5 : 0;
+    while (places-- > 1)
+        *rounding *= 10;
+    return scale ? inspect_parse_decimal(inspect_string(plain), scale)
+                 : inspect_parse_count(inspect_string(plain));
+}
+
+/* Tables in CSV, as tools write them and as spreadsheets save them again. */
+
+#define SEPARATORS ",;\t"
+
+/* The separator beside the first whole cell with this text in the line, or NUL. */
+static char find_cell(struct inspect_bytes line, const char *cell)
+{
+    const char *end = line.data + line.size;
+    size_t length = strlen(cell);
+
+    for (const char *at = line.data; (at = memmem(at, (size_t)(end - at), cell, length)); at++) {
+        const char *before = at, *after = at + length + strspn(at + length, "\" ");
+
+        while (before > line.data && (before[-1] == '"' || before[-1] == ' '))
+            before--;
+        bool opens = before == line.data || strchr(SEPARATORS, before[-1]);
+        if (opens && after < end && strchr(SEPARATORS, *after))
+            return *after;
+        if (opens && after == end && before > line.data)
+            return before[-1];
+    }
+    return '\0';
+}
+
+static struct inspect_bytes line_at(const char *start)
+{
+    return (struct inspect_bytes){start, strcspn(start, "\n")};
+}
+
+const char *inspect_find_csv_header(const char *text, const char *cell, const char *other)
+{
+    for (const char *at; (at = strstr(text, cell));) {
+        const char *newline = memrchr(text, '\n', (size_t)(at - text));
+        struct inspect_bytes line = line_at(newline ? newline + 1 : text);
+
+        if (find_cell(line, cell) && find_cell(line, other))
+            return line.data;
+        text = line.data + line.size;
+    }
+    return NULL;
+}
+
+struct inspect_csv inspect_begin_csv(char *text, const char *header, const char *cell)
+{
+    struct inspect_csv csv = {.rest = text + (header - text),
+                              .separator = find_cell(line_at(header), cell),
+                              .next_line = 1};
+
+    for (; text < header; text++)
+        csv.next_line += *text == '\n';
+    return csv;
+}
+
+/* Ends the cell with a NUL, and returns what stood after it; or -1 if its quotes never close. */
+static int cut_cell(struct inspect_csv *csv, char **cell)
+{
+    const char ends[] = {csv->separator, '\n', '\0'};
+    char *in = csv->rest + strspn(csv->rest, " "), *out = *cell = in;
+    bool quoted = *in == '"';
+
+    for (in += quoted; quoted; in++) {
+        /* A quote is doubled, unless it closes the cell. */
+        bool closes = in[0] == '"' && in[1] != '"';
+
+        in += *in == '"';
+        if (closes)
+            break;
+        if (!*in)
+            return -1;
+        csv->next_line += *in == '\n';
+        *out++ = *in;
+    }
+    size_t length = strcspn(in, ends);
+    int after = (unsigned char)in[length];
+
+    out = (char *)memmove(out, in, length) + length;
+    while (out > *cell && out[-1] == ' ')
+        out--;
+    *out = '\0';
+    csv->rest = after ? in + length + 1 : NULL;
+    csv->unended = !after && !quoted;
+    return after;
+}
+
+int inspect_next_row(struct inspect_csv *csv, struct proto_error *error)
+{
+    for (bool blank = true; blank; csv->next_line++) {
+        if (!csv->rest)
+            return 0;
+        csv->line = csv->next_line;
+        csv->cells.length = csv->count = 0;
+        for (int after = 0; !csv->count || after == csv->separator; csv->count++) {
+            char *cell;
+
+            if ((after = cut_cell(csv, &cell)) < 0)
+                return proto_fail(error, PROTO_INVALID,
+                                  "line %zu: truncated or damaged: a quote never closes",
+                                  csv->line);
+            if (proto_buffer_append(&csv->cells, (const char *)&cell, sizeof cell) < 0)
+                return proto_no_memory(error);
+            blank &= !*cell;
+        }
+    }
+    return 1;
+}
+
+void inspect_skip_line(struct inspect_csv *csv)
+{
+    strsep(&csv->rest, "\n");
+    csv->next_line++;
+}
+
+const char *inspect_cell(const struct inspect_csv *csv, size_t column)
+{
+    return column < csv->count ? ((const char *const *)csv->cells.data)[column] : "";
+}
+
+size_t inspect_find_column(const struct inspect_csv *csv, const char *name)
+{
+    for (size_t column = 0; column < csv->count; column++) {
+        if (strcasecmp(inspect_cell(csv, column), name) == 0)
+            return column;
+    }
+    return INSPECT_NO_COLUMN;
 }

@@ -3,6 +3,7 @@
 #define INSPECT_INPUT_TEXT_H
 
 #include "client/inspect/input/bytes.h"
+#include "proto/base/buffer.h"
 #include "proto/base/error.h"
 
 bool inspect_is_text(struct inspect_bytes bytes);
@@ -29,5 +30,55 @@ struct inspect_bytes inspect_symbol_at(const char *text);
 
 /* The same, or one in double quotes, after any blanks. Returns what follows it. */
 const char *inspect_read_symbol(const char *text, struct inspect_bytes *symbol);
+
+/* Numbers in text, whatever the process's locale. */
+
+/* What stands for a number that is negative, too large, or not one at all. */
+#define INSPECT_BAD_NUMBER (-1)
+
+/* A number such as 12, 4.10 or 1.5e3, times 10 to the power of `scale` and rounded down. */
+int64_t inspect_parse_decimal(struct inspect_bytes text, int scale);
+
+/* The same for one that must be whole, as 32 and 32.000 are. */
+int64_t inspect_parse_count(struct inspect_bytes text);
+
+/*
+ * One that was printed for people, whose locale may use either sign for groups and for fractions:
+ * "102,400", "1.024", "32,77". With a `scale` it is taken to have no groups, and without to be
+ * whole. `rounding` is half a unit of its last digit.
+ */
+int64_t inspect_parse_printed(const char *text, int scale, int64_t *rounding);
+
+/* Tables in CSV, as tools write them and as spreadsheets save them again. */
+
+/* It works in the text itself. Free `cells` with proto_buffer_free(). */
+struct inspect_csv {
+    char *rest; /* NULL after the last row */
+    char separator;
+    size_t line, next_line; /* where the row in hand starts, and the next */
+    struct proto_buffer cells;
+    size_t count;
+    bool unended; /* its last cell runs into the end of the text, and may be cut */
+};
+
+/* The first line that has both cells, or NULL. */
+const char *inspect_find_csv_header(const char *text, const char *cell, const char *other);
+
+/* The first row is then the header, a line of the text that has this cell. */
+struct inspect_csv inspect_begin_csv(char *text, const char *header, const char *cell);
+
+/* Reads a row that is not blank. Returns 1, or 0 after the last. */
+int inspect_next_row(struct inspect_csv *csv, struct proto_error *error);
+
+/* Passes over a line that is no row. */
+void inspect_skip_line(struct inspect_csv *csv);
+
+/* A cell of the row in hand, without the blanks around it. Blank for a column that it lacks. */
+const char *inspect_cell(const struct inspect_csv *csv, size_t column);
+
+#define INSPECT_NO_COLUMN SIZE_MAX
+
+/* The first column in which the row in hand has this text, in either case. */
+size_t inspect_find_column(const struct inspect_csv *csv, const char *name);
 
 #endif

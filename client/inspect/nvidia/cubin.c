@@ -1,4 +1,5 @@
-#include "client/inspect/nvidia/cubin.h"
+/* Cubins, of ELF ABI 7 and 8. NVIDIA publishes none of this layout, so unknown ids are skipped. */
+#include "client/inspect/formats.h"
 
 #include <stdlib.h>
 

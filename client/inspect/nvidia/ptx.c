@@ -1,4 +1,5 @@
-#include "client/inspect/nvidia/ptx.h"
+/* PTX gives kernels' names and launch bounds. Its registers are virtual, and say nothing. */
+#include "client/inspect/formats.h"
 
 #include <stdlib.h>
 

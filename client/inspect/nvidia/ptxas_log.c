@@ -1,4 +1,5 @@
-#include "client/inspect/nvidia/ptxas_log.h"
+/* The logs of ptxas and nvlink, and the text of cuobjdump -res-usage. */
+#include "client/inspect/formats.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -1,4 +1,5 @@
-#include "client/inspect/query/fill_query.h"
+/* Puts a kernel's figures into a query, beside those that the user typed. */
+#include "client/inspect/query/query.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

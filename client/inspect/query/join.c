@@ -1,10 +1,11 @@
-#include "client/inspect/query/join.h"
+/* Joins each recorded launch, by its name, to the kernel of a build that it would run. */
+#include "client/inspect/query/query.h"
 
 #include <stdlib.h>
 
-#include "client/inspect/query/merge_copies.h"
-#include "client/inspect/recordings/name_keys.h"
-#include "client/inspect/scan.h"
+#include "client/inspect/collection.h"
+#include "client/inspect/kernel.h"
+#include "client/inspect/names.h"
 #include "client/inspect/target.h"
 
 #define FEWEST_CUPTI_REGS 16 /* that it reports, whatever the kernel needs */

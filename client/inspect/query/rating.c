@@ -6,8 +6,8 @@
 
 #include "client/inspect/api/listed.h"
 #include "client/inspect/api/results.h"
-#include "client/inspect/kernel_members.h"
-#include "client/inspect/query/fill_query.h"
+#include "client/inspect/kernel.h"
+#include "client/inspect/query/query.h"
 #include "client/inspect/target.h"
 #include "client/lib/request.h"
 

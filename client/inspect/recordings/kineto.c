@@ -1,9 +1,10 @@
-#include "client/inspect/recordings/kineto.h"
+/* The traces that Kineto writes for torch.profiler, on NVIDIA and on ROCm. */
+#include "client/inspect/formats.h"
 
 #include <stdlib.h>
 
-#include "client/inspect/input/decimal.h"
 #include "client/inspect/input/json_stream.h"
+#include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 
 enum place {

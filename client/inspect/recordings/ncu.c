@@ -1,11 +1,10 @@
-#include "client/inspect/recordings/ncu.h"
+/* What Nsight Compute prints: its details and raw pages, as text and as CSV. */
+#include "client/inspect/formats.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/inspect/input/csv.h"
-#include "client/inspect/input/decimal.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 #include "proto/base/hash.h"

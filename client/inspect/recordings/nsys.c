@@ -1,4 +1,5 @@
-#include "client/inspect/recordings/nsys.h"
+/* What Nsight Systems exports as SQLite. */
+#include "client/inspect/formats.h"
 
 #include "client/inspect/recordings/recording.h"
 

@@ -1,6 +1,6 @@
-#include "client/inspect/recordings/recording.h"
-
 #include <stdio.h>
+
+#include "client/inspect/recordings/recording.h"
 
 #define MOST_LAUNCHES 250000
 #define MOST_OVERLAPS 4000000

@@ -5,8 +5,8 @@
 #ifndef INSPECT_RECORDINGS_RECORDING_H
 #define INSPECT_RECORDINGS_RECORDING_H
 
+#include "client/inspect/collection.h"
 #include "client/inspect/recordings/timeline.h"
-#include "client/inspect/scan.h"
 
 /* What a reader knows when it meets a kernel. It has no padding. */
 struct inspect_sighting {

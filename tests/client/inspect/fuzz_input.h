@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "client/inspect/collection.h"
-#include "client/inspect/query/fill_query.h"
+#include "client/inspect/query/query.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

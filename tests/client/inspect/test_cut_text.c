@@ -2,7 +2,7 @@
  * A text that is wrapped at any width, or cut at any byte, is refused or gives only figures that
  * the whole text gives. test_text.py holds those against the binaries.
  */
-#include "client/inspect/scan.h"
+#include "client/inspect/collection.h"
 #include "tests/client/inspect/fixture.h"
 
 #define WIDEST 260

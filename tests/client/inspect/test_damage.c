@@ -1,5 +1,5 @@
 /* A file that was cut anywhere gives an error, or else every kernel that the whole file gives. */
-#include "client/inspect/scan.h"
+#include "client/inspect/collection.h"
 #include "tests/client/inspect/fixture.h"
 
 #define CUTS 150

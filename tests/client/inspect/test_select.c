@@ -1,7 +1,7 @@
 /* Which image a device gets, and what reaches the query. The figures are those of sources/. */
 #include <stdio.h>
 
-#include "client/inspect/query/choose_kernel.h"
+#include "client/inspect/query/query.h"
 #include "tests/client/inspect/fixture.h"
 
 struct outcome {
