@@ -45,6 +45,7 @@ PROTO_MESSAGE(proto_placement_kind, placement_kind_fields);
 static const struct proto_field rejection_fields[] = {
     PROTO_TEXT(proto_rejection, file),
     PROTO_TEXT(proto_rejection, reason),
+    PROTO_BOOL(proto_rejection, lost),
 };
 PROTO_MESSAGE(proto_rejection, rejection_fields);
 

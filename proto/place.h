@@ -57,6 +57,7 @@ extern const struct proto_message proto_placement_kind_message;
 struct proto_rejection {
     char file[512];
     char reason[PROTO_REASON_SIZE];
+    bool lost; /* it has neither expired nor been replaced, so its GPUs went unjudged */
 };
 extern const struct proto_message proto_rejection_message;
 

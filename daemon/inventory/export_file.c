@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/inventory/json_value.h"
 #include "proto/base/utf8.h"
+#include "proto/probe.h"
 
 /* Twice what a daemon keeps in force. Each adds to the time of every answer about its device. */
 #define MOST_MEASUREMENTS 1024
@@ -35,6 +37,18 @@ static int check_kind(const msgpack_object *value, struct proto_error *error)
     return 0;
 }
 
+/* A damaged key is skipped as one of a later version, which must not hide a shortfall. */
+static bool lacks_its_disagreement(const struct proto_device *device)
+{
+    const struct proto_measurement *measurements = device->measurements.items;
+
+    for (size_t i = 0; i < device->measurements.count; i++) {
+        if (!measurements[i].agrees)
+            return false;
+    }
+    return device->probe_state == PROTO_DISAGREES;
+}
+
 static int check_contents(const struct proto_export *export, struct proto_error *error)
 {
     const struct proto_device *devices = export->devices.items;
@@ -45,6 +59,11 @@ static int check_contents(const struct proto_export *export, struct proto_error 
         if (!proto_given(devices[i].sms) || !devices[i].id[0])
             return proto_fail(error, PROTO_INVALID, "device %zu of %s lacks its sms or its id", i,
                               export->node);
+        if (lacks_its_disagreement(&devices[i]))
+            return proto_fail(
+                error, PROTO_INVALID,
+                "device %zu of %s disagrees with the model, and lacks those measurements", i,
+                export->node);
         if (devices[i].measurements.count > MOST_MEASUREMENTS)
             return proto_fail(error, PROTO_LIMIT, "device %zu of %s has more than %d measurements",
                               i, export->node, MOST_MEASUREMENTS);
@@ -52,18 +71,29 @@ static int check_contents(const struct proto_export *export, struct proto_error 
     return 0;
 }
 
-static void read_export(const msgpack_object *value, msgpack_zone *zone,
-                        const struct export_sink *sink)
+static int read_export(const msgpack_object *value, msgpack_zone *zone, struct proto_export *export,
+                       struct proto_error *error)
 {
-    struct proto_export export;
-    struct proto_error error;
+    return check_kind(value, error) < 0 || proto_decode(&proto_export_message, value, PROTO_LENIENT,
+                                                        zone, export, error) < 0
+               ? -1
+               : check_contents(export, error);
+}
 
-    if (check_kind(value, &error) < 0 ||
-        proto_decode(&proto_export_message, value, PROTO_LENIENT, zone, &export, &error) < 0 ||
-        check_contents(&export, &error) < 0)
-        sink->reject(sink->context, &error);
-    else
-        sink->take(sink->context, &export);
+/* Finds a rejected export's node in its text. Without its time, it counts as the node's newest. */
+static bool name_rejected(const char *text, size_t length, struct proto_export *export)
+{
+    const char *key = memmem(text, length, "\"node\"", strlen("\"node\""));
+    char nearby[2 * PROTO_NODE_SIZE], time[19], comma;
+
+    if (!key)
+        return false;
+    snprintf(nearby, sizeof nearby, "%.*s", (int)(text + length - key), key);
+    *export = (struct proto_export){0};
+    int found = sscanf(nearby, "\"node\" : \"%255[^\"]\" , \"time\" : %18[0-9] %c", export->node,
+                       time, &comma);
+    export->time = found == 3 && comma == ',' ? strtoll(time, NULL, 10) : INT64_MAX;
+    return found > 0;
 }
 
 static int read_bytes(const char *path, struct proto_buffer *bytes, struct proto_error *error)
@@ -140,26 +170,37 @@ static void skip_damage(struct cursor *cursor)
     cursor->in_array &= brace != NULL;
 }
 
+static void name_lines(struct cursor *cursor, size_t used, struct proto_error *error)
+{
+    cursor->line += count_lines(cursor->counted, cursor->at);
+    cursor->counted = cursor->at;
+    if (error->code != PROTO_NO_MEMORY)
+        proto_fail(error, error->code,
+                   "not valid JSON at line %zu, in the export from line %zu: %s",
+                   cursor->line + count_lines(cursor->at, cursor->at + used), cursor->line,
+                   error->message);
+}
+
 static void read_value(struct cursor *cursor, msgpack_zone *zone, const struct export_sink *sink)
 {
+    const char *start = cursor->at;
+    struct proto_export export;
     struct proto_error error;
     msgpack_object value;
     size_t used;
+    int result = json_value_read(start, (size_t)(cursor->end - start), zone, &value, &used, &error);
 
-    if (json_value_read(cursor->at, (size_t)(cursor->end - cursor->at), zone, &value, &used,
-                        &error) == 0) {
-        read_export(&value, zone, sink);
+    if (result == 0) {
+        result = read_export(&value, zone, &export, &error);
         cursor->at += used;
-        return;
+    } else {
+        name_lines(cursor, used, &error);
+        skip_damage(cursor);
     }
-    cursor->line += count_lines(cursor->counted, cursor->at);
-    cursor->counted = cursor->at;
-    if (error.code != PROTO_NO_MEMORY)
-        proto_fail(
-            &error, error.code, "not valid JSON at line %zu, in the export from line %zu: %s",
-            cursor->line + count_lines(cursor->at, cursor->at + used), cursor->line, error.message);
-    sink->reject(sink->context, &error);
-    skip_damage(cursor);
+    if (result < 0)
+        sink->reject(sink->context, &error);
+    if (result == 0 || name_rejected(start, (size_t)(cursor->at - start), &export))
+        sink->take(sink->context, &export, result < 0);
 }
 
 static int read_values(const char *text, size_t length, msgpack_zone *zone,

@@ -56,7 +56,7 @@ static bool comes_before(const struct inventory_node *a, const struct inventory_
     if (order == 0 && a->time != b->time)
         return a->time > b->time;
     order = order ? order : strcmp(a->file, b->file);
-    return order ? order < 0 : a->number_in_file < b->number_in_file;
+    return order ? order < 0 : a->number_in_file > b->number_in_file;
 }
 
 /* Where the node is among the others, or belongs: an offset into their buffer. */
@@ -76,7 +76,7 @@ static size_t find_node(const struct inventory_files *all, const struct inventor
     return low * sizeof(void *);
 }
 
-static void take(void *context, const struct proto_export *export)
+static void take(void *context, const struct proto_export *export, bool rejected)
 {
     struct look *look = context;
     struct proto_buffer *nodes = &look->all->nodes;
@@ -87,6 +87,7 @@ static void take(void *context, const struct proto_export *export)
     look->no_memory |= !node;
     if (!node)
         return;
+    node->rejected = rejected;
     node->previous_in_file = look->file->last_node;
     node->number_in_file = node->previous_in_file ? node->previous_in_file->number_in_file + 1 : 0;
     look->file->last_node = node;
@@ -111,6 +112,7 @@ static void reject(void *context, const struct proto_error *reason)
         return;
     struct proto_rejection *added = &rejections[file->rejection_count++];
     file->rejections = rejections;
+    added->lost = true;
     PROTO_SET_TEXT(added->file, look->path);
     PROTO_SET_TEXT(added->reason, file->rejection_count > MOST_REJECTIONS
                                       ? "more of this file's exports are damaged"
@@ -204,12 +206,16 @@ static int visit_all(struct look *look, const char *path)
     }
     look->directory = path;
     look->directory_fd = dirfd(directory);
-    for (const struct dirent *entry; !look->no_memory && (entry = readdir(directory));) {
+    /* Only errno tells a listing that failed from one that has ended. */
+    errno = 0;
+    for (const struct dirent *entry; !look->no_memory && (entry = readdir(directory)); errno = 0) {
         if (entry->d_name[0] != '.')
             visit(look, entry->d_name, entry->d_ino);
     }
+    int cause = errno;
     closedir(directory);
-    return 0;
+    errno = cause;
+    return cause ? -1 : 0;
 }
 
 /* Drops the files that were not listed, and sorts in the new ones. True if any were dropped. */

@@ -9,7 +9,10 @@
 
 struct builder {
     struct inventory *inventory;
+    struct inventory_files *files;
     struct proto_buffer kinds, rejections;
+    const char *last_unusable; /* the node of the last export that was damaged, or dated ahead */
+    bool no_memory;
 };
 
 static uint32_t number_of(struct builder *builder, struct inventory_kind *kind)
@@ -29,9 +32,17 @@ static void add_node(struct builder *builder, struct inventory_node *node)
     struct inventory *inventory = builder->inventory;
     uint32_t *numbers = inventory->kind_numbers + inventory->device_count;
 
+    /* The export that is not used may tell of a shortfall, or of other GPUs. */
+    if (builder->last_unusable && !strcmp(builder->last_unusable, node->name))
+        node = inventory_node_in_doubt(&builder->files->kinds, node,
+                                       "an export of this node that may be newer was rejected");
+    else
+        node->holders++;
+    builder->no_memory |= !node;
+    if (!node)
+        return;
     for (size_t i = 0; i < node->device_count; i++)
         numbers[i] = number_of(builder, node->devices[i].kind);
-    node->holders++;
     inventory->entries[inventory->node_count++] = (struct inventory_entry){node, numbers};
     inventory->device_count += node->device_count;
 }
@@ -44,11 +55,15 @@ static void add_or_reject(struct builder *builder, struct inventory_node *node, 
         inventory->node_count ? inventory->entries[inventory->node_count - 1].node : NULL;
     bool is_ahead = node->time - CLOCK_SKEW_SECONDS > now;
 
+    if (is_ahead || node->rejected)
+        builder->last_unusable = node->name;
+    if (node->rejected)
+        return;
     if (!is_ahead && (!last || strcmp(last->name, node->name) != 0)) {
         add_node(builder, node);
         return;
     }
-    struct proto_rejection rejection = {0};
+    struct proto_rejection rejection = {.lost = is_ahead};
     char reason[PROTO_REASON_SIZE];
 
     if (is_ahead) {
@@ -73,11 +88,11 @@ static int by_file(const void *left, const void *right)
     return order ? order : strverscmp(a->reason, b->reason);
 }
 
-static bool fill(struct inventory *inventory, const struct inventory_files *files, int64_t now)
+static bool fill(struct inventory *inventory, struct inventory_files *files, int64_t now)
 {
     struct inventory_node *const *nodes = (struct inventory_node **)files->nodes.data;
     size_t count = ARRAY_COUNT(void *, files->nodes), device_count = 0;
-    struct builder builder = {.inventory = inventory};
+    struct builder builder = {.inventory = inventory, .files = files};
 
     for (size_t i = 0; i < count; i++)
         device_count += nodes[i]->device_count;
@@ -93,7 +108,8 @@ static bool fill(struct inventory *inventory, const struct inventory_files *file
     if (inventory->rejections.count > 0)
         qsort(builder.rejections.data, inventory->rejections.count, sizeof(struct proto_rejection),
               by_file);
-    return builder.kinds.state == PROTO_BUFFER_OK && builder.rejections.state == PROTO_BUFFER_OK;
+    return !builder.no_memory && builder.kinds.state == PROTO_BUFFER_OK &&
+           builder.rejections.state == PROTO_BUFFER_OK;
 }
 
 struct inventory *inventory_build(struct inventory_files *files, int64_t now)

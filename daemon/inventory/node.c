@@ -101,6 +101,30 @@ struct inventory_node *inventory_node_new(struct inventory_kinds *kinds, const c
     return node;
 }
 
+struct inventory_node *inventory_node_in_doubt(struct inventory_kinds *kinds,
+                                               const struct inventory_node *node, const char *why)
+{
+    struct proto_device *devices = calloc(node->device_count + 1, sizeof *devices);
+    struct proto_export export = {
+        .time = node->time, .expires = node->expires, .devices = {devices, node->device_count}};
+
+    if (!devices)
+        return NULL;
+    PROTO_SET_TEXT(export.node, node->name);
+    for (size_t i = 0; i < node->device_count; i++) {
+        devices[i] = node->devices[i].kind->gpu.device;
+        /* The loop's thread may be reading the measurements, and a doubt needs none. */
+        devices[i].measurements = (struct proto_list){0};
+        devices[i].index = node->devices[i].index;
+        PROTO_SET_TEXT(devices[i].id, node->devices[i].id);
+        PROTO_SET_TEXT(devices[i].pci, node->devices[i].pci);
+        PROTO_SET_TEXT(devices[i].doubt, why);
+    }
+    struct inventory_node *copy = inventory_node_new(kinds, node->file, &export);
+    free(devices);
+    return copy;
+}
+
 void inventory_node_release(struct inventory_kinds *kinds, struct inventory_node *node)
 {
     if (--node->holders > 0)

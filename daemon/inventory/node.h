@@ -31,6 +31,7 @@ struct inventory_device {
 struct inventory_node {
     const char *name, *file;
     int64_t time, expires;
+    bool rejected; /* it could not be read, and stands only for its name and time */
 
     size_t holders;
     size_t number_in_file;
@@ -43,6 +44,10 @@ struct inventory_node {
 /* The node has one holder. NULL without memory. The export's devices are spoilt. */
 struct inventory_node *inventory_node_new(struct inventory_kinds *kinds, const char *file,
                                           const struct proto_export *export);
+
+/* A copy with one holder, on whose devices nothing fits for that reason. NULL without memory. */
+struct inventory_node *inventory_node_in_doubt(struct inventory_kinds *kinds,
+                                               const struct inventory_node *node, const char *why);
 
 /* Takes one holder away. The last frees it, and the kinds that only it had. */
 void inventory_node_release(struct inventory_kinds *kinds, struct inventory_node *node);

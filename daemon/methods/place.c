@@ -154,7 +154,7 @@ static void encode_placements(const struct placing *placing, const struct invent
 
 static void encode_expiry(const struct placing *placing, const struct inventory_node *node)
 {
-    struct proto_rejection expired;
+    struct proto_rejection expired = {0};
 
     PROTO_SET_TEXT(expired.file, node->file);
     snprintf(expired.reason, sizeof expired.reason,

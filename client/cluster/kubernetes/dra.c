@@ -287,8 +287,8 @@ enum cli_status dra_place_from_inventory(struct query_options *options, struct s
                      : "");
     if (selection.selected == 0)
         selector_clear(&selection.selector);
-    bool uncertain =
-        selection.left_out > 0 || placement_count(&selection.placement, PROTO_UNCERTAIN) > 0;
+    bool uncertain = placement_lacks_exports(&selection.placement) || selection.left_out > 0 ||
+                     placement_count(&selection.placement, PROTO_UNCERTAIN) > 0;
     name_set_free(&selection.spoilt);
     name_set_free(&selection.admitted);
     name_set_free(&selection.failing);

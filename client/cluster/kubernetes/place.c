@@ -163,6 +163,7 @@ static bool read_inventory(struct query_options *options, struct session *sessio
     judge_present_kinds(options, session, &before, judgement);
     placement_ask(options, session, &placement);
     placement_warn_of_rejections(&placement);
+    outcome->uncertain |= placement_lacks_exports(&placement);
     bool steady = placement.kinds.count == before.count;
     while (steady && placement_next_node(&placement, &walk))
         take_node(&walk.node, &before, judgement, outcome);

@@ -10,9 +10,10 @@ static enum cli_status list_gpus(struct query_options *options, struct session *
     placement_ask(options, session, &placement);
     (session->json ? placement_print_json : placement_print)(&placement);
     placement_warn_of_rejections(&placement);
-    return placement_count(&placement, PROTO_FITS)        ? CLI_OK
-           : placement_count(&placement, PROTO_UNCERTAIN) ? CLI_UNCERTAIN
-                                                          : CLI_FAILED;
+    return placement_count(&placement, PROTO_FITS) ? CLI_OK
+           : placement_count(&placement, PROTO_UNCERTAIN) || placement_lacks_exports(&placement)
+               ? CLI_UNCERTAIN
+               : CLI_FAILED;
 }
 
 enum {
@@ -73,7 +74,8 @@ const struct cli_command cli_place = {
     .summary = "list the nodes and GPUs where a grid fits",
     .description =
         "List the GPUs of an inventory where a grid fits, and the others by reason.\n"
-        "Exits 0 if it fits anywhere, else 3 if that is uncertain anywhere, else 1.\n"
+        "Exits 0 if it fits anywhere, else 3 if that is uncertain or an export cannot\n"
+        "be read, else 1.\n"
         "With k8s, only a node where it fits every GPU counts. With dra, each GPU does.\n",
     .examples = "  occ place --inventory /shared/inventory --threads 256 --regs 96 --blocks 264\n"
                 "  occ place --format k8s --catalog --threads 256 --regs 96 --blocks 264\n"

@@ -109,6 +109,17 @@ bool placement_next_node(const struct placement *placement, struct placement_wal
     return found;
 }
 
+bool placement_lacks_exports(const struct placement *placement)
+{
+    const struct proto_rejection *rejections = placement->rejected.items;
+
+    for (size_t i = 0; i < placement->rejected.count; i++) {
+        if (rejections[i].lost)
+            return true;
+    }
+    return false;
+}
+
 void placement_warn_of_rejections(const struct placement *placement)
 {
     const struct proto_rejection *rejections = placement->rejected.items;

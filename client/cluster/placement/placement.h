@@ -44,6 +44,9 @@ struct placement_walk {
 /* Sets the walk's node, or returns false after the last. */
 bool placement_next_node(const struct placement *placement, struct placement_walk *walk);
 
+/* Whether an export could not be read, on whose GPUs the grid may fit. */
+bool placement_lacks_exports(const struct placement *placement);
+
 void placement_warn_of_rejections(const struct placement *placement);
 
 void placement_print(const struct placement *placement);

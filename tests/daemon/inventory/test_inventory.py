@@ -78,6 +78,7 @@ def test_a_shortfall_travels_with_the_export(serve, tmp_path):
         (lambda path: edit(path, expires=int(time.time()) - 5), "expired"),
         (lambda path: edit(path, time=int(time.time()) + YEAR), "n3 is dated"),
         (lambda path: edit(path, devices=[h100(0, MOST_MEASUREMENTS + 1)]), "measurements"),
+        (lambda path: edit(path, devices=[{**h100(0, 0), "probe_state": "disagrees"}]), "lacks"),
         (lambda path: edit(path, more=json.loads("[" * 16 + "]" * 16)), "deeper than 16"),
         (
             lambda path: path.write_text(path.read_text().replace('"pci"', '"sms": 1, "pci"')),
@@ -92,6 +93,7 @@ def test_a_bad_export_is_named_and_hides_no_other(inventory, damage, cause):
     assert where(json.loads(result.stdout)) == [("n4", 0)]
     (line,) = result.stderr.splitlines()
     assert "n3.json" in line and cause in line
+    assert where(place(inventory, 305, status=1 if cause == "expired" else 3)) == []
 
 
 @pytest.mark.parametrize(
@@ -122,6 +124,35 @@ def test_an_export_from_the_future_does_not_beat_the_current_one(inventory):
     assert [entry["file"] for entry in result["rejected"]] == [str(ahead)]
     edit(ahead, time=int(time.time()) + 200)  # clocks may differ by that much
     assert ("n2", 1) in where(place(inventory, 217))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text[:-20],
+        lambda text: text[: text.index('"time"') + 10],
+        lambda text: text.replace('"version": 1', '"version": 2'),
+        lambda text: text.replace('"time": 5', f'"time": {int(time.time()) + YEAR}'),
+    ],
+    ids=["cut", "cut in its time", "newer version", "dated ahead"],
+)
+def test_nothing_fits_by_an_older_export_than_one_that_is_rejected(tmp_path, spoil):
+    (tmp_path / "old.json").write_text(export("n", [h100(0, 0)]))
+    newer = export("n", [h100(0, 1)]).replace('"time": 1', '"time": 5')
+    (tmp_path / "new.json").write_text(spoil(newer))
+    (entry,) = place(tmp_path, 1, status=3)["uncertain"]
+    assert (entry["node"], entry["device"]) == ("n", "GPU-0") and "rejected" in entry["reason"]
+    for format in "k8s", "dra":
+        occ(f"place {KERNEL_FLAGS} --blocks 999 --format {format} --inventory", tmp_path, status=3)
+
+
+def test_older_exports_cast_no_doubt(tmp_path):
+    small, large = (export("n", [{**h100(0, 0), "sms": sms}]) for sms in (66, 132))
+    # Of two from the same second, the one that was appended is the newer.
+    (tmp_path / "log.json").write_text(f"{large}\n{small}")
+    assert ["lost" in entry for entry in place(tmp_path, 264, status=1)["rejected"]] == [False]
+    (tmp_path / "cut.json").write_text(large.replace('"time": 1', '"time": 0')[:-20])
+    assert where(place(tmp_path, 132)) == [("n", 0)]
 
 
 def test_an_export_counts_once_its_time_has_come(serve, inventory):
