@@ -4,12 +4,12 @@
  *
  *   device        struct proto_device, once for each device found
  *   progress      struct proto_progress; each one renews a probe's deadline
- *   measurement   struct proto_measurement, once for each shape that could be launched
+ *   measurement   struct proto_measurement, as soon as each shape has been counted
  *   reduce        struct proto_reduction
  *   pdl           struct proto_pdl_point, once for each size
  *   done          struct proto_done
  *
- * Without a `done` whose outcome is `ok`, the daemon drops all that came before.
+ * Without a `done` whose outcome is `ok`, the daemon drops all that came before but the counts.
  */
 #ifndef PROTO_JOB_H
 #define PROTO_JOB_H
@@ -19,7 +19,7 @@
 #define PROTO_WORKER_FD 3
 
 /* An upgrade can put a new worker under a running daemon. Raise this when a meaning changes. */
-#define PROTO_WORKER_VERSION 1
+#define PROTO_WORKER_VERSION 2
 
 struct proto_probe_job {
     bool present;
@@ -53,11 +53,16 @@ extern const char *const proto_outcome_names[];
 
 struct proto_done {
     enum proto_outcome outcome;
-    char message[384]; /* why, with the vendor's call and error */
-    bool lasting;      /* `busy` for another cause than a job */
-    bool kernels;      /* this build holds the vendor's probe kernels */
+    char message[384];    /* why, with the vendor's call and error */
+    bool lasting;         /* `busy` for another cause than a job */
+    bool kernels;         /* this build holds the vendor's probe kernels */
+    bool mps;             /* a probe found the device under MPS */
+    enum proto_load load; /* while a probe ran; it holds for each of its measurements */
     struct proto_notes notes;
 };
 extern const struct proto_message proto_done_message;
+
+/* Whether a live control daemon owns MPS's socket, in the folder that the environment names. */
+bool proto_mps_daemon_listens(void);
 
 #endif

@@ -1,9 +1,13 @@
 #include "proto/probe.h"
 
+#include <stdio.h>
+
 #include "proto/base/limits.h"
 
 const char *const proto_probe_names[] = {"", "capacity", "reduce", "pdl", NULL};
 const char *const proto_shape_set_names[] = {"", "short", "standard", "selftest", NULL};
+const char *const proto_setup_names[] = {"",          "function_carveout", "launch_carveout",
+                                         "prefer_l1", "green_context",     NULL};
 const char *const proto_load_names[] = {"", "idle", "busy", "unknown", NULL};
 const char *const proto_cooperative_names[] = {"", "completed", "refused", "stalled", NULL};
 
@@ -11,8 +15,28 @@ const char *const proto_cooperative_names[] = {"", "completed", "refused", "stal
 static const struct proto_field probe_shape_fields[] = {
     PROTO_KERNEL_KEYS(SHAPE_FIELD) /* threads, regs and the rest */
     PROTO_INT(proto_probe_shape, beside, 1, PROTO_MAX_SMS),
+    PROTO_ENUM(proto_probe_shape, setup, proto_setup_names),
+    PROTO_INT(proto_probe_shape, sms, 1, PROTO_MAX_SMS),
 };
 PROTO_MESSAGE(proto_probe_shape, probe_shape_fields);
+
+void proto_note_shape(struct proto_notes *notes, const char *what,
+                      const struct proto_probe_shape *shape, const char *why)
+{
+    const struct proto_kernel *kernel = &shape->kernel;
+    char barriers[32] = "", cluster[32] = "", beside[32] = "";
+
+    if (kernel->barriers > 1)
+        snprintf(barriers, sizeof barriers, ", %d barriers", (int)kernel->barriers);
+    if (kernel->cluster > 1 || kernel->clustered)
+        snprintf(cluster, sizeof cluster, ", clusters of %d", (int)proto_or(kernel->cluster, 1));
+    if (proto_given(shape->beside))
+        snprintf(beside, sizeof beside, ", beside %d blocks", (int)shape->beside);
+    proto_notef(notes, "%s %d threads, %d registers, %lld B of shared memory%s%s%s%s%s: %s", what,
+                (int)proto_or(kernel->threads, 0), (int)proto_or(kernel->regs, 1),
+                (long long)(proto_or(kernel->smem, 0) + proto_or(kernel->static_smem, 0)), barriers,
+                cluster, beside, shape->setup ? ", " : "", proto_setup_names[shape->setup], why);
+}
 
 static const struct proto_field probe_request_fields[] = {
     PROTO_ENUM(proto_probe_request, kind, proto_probe_names, .flags = PROTO_REQUIRED),
@@ -29,21 +53,22 @@ static const struct proto_field probe_request_fields[] = {
 PROTO_MESSAGE(proto_probe_request, probe_request_fields);
 
 static const struct proto_field progress_fields[] = {
-    PROTO_COUNT(proto_progress, id),
-    PROTO_COUNT(proto_progress, done),
-    PROTO_COUNT(proto_progress, total),
-    PROTO_TEXT(proto_progress, stage),
+    PROTO_COUNT(proto_progress, id),      PROTO_COUNT(proto_progress, done),
+    PROTO_COUNT(proto_progress, total),   PROTO_TEXT(proto_progress, stage),
+    PROTO_BOOL(proto_progress, counting),
 };
 PROTO_MESSAGE(proto_progress, progress_fields);
 
 #define MEASURED_FIELD(...) PROTO_KERNEL_FIELD(proto_measurement, __VA_ARGS__)
 static const struct proto_field measurement_fields[] = {
-    PROTO_INT(proto_measurement, count, 1, 1 << 24, .flags = PROTO_REQUIRED),
+    PROTO_INT(proto_measurement, count, 0, 1 << 24, .flags = PROTO_REQUIRED),
     PROTO_KERNEL_KEYS(MEASURED_FIELD) /* threads, regs and the rest */
     PROTO_INT(proto_measurement, repeats, 1, 1000),
     PROTO_INT(proto_measurement, sms_reached, 1, PROTO_MAX_SMS),
     PROTO_INT(proto_measurement, driver, 0, INT32_MAX),
     PROTO_INT(proto_measurement, beside, 1, PROTO_MAX_SMS),
+    PROTO_ENUM(proto_measurement, setup, proto_setup_names),
+    PROTO_INT(proto_measurement, sms, 1, PROTO_MAX_SMS),
     PROTO_INT(proto_measurement, cooperative_blocks, 0, INT32_MAX),
     PROTO_ENUM(proto_measurement, cooperative, proto_cooperative_names),
     PROTO_ENUM(proto_measurement, one_more, proto_cooperative_names),

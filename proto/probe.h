@@ -19,12 +19,30 @@ enum proto_shape_set {
 };
 extern const char *const proto_shape_set_names[];
 
+/*
+ * How a census asks for less than the whole device. Such a count checks a rule of the model, and is
+ * not stored, since it says nothing about other launches.
+ */
+enum proto_setup {
+    PROTO_SETUP_FUNCTION_CARVEOUT = 1, /* the kernel's `carveout`, as the function's attribute */
+    PROTO_SETUP_LAUNCH_CARVEOUT,       /* the same as the launch's attribute */
+    PROTO_SETUP_PREFER_L1,             /* a `carveout` of 0, by the context's cache configuration */
+    PROTO_SETUP_GREEN_CONTEXT,         /* a green context of `sms` SMs */
+};
+extern const char *const proto_setup_names[];
+
 /* What a census counts. */
 struct proto_probe_shape {
     struct proto_kernel kernel;
     int64_t beside; /* resident blocks of a second kernel, each with an SM's shared memory */
+    enum proto_setup setup;
+    int64_t sms; /* of a green context; the driver may round it up */
 };
 extern const struct proto_message proto_probe_shape_message;
+
+/* Adds a note that names the shape, as "WHAT 256 threads, 96 registers, ...: WHY". */
+void proto_note_shape(struct proto_notes *notes, const char *what,
+                      const struct proto_probe_shape *shape, const char *why);
 
 struct proto_probe_request {
     enum proto_probe_name kind;
@@ -47,6 +65,7 @@ struct proto_progress {
     int64_t id; /* of the request */
     int64_t done, total;
     char stage[64];
+    bool counting; /* from a worker: it now begins the shape whose index is `done` */
 };
 extern const struct proto_message proto_progress_message;
 
@@ -69,17 +88,19 @@ extern const char *const proto_cooperative_names[];
 /* One census. Every figure is in blocks on the whole device. */
 struct proto_measurement {
     /* From the worker. */
-    int64_t count;              /* the most that were resident at once */
+    int64_t count;              /* the most that were resident at once; 0 if `driver` is 0 */
     struct proto_kernel kernel; /* what the variant really has, not what was asked for */
     int64_t repeats;            /* runs that reached `count` */
     int64_t sms_reached;        /* distinct SMs that any block ran on */
     int64_t driver;             /* the capacity by the vendor's occupancy call */
     int64_t beside;             /* as in the shape; there is then no driver's figure */
+    enum proto_setup setup;     /* as in the shape */
+    int64_t sms;                /* that the green context really has */
     int64_t cooperative_blocks; /* the largest grid up to `count` that the driver accepts */
     enum proto_cooperative cooperative;
     enum proto_cooperative one_more; /* with one more block, or cluster */
-    enum proto_load load;
     /* From the daemon. */
+    enum proto_load load;
     bool forced;
     bool agrees;
     bool retired; /* taken under another driver or partitioning, or taken again since */

@@ -12,6 +12,7 @@
          vendor < (discovery)->vendors + PROTO_VENDOR_COUNT; vendor++)
 
 static void advance(struct discovery *discovery);
+static void start_reading(struct discovery *discovery);
 
 static int64_t storable(const struct driver_state *driver_state)
 {
@@ -24,7 +25,7 @@ bool discovery_is_scanning(const struct discovery *discovery)
         if (discovery->vendors[i].wanted || discovery->vendors[i].awaited)
             return true;
     }
-    return false;
+    return discovery->confirming;
 }
 
 bool discovery_is_scanning_briefly(const struct discovery *discovery)
@@ -44,6 +45,7 @@ static void want(struct discovery_vendor *vendor)
     if (!discovery_is_scanning(discovery))
         discovery->scan_due = scan_deadline(discovery);
     vendor->wanted = !discovery_is_paused(discovery);
+    discovery->confirming = false;
 }
 
 enum proto_vendor discovery_unseen_vendor(const struct discovery *discovery)
@@ -88,6 +90,17 @@ static void finish_scan(struct discovery *discovery)
     cache_save(&discovery->cache, NULL);
 }
 
+static void read_afresh(struct discovery *discovery)
+{
+    discovery->fresh_reading_wanted = true;
+    discovery->reading_is_fresh = false;
+    start_reading(discovery);
+}
+
+/*
+ * The first cuInit of a boot loads a module and makes device files. So a scan ends only when the
+ * driver's state is the same after it as before, or that change would cancel the first probe.
+ */
 static void end_enumeration(struct discovery_vendor *vendor, enum proto_outcome outcome,
                             const char *message)
 {
@@ -96,8 +109,12 @@ static void end_enumeration(struct discovery_vendor *vendor, enum proto_outcome 
     vendor->awaited = false;
     vendor->status.state = outcome;
     PROTO_SET_TEXT(vendor->status.message, message);
-    if (!discovery_is_scanning(discovery))
+    if (!discovery_is_scanning(discovery) && discovery->blind) {
         finish_scan(discovery);
+    } else if (!discovery_is_scanning(discovery)) {
+        discovery->confirming = true;
+        read_afresh(discovery);
+    }
     discovery->on_event(discovery, DISCOVERY_PROGRESS);
 }
 
@@ -217,6 +234,7 @@ static void cancel_enumerations(struct discovery *discovery)
             worker_process_cancel(vendor->worker);
         vendor->wanted = vendor->awaited = false;
     }
+    discovery->confirming = false;
 }
 
 static void want_all(struct discovery *discovery)
@@ -283,8 +301,6 @@ static void read_driver_state(uv_work_t *work)
     discovery->read = driver_state_read(discovery->options->sysroot);
 }
 
-static void start_reading(struct discovery *discovery);
-
 static void on_driver_state(uv_work_t *work, int status)
 {
     struct discovery *discovery = work->data;
@@ -312,8 +328,13 @@ static void on_driver_state(uv_work_t *work, int status)
         discovery->fresh_reading_wanted = false;
     else if (discovery->fresh_reading_wanted)
         start_reading(discovery);
+    bool confirmed = discovery->confirming && !discovery->fresh_reading_wanted;
+    if (confirmed) {
+        discovery->confirming = false;
+        finish_scan(discovery);
+    }
     advance(discovery);
-    if (first)
+    if (first || confirmed)
         discovery->on_event(discovery, DISCOVERY_PROGRESS);
 }
 
@@ -370,9 +391,7 @@ void discovery_rescan(struct discovery *discovery)
 {
     discovery_start(discovery);
     want_all(discovery);
-    discovery->fresh_reading_wanted = true;
-    discovery->reading_is_fresh = false;
-    start_reading(discovery);
+    read_afresh(discovery);
 }
 
 void discovery_set_paused(struct discovery *discovery, bool paused)

@@ -33,6 +33,7 @@ struct discovery {
     struct cache cache;
     struct discovery_vendor vendors[PROTO_VENDOR_COUNT];
     bool started, stopped;
+    bool confirming;   /* the workers have reported, and the driver's state is being read again */
     bool ready;        /* queries about local GPUs need not wait */
     uint64_t ready_by; /* loop time; set with the first reading */
     uint64_t scan_due; /* loop time by which a scan should end, however often it restarts */

@@ -12,6 +12,7 @@
 
 #include "daemon/gpus/loader_cache.h"
 #include "proto/base/hash.h"
+#include "proto/job.h"
 
 enum reading {
     CONTENT,   /* of a file */
@@ -193,6 +194,8 @@ struct driver_state driver_state_read(const char *sysroot)
         driver_state.sees_driver |= digest && sources[i].shows_driver;
         driver_state.sees_gpus[sources[i].lists_gpus_of] |= digest > EMPTY_DIRECTORY;
     }
+    if (driver_state.sees_gpus[PROTO_NVIDIA] && proto_mps_daemon_listens())
+        driver_state.digest = hash_text(driver_state.digest, "MPS");
     /* These two choose among installations of HIP. */
     if (driver_state.sees_gpus[PROTO_AMD])
         driver_state.digest = add_variable(add_variable(driver_state.digest, "ROCM_PATH"), "PATH");

@@ -30,6 +30,7 @@ void worker_report_fail(struct worker_report *report, const char *format, ...)
     va_end(arguments);
     proto_init(&proto_done_message, &report->done);
     report->done.outcome = PROTO_OUTCOME_FAILED;
+    report->done.load = PROTO_LOAD_UNKNOWN; /* the worker could not look again after its counts */
     PROTO_SET_TEXT(report->done.message, text);
 }
 

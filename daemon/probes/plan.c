@@ -20,7 +20,8 @@ struct plan {
 
 /* A figure of 0 is left out. */
 struct figures {
-    int threads, regs, smem, sgprs, barriers, cluster, beside;
+    int threads, regs, smem, sgprs, barriers, cluster, beside, sms;
+    enum proto_setup setup; /* a carve-out is always 0 */
 };
 
 static int64_t unless_zero(int figure)
@@ -45,7 +46,14 @@ static void add_figures(struct plan *plan, struct figures figures)
     shape->kernel.sgprs = unless_zero(figures.sgprs);
     shape->kernel.barriers = unless_zero(figures.barriers);
     shape->kernel.cluster = unless_zero(figures.cluster);
+    shape->kernel.clustered = figures.cluster == 1;
     shape->beside = unless_zero(figures.beside);
+    shape->setup = figures.setup;
+    shape->sms = unless_zero(figures.sms);
+    if (figures.setup && figures.setup != PROTO_SETUP_GREEN_CONTEXT)
+        shape->kernel.carveout = 0;
+    if (figures.cluster && !plan->gpu->device.clusters)
+        return;
     if (model_read_kernel(plan->gpu, &shape->kernel, &block, &error) < 0)
         return;
     model_occupancy(&block, &occupancy);
@@ -76,7 +84,8 @@ static void add_short_set(struct plan *plan)
         ADD(plan, 64, LIGHT_REGS, .sgprs = 92);
 }
 
-/* Shapes on which rounding, and not plain division, decides. */
+/* Shapes on which rounding decides, and one with barriers, which the driver's own call may ignore.
+ */
 static void add_standard_set(struct plan *plan)
 {
     ADD(plan, 256, LIGHT_REGS, 0);
@@ -88,6 +97,7 @@ static void add_standard_set(struct plan *plan)
     ADD(plan, 128, LIGHT_REGS, largest_smem(plan->gpu));
     if (plan->gpu->sm[0][0].sgpr_file)
         ADD(plan, 256, LIGHT_REGS, .sgprs = 106);
+    ADD(plan, 288, LIGHT_REGS, .barriers = 16);
 }
 
 static void add_selftest_set(struct plan *plan)
@@ -104,7 +114,7 @@ static void add_selftest_set(struct plan *plan)
     }
 }
 
-/* Blocks of one warp, which only the slots and the pool of barriers limit. */
+/* Blocks of one warp, which only the slots and the pool of barriers limit, also before sm_90. */
 static void add_barrier_set(struct plan *plan)
 {
     static const int barriers[] = {2, 3, 4, 8, 16};
@@ -119,6 +129,8 @@ static void add_crowded_clusters(struct plan *plan)
     static const int sizes[] = {2, 3, 4, 8}, others[] = {1, 6, 20};
     int64_t sms = plan->gpu->device.sms;
 
+    for (int threads = 1024; threads >= 64; threads /= 4)
+        ADD(plan, threads, LIGHT_REGS, .cluster = 1);
     for (size_t s = 0; s < COUNT_OF(sizes); s++) {
         for (int threads = 512; threads >= 64; threads /= 2)
             ADD(plan, threads, threads == 512 ? 64 : LIGHT_REGS, .cluster = sizes[s]);
@@ -126,6 +138,16 @@ static void add_crowded_clusters(struct plan *plan)
         for (size_t o = 0; o < COUNT_OF(others) && others[o] <= sms / 4; o++)
             ADD(plan, WHOLE_SM, .cluster = sizes[s], .beside = others[o]);
     }
+}
+
+/* Each way to ask for the least shared memory, and pairs of blocks in green contexts. */
+static void add_setups(struct plan *plan)
+{
+    for (enum proto_setup setup = PROTO_SETUP_FUNCTION_CARVEOUT;
+         setup <= PROTO_SETUP_PREFER_L1 && plan->gpu->sm[0][0].carveouts; setup++)
+        ADD(plan, 64, LIGHT_REGS, 6000, .setup = setup);
+    for (int sms = 8; sms < plan->gpu->device.sms; sms *= 3)
+        ADD(plan, WHOLE_SM, .cluster = 2, .setup = PROTO_SETUP_GREEN_CONTEXT, .sms = sms);
 }
 
 /* A shortfall outranks the counts before it, so those that answers gain most from come last. */
@@ -145,8 +167,12 @@ static void add_set(struct plan *plan, enum proto_shape_set set)
         add_standard_set(plan);
     if (set == PROTO_SET_SELFTEST)
         add_crowded_clusters(plan);
+    else if (set == PROTO_SET_STANDARD)
+        ADD(plan, 256, LIGHT_REGS, .cluster = 2); /* several blocks on each SM */
     for (int size = 2; size <= largest_cluster; size = set == PROTO_SET_SHORT ? size * 2 : size + 1)
         ADD(plan, WHOLE_SM, .cluster = size);
+    if (set == PROTO_SET_SELFTEST)
+        add_setups(plan);
 }
 
 static int add_requested(struct plan *plan, const struct proto_probe_shape *shape,
@@ -169,6 +195,9 @@ static int add_requested(struct plan *plan, const struct proto_probe_shape *shap
         return proto_fail(error, PROTO_INVALID,
                           "`%s`: a probe cannot take on a carve-out or tensor memory",
                           kernel->tensor_memory ? "tensor_memory" : "carveout");
+    if (shape->setup || proto_given(shape->sms))
+        return proto_fail(error, PROTO_INVALID, "`%s` is only for the selftest's own shapes",
+                          shape->setup ? "setup" : "sms");
     if (block.barriers > 1 && block.regs > LIGHT_REGS)
         return proto_fail(error, PROTO_INVALID,
                           "`regs`: a probe with several barriers has at most %d registers",
@@ -234,5 +263,30 @@ int probe_plan(const struct model_gpu *gpu, struct proto_probe_request *request,
     if (request->threads & (request->threads - 1))
         return proto_fail(error, PROTO_INVALID, "`threads` must be a power of two, not %d",
                           (int)request->threads);
+    return 0;
+}
+
+int probe_compare(const struct proto_device *device, struct proto_measurement *measurement,
+                  struct proto_error *error)
+{
+    struct proto_answer answer;
+    struct proto_query query;
+    struct model_gpu gpu;
+
+    if (!measurement->setup)
+        return model_judge(device, measurement, error);
+    model_gpu_init(&gpu, device);
+    gpu.device.mps = false; /* the worker goes around MPS */
+    proto_init(&proto_query_message, &query);
+    query.kernel = measurement->kernel;
+    query.sms = measurement->sms;
+    if (model_answer(&gpu, &query, MODEL_FIGURES, &answer, error) < 0)
+        return -1;
+    measurement->model = answer.capacity;
+    measurement->model_max = answer.capacity_max;
+    /* The driver's figure and its refusals are only shown: it does not heed every setup. */
+    measurement->agrees = measurement->count >= answer.capacity &&
+                          measurement->count <= answer.capacity_max &&
+                          measurement->cooperative != PROTO_COOPERATIVE_STALLED;
     return 0;
 }

@@ -12,4 +12,8 @@
 int probe_plan(const struct model_gpu *gpu, struct proto_probe_request *request,
                struct proto_probe_shape *shapes, struct proto_error *error);
 
+/* Sets a measurement's `model`, `model_max` and `agrees`, also if it has a `setup`. */
+int probe_compare(const struct proto_device *device, struct proto_measurement *measurement,
+                  struct proto_error *error);
+
 #endif

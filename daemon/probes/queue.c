@@ -3,8 +3,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "daemon/model/verdict.h"
 #include "daemon/probes/plan.h"
+
+#define MOST_FRUITLESS_WORKERS 3
 
 /* Freed once it is neither queued, nor has a worker, nor waits for the cache. */
 struct probe {
@@ -18,11 +19,9 @@ struct probe {
     struct worker_process *worker;
     struct cache_waiter waiter;
     struct proto_probe_result result;
-    /* The shapes are done with by the time that there are measurements. */
-    union {
-        struct proto_probe_shape shapes[PROTO_MAX_PROBE_SHAPES];
-        struct proto_measurement measurements[PROTO_MAX_PROBE_SHAPES];
-    };
+    struct proto_buffer measurements; /* from all of its workers */
+    int fruitless_workers;            /* in a row that failed and counted nothing */
+    struct proto_probe_shape shapes[PROTO_MAX_PROBE_SHAPES];
 };
 
 static void free_if_over(struct probe *probe)
@@ -30,6 +29,7 @@ static void free_if_over(struct probe *probe)
     if (probe->queued || probe->worker || probe->saving)
         return;
     TAILQ_REMOVE(&probe->queue->probes, probe, link);
+    proto_buffer_free(&probe->measurements);
     free(probe);
 }
 
@@ -86,27 +86,102 @@ static void on_saved(struct cache_waiter *waiter, bool stored)
     free_if_over(probe);
 }
 
-static int keep_counts(struct probe *probe, struct proto_list counts, struct proto_error *error)
+/* The driver's word does not depend on the load, so it is worth keeping from a spoiled census. */
+static bool driver_allows_less(const struct proto_device *device,
+                               const struct proto_measurement *measurement)
+{
+    return measurement->cooperative == PROTO_COOPERATIVE_REFUSED ||
+           (device->vendor == PROTO_NVIDIA && proto_given(measurement->driver) &&
+            (measurement->driver < measurement->model ||
+             proto_or(measurement->cooperative_blocks, measurement->count) < measurement->count));
+}
+
+/* Adds one worker's counts to the result and to the registry, however that worker ended. */
+static int keep_counts(struct probe *probe, const struct worker_report *report,
+                       struct proto_error *error)
 {
     const struct proto_device *device = &probe->job.probe.device;
     struct discovery *discovery = probe->queue->discovery;
+    bool gave_way = report->done.outcome == PROTO_OUTCOME_BUSY;
+    struct proto_buffer stored = {0};
+    int result = 0;
+
+    ARRAY_EACH (const struct proto_measurement, sent, report->measurements) {
+        struct proto_measurement measurement = *sent;
+
+        measurement.load = report->done.load ? report->done.load : sent->load;
+        measurement.forced = probe->job.probe.request.force;
+        measurement.retired = false;
+        measurement.time = time(NULL);
+        PROTO_SET_TEXT(measurement.driver_version, device->driver);
+        if (probe_compare(device, &measurement, error) < 0) {
+            result =
+                proto_fail(error, PROTO_FAILED, "the worker reported nonsense: %s", error->message);
+            break;
+        }
+        if (measurement.count == 0 && (measurement.agrees || !proto_given(measurement.driver))) {
+            struct proto_probe_shape shape = {measurement.kernel, measurement.beside,
+                                              measurement.setup, measurement.sms};
+
+            proto_note_shape(&probe->result.notes, "skipped", &shape,
+                             "the driver finds no room for it");
+            continue;
+        }
+        array_add(&probe->measurements, &measurement, sizeof measurement);
+        if (!measurement.setup && (!gave_way || driver_allows_less(device, &measurement)))
+            array_add(&stored, &measurement, sizeof measurement);
+    }
+    if (result == 0 &&
+        (stored.state || probe->measurements.state ||
+         (stored.length && !registry_record(&discovery->registry, &probe->fingerprint,
+                                            ARRAY_LIST(struct proto_measurement, stored)))))
+        result = proto_no_memory(error);
+    else if (result == 0 && stored.length && report->done.outcome != PROTO_OUTCOME_OK)
+        cache_save(&discovery->cache, NULL);
+    proto_buffer_free(&stored);
+    return result;
+}
+
+/* Names the shape at which a worker failed, and leaves those after it to another, if that may help.
+ */
+static void skip_failed_shape(struct probe *probe, const struct worker_report *report)
+{
+    struct proto_list *shapes = &probe->job.probe.request.shapes;
+    size_t index = (size_t)report->progress.done;
+
+    probe->result.passed = false;
+    if (!report->progress.counting || index >= shapes->count) {
+        proto_note(&probe->result.notes, report->done.message);
+        return;
+    }
+    struct proto_probe_shape *failed = (struct proto_probe_shape *)shapes->items + index;
+    proto_note_shape(&probe->result.notes, "failed at", failed, report->done.message);
+    *shapes = (struct proto_list){failed + 1, shapes->count - index - 1};
+    probe->fruitless_workers = report->measurements.length ? 0 : probe->fruitless_workers + 1;
+    probe->queued = shapes->count > 0 && probe->fruitless_workers < MOST_FRUITLESS_WORKERS;
+    if (shapes->count > 0 && !probe->queued)
+        proto_notef(&probe->result.notes, "the %zu shapes after it were not tried", shapes->count);
+}
+
+static void conclude_with_result(struct probe *probe)
+{
+    struct discovery *discovery = probe->queue->discovery;
+
+    if (probe->result.passed)
+        conclude(probe, &discovery->counters->probes_passed, LOG_INFO, "passed");
+    else
+        conclude(probe, &discovery->counters->probes_failed,
+                 discovery->options->stdio ? LOG_INFO : LOG_WARNING,
+                 "its result is not as expected");
+}
+
+/* The reply waits until the counts are in the database. */
+static void finish_census(struct probe *probe)
+{
     bool inconclusive = false;
 
-    if (counts.count == 0)
-        return proto_fail(error, PROTO_FAILED, "nothing could be counted%s%s",
-                          probe->result.notes.count ? ": " : "",
-                          probe->result.notes.count ? probe->result.notes.text : "");
-    for (size_t i = 0; i < counts.count; i++) {
-        struct proto_measurement *measurement = &probe->measurements[i];
-
-        *measurement = ((const struct proto_measurement *)counts.items)[i];
-        measurement->forced = probe->job.probe.request.force;
-        measurement->retired = false;
-        measurement->time = time(NULL);
-        PROTO_SET_TEXT(measurement->driver_version, device->driver);
-        if (model_judge(device, measurement, error) < 0)
-            return proto_fail(error, PROTO_FAILED, "the worker reported nonsense: %s",
-                              error->message);
+    probe->result.measurements = ARRAY_LIST(struct proto_measurement, probe->measurements);
+    ARRAY_EACH (const struct proto_measurement, measurement, probe->measurements) {
         probe->result.passed &= measurement->agrees;
         inconclusive |= !measurement->agrees && !registry_is_disagreement(measurement);
     }
@@ -114,38 +189,77 @@ static int keep_counts(struct probe *probe, struct proto_list counts, struct pro
         proto_note(&probe->result.notes,
                    "a low count does not lower capacity unless it is repeatable, not forced, and "
                    "taken on a GPU known to be idle");
-    probe->result.measurements = (struct proto_list){probe->measurements, counts.count};
-    if (!registry_record(&discovery->registry, &probe->fingerprint, probe->result.measurements))
-        return proto_no_memory(error);
+    conclude_with_result(probe);
     probe->saving = true;
     probe->waiter.on_saved = on_saved;
-    cache_save(&discovery->cache, &probe->waiter);
+    cache_save(&probe->queue->discovery->cache, &probe->waiter);
+}
+
+/* A census that has counted anything has a result, even if no more workers can be started for it.
+ */
+static void give_up(struct probe *probe, enum proto_code code, const char *why)
+{
+    if (probe->measurements.length == 0) {
+        fail(probe, code, why);
+        return;
+    }
+    probe->result.passed = false;
+    proto_notef(&probe->result.notes, "the last %zu shapes were not tried: %s",
+                probe->job.probe.request.shapes.count, why);
+    finish_census(probe);
+}
+
+static int fail_as_worker(const struct proto_done *done, struct proto_error *error)
+{
+    return proto_fail(error,
+                      done->outcome == PROTO_OUTCOME_BUSY          ? PROTO_BUSY
+                      : done->outcome == PROTO_OUTCOME_UNSUPPORTED ? PROTO_UNSUPPORTED
+                                                                   : PROTO_FAILED,
+                      "%s", done->message);
+}
+
+static int take_census(struct probe *probe, const struct worker_report *report,
+                       struct proto_error *error)
+{
+    const struct proto_done *done = &report->done;
+    const struct proto_notes *notes = &probe->result.notes;
+    bool continues = probe->measurements.length > 0; /* an earlier worker's census */
+
+    if (keep_counts(probe, report, error) < 0)
+        return -1;
+    if (done->outcome == PROTO_OUTCOME_BUSY && !continues)
+        return fail_as_worker(done, error);
+    if (done->outcome != PROTO_OUTCOME_OK)
+        skip_failed_shape(probe, report);
+    if (probe->queued)
+        return 0;
+    if (probe->measurements.length == 0 && done->outcome != PROTO_OUTCOME_OK)
+        return fail_as_worker(done, error);
+    if (probe->measurements.length == 0)
+        return proto_fail(error, PROTO_FAILED, "nothing could be counted%s%s",
+                          notes->count ? ": " : "", notes->count ? notes->text : "");
+    finish_census(probe);
     return 0;
 }
 
-static int take_result(struct probe *probe, const struct worker_report *report,
+static int take_timing(struct probe *probe, const struct worker_report *report,
                        struct proto_error *error)
 {
     struct proto_probe_result *result = &probe->result;
 
-    proto_init(&proto_probe_result_message, result);
-    PROTO_SET_TEXT(result->device, probe->job.probe.device.id);
-    result->kind = probe->job.probe.request.kind;
-    result->notes = report->done.notes;
-    result->passed = true;
-    if (result->kind == PROTO_PROBE_CAPACITY)
-        return keep_counts(probe, ARRAY_LIST(struct proto_measurement, report->measurements),
-                           error);
+    if (report->done.outcome != PROTO_OUTCOME_OK)
+        return fail_as_worker(&report->done, error);
     if (result->kind == PROTO_PROBE_REDUCE) {
         result->reduce = report->reduce;
         result->passed = report->reduce.correct;
     } else {
         result->pdl = ARRAY_LIST(struct proto_pdl_point, report->pdl);
-        for (size_t i = 0; i < result->pdl.count; i++)
-            result->passed &= ((const struct proto_pdl_point *)result->pdl.items)[i].correct;
+        ARRAY_EACH (const struct proto_pdl_point, point, report->pdl)
+            result->passed &= point->correct;
     }
     if (!result->reduce.present && result->pdl.count == 0)
         return proto_fail(error, PROTO_FAILED, "the worker reported no result");
+    conclude_with_result(probe);
     call_reply(&probe->call, &proto_probe_result_message, result);
     return 0;
 }
@@ -169,10 +283,10 @@ static bool is_of(const struct probe *probe, const struct local_gpu *local)
 static void note_idle_outcome(struct local_gpu *local, const struct worker_report *report,
                               const char *failure)
 {
-    const struct proto_measurement *counts = (const void *)report->measurements.data;
     struct proto_device *device = &local->gpu.device;
     bool busy = report->done.outcome == PROTO_OUTCOME_BUSY;
-    bool interrupted = busy ? !report->done.lasting : !failure && counts->load == PROTO_LOAD_BUSY;
+    bool interrupted =
+        busy ? !report->done.lasting : !failure && report->done.load == PROTO_LOAD_BUSY;
 
     local->idle.over = !busy && !interrupted;
     if (interrupted)
@@ -185,13 +299,19 @@ static void note_idle_outcome(struct local_gpu *local, const struct worker_repor
 static void note_outcome(const struct probe *probe, const struct worker_report *report,
                          const char *failure)
 {
-    const struct registry *registry = &probe->queue->discovery->registry;
+    struct discovery *discovery = probe->queue->discovery;
+    const struct registry *registry = &discovery->registry;
 
     for (size_t i = 0; i < registry->count; i++) {
         struct local_gpu *local = &registry->gpus[i];
 
         if (!is_of(probe, local))
             continue;
+        /* Between its clients MPS may not show at all, so only an enumeration clears this. */
+        if (report->done.mps && !local->gpu.device.mps) {
+            local->gpu.device.mps = true;
+            cache_save(&discovery->cache, NULL);
+        }
         if (!failure && local->gpu.device.probe_state != PROTO_UNMEASURED)
             local->gpu.device.cannot_probe[0] = '\0';
         else if (probe->job.probe.only_if_idle)
@@ -202,27 +322,18 @@ static void note_outcome(const struct probe *probe, const struct worker_report *
 static void on_report(void *owner, const struct worker_report *report)
 {
     struct probe *probe = owner;
-    struct discovery *discovery = probe->queue->discovery;
     struct proto_error error;
-    const char *failure = report->done.outcome != PROTO_OUTCOME_OK ? report->done.message
-                          : take_result(probe, report, &error) < 0 ? error.message
-                                                                   : NULL;
 
-    note_outcome(probe, report, failure);
-    if (report->done.outcome == PROTO_OUTCOME_BUSY)
-        fail_busy(probe, report->done.message);
-    else if (report->done.outcome == PROTO_OUTCOME_UNSUPPORTED)
-        fail(probe, PROTO_UNSUPPORTED, report->done.message);
-    else if (report->done.outcome != PROTO_OUTCOME_OK)
-        fail(probe, PROTO_FAILED, report->done.message);
-    else if (failure)
+    for (const char *note = NULL; (note = proto_next_note(&report->done.notes, note));)
+        proto_note(&probe->result.notes, note);
+    bool failed = (probe->result.kind == PROTO_PROBE_CAPACITY ? take_census : take_timing)(
+                      probe, report, &error) < 0;
+    if (!probe->queued)
+        note_outcome(probe, report, failed ? error.message : NULL);
+    if (failed && error.code == PROTO_BUSY)
+        fail_busy(probe, error.message);
+    else if (failed)
         fail(probe, error.code, error.message);
-    else if (probe->result.passed)
-        conclude(probe, &discovery->counters->probes_passed, LOG_INFO, "passed");
-    else
-        conclude(probe, &discovery->counters->probes_failed,
-                 discovery->options->stdio ? LOG_INFO : LOG_WARNING,
-                 "its result is not as expected");
 }
 
 static void on_progress(void *owner, const struct proto_progress *progress)
@@ -231,6 +342,7 @@ static void on_progress(void *owner, const struct proto_progress *progress)
     struct proto_progress own = *progress;
 
     own.id = probe->call.id;
+    own.counting = false;
     if (probe->job.probe.request.progress)
         call_notify(&probe->call, "progress", &proto_progress_message, &own);
 }
@@ -264,15 +376,15 @@ static void start_if_free(struct probe *probe)
     struct proto_error error;
 
     if (running && worker_process_is_stuck(running->worker)) {
-        fail(probe, PROTO_BUSY,
-             "an earlier probe's worker is stuck in the driver; the GPU may need a reset");
+        give_up(probe, PROTO_BUSY,
+                "an earlier probe's worker is stuck in the driver; the GPU may need a reset");
     } else if (!running) {
         probe->queued = false;
         probe->worker =
             worker_process_start(discovery->loop, discovery->options->sysroot, &probe->job,
                                  discovery->options->probe_silence_ms, &callbacks, probe, &error);
         if (!probe->worker)
-            fail(probe, error.code, error.message);
+            give_up(probe, error.code, error.message);
     }
     free_if_over(probe);
 }
@@ -336,6 +448,10 @@ int probe_queue_submit(struct probe_queue *queue, const struct local_gpu *local,
         free(probe);
         return -1;
     }
+    proto_init(&proto_probe_result_message, &probe->result);
+    PROTO_SET_TEXT(probe->result.device, job->device.id);
+    probe->result.kind = job->request.kind;
+    probe->result.passed = true;
     probe->job.vendor = job->device.vendor;
     probe->queue = queue;
     probe->fingerprint = local->fingerprint;

@@ -50,6 +50,17 @@
     X(event_elapsed, cuEventElapsedTime, hipEventElapsedTime, (float *, void *, void *)) \
     X(event_destroy, cuEventDestroy_v2, hipEventDestroy, (void *))
 
+/* Green contexts came after driver 535. Without them only some shapes of a selftest are skipped. */
+#define WORKER_GREEN_CALLS(X) \
+    X(device_resource, cuDeviceGetDevResource, (int, struct worker_cuda_resource *, int)) \
+    X(resource_split, cuDevSmResourceSplitByCount, (struct worker_cuda_resource *, unsigned *, \
+      const struct worker_cuda_resource *, struct worker_cuda_resource *, unsigned, unsigned)) \
+    X(resource_describe, cuDevResourceGenerateDesc, \
+      (void **, struct worker_cuda_resource *, unsigned)) \
+    X(green_create, cuGreenCtxCreate, (void **, void *, int, unsigned)) \
+    X(green_stream, cuGreenCtxStreamCreate, (void **, void *, unsigned, int)) \
+    X(green_destroy, cuGreenCtxDestroy, (void *))
+
 /* Of the grid, then of the block. */
 #define WORKER_DIMENSIONS unsigned, unsigned, unsigned, unsigned, unsigned, unsigned
 
@@ -59,6 +70,7 @@
     X(context_retain, cuDevicePrimaryCtxRetain, (void **, int)) \
     X(context_release, cuDevicePrimaryCtxRelease_v2, (int)) \
     X(context_set, cuCtxSetCurrent, (void *)) \
+    X(cache_config, cuCtxSetCacheConfig, (int)) \
     X(function_set, cuFuncSetAttribute, (void *, int, int)) \
     X(cluster_occupancy, cuOccupancyMaxActiveClusters, \
       (int *, void *, const struct worker_cuda_launch *)) \
@@ -127,6 +139,12 @@
     X(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2) \
     X(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4) \
     X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
+    X(CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 14) \
+    X(CU_FUNC_CACHE_PREFER_NONE, 0) \
+    X(CU_FUNC_CACHE_PREFER_L1, 2) \
+    X(CU_DEV_RESOURCE_TYPE_SM, 1) \
+    X(CU_GREEN_CTX_DEFAULT_STREAM, 1) \
+    X(CU_STREAM_NON_BLOCKING, 1) \
     X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)
 
 #define WORKER_HIP_CONSTANTS(X) \
@@ -139,6 +157,7 @@
     X(hipDeviceAttributeMaxSharedMemoryPerBlock, 74)
 
 #define WORKER_NVML_CONSTANTS(X) \
+    X(NVML_ERROR_INVALID_ARGUMENT, 2) \
     X(NVML_ERROR_NOT_SUPPORTED, 3) \
     X(NVML_ERROR_NO_PERMISSION, 4) \
     X(NVML_ERROR_NOT_FOUND, 6) \
@@ -165,6 +184,12 @@ struct worker_cuda_launch {
     void *stream;
     struct worker_cuda_attribute *attributes;
     unsigned attribute_count;
+};
+
+/* CUdevResource */
+struct worker_cuda_resource {
+    uint64_t opaque[12];
+    unsigned sms, others[11];
 };
 
 /* nvmlMemory_v2_t */

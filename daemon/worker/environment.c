@@ -10,7 +10,7 @@ static const char *const unwanted[] = {
     /* Which devices there are, and their order. */
     "*_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL",
-    "CUDA_DEVICE_ORDER",
+    "CUDA_DEVICE_*", /* ORDER, and MAX_CONNECTIONS, which can make two streams one */
     /* How much of each there is, and what it claims to be. */
     "CUDA_MPS_*",
     "ROC_GLOBAL_CU_MASK",
@@ -20,7 +20,9 @@ static const char *const unwanted[] = {
     "GPU_ENABLE_WGP_MODE",
     "GPU_MAX_WORKGROUP_SIZE",
     /* Which code runs, and how it is launched. */
-    "CUDA_FORCE_*JIT",
+    "CUDA_*JIT",
+    "CUDA_MODULE_*LOADING",
+    "GPU_MAX_HW_QUEUES",
     "CUDA_INJECTION*",
     "*_LAUNCH_BLOCKING",
     "AMD_SERIALIZE_*",
@@ -49,10 +51,7 @@ static void drop_unwanted(void)
 
 void worker_clean_environment(struct worker *worker)
 {
-    const char *pipes = getenv("CUDA_MPS_PIPE_DIRECTORY");
-
-    snprintf(worker->mps_directory, sizeof worker->mps_directory, "%s",
-             pipes ? pipes : "/tmp/nvidia-mps");
+    worker->mps_daemon = worker->job.vendor == PROTO_NVIDIA && proto_mps_daemon_listens();
     drop_unwanted();
     /*
      * A client of another user makes the MPS control daemon replace the running server, and a

@@ -62,7 +62,8 @@ int gpu_find_kernel(struct gpu *gpu, void *module, const char *name, int64_t thr
     struct proto_shape blank;
 
     proto_init(&proto_shape_message, &blank);
-    *kernel = (struct gpu_kernel){NULL, blank.kernel, PROTO_UNSET, PROTO_UNSET};
+    *kernel = (struct gpu_kernel){
+        .has = blank.kernel, .per_sm = PROTO_UNSET, .capacity = PROTO_UNSET, .sms = PROTO_UNSET};
     kernel->has.threads = threads;
     kernel->has.smem = smem;
     if (GPU_CALL(gpu, module_function, &kernel->function, module, name) < 0 ||
@@ -138,16 +139,20 @@ int gpu_download(struct gpu *gpu, void *host, uint64_t buffer, size_t bytes)
     return GPU_CALL(gpu, download, host, buffer, bytes);
 }
 
-struct worker_cuda_launch gpu_extended_launch(const struct gpu *gpu,
-                                              const struct gpu_kernel *kernel, int64_t blocks,
-                                              enum gpu_launch how,
-                                              struct worker_cuda_attribute attributes[static 2])
+struct worker_cuda_launch
+gpu_extended_launch(const struct gpu *gpu, const struct gpu_kernel *kernel, int64_t blocks,
+                    enum gpu_launch how,
+                    struct worker_cuda_attribute attributes[static GPU_MAX_ATTRIBUTES])
 {
     unsigned count = 0;
 
-    if (proto_given(kernel->has.cluster))
-        attributes[count++] = (struct worker_cuda_attribute){CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                                             {(unsigned)kernel->has.cluster, 1, 1}};
+    if (gpu_has_clusters(&kernel->has))
+        attributes[count++] =
+            (struct worker_cuda_attribute){CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                           {(unsigned)proto_or(kernel->has.cluster, 1), 1, 1}};
+    if (kernel->setup == PROTO_SETUP_LAUNCH_CARVEOUT)
+        attributes[count++] = (struct worker_cuda_attribute){
+            CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, {(unsigned)kernel->has.carveout}};
     if (how == GPU_COOPERATIVE)
         attributes[count++] = (struct worker_cuda_attribute){CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
     else if (how == GPU_DEPENDENT)
@@ -171,10 +176,11 @@ struct gpu_status gpu_try_launch(struct gpu *gpu, const struct gpu_kernel *kerne
     {                                                                                              \
         gpu->runtime.call.name, GPU_TRY(gpu, call, __VA_ARGS__)                                    \
     }
-    struct worker_cuda_attribute attributes[2];
+    struct worker_cuda_attribute attributes[GPU_MAX_ATTRIBUTES];
     struct worker_cuda_launch launch = gpu_extended_launch(gpu, kernel, blocks, how, attributes);
 
-    if (how == GPU_DEPENDENT || proto_given(kernel->has.cluster))
+    /* A launch that is only cooperative has a call of its own, which HIP has too. */
+    if (launch.attribute_count > (how == GPU_COOPERATIVE))
         return ATTEMPT(launch_extended, &launch, kernel->function, arguments, NULL);
     if (how == GPU_COOPERATIVE)
         return ATTEMPT(launch_cooperative, kernel->function, launch.grid[0], 1, 1, launch.block[0],

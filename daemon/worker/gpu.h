@@ -11,6 +11,7 @@
 
 #define GPU_MAX_MODULES 4
 #define GPU_MAX_BUFFERS 4
+#define GPU_MAX_ATTRIBUTES 3 /* of one launch */
 
 /* A kernel with its block size, ready to launch. */
 struct gpu_kernel {
@@ -18,7 +19,15 @@ struct gpu_kernel {
     struct proto_kernel has; /* its real resources */
     int64_t per_sm;          /* blocks by the vendor's occupancy call; unset if that failed */
     int64_t capacity;        /* the same for the whole device */
+    enum proto_setup setup;
+    int64_t sms; /* of its green context, if it has one */
 };
+
+/* Whether it is launched with the cluster attribute, which may say 1. */
+static inline bool gpu_has_clusters(const struct proto_kernel *kernel)
+{
+    return kernel->cluster > 1 || kernel->clustered;
+}
 
 struct gpu;
 
@@ -39,8 +48,10 @@ struct gpu_vendor {
     int (*enter)(struct gpu *gpu);
     void (*leave)(struct gpu *gpu);
     /* Finds the smallest census kernel that has what is wanted, or sets `obstacle`. */
-    int (*census_kernel)(struct gpu *gpu, const struct proto_kernel *wanted,
+    int (*census_kernel)(struct gpu *gpu, const struct proto_probe_shape *shape,
                          struct gpu_kernel *kernel, const char **obstacle);
+    /* Undoes what census_kernel() did for the shape's `setup`. NULL on AMD. */
+    int (*undo_setup)(struct gpu *gpu, enum proto_setup setup);
     /* Finds hold.cu, with so much shared memory that each block takes an SM. NULL on AMD. */
     int (*hold_kernel)(struct gpu *gpu, struct gpu_kernel *kernel);
 };
@@ -70,6 +81,7 @@ struct gpu {
     void *nvml_device;
     void *context;
     bool carveout_changed;
+    void *green_context, *primary_stream; /* while `stream` is the green context's */
     /* AMD */
     struct kfd_nodes nodes;
 };
@@ -126,10 +138,10 @@ int gpu_check(struct gpu *gpu, struct gpu_status status);
 bool gpu_can_cooperate(const struct gpu *gpu);
 
 /* The configuration that cuLaunchKernelEx takes. It points to `attributes`. */
-struct worker_cuda_launch gpu_extended_launch(const struct gpu *gpu,
-                                              const struct gpu_kernel *kernel, int64_t blocks,
-                                              enum gpu_launch how,
-                                              struct worker_cuda_attribute attributes[static 2]);
+struct worker_cuda_launch
+gpu_extended_launch(const struct gpu *gpu, const struct gpu_kernel *kernel, int64_t blocks,
+                    enum gpu_launch how,
+                    struct worker_cuda_attribute attributes[static GPU_MAX_ATTRIBUTES]);
 
 /* The time on the device of all that is launched between these two. */
 int gpu_start_timer(struct gpu *gpu);

@@ -40,6 +40,7 @@ int runtime_open_cuda(struct runtime *runtime, struct worker *worker)
         return -1;
     WORKER_SHARED_CALLS(BIND_CUDA)
     WORKER_CUDA_CALLS(BIND)
+    WORKER_GREEN_CALLS(BIND)
 
     int status = RUNTIME_TRY(runtime, init, 0);
     if (status == CUDA_ERROR_STUB_LIBRARY)

@@ -28,6 +28,7 @@ struct runtime {
     const char *(*error_text)(int); /* HIP's counterpart of error_name */
     WORKER_SHARED_CALLS(RUNTIME_SHARED_MEMBER)
     WORKER_CUDA_CALLS(RUNTIME_MEMBER)
+    WORKER_GREEN_CALLS(RUNTIME_MEMBER)
     WORKER_HIP_CALLS(RUNTIME_MEMBER)
 };
 

@@ -44,17 +44,20 @@ void worker_exit(const struct proto_done *done)
 
 void worker_progress(struct worker *worker, const char *stage, int64_t done, int64_t total)
 {
-    struct proto_progress progress;
+    struct proto_progress progress = {.id = PROTO_UNSET, .done = done, .total = total};
     double now = worker_now();
 
     if (now - worker->last_progress < PROGRESS_INTERVAL && done < total)
         return;
     worker->last_progress = now;
-    proto_init(&proto_progress_message, &progress);
-    progress.done = done;
-    progress.total = total;
     PROTO_SET_TEXT(progress.stage, stage);
     worker_send("progress", &proto_progress_message, &progress);
+}
+
+void worker_begin_shape(int64_t index, int64_t total)
+{
+    worker_send("progress", &proto_progress_message,
+                &(struct proto_progress){PROTO_UNSET, index, total, "counting blocks", true});
 }
 
 double worker_now(void)

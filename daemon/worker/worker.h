@@ -7,8 +7,8 @@
 struct worker {
     struct proto_job job;
     struct proto_done done;
-    char mps_directory[256]; /* where an MPS control daemon would listen */
-    double last_progress;    /* by worker_now() */
+    bool mps_daemon;      /* an MPS control daemon runs, and may serve any NVIDIA GPU */
+    double last_progress; /* by worker_now() */
 };
 
 /* Ends the job with this outcome, unless an earlier failure has. Returns -1. */
@@ -23,6 +23,9 @@ _Noreturn void worker_exit(const struct proto_done *done);
 
 /* Tells the daemon that the probe is alive. Cheap enough for an inner loop. */
 void worker_progress(struct worker *worker, const char *stage, int64_t done, int64_t total);
+
+/* Tells the daemon which shape a census begins, so that it can go on if this worker dies there. */
+void worker_begin_shape(int64_t index, int64_t total);
 
 /* Seconds on the monotonic clock. */
 double worker_now(void);

@@ -17,6 +17,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import socket
 import uuid
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -27,6 +28,7 @@ __all__ = ["GIB", "KIB", "MIB", "PRESETS", "Device", "Node", "gpu", "mig", "part
 
 _ACTIONS = {
     "error": 999,
+    "poison": 719,
     "crash": 0,
     "exit": 0,
     "hang": 0,
@@ -59,6 +61,7 @@ class Node:
     run_timed: bool = False
     # The first thread of a block does all the work of a census, so by default only two run.
     all_threads: bool = False
+    makes_uvm: bool = False  # as on a fresh boot, the first cuInit makes /dev/nvidia-uvm
 
     def __init__(self, *devices: Device | list[Device], **members) -> None:
         self.devices = [d for x in devices for d in (x if isinstance(x, list) else [x])]
@@ -75,6 +78,7 @@ class Node:
           exit     exit with status `value`           hang   never return, and ignore SIGTERM
           hold     wait until release()               slow   take `value` milliseconds
           flood    write `value` MiB to stdout and stderr
+          poison   return `value` from this and every later CUDA call, as after a kernel's fault
           garbage  write `value` MiB that are not msgpack to descriptor 3
         node.faults.clear() removes them all.
         """
@@ -107,6 +111,14 @@ class Node:
     def release(self) -> None:
         """Lets every call that is held go on, now and from now on."""
         (self.directory / "released").touch()
+
+    def start_mps(self) -> socket.socket:
+        """Listens as MPS's control daemon does, until the socket is closed."""
+        (self.directory / "mps").mkdir(exist_ok=True)
+        control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        control.bind(str(self.directory / "mps/control"))
+        control.listen()
+        return control
 
     def log(self) -> list[tuple[int, str]]:
         """(pid, symbol) for each call so far."""
@@ -157,7 +169,8 @@ class Node:
     def _script(self) -> bytes:
         major, minor, patch = map(int, self.hip.split("."))
         lines = [
-            (key, getattr(self, key)) for key in ("driver", "cuda", "run_timed", "all_threads")
+            (key, getattr(self, key))
+            for key in ("driver", "cuda", "run_timed", "all_threads", "makes_uvm")
         ]
         lines.append(("hip", major * 10**7 + minor * 10**5 + patch))
         lines += [("fault", fault) for fault in self.faults]

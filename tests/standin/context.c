@@ -338,9 +338,12 @@ static void place_slots(const struct request *request, int per_sm, struct grid *
     int64_t sms = script_number(context_device, "sms");
     int64_t usable = sms - script_number(context_device, "dead_sms");
     size_t group_count = context_gpcs(groups);
+    int64_t green_sms = context_find(STREAM, request->stream)->sms;
 
-    if (place_as_recorded(request, grid))
+    if (!green_sms && !request->narrowed && place_as_recorded(request, grid))
         return;
+    if (green_sms && green_sms < usable)
+        usable = green_sms;
     if (request->cooperative)
         usable -= script_number(context_device, "dead_sms_cooperative");
     per_sm -= (int)script_number(context_device, "lost_blocks_per_sm");
@@ -397,6 +400,15 @@ static void append(struct launch **list, const struct launch *launch)
     **list = *launch;
 }
 
+/* With one connection to the device, the streams share one queue. */
+static bool streams_overlap(void)
+{
+    const char *connections = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+
+    return !script_number(context_device, "serial_streams") &&
+           !(connections && strcmp(connections, "1") == 0);
+}
+
 int context_launch(const struct request *request, int per_sm)
 {
     struct object *stream = context_find(STREAM, request->stream);
@@ -424,8 +436,7 @@ int context_launch(const struct request *request, int per_sm)
         TRY(run_overlapping());
         place_slots(request, per_sm, &launch.grid);
     }
-    if (overlapping_count > 0 ||
-        (host->waits_for_others && !script_number(context_device, "serial_streams"))) {
+    if (overlapping_count > 0 || (host->waits_for_others && streams_overlap())) {
         REQUIRE(overlapping_count < sizeof overlapping / sizeof *overlapping, INVALID_VALUE);
         REQUIRE(overlapping_count == 0 || stream != overlapping_stream, INVALID_VALUE);
         overlapping_stream = overlapping_count ? overlapping_stream : stream;

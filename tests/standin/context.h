@@ -32,6 +32,7 @@ enum type {
     FUNCTION,
     GRAPH,
     REPLAY,
+    GREEN_CONTEXT,
 };
 
 struct launch {
@@ -59,6 +60,8 @@ struct object {
     const struct host_kernel *host;
     int max_dynamic_smem, carveout;
     bool large_clusters;
+    /* GREEN_CONTEXT, and its STREAM: it has the first so many SMs */
+    int64_t sms;
     /* STREAM, while it captures; GRAPH; REPLAY */
     bool capturing;
     struct launch *launches;
@@ -102,7 +105,9 @@ struct request {
     const void *stream;
     void **arguments;
     bool cooperative, dependent;
-    unsigned cluster; /* 0 for none */
+    unsigned cluster;         /* 0 for none */
+    bool narrowed;            /* a carve-out applies, in whatever way it was set */
+    const unsigned *carveout; /* the launch's own, or NULL */
 };
 
 /* A request from the parameters of a launch call, which both vendors name alike. */

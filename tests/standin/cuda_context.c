@@ -99,6 +99,69 @@ CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource *resource, CUdevResourceType type)
+{
+    ENTER();
+    REQUIRE(cuda_device(device) && type == CU_DEV_RESOURCE_TYPE_SM, CUDA_ERROR_INVALID_VALUE);
+    *resource = (CUdevResource){.type = type,
+                                .sm.smCount = (unsigned)script_number(cuda_device(device), "sms")};
+    return CUDA_SUCCESS;
+}
+
+/* From sm_90 on, a part has a multiple of 8 SMs. */
+CUresult cuDevSmResourceSplitByCount(CUdevResource *result, unsigned *nbGroups,
+                                     const CUdevResource *input, CUdevResource *remaining,
+                                     unsigned useFlags, unsigned minCount)
+{
+    ENTER();
+    REQUIRE(input->type == CU_DEV_RESOURCE_TYPE_SM && *nbGroups == 1 && !remaining && !useFlags &&
+                minCount <= input->sm.smCount,
+            CUDA_ERROR_INVALID_VALUE);
+    *result = (CUdevResource){.type = input->type, .sm.smCount = (minCount + 7) / 8 * 8};
+    return CUDA_SUCCESS;
+}
+
+/* The descriptor is the count of SMs itself. */
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc *phDesc, CUdevResource *resources,
+                                   unsigned nbResources)
+{
+    ENTER();
+    REQUIRE(nbResources == 1 && resources->type == CU_DEV_RESOURCE_TYPE_SM,
+            CUDA_ERROR_INVALID_VALUE);
+    *phDesc = HOST(resources->sm.smCount);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGreenCtxCreate(CUgreenCtx *phCtx, CUdevResourceDesc desc, CUdevice dev, unsigned flags)
+{
+    ENTER();
+    REQUIRE(desc && cuda_device(dev) && flags == CU_GREEN_CTX_DEFAULT_STREAM,
+            CUDA_ERROR_INVALID_VALUE);
+    struct object *green = context_create(GREEN_CONTEXT);
+    green->sms = (int64_t)(uintptr_t)desc;
+    *phCtx = (CUgreenCtx)green;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGreenCtxStreamCreate(CUstream *phStream, CUgreenCtx greenCtx, unsigned flags,
+                                int priority)
+{
+    const struct object *green = context_find(GREEN_CONTEXT, greenCtx);
+
+    ENTER();
+    REQUIRE(green && flags == CU_STREAM_NON_BLOCKING && priority == 0, CUDA_ERROR_INVALID_VALUE);
+    struct object *stream = context_create(STREAM);
+    stream->sms = green->sms;
+    *phStream = (CUstream)stream;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx hCtx)
+{
+    ENTER();
+    return context_destroy(GREEN_CONTEXT, hCtx);
+}
+
 CUresult cuStreamSynchronize(CUstream hStream)
 {
     ENTER_CONTEXT();

@@ -1,5 +1,6 @@
 /* The stand-in libcuda: initialisation and devices. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,18 +33,39 @@ static void show(const struct section *device)
     visible[visible_count++] = device;
 }
 
-static void choose_devices(void)
+/* An entry is an index, or the start of a UUID with its prefix in upper case. */
+static const struct section *named_device(const char *entry)
+{
+    const struct section *device;
+    char index[16];
+
+    for (int i = 0; i < STANDIN_MAX_DEVICES && (device = script_device("nvidia", i)); i++) {
+        snprintf(index, sizeof index, "%d", i);
+        if (strcmp(entry, index) == 0 ||
+            (strlen(entry) > 4 && strncmp(entry, script_text(device, "uuid"), strlen(entry)) == 0))
+            return device;
+    }
+    return NULL;
+}
+
+/* The list ends at an entry that names nothing. One that names a device twice leaves none. */
+static int choose_devices(void)
 {
     const char *wanted = getenv("CUDA_VISIBLE_DEVICES");
     const struct section *device;
+    char list[1024], *rest = list;
 
-    for (int i = 0; i < STANDIN_MAX_DEVICES && (device = script_device("nvidia", i)); i++) {
-        char index[16];
-        snprintf(index, sizeof index, "%d", i);
-        if (!wanted || strcmp(wanted, index) == 0 ||
-            strcmp(wanted, script_text(device, "uuid")) == 0)
-            show(device);
+    for (int i = 0; !wanted && i < STANDIN_MAX_DEVICES && (device = script_device("nvidia", i));
+         i++)
+        show(device);
+    snprintf(list, sizeof list, "%s", wanted ? wanted : "");
+    while (rest && (device = named_device(strsep(&rest, ",")))) {
+        for (int i = 0; i < visible_count; i++)
+            if (visible[i] == device)
+                return visible_count = 0, CUDA_ERROR_INVALID_DEVICE;
+        show(device);
     }
+    return CUDA_SUCCESS;
 }
 
 /* The stand-in's control daemon listens wherever a folder is, or could be made. */
@@ -58,8 +80,10 @@ CUresult cuInit(unsigned Flags)
 {
     ENTER();
     REQUIRE(Flags == 0, CUDA_ERROR_INVALID_VALUE);
+    if (script_number(script_node(), "makes_uvm"))
+        close(script_open("sysroot/dev/nvidia-uvm", O_WRONLY | O_CREAT));
     if (!initialised)
-        choose_devices();
+        TRY(choose_devices());
     for (int i = 0; i < visible_count; i++)
         if (script_number(visible[i], "mps") && reaches_mps())
             script_violation(0, "cuInit connected to the MPS control daemon");

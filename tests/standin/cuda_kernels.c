@@ -7,6 +7,9 @@
 #define PORTABLE_CLUSTER 8
 #define LARGEST_CLUSTER 16
 #define CAPTURES_PDL 12030
+#define HAS_LAUNCH_CARVEOUT 12050
+
+static CUfunc_cache cache_config;
 
 static int property(const char *key)
 {
@@ -50,9 +53,18 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
     return context_function((void **)hfunc, hmod, name, read_kernel);
 }
 
-/* A chip that the header does not know gets Hopper's rules. */
-static int blocks_per_sm(const struct object *function, int threads, size_t smem)
+CUresult cuCtxSetCacheConfig(CUfunc_cache config)
 {
+    ENTER_CONTEXT();
+    cache_config = config;
+    return CUDA_SUCCESS;
+}
+
+/* A chip that the header does not know gets Hopper's rules. */
+static int count_blocks(const struct object *function, int threads, size_t smem, int carveout,
+                        bool heeds_barriers)
+{
+    int slots = property("blocks_per_sm"), pool = property("barrier_pool");
     cudaOccDeviceProp device = {
         .computeMajor = property("major"),
         .computeMinor = property("minor"),
@@ -73,9 +85,10 @@ static int blocks_per_sm(const struct object *function, int threads, size_t smem
         .sharedSizeBytes = (size_t)function->kernel.static_smem,
         .shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN,
         .maxDynamicSharedSizeBytes = (size_t)function->max_dynamic_smem,
-        .numBlockBarriers = function->kernel.barriers,
+        .numBlockBarriers = pool ? 0 : function->kernel.barriers,
     };
-    cudaOccDeviceState state = {.carveoutConfig = function->carveout};
+    cudaOccDeviceState state = {.cacheConfig = (cudaOccCacheConfig)cache_config,
+                                .carveoutConfig = carveout};
     cudaOccResult result = {0};
 
     if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &device, &attributes, &state, threads,
@@ -85,11 +98,16 @@ static int blocks_per_sm(const struct object *function, int threads, size_t smem
         cudaOccMaxActiveBlocksPerMultiprocessor(&result, &device, &attributes, &state, threads,
                                                 smem);
     }
-    int slots = property("blocks_per_sm"), pool = property("barrier_pool");
-    if (pool && function->kernel.barriers * slots > pool)
+    if (pool && heeds_barriers && function->kernel.barriers * slots > pool)
         slots = pool / function->kernel.barriers;
     return result.activeBlocksPerMultiprocessor < slots ? result.activeBlocksPerMultiprocessor
                                                         : slots;
+}
+
+/* What the driver believes. It ignores a launch's own carve-out, and barriers before sm_90. */
+static int blocks_per_sm(const struct object *function, int threads, size_t smem)
+{
+    return count_blocks(function, threads, smem, function->carveout, property("major") >= 9);
 }
 
 static int largest_block(const struct object *function)
@@ -163,13 +181,20 @@ static int read_configuration(const CUlaunchConfig *config, CUfunction f, struct
     REQUIRE(request->function, CUDA_ERROR_INVALID_HANDLE);
     for (unsigned i = 0; i < config->numAttrs; i++) {
         const CUlaunchAttributeValue *value = &config->attrs[i].value;
-        REQUIRE(property("major") >= 9, CUDA_ERROR_NOT_SUPPORTED);
-        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
-            request->dependent = value->programmaticStreamSerializationAllowed;
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) {
+            REQUIRE(script_number(script_node(), "cuda") >= HAS_LAUNCH_CARVEOUT &&
+                        value->sharedMemCarveout <= 100,
+                    CUDA_ERROR_INVALID_VALUE);
+            request->carveout = &value->sharedMemCarveout;
             continue;
         }
         if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
             request->cooperative = value->cooperative;
+            continue;
+        }
+        REQUIRE(property("major") >= 9, CUDA_ERROR_NOT_SUPPORTED);
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+            request->dependent = value->programmaticStreamSerializationAllowed;
             continue;
         }
         REQUIRE(config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION &&
@@ -207,7 +232,7 @@ CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func,
     return CUDA_SUCCESS;
 }
 
-static int launch(const struct request *request)
+static int launch(struct request *request)
 {
     const struct object *function = request->function;
     const struct object *stream = context_find(STREAM, request->stream);
@@ -215,7 +240,9 @@ static int launch(const struct request *request)
     REQUIRE(function && stream, CUDA_ERROR_INVALID_HANDLE);
     REQUIRE((int)request->block[0] <= property("threads_per_block"), CUDA_ERROR_INVALID_VALUE);
     REQUIRE((int)request->smem <= function->max_dynamic_smem, CUDA_ERROR_INVALID_VALUE);
-    int per_sm = blocks_per_sm(function, (int)request->block[0], request->smem);
+    int per_sm =
+        count_blocks(function, (int)request->block[0], request->smem,
+                     request->carveout ? (int)*request->carveout : function->carveout, true);
     REQUIRE(per_sm > 0, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
     if (request->cooperative) {
         REQUIRE(property("cooperative"), CUDA_ERROR_NOT_SUPPORTED);
@@ -224,6 +251,7 @@ static int launch(const struct request *request)
     }
     if (request->dependent && stream->capturing)
         REQUIRE(script_number(script_node(), "cuda") >= CAPTURES_PDL, CAPTURE_UNSUPPORTED);
+    request->narrowed = request->carveout || function->carveout >= 0 || cache_config;
     return context_launch(request, per_sm);
 }
 

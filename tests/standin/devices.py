@@ -47,13 +47,14 @@ class Device:
     smem_without_opt_in: int = 48 * KIB
     gpcs: tuple[int, ...] = ()  # SMs in each group that a cluster stays within; by default one
     cluster_layers: int = 8  # the most blocks an SM in a cluster launch
-    barrier_pool: int = 0  # if smaller than cuda_occupancy.h's
+    # The barriers of an SM, or 0 for cuda_occupancy.h's. The driver heeds them only from sm_90 on.
+    barrier_pool: int = 0
     sms_per_neighbour: int = 1  # that another kernel's block keeps from us
     serial_streams: bool = False  # kernels never overlap
     cooperative_excess: int = 0  # blocks that a cooperative launch may have beyond its occupancy
     exclusive: bool = False
     prohibited: bool = False
-    mps: bool = False
+    mps: bool = False  # a client of MPS runs on it
     used_memory: int = MIB  # as NVML shows it, beside the driver's reserve; -1: it shows none
     forbidden: bool = False  # the process may not open it
     excluded: bool = False  # by the kernel module's NVreg_ExcludedGpus
@@ -81,7 +82,8 @@ def _amd(name: str, arch: str, sms: int, gib: int, lds_kib: int = 64, **rest) ->
     )
 
 
-_TURING = {"threads_per_sm": 1024, "blocks_per_sm": 16, "smem_reserved": 0}
+_TURING = {"threads_per_sm": 1024, "blocks_per_sm": 16, "smem_reserved": 0, "barrier_pool": 32}
+_AMPERE = {"threads_per_sm": 1536, "blocks_per_sm": 16}
 _ADA = {"threads_per_sm": 1536, "blocks_per_sm": 24}
 
 # Measured groups of SMs, from SemiAnalysisAI/InferenceX, ubenchX/gpc_query. The others are made up.
@@ -90,16 +92,19 @@ B200_GROUPS = (20, 20, 20, 18, 18, 18, 18, 10, 2, 2, 2)
 GB200_GROUPS = (20, 20, 20, 20, 20, 18, 18, 12, 2, 2)
 
 PRESETS = {
-    "v100": _nvidia("Tesla V100-PCIE-16GB", "sm_70", 80, 16, 96, smem_reserved=0),
+    "v100": _nvidia("Tesla V100-PCIE-16GB", "sm_70", 80, 16, 96, smem_reserved=0, barrier_pool=64),
     "t4": _nvidia("Tesla T4", "sm_75", 40, 15, 64, **_TURING),
-    "a100": _nvidia("NVIDIA A100-SXM4-80GB", "sm_80", 108, 80, 164),
-    "l4": _nvidia("NVIDIA L4", "sm_89", 58, 22, 100, **_ADA),
+    "a100": _nvidia("NVIDIA A100-SXM4-80GB", "sm_80", 108, 80, 164, barrier_pool=64),
+    "rtx3060": _nvidia("NVIDIA GeForce RTX 3060", "sm_86", 28, 12, 100, barrier_pool=32, **_AMPERE),
+    "l4": _nvidia("NVIDIA L4", "sm_89", 58, 22, 100, barrier_pool=24, **_ADA),
     "h100": _nvidia("NVIDIA H100 80GB HBM3", "sm_90", 132, 80, 228, gpcs=H100_GROUPS),
     "h20": _nvidia("NVIDIA H20", "sm_90", 78, 96, 228, gpcs=(10, 10, 10, 10, 10, 10, 10, 8)),
     "b200": _nvidia("NVIDIA B200", "sm_100", 148, 180, 228, gpcs=B200_GROUPS),
     "gb200": _nvidia("NVIDIA GB200", "sm_100", 152, 185, 228, gpcs=GB200_GROUPS),
-    "b300": _nvidia("NVIDIA B300 SXM6 AC", "sm_103", 148, 268, 228, gpcs=B200_GROUPS),
-    "rtx5090": _nvidia("NVIDIA GeForce RTX 5090", "sm_120", 170, 32, 100, **_ADA),
+    "b300": _nvidia(
+        "NVIDIA B300 SXM6 AC", "sm_103", 148, 268, 228, gpcs=B200_GROUPS, barrier_pool=64
+    ),
+    "rtx5090": _nvidia("NVIDIA GeForce RTX 5090", "sm_120", 170, 32, 100, cluster_layers=2, **_ADA),
     "mi50": _amd("AMD Instinct MI50", "gfx906", 60, 16),
     "mi100": _amd("AMD Instinct MI100", "gfx908", 120, 32),
     "mi210": _amd("AMD Instinct MI210", "gfx90a", 104, 64),

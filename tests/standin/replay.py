@@ -35,6 +35,7 @@ _LARGEST_GROUP = 32
 def replay(entry, **members):
     """A node with the one device of this entry of the report. `members` are the device's."""
     found, counts = entry["device"], entry["capacity"]["measurements"]
+    counts = [m for m in counts if "setup" not in m]
     nvidia = found["vendor"] == "nvidia"
     device = replace(_model_for(found), **{key: found[key] for key in _LIMITS if key in found})
     device = replace(device, **(_nvidia(found, counts) if nvidia else _amd(found)), **members)
@@ -68,7 +69,9 @@ def _nvidia(found, counts):
     clusters = [m for m in alone if "cluster" in m]
     reach = {m["cluster"]: m["driver"] for m in clusters if m["threads"] == 1024}
     layers = [m["driver"] // reach[2] for m in clusters if m["cluster"] == 2]
-    pools = [m["driver"] // found["sms"] * m["barriers"] for m in alone if m["barriers"] == 16]
+    # Before sm_90 only the count shows the pool of barriers.
+    shows = "driver" if found["clusters"] else "count"
+    pools = [m[shows] // found["sms"] * m["barriers"] for m in alone if m["barriers"] == 16]
     accepts_more = any(m.get("one_more") == "stalled" and m["count"] == m["driver"] for m in alone)
     return {
         "gpcs": _groups(found["sms"], reach, _LARGEST_GROUP) or (),
@@ -95,6 +98,6 @@ def _record(m, device):
     """As context.c reads it."""
     return (
         *(m["threads"], m["regs"], -(-m.get("sgprs", 0) // 16), m["smem"]),
-        *(m.get("barriers", 0), m.get("cluster", 0), m.get("beside", 0)),
+        *(m.get("barriers", 0), m.get("cluster", int(m.get("clustered", 0))), m.get("beside", 0)),
         *(m["count"], m.get("sms_reached", device.sms)),
     )

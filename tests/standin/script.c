@@ -17,9 +17,9 @@
 static struct section *lines;
 static int matches[MAX_FAULTS];
 static int call_log = -1;
+static int sticky_error;
 
-/* Opens a file that lies beside the script. */
-static int open_beside(const char *name, int flags)
+int script_open(const char *name, int flags)
 {
     const char *script = getenv("OCCD_STANDIN");
     const char *slash = script ? strrchr(script, '/') : NULL;
@@ -28,7 +28,7 @@ static int open_beside(const char *name, int flags)
     if (!slash)
         return -1;
     snprintf(path, sizeof path, "%.*s/%s", (int)(slash - script), script, name);
-    return open(path, flags | O_CLOEXEC);
+    return open(path, flags | O_CLOEXEC, 0666);
 }
 
 void script_reload(void)
@@ -106,7 +106,7 @@ static void hold(void)
 {
     int fd;
 
-    while ((fd = open_beside("released", O_RDONLY)) < 0)
+    while ((fd = script_open("released", O_RDONLY)) < 0)
         usleep(5000);
     close(fd);
 }
@@ -117,6 +117,8 @@ static int play(const char *action, int value)
         prctl(PR_SET_DUMPABLE, 0);
         signal(SIGSEGV, SIG_DFL);
         raise(SIGSEGV);
+    } else if (strcmp(action, "poison") == 0) {
+        return sticky_error = value;
     } else if (strcmp(action, "exit") == 0) {
         _exit(value);
     } else if (strcmp(action, "hang") == 0) {
@@ -158,17 +160,17 @@ static int play_faults(const char *call)
 int script_enter(const char *call)
 {
     if (call_log < 0)
-        call_log = open_beside("calls.log", O_WRONLY | O_APPEND);
+        call_log = script_open("calls.log", O_WRONLY | O_APPEND);
     if (call_log >= 0)
         dprintf(call_log, "%d %s\n", (int)getpid(), call);
-    return play_faults(call);
+    return sticky_error ? sticky_error : play_faults(call);
 }
 
 int script_violation(int error, const char *format, ...)
 {
     char text[512];
     va_list arguments;
-    int fd = open_beside("violations.log", O_WRONLY | O_APPEND);
+    int fd = script_open("violations.log", O_WRONLY | O_APPEND);
 
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -23,6 +23,9 @@ const struct section *script_node(void);
 /* The vendor's devices in the script's order, and NULL after the last. */
 const struct section *script_device(const char *vendor, int index);
 
+/* Opens a file that lies beside the script. */
+int script_open(const char *name, int flags);
+
 /* Reads the file again. Earlier sections stay valid. */
 void script_reload(void);
 

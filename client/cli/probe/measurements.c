@@ -15,8 +15,12 @@ void measurements_begin(struct table *table, const char *heading)
 static struct phrase conditions(const struct proto_measurement *measurement)
 {
     static const char *const loads[] = {"", "", ", GPU busy", ", load unknown"};
+    static const char *const setups[] = {"", ", the function's carve-out of 0",
+                                         ", the launch's carve-out of 0", ", L1 preferred",
+                                         ", in a green context"};
     struct phrase list =
-        phrase_format("%s%s%s%s", loads[measurement->load], measurement->forced ? ", forced" : "",
+        phrase_format("%s%s%s%s%s", setups[measurement->setup], loads[measurement->load],
+                      measurement->forced ? ", forced" : "",
                       measurement->retired ? ", retired, taken under " : "",
                       measurement->retired ? measurement->driver_version : "");
 
@@ -36,7 +40,9 @@ void measurements_add(struct table *table, const char *label,
     table_text(table,
                phrase_bytes(proto_or(kernel->smem, 0) + proto_or(kernel->static_smem, 0)).text);
     table_number(table, kernel->barriers > 1 ? kernel->barriers : PROTO_UNSET);
-    table_number(table, kernel->cluster > 1 ? kernel->cluster : PROTO_UNSET);
+    table_number(table, kernel->cluster > 1 ? kernel->cluster
+                        : kernel->clustered ? 1
+                                            : PROTO_UNSET);
     table_number(table, measurement->beside);
     table_range(table, measurement->model, measurement->model_max);
     table_number(table, measurement->driver);

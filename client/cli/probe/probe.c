@@ -59,7 +59,6 @@ static void print_history(const struct proto_device *device)
 static void show_history(struct session *session, const char *name)
 {
     struct proto_devices_request request = {.history = true};
-    struct proto_buffer packed = {0};
 
     if (name)
         PROTO_SET_TEXT(request.device, session_device(session, name)->id);
@@ -67,8 +66,7 @@ static void show_history(struct session *session, const char *name)
         session_gpus(session);
     struct proto_list devices = session_devices(session, &request);
     if (session->json) {
-        proto_encode_list(&proto_device_message, devices, &packed);
-        json_write_packed(stdout, &packed);
+        json_put_messages(&(struct json){stdout}, NULL, &proto_device_message, devices);
         return;
     }
     for (size_t i = 0; i < devices.count; i++) {
@@ -82,7 +80,7 @@ static void print_result(const struct proto_device *device, const struct proto_p
     terminal_print(STYLE_BOLD, "%s", phrase_device(device).text);
     puts("\n");
     if (result->kind == PROTO_PROBE_CAPACITY)
-        probe_print_counts(result->measurements, false);
+        probe_print_counts(result, false);
     else if (result->kind == PROTO_PROBE_REDUCE && result->reduce.present)
         probe_print_reduction(&result->reduce);
     else
@@ -106,7 +104,8 @@ static void take_shape(struct query_options *options, const struct proto_device 
         cli_die(CLI_BAD_INPUT, "--threads gives %" PRId64 ", but the kernel %s %" PRId64, threads,
                 proto_given(required) ? "requires" : "allows at most",
                 proto_or(required, query.max_threads));
-    *shape = (struct proto_probe_shape){query.kernel, PROTO_UNSET};
+    *shape = (struct proto_probe_shape){
+        .kernel = query.kernel, .beside = PROTO_UNSET, .sms = PROTO_UNSET};
     if (options->build) {
         shape->kernel.barriers = options->typed.kernel.barriers;
         if (query.kernel.barriers > 1)

@@ -13,8 +13,8 @@
 int probe_run(struct session *session, const struct proto_device *device,
               struct proto_probe_request *request, struct proto_probe_result *result);
 
-/* The lists are a result's. `briefly` leaves out the ordinary counts that agree. */
-void probe_print_counts(struct proto_list list, bool briefly);
+/* `briefly` leaves out the ordinary counts that agree. */
+void probe_print_counts(const struct proto_probe_result *result, bool briefly);
 void probe_print_reduction(const struct proto_reduction *reduction);
 void probe_print_pdl(struct proto_list list);
 void probe_write_pdl_svg(FILE *stream, const struct proto_device *device, struct proto_list list);

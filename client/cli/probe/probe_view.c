@@ -17,11 +17,13 @@ static void print_outcome(bool passed, const char *text)
 /* These answer questions that the rules leave open, so they are worth a row when they agree too. */
 static bool is_open_question(const struct proto_measurement *measurement)
 {
-    return measurement->kernel.cluster > 1 || measurement->kernel.barriers > 1;
+    return measurement->kernel.cluster > 1 || measurement->kernel.clustered ||
+           measurement->kernel.barriers > 1 || measurement->setup;
 }
 
-void probe_print_counts(struct proto_list list, bool briefly)
+void probe_print_counts(const struct proto_probe_result *result, bool briefly)
 {
+    struct proto_list list = result->measurements;
     const struct proto_measurement *measurements = list.items;
     size_t failures = 0, tried = 0, refused = 0;
     struct table table;
@@ -38,14 +40,17 @@ void probe_print_counts(struct proto_list list, bool briefly)
     if (briefly && tried > 0)
         printf("  the driver refused one block too many in %zu of %zu cooperative launches\n",
                refused, tried);
-    print_outcome(failures == 0,
-                  failures
-                      ? phrase_format("the model, the driver and the count disagree on %zu of %s",
-                                      failures, phrase_count((int64_t)list.count, "shape").text)
-                            .text
-                      : phrase_format("the count agrees with the model on %s",
-                                      phrase_count((int64_t)list.count, "shape").text)
-                            .text);
+    struct phrase shapes = phrase_count((int64_t)list.count, "shape");
+    if (failures)
+        print_outcome(false,
+                      phrase_format("the model, the driver and the count disagree on %zu of %s",
+                                    failures, shapes.text)
+                          .text);
+    else
+        print_outcome(result->passed,
+                      phrase_format("the count agrees with the model on %s%s", shapes.text,
+                                    result->passed ? "" : ", but the census met an error")
+                          .text);
 }
 
 static struct phrase time_taken(double seconds)

@@ -1,4 +1,5 @@
 /* occ selftest: every probe on every GPU. */
+#include <sys/stat.h>
 #include <time.h>
 
 #include "client/cli/print/atomic_file.h"
@@ -6,17 +7,36 @@
 #include "client/cli/print/phrases.h"
 #include "client/cli/probe/probe.h"
 
+static const struct step {
+    const char *key; /* in the report */
+    const char *title;
+    enum proto_probe_name probe;
+    int64_t n;
+} steps[] = {
+    {"capacity", "capacity", PROTO_PROBE_CAPACITY, PROTO_UNSET},
+    {"reduce", "reduce", PROTO_PROBE_REDUCE, PROTO_UNSET},
+    /* The default size is only twice some L2 caches, and fixed costs hide its bandwidth. */
+    {"reduce_large", "reduce, 2^28 floats", PROTO_PROBE_REDUCE, 1 << 28},
+    {"pdl", "pdl", PROTO_PROBE_PDL, PROTO_UNSET},
+};
+
+struct outcome {
+    struct proto_probe_result result;
+    struct proto_failure failure; /* its code is 0 if there is a result */
+};
+
 struct selftest {
     struct session session;
     bool force;
+    struct proto_list gpus;
+    struct proto_buffer outcomes; /* so far: each GPU's steps in turn */
     enum cli_status status;
-    struct proto_buffer devices; /* the report's entries so far */
 };
 
 static void print_result(const struct proto_probe_result *result)
 {
     if (result->kind == PROTO_PROBE_CAPACITY)
-        probe_print_counts(result->measurements, true);
+        probe_print_counts(result, true);
     else if (result->reduce.present)
         probe_print_reduction(&result->reduce);
     else
@@ -24,17 +44,17 @@ static void print_result(const struct proto_probe_result *result)
     terminal_notes(&result->notes, 0);
 }
 
-static void record_refusal(struct selftest *test, enum proto_probe_name probe,
-                           const struct proto_error *error)
+static void take_refusal(struct selftest *test, const struct step *step,
+                         struct proto_failure *failure)
 {
+    const struct proto_error *error = &test->session.client->error;
     /* To lack dependent launch is no fault of a GPU. To lack the census leaves nothing tested. */
-    bool excused = error->code == PROTO_UNSUPPORTED && probe != PROTO_PROBE_CAPACITY;
-    struct proto_failure failure = {.code = error->code};
+    bool excused = error->code == PROTO_UNSUPPORTED && step->probe != PROTO_PROBE_CAPACITY;
 
     if ((int)error->code >= OCCD_ERROR_ABSENT || error->code == PROTO_DENIED)
         session_die(&test->session);
-    PROTO_SET_TEXT(failure.error, error->message);
-    proto_encode(&proto_failure_message, &failure, &test->devices);
+    failure->code = error->code;
+    PROTO_SET_TEXT(failure->error, error->message);
     if (!excused)
         test->status = cli_worse(test->status, cli_status_of(error));
     if (!test->session.json)
@@ -45,60 +65,99 @@ static void record_refusal(struct selftest *test, enum proto_probe_name probe,
                            error->message);
 }
 
-static void run_probe(struct selftest *test, const struct proto_device *device,
-                      enum proto_probe_name probe)
+/* A result's lists would last only until the session's next call. */
+static void keep_list(struct selftest *test, struct proto_list *list, size_t item_size)
 {
-    struct proto_probe_request request;
-    struct proto_probe_result result;
+    size_t size = list->count * item_size;
 
-    proto_init(&proto_probe_request_message, &request);
-    request.kind = probe;
-    request.force = test->force;
-    request.set = probe == PROTO_PROBE_CAPACITY ? PROTO_SET_SELFTEST : 0;
-    if (!test->session.json)
-        printf("\n  %s\n", proto_probe_names[probe]);
-    fflush(stdout);
-    proto_encode_text(proto_probe_names[probe], &test->devices);
-    if (probe_run(&test->session, device, &request, &result) < 0) {
-        record_refusal(test, probe, &test->session.client->error);
-        return;
-    }
-    proto_encode(&proto_probe_result_message, &result, &test->devices);
-    test->status = cli_worse(test->status, result.passed ? CLI_OK : CLI_FAILED);
-    if (!test->session.json)
-        print_result(&result);
+    if (size)
+        list->items =
+            memcpy(cli_allocated(msgpack_zone_malloc(test->session.zone, size)), list->items, size);
 }
 
-static void test_device(struct selftest *test, const struct proto_device *device)
+static void run_step(struct selftest *test, const struct proto_device *device,
+                     const struct step *step)
+{
+    struct proto_probe_request request;
+    struct outcome outcome = {0};
+
+    proto_init(&proto_probe_request_message, &request);
+    request.kind = step->probe;
+    request.force = test->force;
+    request.set = step->probe == PROTO_PROBE_CAPACITY ? PROTO_SET_SELFTEST : 0;
+    request.n = step->n;
+    if (!test->session.json)
+        printf("\n  %s\n", step->title);
+    fflush(stdout);
+    if (probe_run(&test->session, device, &request, &outcome.result) < 0) {
+        take_refusal(test, step, &outcome.failure);
+    } else {
+        keep_list(test, &outcome.result.measurements, sizeof(struct proto_measurement));
+        keep_list(test, &outcome.result.pdl, sizeof(struct proto_pdl_point));
+        test->status = cli_worse(test->status, outcome.result.passed ? CLI_OK : CLI_FAILED);
+        if (!test->session.json)
+            print_result(&outcome.result);
+    }
+    cli_allocated(array_add(&test->outcomes, &outcome, sizeof outcome));
+}
+
+static void write_report(FILE *stream, const struct selftest *test)
+{
+    const struct outcome *outcomes = ARRAY_ITEMS(struct outcome, test->outcomes);
+    size_t count = ARRAY_COUNT(struct outcome, test->outcomes);
+    struct json json = {stream, .keeps_blanks = true};
+
+    json_begin(&json, NULL, JSON_MAP);
+    json_put_text(&json, "version", occd_version());
+    json_put_number(&json, "time", time(NULL));
+    json_put_flag(&json, "passed",
+                  test->status == CLI_OK && count == test->gpus.count * COUNT_OF(steps));
+    json.keeps_blanks = false;
+    json_begin(&json, "devices", JSON_LIST);
+    for (size_t gpu = 0, i = 0; i < count; gpu++) {
+        json_begin(&json, NULL, JSON_MAP);
+        json_put_message(&json, "device", &proto_device_message,
+                         (const struct proto_device *)test->gpus.items + gpu);
+        for (size_t step = 0; step < COUNT_OF(steps) && i < count; step++, i++) {
+            if (outcomes[i].failure.code)
+                json_put_message(&json, steps[step].key, &proto_failure_message,
+                                 &outcomes[i].failure);
+            else
+                json_put_message(&json, steps[step].key, &proto_probe_result_message,
+                                 &outcomes[i].result);
+        }
+        json_end(&json);
+    }
+    json_end(&json);
+    json_end(&json);
+}
+
+/* A selftest that is killed leaves the steps that it has done. A pipe gets only the last report. */
+static void save_progress(const struct selftest *test, const struct atomic_file *report)
+{
+    struct atomic_file output;
+    struct stat file;
+
+    if (!report->path || report->fd >= 0 ||
+        (stat(report->path, &file) == 0 && !S_ISREG(file.st_mode)))
+        return;
+    write_report(atomic_file_open(&output, report->path, OUTPUT_SELFTEST_REPORT), test);
+    atomic_file_commit(&output);
+}
+
+static void test_device(struct selftest *test, const struct proto_device *device,
+                        const struct atomic_file *report)
 {
     if (!test->session.json) {
         terminal_print(STYLE_BOLD, "%s", phrase_device(device).text);
         printf("\n%s\n", device->driver);
     }
-    msgpack_pack_map(PROTO_PACKER(&test->devices), 1 + PROTO_PROBE_PDL);
-    proto_encode_text("device", &test->devices);
-    proto_encode(&proto_device_message, device, &test->devices);
-    for (enum proto_probe_name probe = PROTO_PROBE_CAPACITY; probe <= PROTO_PROBE_PDL; probe++)
-        run_probe(test, device, probe);
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        run_step(test, device, &steps[i]);
+        save_progress(test, report);
+    }
     if (!test->session.json)
         putchar('\n');
-}
-
-static void write_report(FILE *stream, const struct selftest *test, size_t device_count)
-{
-    struct proto_buffer report = {.state = test->devices.state};
-
-    msgpack_pack_map(PROTO_PACKER(&report), 4);
-    proto_encode_text("version", &report);
-    proto_encode_text(occd_version(), &report);
-    proto_encode_text("time", &report);
-    msgpack_pack_int64(PROTO_PACKER(&report), time(NULL));
-    proto_encode_text("passed", &report);
-    (test->status == CLI_OK ? msgpack_pack_true : msgpack_pack_false)(PROTO_PACKER(&report));
-    proto_encode_text("devices", &report);
-    msgpack_pack_array(PROTO_PACKER(&report), device_count);
-    proto_buffer_append(&report, test->devices.data, test->devices.length);
-    json_write_packed(stream, &report);
 }
 
 static enum cli_status run(const struct cli_command *command, char **arguments)
@@ -106,7 +165,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     struct cli_parser parser = {0};
     struct selftest test = {0};
     const char *name = NULL, *path = NULL;
-    struct atomic_file output;
+    struct atomic_file output = {0};
     const struct cli_option own[] = {
         {"device", "NAME", "only this GPU", "gpu", .text = &name},
         {"force", NULL, "run on a GPU that is busy, exclusive or under MPS", .flag = &test.force},
@@ -118,28 +177,27 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     cli_parse(&parser, command, arguments);
     if (path)
         atomic_file_open(&output, path, OUTPUT_SELFTEST_REPORT);
-    struct proto_list gpus =
-        name ? (struct proto_list){(void *)session_device(&test.session, name), 1}
-             : session_gpus(&test.session);
+    test.gpus = name ? (struct proto_list){(void *)session_device(&test.session, name), 1}
+                     : session_gpus(&test.session);
     if (!name && test.session.lacks_gpus)
         test.status = CLI_UNAVAILABLE;
-    for (size_t i = 0; i < gpus.count; i++)
-        test_device(&test, (const struct proto_device *)gpus.items + i);
+    for (size_t i = 0; i < test.gpus.count; i++)
+        test_device(&test, (const struct proto_device *)test.gpus.items + i, &output);
 
     if (test.session.json)
-        write_report(stdout, &test, gpus.count);
+        write_report(stdout, &test);
     else
         terminal_paragraph(
             test.status ? STYLE_BAD : STYLE_GOOD,
             test.status == CLI_OK       ? "PASSED"
             : test.status == CLI_FAILED ? "FAILED"
                                         : "INCOMPLETE",
-            phrase_format(": %s", phrase_count((int64_t)gpus.count, "GPU").text).text);
+            phrase_format(": %s", phrase_count((int64_t)test.gpus.count, "GPU").text).text);
     if (path) {
-        write_report(output.stream, &test, gpus.count);
+        write_report(output.stream, &test);
         atomic_file_commit(&output);
     }
-    proto_buffer_free(&test.devices);
+    proto_buffer_free(&test.outcomes);
     return session_end(&test.session, test.status);
 }
 

@@ -135,15 +135,18 @@ static int open_variant(struct gpu *gpu, const struct kernels_image *image,
     return 0;
 }
 
-static int census_kernel(struct gpu *gpu, const struct proto_kernel *wanted,
+static int census_kernel(struct gpu *gpu, const struct proto_probe_shape *shape,
                          struct gpu_kernel *kernel, const char **obstacle)
 {
+    const struct proto_kernel *wanted = &shape->kernel;
     const struct kernels_image *image =
         amd_image_find(gpu->device.arch, wanted->wave, wanted->cu_mode);
     struct amd_variant variant;
 
-    if (wanted->cluster > 1)
+    if (gpu_has_clusters(wanted))
         *obstacle = "the device has no clusters";
+    else if (shape->setup)
+        *obstacle = "only NVIDIA has carve-outs and green contexts";
     else if (!image)
         *obstacle = "the device has no waves of that size";
     else if (!amd_image_find_variant(image, wanted->regs, wanted->sgprs, &variant))

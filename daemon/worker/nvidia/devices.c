@@ -181,7 +181,17 @@ static int send_only(struct worker *worker, const struct nvml *nvml)
     return 0;
 }
 
-static void add_visible(struct roster *roster, const struct nvml *nvml)
+/* A control daemon does not tell which GPUs it serves, so it counts for all of them. */
+static void add_device(struct roster *roster, const struct nvml *nvml,
+                       const struct nvml_units *units, struct proto_device *device)
+{
+    device->mps =
+        roster->worker->mps_daemon || nvml_shows_mps(nvml, nvml_find(units, device->uuid));
+    roster_add_listed(roster, device);
+}
+
+static void add_visible(struct roster *roster, const struct nvml *nvml,
+                        const struct nvml_units *units)
 {
     struct runtime cuda;
     int count = runtime_open_cuda(&cuda, roster->worker) < 0 ? -1 : runtime_count_devices(&cuda);
@@ -196,7 +206,7 @@ static void add_visible(struct roster *roster, const struct nvml *nvml)
                        "without NVML, other MIG instances stay hidden");
             roster->cause = "beside a MIG instance only NVML shows it; install libnvidia-ml.so.1";
         }
-        roster_add_listed(roster, &device);
+        add_device(roster, nvml, units, &device);
     }
 }
 
@@ -219,7 +229,8 @@ static void find_ordinals(struct proto_device *devices, int count)
     }
 }
 
-static void add_units(struct roster *roster, const struct nvml_units *units)
+static void add_units(struct roster *roster, const struct nvml *nvml,
+                      const struct nvml_units *units)
 {
     struct proto_device *devices = calloc(units->count + 1, sizeof *devices);
 
@@ -231,7 +242,7 @@ static void add_units(struct roster *roster, const struct nvml_units *units)
     if (count > 0)
         find_ordinals(devices, count);
     for (int i = 0; i < count; i++)
-        roster_add_listed(roster, &devices[i]);
+        add_device(roster, nvml, units, &devices[i]);
     free(devices);
     if (count == 0)
         worker_fail(roster->worker, PROTO_OUTCOME_NO_DEVICE,
@@ -309,9 +320,9 @@ int nvidia_enumerate(struct worker *worker)
     if (nvml_list(&nvml, worker, &units) < 0)
         return -1;
     if (units.mig)
-        add_units(&roster, &units);
+        add_units(&roster, &nvml, &units);
     else
-        add_visible(&roster, &nvml);
+        add_visible(&roster, &nvml, &units);
     roster.excused = units.excused;
     add_expected(&roster, &units);
     require_library_in_sandbox(worker);

@@ -1,8 +1,5 @@
 /* NVIDIA's side of a probe. */
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "daemon/worker/gpu.h"
 #include "daemon/worker/nvidia/devices.h"
@@ -17,6 +14,7 @@ static const int barrier_steps[] = {2, 3, 4, 8, 16};
 
 #define PORTABLE_CLUSTER 8
 #define SMEM_WITHOUT_OPT_IN 49152
+#define HAS_LAUNCH_CARVEOUT 12050 /* the first driver with that launch attribute */
 
 static int choose_image(struct gpu *gpu, bool only_ptx)
 {
@@ -30,26 +28,17 @@ static int choose_image(struct gpu *gpu, bool only_ptx)
     return 0;
 }
 
-static void find_nvml_device(struct gpu *gpu)
+static void find_users(struct gpu *gpu)
 {
     struct worker scratch = {.done.outcome = PROTO_OUTCOME_OK};
     struct nvml_units units;
 
-    nvml_list(&gpu->nvml, &scratch, &units);
-    for (size_t i = 0; i < units.count; i++)
-        if (strcmp(units.items[i].uuid, gpu->device.uuid) == 0)
-            gpu->nvml_device = units.items[i].handle;
-}
-
-static void find_users(struct gpu *gpu)
-{
-    char control[PATH_MAX];
-
     runtime_open_nvml(&gpu->nvml);
     nvml_focus(&gpu->nvml, gpu->worker, &gpu->device);
-    find_nvml_device(gpu);
-    snprintf(control, sizeof control, "%s/control", gpu->worker->mps_directory);
-    if (access(control, F_OK) == 0)
+    nvml_list(&gpu->nvml, &scratch, &units);
+    gpu->nvml_device = nvml_find(&units, gpu->device.uuid);
+    gpu->worker->done.mps = gpu->worker->mps_daemon || nvml_shows_mps(&gpu->nvml, gpu->nvml_device);
+    if (gpu->worker->done.mps)
         gpu->restriction = "it is under MPS";
 }
 
@@ -147,12 +136,13 @@ static int find_barrier_variant(struct gpu *gpu, const struct proto_kernel *want
 static int configure(struct gpu *gpu, const struct gpu_kernel *kernel)
 {
     const struct proto_kernel *has = &kernel->has;
+    bool own_carveout = kernel->setup == PROTO_SETUP_FUNCTION_CARVEOUT;
 
-    gpu->carveout_changed |= proto_given(has->carveout);
+    gpu->carveout_changed |= own_carveout;
     if (gpu->carveout_changed &&
         GPU_CALL(gpu, function_set, kernel->function,
                  CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-                 (int)proto_or(has->carveout, CU_SHAREDMEM_CARVEOUT_DEFAULT)) < 0)
+                 own_carveout ? (int)has->carveout : CU_SHAREDMEM_CARVEOUT_DEFAULT) < 0)
         return -1;
     if (has->cluster > PORTABLE_CLUSTER &&
         GPU_CALL(gpu, function_set, kernel->function,
@@ -167,13 +157,14 @@ static int configure(struct gpu *gpu, const struct gpu_kernel *kernel)
 
 static int ask_cluster_occupancy(struct gpu *gpu, struct gpu_kernel *kernel)
 {
-    struct worker_cuda_attribute attributes[2];
-    struct worker_cuda_launch launch = gpu_extended_launch(
-        gpu, kernel, kernel->has.cluster * gpu->device.sms, GPU_PLAIN, attributes);
+    struct worker_cuda_attribute attributes[GPU_MAX_ATTRIBUTES];
+    int64_t size = proto_or(kernel->has.cluster, 1);
+    struct worker_cuda_launch launch =
+        gpu_extended_launch(gpu, kernel, size * gpu->device.sms, GPU_PLAIN, attributes);
     int clusters = 0;
     int status = GPU_TRY(gpu, cluster_occupancy, &clusters, kernel->function, &launch);
 
-    kernel->capacity = status ? 0 : clusters * kernel->has.cluster;
+    kernel->capacity = status ? 0 : clusters * size;
     if (status == CUDA_ERROR_INVALID_CLUSTER_SIZE || status == CUDA_ERROR_INVALID_VALUE)
         return 0;
     return runtime_check(&gpu->runtime, gpu->runtime.cluster_occupancy.name, status);
@@ -184,9 +175,8 @@ static int ask_occupancy(struct gpu *gpu, struct gpu_kernel *kernel)
     if (configure(gpu, kernel) < 0 ||
         runtime_check(&gpu->runtime, gpu->runtime.occupancy.name, gpu_try_occupancy(gpu, kernel)))
         return -1;
-    return kernel->per_sm > 0 && proto_given(kernel->has.cluster)
-               ? ask_cluster_occupancy(gpu, kernel)
-               : 0;
+    return kernel->per_sm > 0 && gpu_has_clusters(&kernel->has) ? ask_cluster_occupancy(gpu, kernel)
+                                                                : 0;
 }
 
 static const char *find_obstacle(const struct gpu *gpu, const struct proto_kernel *wanted,
@@ -199,14 +189,72 @@ static const char *find_obstacle(const struct gpu *gpu, const struct proto_kerne
         return "the block is too large for its registers";
     if (has->smem + has->static_smem > gpu->device.smem_per_block)
         return "a block cannot have that much shared memory";
-    if (wanted->cluster > 1 && !gpu->device.clusters)
+    if (gpu_has_clusters(wanted) && !gpu->device.clusters)
         return "the device has no clusters";
     return NULL;
 }
 
-static int census_kernel(struct gpu *gpu, const struct proto_kernel *wanted,
+/* Moves the probe's stream to a green context. False if the driver makes none of that size. */
+static bool enter_green_context(struct gpu *gpu, int64_t wanted, int64_t *sms)
+{
+    struct worker_cuda_resource whole = {0}, part = {0};
+    void *description = NULL, *stream = NULL;
+    unsigned parts = 1;
+
+    if (GPU_TRY(gpu, device_resource, gpu->handle, &whole, CU_DEV_RESOURCE_TYPE_SM) ||
+        GPU_TRY(gpu, resource_split, &part, &parts, &whole, NULL, 0, (unsigned)wanted) ||
+        parts != 1 || GPU_TRY(gpu, resource_describe, &description, &part, 1) ||
+        GPU_TRY(gpu, green_create, &gpu->green_context, description, gpu->handle,
+                CU_GREEN_CTX_DEFAULT_STREAM) ||
+        GPU_TRY(gpu, green_stream, &stream, gpu->green_context, CU_STREAM_NON_BLOCKING, 0))
+        return false;
+    gpu->primary_stream = gpu->stream;
+    gpu->stream = stream;
+    *sms = part.sms;
+    return true;
+}
+
+static int apply_setup(struct gpu *gpu, const struct proto_probe_shape *shape,
+                       struct gpu_kernel *kernel, const char **obstacle)
+{
+    int driver = 0;
+
+    kernel->setup = shape->setup;
+    switch (shape->setup) {
+    case PROTO_SETUP_LAUNCH_CARVEOUT:
+        if (GPU_CALL(gpu, version, &driver) < 0)
+            return -1;
+        if (driver < HAS_LAUNCH_CARVEOUT)
+            *obstacle = "the driver is too old for that attribute";
+        return 0;
+    case PROTO_SETUP_PREFER_L1:
+        return GPU_CALL(gpu, cache_config, CU_FUNC_CACHE_PREFER_L1);
+    case PROTO_SETUP_GREEN_CONTEXT:
+        if (!enter_green_context(gpu, shape->sms, &kernel->sms))
+            *obstacle = "the driver makes no such green context";
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+static int undo_setup(struct gpu *gpu, enum proto_setup setup)
+{
+    if (gpu->primary_stream) {
+        (void)GPU_TRY(gpu, stream_destroy, gpu->stream);
+        gpu->stream = gpu->primary_stream;
+    }
+    if (gpu->green_context)
+        (void)GPU_TRY(gpu, green_destroy, gpu->green_context);
+    gpu->primary_stream = gpu->green_context = NULL;
+    return setup == PROTO_SETUP_PREFER_L1 ? GPU_CALL(gpu, cache_config, CU_FUNC_CACHE_PREFER_NONE)
+                                          : 0;
+}
+
+static int census_kernel(struct gpu *gpu, const struct proto_probe_shape *shape,
                          struct gpu_kernel *kernel, const char **obstacle)
 {
+    const struct proto_kernel *wanted = &shape->kernel;
     int64_t max_threads;
 
     if ((wanted->barriers > 1 ? find_barrier_variant : find_variant)(gpu, wanted, kernel) < 0 ||
@@ -215,14 +263,15 @@ static int census_kernel(struct gpu *gpu, const struct proto_kernel *wanted,
     if ((*obstacle = find_obstacle(gpu, wanted, &kernel->has, max_threads)))
         return 0;
     kernel->has.barriers = proto_or(kernel->has.barriers, 1);
-    kernel->has.carveout = wanted->carveout;
+    if (shape->setup)
+        kernel->has.carveout = wanted->carveout;
     if (wanted->cluster > 1)
         kernel->has.cluster = wanted->cluster;
-    if (ask_occupancy(gpu, kernel) < 0)
+    else
+        kernel->has.clustered = wanted->clustered;
+    if (apply_setup(gpu, shape, kernel, obstacle) < 0)
         return -1;
-    if (kernel->capacity <= 0)
-        *obstacle = "the driver finds no room for it";
-    return 0;
+    return *obstacle ? 0 : ask_occupancy(gpu, kernel);
 }
 
 static int hold_kernel(struct gpu *gpu, struct gpu_kernel *kernel)
@@ -243,5 +292,6 @@ const struct gpu_vendor nvidia_vendor = {
     .enter = enter,
     .leave = leave,
     .census_kernel = census_kernel,
+    .undo_setup = undo_setup,
     .hold_kernel = hold_kernel,
 };

@@ -38,7 +38,9 @@ static int add_instances(const struct nvml *nvml, struct worker *worker, void *g
     for (unsigned slot = 0; slot < slots && slot < NVML_MAX_UNITS; slot++) {
         void *instance = NULL;
         status = RUNTIME_TRY(nvml, mig_by_index, gpu, slot, &instance);
-        if (status == NVML_ERROR_NOT_FOUND || status == NVML_ERROR_NO_PERMISSION)
+        /* Some drivers call an empty slot an invalid argument. */
+        if (status == NVML_ERROR_NOT_FOUND || status == NVML_ERROR_INVALID_ARGUMENT ||
+            status == NVML_ERROR_NO_PERMISSION)
             continue;
         if (status)
             return fail(worker, nvml->mig_by_index.name, status);
@@ -94,6 +96,14 @@ int nvml_list(const struct nvml *nvml, struct worker *worker, struct nvml_units 
     return 0;
 }
 
+void *nvml_find(const struct nvml_units *units, const char *uuid)
+{
+    for (size_t i = 0; i < units->count; i++)
+        if (strcmp(units->items[i].uuid, uuid) == 0)
+            return units->items[i].handle;
+    return NULL;
+}
+
 /* The driver may list a process by its pid on the host, which a container cannot learn. */
 static enum proto_load processes(int (*list)(void *, unsigned *, void *), void *handle,
                                  bool one_is_own)
@@ -109,6 +119,11 @@ static enum proto_load processes(int (*list)(void *, unsigned *, void *), void *
         return PROTO_LOAD_UNKNOWN;
     return count == 0 || one_is_own || entry[0] == (unsigned)getpid() ? PROTO_LOAD_IDLE
                                                                       : PROTO_LOAD_BUSY;
+}
+
+bool nvml_shows_mps(const struct nvml *nvml, void *handle)
+{
+    return handle && processes(nvml->mps_processes.function, handle, false) == PROTO_LOAD_BUSY;
 }
 
 void nvml_focus(struct nvml *nvml, const struct worker *worker, const struct proto_device *device)
@@ -128,7 +143,7 @@ enum proto_load nvml_load(const struct nvml *nvml, void *handle, const char **re
     enum proto_load compute = processes(nvml->compute_processes.function, handle, false);
 
     *reason = "it is under MPS";
-    if (processes(nvml->mps_processes.function, handle, false) == PROTO_LOAD_BUSY)
+    if (nvml_shows_mps(nvml, handle))
         return PROTO_LOAD_BUSY;
     *reason = "another process is using it";
     if (compute == PROTO_LOAD_BUSY ||
@@ -154,5 +169,5 @@ bool nvml_has_company(const struct nvml *nvml, void *handle)
     return processes(nvml->compute_processes.function, handle, !nvml->sees_all_processes) ==
                PROTO_LOAD_BUSY ||
            processes(nvml->graphics_processes.function, handle, false) == PROTO_LOAD_BUSY ||
-           processes(nvml->mps_processes.function, handle, false) == PROTO_LOAD_BUSY;
+           nvml_shows_mps(nvml, handle);
 }

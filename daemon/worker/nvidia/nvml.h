@@ -22,6 +22,12 @@ struct nvml_units {
 /* Without NVML the list is empty. It fails only where that would lose MIG instances. */
 int nvml_list(const struct nvml *nvml, struct worker *worker, struct nvml_units *units);
 
+/* The handle of the unit with that UUID, or NULL. */
+void *nvml_find(const struct nvml_units *units, const char *uuid);
+
+/* Whether clients of MPS run on the unit, wherever their daemon is. False for a NULL handle. */
+bool nvml_shows_mps(const struct nvml *nvml, void *handle);
+
 /* Prepares nvml_load() for this device. */
 void nvml_focus(struct nvml *nvml, const struct worker *worker, const struct proto_device *device);
 

@@ -4,7 +4,7 @@
 
 #define RUNS 3
 #define MAX_GRID (1 << 22)
-#define MAX_SKIP_NOTES 8
+#define MAX_SHAPE_NOTES 8 /* for skipped shapes, and as many for failed ones */
 /* It must outlast the host's two launches and a census, also on a loaded machine. */
 #define HOLD_PATIENCE 1000000u
 
@@ -18,6 +18,7 @@ struct census {
     unsigned sms[CENSUS_SM_IDS / 32]; /* reached in any run of this shape */
     bool left_alone; /* in some run of this shape, `hold` was not there throughout */
     bool refusal_noted;
+    int counted, skipped, failed; /* shapes so far */
 };
 
 static int launch_hold(struct census *census, const struct gpu_kernel *kernel, int64_t blocks,
@@ -189,14 +190,20 @@ static int measure_shape(struct census *census, struct proto_measurement *measur
     const struct gpu_kernel *kernel = &census->kernel;
     int64_t cluster = proto_or(kernel->has.cluster, 1);
     int64_t expected = proto_or(kernel->capacity, 0);
+    bool whole_device = !census->beside && !proto_given(kernel->sms);
 
+    memset(census->sms, 0, sizeof census->sms);
+    census->left_alone = false;
     proto_init(&proto_measurement_message, measurement);
     measurement->kernel = kernel->has;
     measurement->beside = census->beside ? census->beside : PROTO_UNSET;
-    measurement->driver = census->beside ? PROTO_UNSET : kernel->capacity;
+    measurement->setup = kernel->setup;
+    measurement->sms = kernel->sms;
+    measurement->driver = whole_device ? kernel->capacity : PROTO_UNSET;
     measurement->count = 0;
-    memset(census->sms, 0, sizeof census->sms);
-    census->left_alone = false;
+    /* CUDA would refuse the launch. Its word is kept, as the model may have promised some room. */
+    if (kernel->capacity == 0 && census->gpu->device.vendor == PROTO_NVIDIA)
+        return 0;
     census->grid =
         (expected + expected / 4 + census->gpu->device.sms) / cluster * cluster + cluster;
 
@@ -207,31 +214,26 @@ static int measure_shape(struct census *census, struct proto_measurement *measur
         count_repeatedly(census, PROBE_LONG_PATIENCE, measurement) < 0)
         return -1;
     measurement->sms_reached = sms_reached(census, measurement->count);
-    if (census->beside || !gpu_can_cooperate(census->gpu))
+    if (!whole_device || !gpu_can_cooperate(census->gpu))
         return 0;
     return check_cooperative(census, measurement);
 }
 
-static struct proto_kernel wanted_by(const struct proto_probe_shape *shape)
-{
-    struct proto_kernel wanted = shape->kernel;
-
-    wanted.regs = proto_or(wanted.regs, 1);
-    wanted.smem = proto_or(wanted.smem, 0) + proto_or(wanted.static_smem, 0);
-    return wanted;
-}
-
 /* Fills in the measurement, or else sets `obstacle`. */
-static int try_shape(struct census *census, const struct proto_kernel *wanted,
+static int try_shape(struct census *census, struct proto_probe_shape shape,
                      struct proto_measurement *measurement, const char **obstacle)
 {
+    struct proto_kernel *wanted = &shape.kernel;
     struct gpu *gpu = census->gpu;
 
+    wanted->regs = proto_or(wanted->regs, 1);
+    wanted->smem = proto_or(wanted->smem, 0) + proto_or(wanted->static_smem, 0);
+    census->beside = proto_or(shape.beside, 0);
     if (wanted->threads < 1 || wanted->threads > gpu->device.threads_per_block)
         *obstacle = "a block cannot have that many threads";
     else if (census->beside && !gpu->vendor->hold_kernel)
         *obstacle = "there is no second kernel for this vendor";
-    else if (gpu->vendor->census_kernel(gpu, wanted, &census->kernel, obstacle) < 0)
+    else if (gpu->vendor->census_kernel(gpu, &shape, &census->kernel, obstacle) < 0)
         return -1;
     if (*obstacle)
         return 0;
@@ -245,33 +247,61 @@ static int try_shape(struct census *census, const struct proto_kernel *wanted,
     return 0;
 }
 
-int probe_capacity(struct gpu *gpu, struct proto_measurement *measurements)
+/* An error inside a kernel sticks to the context, and then every later call fails too. */
+static bool context_works(struct census *census)
+{
+    unsigned word;
+
+    return gpu_download(census->gpu, &word, census->buffer, sizeof word) == 0;
+}
+
+/* Gives -1 only if this process can count no other shape. The daemon then starts another. */
+static int count_shape(struct census *census, const struct proto_probe_shape *shape)
+{
+    struct gpu *gpu = census->gpu;
+    struct proto_done *done = &gpu->worker->done;
+    struct proto_measurement measurement;
+    const char *obstacle = NULL;
+    bool failed = try_shape(census, *shape, &measurement, &obstacle) < 0;
+
+    if (!failed && !obstacle) {
+        worker_send("measurement", &proto_measurement_message, &measurement);
+        census->counted++;
+    }
+    if ((gpu->vendor->undo_setup && gpu->vendor->undo_setup(gpu, shape->setup) < 0) ||
+        (failed && !context_works(census)))
+        return -1;
+    if (failed && ++census->failed <= MAX_SHAPE_NOTES)
+        proto_note_shape(&done->notes, "failed at", shape, done->message);
+    if (!failed && obstacle && ++census->skipped <= MAX_SHAPE_NOTES)
+        proto_note_shape(&done->notes, "skipped", shape, obstacle);
+    done->outcome = PROTO_OUTCOME_OK;
+    return 0;
+}
+
+int probe_capacity(struct gpu *gpu)
 {
     struct worker *worker = gpu->worker;
     const struct proto_probe_shape *shapes = worker->job.probe.request.shapes.items;
-    int total = (int)worker->job.probe.request.shapes.count, count = 0, skipped = 0;
+    int total = (int)worker->job.probe.request.shapes.count;
     struct census census = {.gpu = gpu};
 
     if (gpu_allocate(gpu, sizeof(struct census_state), &census.buffer) < 0)
         return -1;
     for (int i = 0; i < total; i++) {
-        struct proto_kernel wanted = wanted_by(&shapes[i]);
-        const char *obstacle = NULL;
-
-        census.beside = proto_or(shapes[i].beside, 0);
-        if (try_shape(&census, &wanted, &measurements[count], &obstacle) < 0)
+        worker_begin_shape(i, total);
+        if (count_shape(&census, &shapes[i]) < 0)
             return -1;
-        count += !obstacle;
-        if (obstacle && ++skipped <= MAX_SKIP_NOTES)
-            proto_notef(&worker->done.notes,
-                        "skipped %lld threads, %lld registers, %lld B of shared memory, clusters "
-                        "of %lld: %s",
-                        (long long)proto_or(wanted.threads, 0), (long long)wanted.regs,
-                        (long long)wanted.smem, (long long)proto_or(wanted.cluster, 1), obstacle);
-        worker_progress(worker, "counting blocks", i + 1, total);
     }
-    if (skipped > MAX_SKIP_NOTES)
+    worker_progress(worker, "counting blocks", total, total);
+    if (census.skipped > MAX_SHAPE_NOTES)
         proto_notef(&worker->done.notes, "skipped %d more shapes that cannot launch",
-                    skipped - MAX_SKIP_NOTES);
-    return count;
+                    census.skipped - MAX_SHAPE_NOTES);
+    if (!census.failed)
+        return 0;
+    if (census.counted)
+        return worker_fail(worker, PROTO_OUTCOME_FAILED, "%d of %d shapes failed", census.failed,
+                           total);
+    worker->done.outcome = PROTO_OUTCOME_FAILED; /* with the message of the last */
+    return -1;
 }

@@ -15,8 +15,10 @@ static void *watch(void *argument)
 
     while (poll(&stop, 1, INTERVAL_MS) <= 0) {
         if (lookout->gpu->vendor->has_company(lookout->gpu))
-            worker_exit(&(struct proto_done){
-                .outcome = PROTO_OUTCOME_BUSY, .message = LOOKOUT_REASON, .kernels = true});
+            worker_exit(&(struct proto_done){.outcome = PROTO_OUTCOME_BUSY,
+                                             .message = LOOKOUT_REASON,
+                                             .kernels = true,
+                                             .load = PROTO_LOAD_BUSY});
     }
     return NULL;
 }

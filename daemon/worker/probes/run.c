@@ -1,6 +1,5 @@
 #include "daemon/worker/probes/run.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "daemon/worker/probes/lookout.h"
@@ -99,8 +98,7 @@ static enum proto_load load_throughout(struct gpu *gpu, enum proto_load before)
     return after == PROTO_LOAD_IDLE ? before : after;
 }
 
-/* Returns how many measurements it made. */
-static int run_kernels(struct gpu *gpu, struct proto_measurement *measurements)
+static int run_kernels(struct gpu *gpu)
 {
     enum proto_probe_name probe = gpu->worker->job.probe.request.kind;
     struct lookout lookout = {0};
@@ -110,7 +108,7 @@ static int run_kernels(struct gpu *gpu, struct proto_measurement *measurements)
         return -1;
     int result = gpu_open(gpu);
     if (result == 0)
-        result = probe == PROTO_PROBE_CAPACITY ? probe_capacity(gpu, measurements)
+        result = probe == PROTO_PROBE_CAPACITY ? probe_capacity(gpu)
                  : probe == PROTO_PROBE_REDUCE ? probe_reduce(gpu)
                                                : probe_pdl(gpu);
     gpu_close(gpu);
@@ -130,24 +128,16 @@ static void blame_any_job(struct gpu *gpu)
     PROTO_SET_TEXT(worker->done.message, LOOKOUT_REASON);
 }
 
-static int measure(struct gpu *gpu, enum proto_load load)
+static int measure(struct gpu *gpu, enum proto_load before)
 {
-    struct worker *worker = gpu->worker;
-    struct proto_measurement *measurements =
-        calloc(worker->job.probe.request.shapes.count + 1, sizeof *measurements);
+    struct proto_done *done = &gpu->worker->done;
+    int result = run_kernels(gpu);
 
-    if (!measurements)
-        return worker_fail(worker, PROTO_OUTCOME_FAILED, "out of memory");
-    int count = run_kernels(gpu, measurements);
     blame_any_job(gpu);
-    if (count >= 0 && (load = load_throughout(gpu, load)) == PROTO_LOAD_BUSY)
-        proto_note(&worker->done.notes, "the GPU was in use, so these figures may be low");
-    for (int i = 0; i < count; i++) {
-        measurements[i].load = load;
-        worker_send("measurement", &proto_measurement_message, &measurements[i]);
-    }
-    free(measurements);
-    return count < 0 ? -1 : 0;
+    done->load = load_throughout(gpu, before);
+    if (done->load == PROTO_LOAD_BUSY)
+        proto_note(&done->notes, "the GPU was in use, so these figures may be low");
+    return result;
 }
 
 int probe_run(struct worker *worker, const struct gpu_vendor *vendor)

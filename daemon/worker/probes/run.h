@@ -14,10 +14,8 @@ bool probe_has_kernels(enum proto_vendor vendor);
 /* Does a probe job: checks the device and its load, runs the probe and sends the results. */
 int probe_run(struct worker *worker, const struct gpu_vendor *vendor);
 
-/* Fills in a measurement, but for its load, for each shape that can launch. Returns how many. */
-int probe_capacity(struct gpu *gpu, struct proto_measurement *measurements);
-
 /* These send their own results. */
+int probe_capacity(struct gpu *gpu);
 int probe_reduce(struct gpu *gpu);
 int probe_pdl(struct gpu *gpu);
 

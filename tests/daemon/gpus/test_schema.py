@@ -44,6 +44,7 @@ def test_the_documented_queries(serve):
 def test_every_key_has_its_column_and_outlives_a_restart(serve):
     daemon = serve(gpu("h100", unlisted=True), gpu("h100", sms=16), gpu("mi210"))
     counts = daemon.call("probe", kind="capacity", device="1", set="selftest")["measurements"]
+    counts = [count for count in counts if "setup" not in count]  # those are not stored
     assert {"one_more", "beside"} <= {key for count in counts for key in count}
     devices = daemon.call("pause")["devices"]
     assert devices[0]["missing_before"] == 1

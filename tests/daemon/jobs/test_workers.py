@@ -5,7 +5,18 @@ import signal
 from itertools import zip_longest
 
 import pytest
-from harness import BUSY, FAILED, KERNEL, KERNEL_FLAGS, LIMIT, SANITIZED, Refusal, eventually, occ
+from harness import (
+    BUSY,
+    FAILED,
+    KERNEL,
+    KERNEL_FLAGS,
+    LIMIT,
+    SANITIZED,
+    Refusal,
+    eventually,
+    occ,
+    says,
+)
 from machine import (
     ONE_SHAPE,
     assert_small,
@@ -80,7 +91,7 @@ def test_a_fault_in_any_call_of_an_enumeration(serve, action):
 
 
 @pytest.mark.parametrize("action", ACTIONS)
-def test_a_fault_in_any_call_of_a_probe_stores_no_figure(serve, action):
+def test_a_fault_in_any_call_of_a_probe_stores_no_figure_but_one_taken_before(serve, action):
     daemon, _, pairs = both_vendors(serve, action)
     before, known = descriptors(daemon), measurements(daemon)
     shapes = [{"threads": 1024, "regs": 64}]
@@ -91,12 +102,18 @@ def test_a_fault_in_any_call_of_a_probe_stores_no_figure(serve, action):
             for device in devices:
                 wire.send("probe", kind="capacity", shapes=shapes, device=device)
             for _ in devices:
-                error = wire.receive()[2]
-                assert error and error[0] == FAILED and SYMPTOMS[action] in error[1], pair
+                _, _, error, result = wire.receive()
+                if result:  # the fault came as the worker gave the GPU back
+                    assert not result["passed"] and says(result, SYMPTOMS[action]), pair
+                    assert [(m["agrees"], m["load"]) for m in result["measurements"]] == [
+                        (True, "unknown")
+                    ]
+                else:
+                    assert error[0] == FAILED and SYMPTOMS[action] in error[1], pair
     assert verdict(daemon) == "fits"
     assert_nothing_is_left(daemon, before)
     misbehave(daemon.node, (), action)
-    assert measurements(daemon.restart()) == known
+    assert [m for m in measurements(daemon.restart()) if not m.get("retired")] == known
 
 
 def test_a_driver_that_floods_its_output_reaches_no_log(serve):

@@ -4,6 +4,7 @@ import sqlite3
 
 import pytest
 from harness import BUSY, INVALID, KERNEL, NO_GPU, UNSUPPORTED, eventually, says
+from machine import measurements
 from standin import Node, gpu
 
 CLUSTERS = {"threads": 384, "regs": 168, "cluster": 8}
@@ -111,7 +112,7 @@ def test_a_gpu_in_use_needs_force_and_that_never_lowers_capacity(serve, state):
     assert refusal.code == BUSY and "force" in refusal.message
     assert not any("Ctx" in call for call in daemon.node.calls())
     assert count(daemon, force=True)["count"] == 132
-    assert fit(daemon, 264)[:2] == ("fits", 264)
+    assert fit(daemon, 264, {**KERNEL, "mps_percent": 100})[:2] == ("fits", 264)
 
 
 def test_only_gpus_known_to_be_idle_are_probed_at_start_up(serve):
@@ -213,3 +214,110 @@ def test_hips_lower_figure_is_no_ceiling(serve, preset, hip):
     # A job may bring another HIP, and those that know the older chip accept only half.
     known = 32 if preset == "rx9070xt" else 16
     assert fit(daemon, known, {**shape, "launch": "cooperative"}) == ("fits", known, "measured")
+
+
+THREE = [{"threads": 1024, "regs": regs} for regs in (24, 40, 64)]
+SECOND_SHAPE = 4  # its first launch, after three counts of the first
+
+
+@pytest.mark.parametrize(
+    ("action", "words", "load"),
+    [
+        ("error", "CUDA_ERROR_UNKNOWN", "idle"),
+        ("poison", "719", "idle"),
+        ("crash", "signal 11", "unknown"),
+        ("hang", "timed out", "unknown"),
+    ],
+)
+def test_a_shape_that_fails_is_named_and_costs_no_other_count(serve, action, words, load):
+    node = Node(gpu("t4", sms=4)).fault("cuLaunchKernel", action, nth=SECOND_SHAPE)
+    daemon = serve(node, flags=["--worker-timeout", 2])
+    result = daemon.call("probe", kind="capacity", shapes=THREE)
+    assert not result["passed"] and result["stored"]
+    (note,) = [note for note in result["notes"] if note.startswith("failed at")]
+    assert "1024 threads, 40 registers" in note and words in note
+    kept = [(m["regs"], m["count"], m["load"]) for m in measurements(daemon.restart())]
+    assert kept == [(24, 4, load), (64, 4, "idle")]
+
+
+def test_a_driver_that_crashes_at_every_shape_is_given_up(serve):
+    daemon = serve(Node(gpu("t4", sms=4)).fault("cuLaunchKernel", "crash"))
+    assert "signal 11" in daemon.refusal("probe", kind="capacity", set="selftest").message
+    assert daemon.node.calls().count("cuLaunchKernel") == 3
+
+
+def test_a_probe_that_gives_way_keeps_only_where_the_driver_allows_less(serve):
+    node = Node(gpu("h100", sms=4, cluster_layers=2)).fault("cuModuleGetFunction", "hang", nth=3)
+    daemon = serve(node)
+    stacked = {"threads": 256, "regs": 32, "cluster": 2}
+    assert fit(daemon, 32, stacked)[0] == "fits"
+    with daemon.connect() as wire:
+        wire.send("probe", kind="capacity", shapes=[THREE[0], stacked, THREE[1]])
+        eventually(lambda: node.calls().count("cuModuleGetFunction") == 3)
+        node.devices[0].busy = True
+        node.write()
+        assert wire.receive()[2][0] == BUSY
+    assert [(m["driver"], m["load"]) for m in measurements(daemon)] == [(8, "busy")]
+    assert fit(daemon, 32, stacked)[0] != "fits"
+
+
+def test_a_cluster_for_which_the_driver_has_no_room_stops_fitting(serve):
+    daemon = serve(gpu("h100", gpcs=(12,) * 11))
+    largest = {**CLUSTERS, "cluster": 16}
+    assert fit(daemon, 16, largest)[0] == "fits"
+    assert [count(daemon, largest)[key] for key in ("count", "driver", "agrees")] == [0, 0, False]
+    assert fit(daemon.restart(), 16, largest)[0] != "fits"
+
+
+@pytest.mark.parametrize(
+    ("card", "shape", "before", "held"),
+    [
+        (gpu("h100", sms=4, cluster_layers=2), {"threads": 256, "regs": 32, "cluster": 2}, 32, 8),
+        (gpu("a100", sms=4, barrier_pool=32), {"threads": 288, "regs": 32, "barriers": 16}, 16, 8),
+    ],
+    ids=["stacked", "barriers"],
+)
+def test_the_standard_set_finds_a_card_that_holds_fewer_of_these(serve, card, shape, before, held):
+    daemon = serve(card)
+    assert fit(daemon, before, shape)[0] == "fits"
+    assert not daemon.call("probe", kind="capacity")["passed"]
+    assert 0 < fit(daemon, before, shape)[1] <= held
+
+
+@pytest.mark.parametrize(("preset", "blocks"), [("rtx3060", 2 * 4), ("b300", 4 * 4)])
+def test_the_standard_set_settles_the_pool_of_barriers(serve, preset, blocks):
+    daemon = serve(gpu(preset, sms=4))
+    shape = {"threads": 32, "regs": 24, "barriers": 16}
+    assert fit(daemon, blocks, shape)[0] == "uncertain"
+    assert daemon.call("probe", kind="capacity")["passed"]
+    assert fit(daemon, blocks, shape)[:2] == ("fits", blocks)
+
+
+def test_answers_follow_an_mps_daemon_that_starts_and_ends(serve):
+    daemon = serve(gpu("h100"))
+    assert fit(daemon, 264)[0] == "fits"
+    with daemon.node.start_mps():
+        eventually(lambda: daemon.call("devices")[0].get("mps"))
+        assert fit(daemon, 264)[0] == "uncertain"
+        assert fit(daemon, 264, {**KERNEL, "mps_percent": 100})[0] == "fits"
+    eventually(lambda: fit(daemon, 264)[0] == "fits")
+
+
+def test_a_probe_that_meets_a_client_of_mps_tells_the_answers(serve):
+    daemon = serve(gpu("h100"))
+    assert fit(daemon, 264)[0] == "fits"
+    daemon.node.devices[0].mps = True
+    daemon.node.write()
+    assert "under MPS" in daemon.refusal("probe", kind="capacity").message
+    assert fit(daemon, 264)[0] == "uncertain"
+
+
+def test_the_first_cuda_process_of_a_boot_does_not_cancel_its_own_probe(serve):
+    """The launch outlasts the daemon's next look at the driver's files."""
+    node = Node(gpu("t4", sms=4), makes_uvm=True).fault("cuLaunchKernel", "slow", 1500, nth=1)
+    daemon = serve(node, start=False)
+    (node.sysroot / "dev").mkdir()
+    for name in ("nvidiactl", "nvidia0"):
+        (node.sysroot / "dev" / name).touch()
+    assert count(daemon.start())["agrees"]
+    assert (node.sysroot / "dev/nvidia-uvm").exists()

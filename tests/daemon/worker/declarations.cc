@@ -66,6 +66,7 @@ template <class... Ours> struct Declared<int(Ours...)> {
 
 WORKER_SHARED_CALLS(SHARED_CALL)
 WORKER_CUDA_CALLS(CALL)
+WORKER_GREEN_CALLS(CALL)
 WORKER_HIP_CALLS(CALL)
 WORKER_NVML_CALLS(CALL)
 WORKER_CUDA_CONSTANTS(CONSTANT)
@@ -92,6 +93,7 @@ SAME(offsetof(worker_cuda_launch, smem), offsetof(CUlaunchConfig, sharedMemBytes
 SAME(offsetof(worker_cuda_launch, stream), offsetof(CUlaunchConfig, hStream));
 SAME(offsetof(worker_cuda_launch, attributes), offsetof(CUlaunchConfig, attrs));
 SAME(offsetof(worker_cuda_launch, attribute_count), offsetof(CUlaunchConfig, numAttrs));
+SAME(offsetof(worker_cuda_resource, sms), offsetof(CUdevResource, sm.smCount));
 SAME(offsetof(worker_nvml_memory, total), offsetof(nvmlMemory_v2_t, total));
 SAME(offsetof(worker_nvml_memory, reserved), offsetof(nvmlMemory_v2_t, reserved));
 SAME(offsetof(worker_nvml_memory, free), offsetof(nvmlMemory_v2_t, free));

@@ -41,7 +41,7 @@ class Job:
         )
         theirs.close()
         if isinstance(job, dict):
-            job = msgpack.packb([2, "job", [{"version": 1, "parent": os.getpid(), **job}]])
+            job = msgpack.packb([2, "job", [{"version": 2, "parent": os.getpid(), **job}]])
         self.socket.sendall(job)
         self.socket.shutdown(socket.SHUT_WR)
 
@@ -88,4 +88,6 @@ def results(answer, method):
 
 
 def census(node, *shapes, **request):
-    return results(probe(node, "capacity", shapes=shapes, **request), "measurement")
+    """The measurements, each with the load that the daemon would give it."""
+    answer = probe(node, "capacity", shapes=shapes, **request)
+    return [{**m, "load": answer.done["load"]} for m in results(answer, "measurement")]

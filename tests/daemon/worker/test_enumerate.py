@@ -78,10 +78,42 @@ def test_inherited_variables_hide_nothing(make_node):
     assert [d["ordinal"] for d in found] == [*range(8), 0, 1]
 
 
-def test_mps_is_left_alone(make_node):
-    node = make_node(gpu("t4", mps=True))
-    (node.directory / "mps").mkdir()
-    assert devices(node, "nvidia")[0]["sms"] == 40
+def under_mps(node):
+    return [device.get("mps", False) for device in devices(node, "nvidia")]
+
+
+@pytest.mark.parametrize("other", [gpu("t4"), mig("a100", ("3g.40gb", 42))], ids=["whole", "mig"])
+def test_mps_shows_by_its_clients_or_its_daemon_and_is_left_alone(make_node, other):
+    node = make_node(gpu("t4", mps=True), other)
+    assert under_mps(node) == [True, False]
+    with node.start_mps() as control:
+        assert under_mps(node) == [True, True]
+        control.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            control.accept()
+
+
+@pytest.mark.parametrize("kind", ["file", "pipe", "dead socket", "link"])
+def test_a_control_file_without_a_daemon_is_no_mps(make_node, tmp_path, kind):
+    node = make_node(gpu("t4"))
+    path = node.directory / "mps/control"
+    with node.start_mps() as control:
+        if kind == "dead socket":
+            control.close()
+        else:
+            live = path.rename(tmp_path / "other")
+            {
+                "file": path.touch,
+                "pipe": lambda: os.mkfifo(path),
+                "link": lambda: path.symlink_to(live),
+            }[kind]()
+        assert under_mps(node) == [False]
+
+
+def test_a_mig_slot_that_nvml_calls_invalid_is_skipped(make_node):
+    node = make_node(mig("a100", ("3g.40gb", 42), ("2g.20gb", 28)))
+    node.fault("nvmlDeviceGetMigDeviceHandleByIndex", "error", 2, nth=3)
+    assert [device["sms"] for device in devices(node, "nvidia")] == [42, 28]
 
 
 def test_mig_instances_and_the_whole_gpus_beside_them_are_found(make_node):
@@ -216,7 +248,7 @@ def test_the_real_hip_runtime_answers():
 @pytest.mark.parametrize(
     ("job", "complaint"),
     [
-        ({"vendor": "amd", "version": 2}, "restart occd"),
+        ({"vendor": "amd", "version": 1}, "restart occd"),
         ({"vendor": "intel"}, "vendor"),
         (b"", "cannot read the job"),
         (b"\xdd\xff\xff\xff\xff", "too large"),

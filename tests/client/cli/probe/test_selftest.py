@@ -1,7 +1,11 @@
 """occ selftest settles what the rules assume, and its report replays the card."""
 
+import json
+import subprocess
+
 import pytest
-from harness import says
+from harness import OCC, eventually, says
+from machine import measurements
 from standin import MIB, Node, gpu, mig
 from standin.replay import replay
 
@@ -22,7 +26,8 @@ def counts(entry, key, **fixed):
     return {
         m[key]: m["count"]
         for m in entry["capacity"]["measurements"]
-        if key in m and all(m.get(name) == value for name, value in fixed.items())
+        if key in m
+        and all(m.get(name) == value for name, value in {"setup": None, **fixed}.items())
     }
 
 
@@ -47,11 +52,36 @@ def test_one_run_answers_each_open_question(serve):
     }
     # Six blocks in six groups spoil a pair each.
     assert counts(entry, "beside", cluster=2)[6] == 120
-    alone = [m for m in entry["capacity"]["measurements"] if "beside" not in m]
+    assert counts(entry, "threads", clustered=True) == {1024: 2 * 132, 256: 8 * 132, 64: 8 * 132}
+    # The least carve-out, of 8 KiB, holds one block of 6,000 bytes.
+    for setup in ("function_carveout", "launch_carveout", "prefer_l1"):
+        assert counts(entry, "carveout", setup=setup) == {0: 132}
+    assert counts(entry, "sms", setup="green_context") == {8: 8, 24: 24, 72: 72}
+    assert not [m for m in measurements(daemon) if "setup" in m]
+    alone = [m for m in entry["capacity"]["measurements"] if not {"beside", "setup"} & set(m)]
     assert {(m["cooperative"], m["one_more"]) for m in alone} == {("completed", "refused")}
     assert all(m["cooperative_blocks"] == m["count"] for m in alone)
     assert daemon.call("devices")[0]["typical_cooperative"]
     assert capacity(daemon, **WHOLE_SM, cluster=7, launch="cooperative") == 105
+
+
+@pytest.mark.parametrize("preset", ["t4", "a100", "rtx3060", "l4", "b300", "rtx5090"])
+def test_a_card_that_behaves_as_reported_passes(serve, preset):
+    entry = selftest(serve(gpu(preset, sms=4, free_memory=MIB)))
+    assert says(entry["reduce_large"], f"not {1 << 28}")
+
+
+def test_a_selftest_that_is_killed_leaves_a_report_of_what_it_did(serve, tmp_path):
+    daemon = serve(Node(gpu("t4", sms=2)).fault("cuMemGetInfo_v2", "hang"))
+    path = tmp_path / "report.json"
+    with subprocess.Popen(
+        [OCC, "selftest", "--report", path, "--socket", daemon.socket]
+    ) as process:
+        eventually(path.exists)
+        process.kill()
+    report = json.loads(path.read_text())
+    (entry,) = report["devices"]
+    assert not report["passed"] and entry["capacity"]["passed"] and "reduce" not in entry
 
 
 def test_a_smaller_pool_of_barriers_lowers_the_kernels_that_use_several(serve):

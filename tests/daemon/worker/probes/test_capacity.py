@@ -4,7 +4,7 @@ Expected counts are worked out by hand from the vendors' figures, or are publish
 """
 
 import pytest
-from jobs import census, probe
+from jobs import census, probe, probe_job, run
 from standin import KIB, PRESETS, gpu, mig
 
 
@@ -41,7 +41,9 @@ def test_a_measurement_tells_what_the_variant_really_has(make_node):
         ("h100", shape(256, 84), 2),  # 84 registers cost 88
         ("h100", shape(128, 255), 2),
         ("h100", shape(1, 1, 227 * KIB), 1),  # with opt-in
-        ("h100", shape(128, 32, 4 * KIB, carveout=0), 1),
+        ("h100", shape(128, 32, 4 * KIB, carveout=0, setup="function_carveout"), 1),
+        ("h100", shape(64, 32, clustered=True), 8),
+        ("rtx5090", shape(256, 24, cluster=2), 2),
         ("a100", shape(256, 32, 32 * KIB), 4),  # the reserved KiB
         ("t4", shape(32, 32), 16),
         ("l4", shape(128, 32, 50 * KIB), 1),
@@ -136,7 +138,27 @@ def test_clusters_leave_sms_unused(make_node):
 
 def test_a_variant_has_the_next_count_of_barriers(make_node):
     found = census(make_node(gpu("b300")), *[shape(128, 32, barriers=n) for n in (1, 4, 5)])
-    assert [(m["barriers"], m["count"]) for m in found] == [(1, 2368), (4, 1184), (8, 592)]
+    assert [(m["barriers"], m["count"]) for m in found] == [(1, 2368), (4, 2368), (8, 1184)]
+
+
+@pytest.mark.parametrize(
+    ("preset", "threads", "counted", "claimed"), [("a100", 288, 4, 7), ("rtx3060", 32, 2, 16)]
+)
+def test_barriers_bind_before_sm_90_though_the_driver_accepts_more(
+    make_node, preset, threads, counted, claimed
+):
+    (found,) = census(
+        make_node(gpu(preset, sms=4)), shape(threads, 32, barriers=16), set="selftest"
+    )
+    assert (found["count"], found["driver"]) == (4 * counted, 4 * claimed)
+    assert (found["cooperative"], found["one_more"]) == ("completed", "stalled")
+
+
+def test_one_connection_in_the_environment_does_not_cost_the_shapes_beside_a_kernel(make_node):
+    node = make_node(gpu("h100", sms=8, gpcs=(8,)))
+    job = probe_job(node, {"kind": "capacity", "shapes": [shape(1024, 64, cluster=2, beside=1)]})
+    (found,) = run(node, job, CUDA_DEVICE_MAX_CONNECTIONS="1").all("measurement")
+    assert (found["beside"], found["count"]) == (1, 6)
 
 
 def test_a_second_kernel_that_leaves_no_room_for_a_cluster_gives_way(make_node):
@@ -146,12 +168,31 @@ def test_a_second_kernel_that_leaves_no_room_for_a_cluster_gives_way(make_node):
     assert "did not run at the same time" in answer.done["notes"][0]
 
 
-def test_one_shapes_attributes_do_not_reach_the_next(make_node):
+@pytest.mark.parametrize("setup", ["function_carveout", "launch_carveout", "prefer_l1"])
+def test_one_shapes_attributes_do_not_reach_the_next(make_node, setup):
     small = shape(128, 32, 4 * KIB)
-    found = census(
-        make_node(gpu("h100")), {**small, "carveout": 0}, small, shape(128, 32, 99 * KIB)
+    shapes = {**small, "carveout": 0, "setup": setup}, small, shape(128, 32, 99 * KIB)
+    assert [m["count"] // 4 for m in census(make_node(gpu("h100", sms=4)), *shapes)] == [1, 16, 2]
+
+
+def test_a_green_context_is_counted_at_the_size_that_the_driver_gives_it(make_node):
+    pairs = shape(1024, 64, cluster=2)
+    green, whole = census(
+        make_node(gpu("h100")), {**pairs, "setup": "green_context", "sms": 20}, pairs
     )
-    assert [m["count"] // 132 for m in found] == [1, 16, 2]
+    assert (green["sms"], green["count"], whole["count"]) == (24, 24, 132)
+
+
+@pytest.mark.parametrize(
+    "call", ["cuDeviceGetDevResource", "cuDevSm*", "cuGreenCtxCreate", "cuGreenCtxStream*"]
+)
+def test_a_driver_without_green_contexts_skips_them(make_node, call):
+    node = make_node(gpu("h100", sms=16)).fault(call, "error", 801)
+    answer = probe(
+        node, "capacity", shapes=[shape(1024, 64, setup="green_context", sms=8), shape(1024, 64)]
+    )
+    assert (answer.done["outcome"], [m["count"] for m in answer.all("measurement")]) == ("ok", [16])
+    assert "no such green context" in answer.done["notes"][0]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A probe stays out of a job's way, frees what it takes, and stores no figure after a failure."""
+"""A probe stays out of a job's way, frees what it takes, and sends no figure of a failed call."""
 
 import os
 import signal
@@ -53,10 +53,10 @@ def test_a_gpu_in_use_is_probed_only_by_force(make_node, preset, state, reason, 
 
 def test_an_mps_control_daemon_without_clients_counts_too(make_node):
     node = make_node(gpu("t4"))
-    (node.directory / "mps").mkdir()
-    (node.directory / "mps/control").touch()
-    done = probe(node, **CAPACITY).done
-    assert (done["outcome"], done["message"]) == ("busy", "it is under MPS")
+    with node.start_mps():
+        done = probe(node, **CAPACITY).done
+    assert (done["outcome"], done["message"], done["mps"]) == ("busy", "it is under MPS", True)
+    assert probe(node, **CAPACITY).done["outcome"] == "ok"
 
 
 def test_force_cannot_enter_a_gpu_that_is_held(make_node):
@@ -150,7 +150,7 @@ def test_a_job_that_starts_meanwhile_marks_a_forced_count(make_node, preset, cal
     node.devices[0].busy = True
     node.write()
     node.release()
-    assert job.finish().all("measurement")[0]["load"] == "busy"
+    assert job.finish().done["load"] == "busy"
 
 
 @pytest.mark.parametrize(
@@ -204,7 +204,7 @@ def test_in_a_container_one_queue_is_the_probes_own(make_node, queues, load):
             (kfd / "topology/nodes/1/gpu_id").read_text()
         )
     node.release()
-    assert job.finish().all("measurement")[0]["load"] == load
+    assert job.finish().done["load"] == load
 
 
 @pytest.mark.parametrize("preset", ["t4", "mi210"])
