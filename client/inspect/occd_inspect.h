@@ -373,6 +373,54 @@ int occd_rate(occd_client *client, const struct occd_kernel *const *kernels, siz
               const struct occd_query *launch, unsigned flags, struct occd_rating ***ratings,
               struct occd_failure **failure);
 
+/* The gate against a baseline */
+
+/* These are the exit statuses of `occ inspect --baseline`. */
+enum occd_gate {
+    OCCD_GATE_PASSED = 0,
+    OCCD_GATE_FAILED = 1,
+    OCCD_GATE_UNCERTAIN = 3,
+};
+
+/* A kernel that holds fewer blocks than in the baseline, or may. Text is blank where there is none.
+ */
+struct occd_regression {
+    enum occd_gate gate; /* failed or uncertain */
+    enum occd_vendor vendor;
+    const char *name; /* the symbol */
+    const char *demangled;
+    const char *brief; /* the demangled name without its return type and parameters */
+    const char *file, *target;
+    const char *reason;       /* "blocks per SM fell from 4 to 3 with 256 threads" */
+    const char *changes;      /* with a loss: "registers 64 to 72" */
+    const char *renamed_from; /* the kernel that is gone, and that this new one was compared with */
+    /* These are OCCD_UNSET without a loss, and the capacities also without a device. */
+    int64_t threads;
+    int64_t blocks_per_sm, baseline_blocks_per_sm;
+    int64_t capacity, baseline_capacity;
+    uint64_t limiters; /* as in an answer, if the blocks per SM fell */
+};
+
+/* It holds all its text, and its arrays end with NULL. A kernel counts once for each target. */
+struct occd_comparison {
+    enum occd_gate gate;
+    const struct occd_regression *const *findings;
+    const char *const *notes;           /* what else makes it uncertain */
+    size_t compared, failed, uncertain; /* the last two are parts of the first */
+    size_t added, removed;              /* these pass */
+};
+
+/*
+ * Whether any kernel of the build holds fewer blocks than it did, as `occ inspect --baseline`.
+ * `baseline` is a path as for occd_build_add_path(), or that of a file from `occ inspect --json`.
+ * The build's pattern narrows both. `search` may be NULL, and its `device_target` and `variants`
+ * are not used. `launch` is as for occd_rate(): without a device, the builds are compared on each
+ * of their targets. It fails if a file of either cannot be read, or if they share no kernel.
+ */
+int occd_compare(occd_client *client, occd_build *build, const char *baseline,
+                 const struct occd_search *search, const struct occd_query *launch, unsigned flags,
+                 struct occd_comparison **comparison, struct occd_failure **failure);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

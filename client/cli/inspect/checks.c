@@ -1,4 +1,4 @@
-/* --fail-on-spills and --min-occupancy */
+/* What --fail-on-spills, --min-occupancy and --baseline say on standard error. */
 #include <inttypes.h>
 
 #include "client/cli/inspect/listing.h"
@@ -7,23 +7,32 @@
 #define MOST_NAMED 10
 #define LONGEST_NAME 200
 
-void listed_warn(const struct listed *row, const char *finding)
-{
-    size_t length = row->kernel->brief_length;
+struct findings {
+    size_t failed, unanswered;
+};
 
-    cli_warn("%.*s%s%s%s%s: %s", length > LONGEST_NAME ? LONGEST_NAME : (int)length,
-             listed_name(row), length > LONGEST_NAME ? "..." : "",
-             row->kernel->target[0] ? " (" : "", row->kernel->target,
-             row->kernel->target[0] ? ")" : "", finding);
+static struct phrase cut_name(const char *name, size_t length)
+{
+    return phrase_format("%.*s%s", length > LONGEST_NAME ? LONGEST_NAME : (int)length, name,
+                         length > LONGEST_NAME ? "..." : "");
+}
+
+static struct phrase title_of(const char *name, size_t length, const char *target)
+{
+    return phrase_format("%s%s%s%s", cut_name(name, length).text, target[0] ? " (" : "", target,
+                         target[0] ? ")" : "");
 }
 
 static void report(size_t *count, const struct listed *row, const char *finding)
 {
     if ((*count)++ < MOST_NAMED)
-        listed_warn(row, finding);
+        cli_warn("%s: %s",
+                 title_of(listed_name(row), row->kernel->brief_length, row->kernel->target).text,
+                 finding);
 }
 
-enum cli_status findings_conclude(const char *flag, const struct findings *findings, size_t total)
+static enum cli_status findings_conclude(const char *flag, const struct findings *findings,
+                                         size_t total)
 {
     struct phrase kernels = phrase_count((int64_t)total, "kernel");
 
@@ -79,4 +88,37 @@ enum cli_status listing_check_occupancy(const struct listing *listing, double le
             report(&findings.unanswered, row, spelling_of(row->rating->reason).text);
     }
     return findings_conclude("--min-occupancy", &findings, listing->count);
+}
+
+static void report_regression(const struct occd_regression *found)
+{
+    struct phrase limiters =
+        phrase_limiters((enum proto_vendor)found->vendor, (unsigned)found->limiters);
+    struct phrase renamed = cut_name(found->renamed_from, strlen(found->renamed_from));
+    bool is_loss = proto_given(found->threads);
+
+    cli_warn("%s: %s%s%s%s%s%s", title_of(found->brief, strlen(found->brief), found->target).text,
+             renamed.text[0] ? phrase_format("if it is %s renamed, ", renamed.text).text : "",
+             spelling_of(found->reason).text, found->limiters ? ", limited by " : "", limiters.text,
+             is_loss ? ": " : "",
+             is_loss && !found->changes[0]
+                 ? "the figures are the same, so the baseline had another launch or device"
+                 : found->changes);
+}
+
+enum cli_status comparison_report(const struct occd_comparison *comparison)
+{
+    for (const struct occd_regression *const *found = comparison->findings; *found; found++)
+        report_regression(*found);
+    for (const char *const *note = comparison->notes; *note; note++)
+        cli_warn("--baseline is uncertain: %s", *note);
+    if (comparison->added)
+        cli_warn("--baseline lacks %zu of %s, which are not compared", comparison->added,
+                 phrase_count((int64_t)(comparison->added + comparison->compared), "kernel").text);
+    if (comparison->removed)
+        cli_warn("this build lacks %s of --baseline",
+                 phrase_count((int64_t)comparison->removed, "kernel").text);
+    findings_conclude("--baseline", &(struct findings){comparison->failed, comparison->uncertain},
+                      comparison->compared);
+    return (enum cli_status)comparison->gate;
 }

@@ -1,11 +1,10 @@
 /* occ inspect */
-#include "client/cli/inspect/baseline.h"
-
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
 
 #include "client/cli/inspect/handle.h"
+#include "client/cli/inspect/listing.h"
 #include "client/cli/progress.h"
 
 enum order {
@@ -30,7 +29,7 @@ struct inspection {
     struct session session;
     const struct proto_device *device; /* or NULL */
     struct occd_query launch;
-    struct baseline baseline;
+    struct occd_comparison *comparison; /* with the baseline, or NULL */
     struct progress progress;
 };
 
@@ -71,7 +70,7 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
         {"fail-on-spills", NULL, "exit 1 if a kernel spills", .flag = &inspection->fail_on_spills},
         {"min-occupancy", "X", "exit 1 if a kernel is below this, such as 50%", .take = take_share,
          .context = &inspection->least_occupancy},
-        {"baseline", "PATH", "exit 1 if blocks per SM fell since this build or JSON",
+        {"baseline", "PATH", "exit 1 if a kernel lost blocks since this build or JSON",
          .text = &inspection->baseline_path},
         {0},
     };
@@ -126,8 +125,7 @@ static struct occd_listing *find(struct inspection *inspection, occd_build *buil
 
 static bool has_checks(const struct inspection *inspection)
 {
-    return inspection->fail_on_spills || inspection->least_occupancy > 0 ||
-           inspection->baseline_path;
+    return inspection->fail_on_spills || inspection->least_occupancy > 0;
 }
 
 /* AMD's kernels are rated unasked. NULL if none is, so that no daemon is needed. */
@@ -243,17 +241,28 @@ static enum cli_status check(struct inspection *inspection, const struct listing
         status = listing_check_spills(listing);
     if (inspection->least_occupancy > 0)
         status = cli_worse(status, listing_check_occupancy(listing, inspection->least_occupancy));
-    if (inspection->baseline_path)
-        status =
-            cli_worse(status, listing_check_baseline(listing, &inspection->baseline,
-                                                     &inspection->session, &inspection->launch,
-                                                     inspection->as_shown ? OCCD_AS_SHOWN : 0));
+    if (inspection->comparison)
+        status = cli_worse(status, comparison_report(inspection->comparison));
     if (has_checks(inspection) && found->unfinished) {
         cli_warn("the check is uncertain for %s with only intermediate code",
                  phrase_count((int64_t)found->unfinished, "module").text);
         status = cli_worse(status, CLI_UNCERTAIN);
     }
     return status;
+}
+
+/* It comes before the listing is printed, so that a bad baseline gets only its error. */
+static void compare(struct inspection *inspection, occd_build *build)
+{
+    struct occd_search search = search_of(inspection);
+    struct occd_failure *failure;
+
+    if (occd_compare(session_client(&inspection->session), build, inspection->baseline_path,
+                     &search, &inspection->launch,
+                     OCCD_MARK_KEYS | (inspection->as_shown ? OCCD_AS_SHOWN : 0),
+                     &inspection->comparison, &failure) != OCCD_OK)
+        cli_die_of_failure(failure);
+    terminal_end_progress();
 }
 
 static enum cli_status list(struct inspection *inspection, occd_build *build)
@@ -263,6 +272,9 @@ static enum cli_status list(struct inspection *inspection, occd_build *build)
     struct listing listing = make_rows(inspection, found, ratings);
     enum cli_status status = CLI_OK;
 
+    if (inspection->baseline_path && !found->failures[0] &&
+        found->absence != OCCD_ABSENT_NO_MATCH && found->absence != OCCD_ABSENT_NO_ARCH)
+        compare(inspection, build);
     if (found->absence != OCCD_ABSENT_UNREADABLE) {
         print(inspection, &listing);
         for (const char *const *note = found->notes; *note; note++)
@@ -296,11 +308,6 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     }
     inspection.progress = progress_begin("reading kernels");
     char *glob = handle_resolve(inspection.pattern, (const char *const *)arguments, count);
-    if (inspection.baseline_path) {
-        struct occd_search search = search_of(&inspection);
-
-        baseline_read(&inspection.baseline, inspection.baseline_path, glob, &search);
-    }
     occd_build *build = cli_allocated(occd_build_open(glob));
     free(glob);
     if (inspection.waits)
@@ -311,7 +318,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
 
     enum cli_status status = list(&inspection, build);
     occd_build_close(build);
-    baseline_free(&inspection.baseline);
+    occd_free(inspection.comparison);
     return session_end(&inspection.session, status);
 }
 

@@ -56,18 +56,9 @@ void listing_print_summary(const struct listing *listing, const char *order);
 void listing_print_json(const struct listing *listing);
 void listing_print_csv(const struct listing *listing);
 
-/* One line on standard error, with the kernel's name and target. */
-void listed_warn(const struct listed *row, const char *finding);
-
-struct findings {
-    size_t failed, unanswered;
-};
-
-/* Sums up the check of that option on standard error. */
-enum cli_status findings_conclude(const char *flag, const struct findings *findings, size_t total);
-
 /* These name on standard error the kernels that fail, and those of which it cannot be told. */
 enum cli_status listing_check_spills(const struct listing *listing);
 enum cli_status listing_check_occupancy(const struct listing *listing, double least);
+enum cli_status comparison_report(const struct occd_comparison *comparison);
 
 #endif

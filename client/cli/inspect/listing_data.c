@@ -183,6 +183,12 @@ static void add_row(struct line *line, const struct listing *listing, const stru
         add_text(line, "waits", occd_waits_name(kernel->waits));
     if (listing_has_launches(listing))
         add_launch(line, kernel->recorded);
+    /* These come last, so that the earlier columns of CSV keep their places. */
+    add_text(line, "family", kernel->family);
+    add_flag(line, "clustered", kernel->clustered);
+    add_flag(line, "needs_cluster", kernel->needs_cluster);
+    if (listing->waits)
+        add_text(line, "waits_for", kernel->waits_for == OCCD_WAITS_FOR_GRID ? "grid" : "");
 }
 
 void rating_put_json(struct json *json, const char *key, const struct occd_rating *rating)
@@ -212,7 +218,7 @@ void listing_print_json(const struct listing *listing)
 
 void listing_print_csv(const struct listing *listing)
 {
-    struct occd_kernel blank = {"", "", "", "", "", "", OCCD_NVIDIA};
+    struct occd_kernel blank = {"", "", "", "", "", "", OCCD_NVIDIA, .family = ""};
 
     add_row(&(struct line){AS_CSV_HEADING}, listing, &(struct listed){&blank});
     putchar('\n');

@@ -87,13 +87,15 @@ static void add_figures(struct table *table, const struct listed *row)
         add_positive(table, kernel->cluster);
 }
 
-static void add_waits(struct table *table, enum occd_waits waits, bool asked)
+static void add_waits(struct table *table, const struct occd_kernel *kernel, bool asked)
 {
-    if (waits == OCCD_WAITS_UNKNOWN)
+    bool is_barrier = kernel->waits == OCCD_WAITS_POLLS && kernel->waits_for == OCCD_WAITS_FOR_GRID;
+
+    if (kernel->waits == OCCD_WAITS_UNKNOWN)
         table_text(table, asked ? "?" : "");
     else
-        table_cell(table, waits == OCCD_WAITS_NONE_FOUND ? STYLE_PLAIN : STYLE_DOUBT, "%s",
-                   occd_waits_name(waits));
+        table_cell(table, kernel->waits == OCCD_WAITS_NONE_FOUND ? STYLE_PLAIN : STYLE_DOUBT,
+                   "%s%s", occd_waits_name(kernel->waits), is_barrier ? " (grid)" : "");
 }
 
 static void add_launch(struct table *table, const struct listed *row)
@@ -209,7 +211,7 @@ static void fill_table(struct table *table, const struct listing *listing, size_
         add_figures(table, row);
         add_launch(table, row);
         add_rating(table, row);
-        add_waits(table, row->kernel->waits, listing->waits);
+        add_waits(table, row->kernel, listing->waits);
         add_notes(table, row, remarks);
         table_text(table, file);
         table_text(table, names ? names[row - listing->rows] : "");

@@ -274,6 +274,10 @@ static int read_row(json_t *entry, size_t text_size, struct loaded **result,
             return -1;
     }
     kernel->cu_mode = json_is_true(json_object_get(entry, "cu_mode"));
+    kernel->cooperative = json_is_true(json_object_get(entry, "cooperative"));
+    kernel->dynamic_smem = json_is_true(json_object_get(entry, "dynamic_smem"));
+    kernel->dynamic_stack = json_is_true(json_object_get(entry, "dynamic_stack"));
+    kernel->needs_cluster = json_is_true(json_object_get(entry, "needs_cluster"));
     kernel->tensor_memory = json_is_true(json_object_get(entry, "tensor_memory"));
     for (int waits = OCCD_WAITS_NONE_FOUND; waits <= OCCD_WAITS_GRID_SYNC; waits++)
         if (strcmp(text_of(entry, "waits"), occd_waits_name((enum occd_waits)waits)) == 0)

@@ -1,0 +1,355 @@
+#include "client/inspect/baseline/pairing.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "proto/base/hash.h"
+
+enum {
+    NAME = 1 << TRAIT_NAME,
+    BRIEF = 1 << TRAIT_BRIEF,
+    FAMILY = 1 << TRAIT_FAMILY,
+    FOLDER = 1 << TRAIT_FOLDER,
+    FILE_NAME = 1 << TRAIT_FILE,
+    LAUNCH = 1 << TRAIT_LAUNCH,
+    FIGURES = 1 << TRAIT_FIGURES,
+};
+
+#define HEX_DIGITS "0123456789abcdef"
+#define MODULE_HASH_DIGITS 8
+
+struct figures pairing_figures(const struct occd_kernel *kernel)
+{
+    bool amd = kernel->vendor == OCCD_AMD;
+    struct figures figures = {{
+        {amd ? "VGPRs" : "registers", kernel->regs},
+        {"SGPRs", kernel->sgprs},
+        {"static shared memory", kernel->static_smem},
+        {"dynamic shared memory", kernel->smem},
+        {"scratch", amd ? kernel->stack : 0},
+        {"dynamic stack", amd && kernel->dynamic_stack},
+        {"barriers", kernel->barriers},
+        {"launch bound", kernel->max_threads},
+        {"required threads",
+         kernel->recorded ? kernel->recorded->threads : kernel->required_threads},
+        {"cluster size", kernel->cluster > 1 ? kernel->cluster : kernel->clustered},
+        {"clusters sized at launch", kernel->needs_cluster},
+        {"cooperative launch", kernel->cooperative},
+        {"wave size", kernel->wave},
+        {"CU mode", kernel->cu_mode},
+        {"tensor memory", kernel->tensor_memory},
+    }};
+
+    for (size_t i = 0; i < FIGURE_COUNT; i++)
+        figures.items[i].value = proto_or(figures.items[i].value, 0);
+    return figures;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Reads the "3_abc" of a name that gives its own length. It is blank if the text is not that. */
+static struct inspect_bytes counted_text(const char *text)
+{
+    char *end;
+    size_t length = strtoul(text, &end, 10);
+
+    if (*end != '_' || strnlen(end + 1, length) < length)
+        return inspect_string("");
+    return (struct inspect_bytes){end + 1, length};
+}
+
+/*
+ * With relocatable device code, a kernel of internal linkage gets a hash of its build: nvcc puts
+ * __nv_static_31_MODULE_ before the symbol, and clang puts .intern.HASH or the like after it.
+ */
+static struct inspect_bytes symbol_in_source(const char *symbol)
+{
+    static const char prefix[] = "__nv_static_";
+    static const char *const suffixes[] = {".intern.", ".static.",   ".anon.",    ".__uniq.",
+                                           ".llvm.",   "__intern__", "__static__"};
+
+    if (starts_with(symbol, prefix)) {
+        struct inspect_bytes module = counted_text(symbol + strlen(prefix));
+
+        if (module.size && module.data[module.size] == '_' && module.data[module.size + 1])
+            symbol = module.data + module.size + 1;
+    }
+    struct inspect_bytes own = inspect_string(symbol);
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        const char *suffix = memmem(own.data, own.size, suffixes[i], strlen(suffixes[i]));
+
+        if (suffix && suffix > own.data)
+            own.size = (size_t)(suffix - own.data);
+    }
+    return own;
+}
+
+/*
+ * nvcc names a module 51ddda4d_8_train_cu_088d913f. Only the source's name in the middle lasts from
+ * build to build, and it tells apart the kernels of two files' anonymous namespaces.
+ */
+static struct inspect_bytes source_in_symbol(const char *symbol)
+{
+    const char *mark = strstr(symbol, "_GLOBAL__N__");
+
+    if (!mark)
+        return inspect_string("");
+    mark += strlen("_GLOBAL__N__");
+    if (strspn(mark, HEX_DIGITS) != MODULE_HASH_DIGITS || mark[MODULE_HASH_DIGITS] != '_')
+        return inspect_string("");
+    return counted_text(mark + MODULE_HASH_DIGITS + 1);
+}
+
+/* These namespaces spell out the module, or a library's version and the targets of the build. */
+static bool names_the_build(const char *word)
+{
+    static const char *const versioned[] = {"_V_", "CUB_", "THRUST_", "ROCPRIM_", "HIPCUB_"};
+
+    for (size_t i = 0; i < COUNT_OF(versioned); i++) {
+        if (starts_with(word, versioned[i]) && isdigit((unsigned char)word[strlen(versioned[i])]))
+            return true;
+    }
+    return starts_with(word, "_INTERNAL_");
+}
+
+static uint64_t hash_lasting(uint64_t hash, struct inspect_bytes name)
+{
+    const char *kept = name.data, *end = name.data + name.size;
+
+    for (const char *colons = kept; (colons = memmem(colons, (size_t)(end - colons), "::", 2));) {
+        const char *word = colons;
+
+        while (word > kept && (isalnum((unsigned char)word[-1]) || word[-1] == '_'))
+            word--;
+        colons += strlen("::");
+        if (isupper((unsigned char)word[word[0] == '_']) && names_the_build(word)) {
+            hash = hash_bytes(hash, kept, (size_t)(word - kept));
+            kept = colons;
+        }
+    }
+    return hash_bytes(hash, kept, (size_t)(end - kept));
+}
+
+/* Takes the last part off a path such as lib/x.a(train.o), and returns its hash. */
+static uint64_t hash_last_part(struct inspect_bytes *path)
+{
+    size_t end = path->size, start = end;
+
+    while (start > 0 && !strchr("/(", path->data[start - 1]))
+        start--;
+    path->size = start ? start - 1 : 0;
+    return hash_bytes(HASH_START, path->data + start, end - start);
+}
+
+bool pairing_describe(struct entrant *entrant, struct inspect_names *names)
+{
+    const struct occd_kernel *kernel = entrant->kernel;
+    const struct inspect_name *name = inspect_intern(names, symbol_in_source(kernel->name));
+    struct inspect_bytes source = source_in_symbol(kernel->name),
+                         path = inspect_string(kernel->file);
+    int64_t launch[] = {kernel->recorded ? kernel->recorded->threads : kernel->required_threads,
+                        kernel->smem};
+    struct figures figures = pairing_figures(kernel);
+    uint64_t *traits = entrant->traits;
+
+    if (!(entrant->name = name))
+        return false;
+    traits[TRAIT_NAME] = hash_lasting(hash_bytes(HASH_START, source.data, source.size),
+                                      inspect_string(name->demangled));
+    traits[TRAIT_BRIEF] = hash_lasting(HASH_START, name->brief);
+    traits[TRAIT_FAMILY] = hash_text(HASH_START, name->family);
+    traits[TRAIT_FILE] = hash_last_part(&path);
+    traits[TRAIT_FOLDER] = hash_last_part(&path);
+    traits[TRAIT_LAUNCH] = hash_bytes(HASH_START, launch, sizeof launch);
+    traits[TRAIT_FIGURES] = HASH_START;
+    for (size_t i = 0; i < FIGURE_COUNT; i++)
+        traits[TRAIT_FIGURES] =
+            hash_bytes(traits[TRAIT_FIGURES], &figures.items[i].value, sizeof(int64_t));
+    return true;
+}
+
+uint64_t pairing_key(const struct entrant *entrant, unsigned traits)
+{
+    uint64_t key = HASH_START;
+
+    for (; traits; traits &= traits - 1)
+        key = hash_bytes(key, &entrant->traits[__builtin_ctz(traits)], sizeof key);
+    return key;
+}
+
+/* The kernel that holds more blocks comes first. */
+static int compare_weights(const void *left, const void *right)
+{
+    const struct entrant *one = *(struct entrant *const *)left,
+                         *other = *(struct entrant *const *)right;
+    const int64_t pairs[][2] = {
+        {other->rating->blocks_per_sm, one->rating->blocks_per_sm},
+        {one->kernel->regs, other->kernel->regs},
+        {one->kernel->static_smem, other->kernel->static_smem},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        if (pairs[i][0] != pairs[i][1])
+            return pairs[i][0] < pairs[i][1] ? -1 : 1;
+    }
+    return (one > other) - (one < other);
+}
+
+/* Returns the unpaired ones, lightest first and ending with NULL; or NULL without memory. */
+static struct entrant **rank_unpaired(struct entrants entrants, size_t *count)
+{
+    struct entrant **ranked = (struct entrant **)calloc(entrants.count + 1, sizeof(void *));
+
+    *count = 0;
+    for (size_t i = 0; ranked && i < entrants.count; i++) {
+        if (entrants.items[i].pairing == PAIRING_NONE)
+            ranked[(*count)++] = &entrants.items[i];
+    }
+    if (ranked)
+        qsort((void *)ranked, *count, sizeof(void *), compare_weights);
+    return ranked;
+}
+
+/* The unpaired old kernels that share a key, as a list through an array of links. */
+struct queue {
+    uint64_t key;
+    size_t first; /* a position plus 1, or 0 at the end */
+};
+
+/*
+ * Pairs one to one those that share these traits. Among several, the lightest goes with the
+ * lightest, so that what is left of the baseline is its heaviest.
+ */
+static bool pair_alike(struct entrant **olds, size_t old_count, struct entrant **news,
+                       unsigned traits, enum pairing pairing)
+{
+    struct set queues = SET_OF(struct queue, first);
+    size_t *links = calloc(old_count + 1, sizeof *links);
+    bool has_memory = links;
+
+    for (size_t i = old_count; has_memory && i-- > 0;) {
+        if (olds[i]->pairing != PAIRING_NONE)
+            continue;
+        struct queue *queue = set_add(&queues, &(struct queue){pairing_key(olds[i], traits), 0});
+        if ((has_memory = queue)) {
+            links[i] = queue->first;
+            queue->first = i + 1;
+        }
+    }
+    for (; has_memory && *news; news++) {
+        struct queue *queue = (*news)->pairing != PAIRING_NONE
+                                  ? NULL
+                                  : set_find(&queues, &(uint64_t){pairing_key(*news, traits)});
+
+        if (!queue || !queue->first)
+            continue;
+        struct entrant *old = olds[queue->first - 1];
+        queue->first = links[queue->first - 1];
+        old->pairing = (*news)->pairing = pairing;
+        (*news)->partner = old;
+    }
+    set_free(&queues);
+    free(links);
+    return has_memory;
+}
+
+static bool pair_in_rounds(struct entrants olds, struct entrants news, const unsigned *rounds,
+                           size_t round_count, enum pairing pairing)
+{
+    size_t old_count, new_count;
+    struct entrant **ranked_olds = rank_unpaired(olds, &old_count);
+    struct entrant **ranked_news = rank_unpaired(news, &new_count);
+    bool has_memory = ranked_olds && ranked_news;
+
+    for (size_t i = 0; has_memory && i < round_count; i++)
+        has_memory = pair_alike(ranked_olds, old_count, ranked_news, rounds[i], pairing);
+    free((void *)ranked_olds);
+    free((void *)ranked_news);
+    return has_memory;
+}
+
+struct keyed {
+    uint64_t key;
+    const struct entrant *entrant;
+};
+
+/* Keeps an entrant for each key: the first, or with `heaviest` that one. */
+static bool index_by(struct entrants entrants, unsigned traits, bool heaviest, struct set *index)
+{
+    for (const struct entrant *each = entrants.items; each < entrants.items + entrants.count;
+         each++) {
+        struct keyed *kept = set_add(index, &(struct keyed){pairing_key(each, traits), each});
+
+        if (!kept)
+            return false;
+        if (heaviest && compare_weights((const void *)&each, (const void *)&kept->entrant) > 0)
+            kept->entrant = each;
+    }
+    return true;
+}
+
+static const struct entrant *look_up(const struct set *index, const struct entrant *like,
+                                     unsigned traits)
+{
+    const struct keyed *found = set_find(index, &(uint64_t){pairing_key(like, traits)});
+
+    return found ? found->entrant : NULL;
+}
+
+bool pairing_by_name(struct entrants olds, struct entrants news)
+{
+    /* The file comes before the figures, or a copy that grew would pass as its heavier twin. */
+    static const unsigned rounds[] = {
+        NAME | FOLDER | FILE_NAME | FIGURES,
+        NAME | FOLDER | FILE_NAME | LAUNCH,
+        NAME | FILE_NAME | FIGURES,
+        NAME | FILE_NAME | LAUNCH,
+        NAME | FIGURES,
+        NAME | LAUNCH,
+        NAME,
+        BRIEF | FIGURES,
+        BRIEF,
+    };
+    struct set heaviest = SET_OF(struct keyed, entrant);
+    bool has_memory = pair_in_rounds(olds, news, rounds, COUNT_OF(rounds), PAIRING_SAME) &&
+                      index_by(olds, NAME, true, &heaviest);
+
+    /* occd_fill() answers for the heaviest copy of a name, so one more copy can be a loss too. */
+    for (struct entrant *now = news.items; has_memory && now < news.items + news.count; now++) {
+        if (now->pairing == PAIRING_NONE && (now->partner = look_up(&heaviest, now, NAME)))
+            now->pairing = PAIRING_SAME;
+    }
+    set_free(&heaviest);
+    return has_memory;
+}
+
+bool pairing_find_dropped(struct entrants olds, struct entrants news, struct entrants elsewhere)
+{
+    static const unsigned rounds[] = {NAME | FILE_NAME, NAME, BRIEF};
+    bool has_memory = true;
+
+    for (size_t i = 0; has_memory && i < COUNT_OF(rounds); i++) {
+        struct set loaded = SET_OF(struct keyed, entrant), built = loaded;
+
+        has_memory = index_by(news, rounds[i], false, &loaded) &&
+                     index_by(elsewhere, rounds[i], false, &built);
+        for (struct entrant *old = olds.items; has_memory && old < olds.items + olds.count; old++) {
+            if (old->pairing == PAIRING_NONE && !look_up(&loaded, old, rounds[i]) &&
+                (old->partner = look_up(&built, old, rounds[i])))
+                old->pairing = PAIRING_DROPPED;
+        }
+        set_free(&loaded);
+        set_free(&built);
+    }
+    return has_memory;
+}
+
+bool pairing_guess_renames(struct entrants olds, struct entrants news)
+{
+    static const unsigned rounds[] = {FAMILY | FIGURES, FAMILY, FIGURES, 0};
+
+    return pair_in_rounds(olds, news, rounds, COUNT_OF(rounds), PAIRING_RENAMED);
+}
