@@ -216,10 +216,10 @@ build_tests() {
 
 # Builds the tests, and sets their environment and PYTEST, the command that runs them.
 prepare_system_tests() {
-    [ "$(id -u)" = 0 ] || die "the system tests make namespaces and device nodes: run them as root"
+    [ "$(id -u)" = 0 ] || die "these tests make namespaces and device nodes: run them as root"
     build_tests plain
     export OCCD_BUILD_DIR=$ROOT/build/plain OCCD_SOURCE_DIR=$ROOT PYTHONPATH=$ROOT/tests
-    export PYTHONDONTWRITEBYTECODE=1
+    export PYTHONDONTWRITEBYTECODE=1 OCCD_ROOT_TESTS=1 OCCD_FIXTURE_DIR=$ROOT/build/fixtures
     # shellcheck disable=SC2034 # for the caller
     PYTEST=(python -m pytest -q -p no:cacheprovider --confcutdir="$ROOT/tests")
 }

@@ -19,6 +19,18 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "root: it plays other users, mounts or makes namespaces")
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that need root run only under ./dev test root, and under the sanitizers as root."""
+    if os.environ.get("OCCD_ROOT_TESTS") != "1":
+        items[:] = [item for item in items if not item.get_closest_marker("root")]
+
+
+def pytest_sessionfinish(session):
+    """A file may have only tests that need root."""
+    if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+        session.exitstatus = pytest.ExitCode.OK
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """No test here needs a GPU, so a skip means a missing tool: that is a failure."""

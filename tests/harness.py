@@ -69,7 +69,9 @@ def says(answer, part):
 
 def symbols(*arguments):
     """The names that nm lists, without their versions."""
-    listing = subprocess.check_output(["nm", "--format=just-symbols", *arguments], text=True)
+    # With a target, nm does not load the compilers' plugins, which take 50 ms.
+    command = ["nm", "--target=elf64-little", "--format=just-symbols", *arguments]
+    listing = subprocess.check_output(command, text=True)
     return {line.partition("@")[0] for line in listing.split() if not line.endswith(":")}
 
 
