@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/methods/dispatch.h"
-
 #define TICK_MS 1000
 #define STOP_PATIENCE_MS 3000
 
@@ -113,7 +111,7 @@ int daemon_init(struct daemon *daemon, struct proto_error *error)
                                               .started_at = uv_now(loop)};
 
     uv_timer_init(loop, &daemon->ticker);
-    for (size_t i = 0; i < sizeof daemon->signals / sizeof daemon->signals[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
         uv_signal_init(loop, &daemon->signals[i]);
         daemon->signals[i].data = daemon;
     }
@@ -123,9 +121,7 @@ int daemon_init(struct daemon *daemon, struct proto_error *error)
 static int start_service(struct daemon *daemon, struct proto_error *error)
 {
     systemd_open_notifier(&daemon->notifier);
-    if (systemd_take_socket(&daemon->listener.fd, error) < 0 ||
-        (daemon->listener.fd < 0 &&
-         listener_open(&daemon->listener, daemon->options.socket, error) < 0) ||
+    if (listener_open(&daemon->listener, daemon->options.socket, error) < 0 ||
         server_listen(&daemon->server, daemon->listener.fd, error) < 0)
         return -1;
     log_event(&daemon->log, LOG_INFO, "occd %s is listening on %s", OCCD_BUILD_VERSION,
@@ -138,7 +134,7 @@ static int start_service(struct daemon *daemon, struct proto_error *error)
 
 int daemon_start(struct daemon *daemon, struct proto_error *error)
 {
-    /* Before the socket exists, so that whoever has seen it can signal us. */
+    /* The handlers come first, so that whoever has seen the socket can signal the daemon. */
     uv_signal_start(&daemon->signals[0], on_signal, SIGTERM);
     uv_signal_start(&daemon->signals[1], on_signal, SIGINT);
     uv_signal_start(&daemon->signals[2], on_signal, SIGHUP);
@@ -174,7 +170,7 @@ void daemon_stop(struct daemon *daemon)
     probe_queue_stop(&daemon->probes);
     discovery_stop(&daemon->discovery);
     admin_calls_advance(&daemon->methods);
-    for (size_t i = 0; i < sizeof daemon->signals / sizeof daemon->signals[0]; i++)
+    for (size_t i = 0; i < COUNT_OF(daemon->signals); i++)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
     uv_timer_start(&daemon->ticker, on_stop_overdue, STOP_PATIENCE_MS, 0);
     uv_unref((uv_handle_t *)&daemon->ticker);

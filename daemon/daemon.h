@@ -2,10 +2,9 @@
 #ifndef DAEMON_DAEMON_H
 #define DAEMON_DAEMON_H
 
-#include "daemon/methods/context.h"
+#include "daemon/methods/methods.h"
 #include "daemon/probes/idle.h"
-#include "daemon/server/listener.h"
-#include "daemon/systemd.h"
+#include "daemon/service.h"
 
 struct daemon {
     struct options options;
@@ -28,7 +27,7 @@ struct daemon {
     uv_signal_t signals[3];
 };
 
-/* The daemon starts as all zeros but for `options`. It then has no client and has touched no GPU.
+/* Takes a daemon that is all zeros but for `options`. It accepts no client yet, and opens no GPU.
  */
 int daemon_init(struct daemon *daemon, struct proto_error *error);
 

@@ -22,7 +22,4 @@ struct options {
     uint64_t probe_silence_ms;
 };
 
-/* Exits after --help and --version, and with status 2 on bad usage. */
-void options_parse(struct options *options, int argc, char **argv);
-
 #endif

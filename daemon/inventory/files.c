@@ -1,5 +1,4 @@
-#include "daemon/inventory/files.h"
-
+/* Keeps up with the inventory's files, and folds their nodes' devices into kinds. It blocks. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +7,131 @@
 #include <stdlib.h>
 
 #include "daemon/inventory/export_file.h"
+#include "daemon/inventory/inventory.h"
 #include "proto/base/hash.h"
+
+struct known_kind {
+    struct set_key encoding;
+    struct inventory_kind *kind;
+};
+
+static struct inventory_kind *add_kind(struct inventory_files *files, struct proto_device *device,
+                                       struct set_key encoding)
+{
+    size_t count = device->measurements.count;
+    size_t each = sizeof(struct proto_measurement) + sizeof(struct model_evidence);
+    struct inventory_kind *kind = calloc(1, sizeof *kind + count * each + encoding.size);
+
+    if (!kind)
+        return NULL;
+    struct model_evidence *evidence = (void *)(kind->measurements + count);
+    kind->encoding =
+        (struct set_key){memcpy(evidence + count, encoding.data, encoding.size), encoding.size};
+    if (!set_add(&files->kinds, &(struct known_kind){kind->encoding, kind})) {
+        free(kind);
+        return NULL;
+    }
+    if (count > 0)
+        device->measurements.items = memcpy(kind->measurements, device->measurements.items,
+                                            count * sizeof *kind->measurements);
+    PROTO_SET_TEXT(device->id, device->name);
+    model_gpu_init(&kind->gpu, device);
+    model_learn(&kind->gpu, evidence);
+    return kind;
+}
+
+static struct inventory_kind *kind_of(struct inventory_files *files, struct proto_device *device)
+{
+    proto_anonymize_device(device);
+    proto_buffer_truncate(&files->encoded, 0);
+    proto_encode(&proto_device_message, device, &files->encoded);
+    if (files->encoded.state != PROTO_BUFFER_OK)
+        return NULL;
+    struct set_key encoding = {files->encoded.data, files->encoded.length};
+    const struct known_kind *known = set_find(&files->kinds, &encoding);
+    return known ? known->kind : add_kind(files, device, encoding);
+}
+
+static const char *pci_of(const struct proto_device *device)
+{
+    return device->vendor == PROTO_AMD ? device->pci : "";
+}
+
+/* Returns a node with one holder, or NULL. It overwrites parts of the export's devices. */
+static struct inventory_node *new_node(struct inventory_files *files, const char *file,
+                                       const struct proto_export *export)
+{
+    struct proto_device *devices = export->devices.items;
+    size_t count = export->devices.count, text_size = strlen(export->node) + strlen(file) + 2;
+
+    for (size_t i = 0; i < count; i++)
+        text_size += strlen(devices[i].id) + strlen(pci_of(&devices[i])) + 2;
+    struct inventory_node *node = malloc(sizeof *node + count * sizeof *node->devices + text_size);
+    if (!node)
+        return NULL;
+    char *texts = (char *)(node->devices + count);
+    *node = (struct inventory_node){.time = export->time, .expires = export->expires, .holders = 1};
+    node->name = proto_store_text(&texts, export->node);
+    node->file = proto_store_text(&texts, file);
+    for (size_t i = 0; i < count; i++) {
+        struct inventory_device *device = &node->devices[i];
+
+        device->id = proto_store_text(&texts, devices[i].id);
+        device->pci = proto_store_text(&texts, pci_of(&devices[i]));
+        device->index = proto_or(devices[i].index, (int64_t)i);
+        device->kind = kind_of(files, &devices[i]);
+        if (!device->kind) {
+            inventory_node_release(files, node);
+            return NULL;
+        }
+        device->kind->users++;
+        node->device_count++;
+    }
+    return node;
+}
+
+struct inventory_node *inventory_node_in_doubt(struct inventory_files *files,
+                                               const struct inventory_node *node, const char *why)
+{
+    struct proto_device *devices = calloc(node->device_count + 1, sizeof *devices);
+    struct proto_export export = {
+        .time = node->time, .expires = node->expires, .devices = {devices, node->device_count}};
+
+    if (!devices)
+        return NULL;
+    PROTO_SET_TEXT(export.node, node->name);
+    for (size_t i = 0; i < node->device_count; i++) {
+        devices[i] = node->devices[i].kind->gpu.device;
+        /* The loop's thread may be reading the measurements, and a doubt needs none. */
+        devices[i].measurements = (struct proto_list){0};
+        devices[i].index = node->devices[i].index;
+        PROTO_SET_TEXT(devices[i].id, node->devices[i].id);
+        PROTO_SET_TEXT(devices[i].pci, node->devices[i].pci);
+        PROTO_SET_TEXT(devices[i].doubt, why);
+    }
+    struct inventory_node *copy = new_node(files, node->file, &export);
+    free(devices);
+    return copy;
+}
+
+void inventory_node_release(struct inventory_files *files, struct inventory_node *node)
+{
+    if (--node->holders > 0)
+        return;
+    for (size_t i = 0; i < node->device_count; i++) {
+        struct inventory_kind *kind = node->devices[i].kind;
+
+        if (--kind->users == 0) {
+            set_remove(&files->kinds, &kind->encoding);
+            free(kind);
+        }
+    }
+    /* An inventory may hold a node for longer than the files do, so the last release frees the set.
+     */
+    if (files->kinds.count == 0)
+        set_free(&files->kinds);
+    free(node);
+}
 
 /*
  * A file that is replaced gets a new inode, which the listing shows. Only stat() shows one that is
@@ -20,22 +143,20 @@
 #define MOST_REJECTIONS 1000   /* of one file */
 
 struct file {
-    uint64_t key; /* the hash of its name, by which they are sorted */
-    char *name;
+    struct set_key name; /* its own copy, which ends in a NUL */
     ino_t inode;
     uint64_t version;
-    uint32_t rejection_count;
     bool listed;     /* by the look at hand */
     bool unreadable; /* for a cause that may pass */
     struct inventory_node *last_node;
-    struct proto_rejection *rejections;
+    struct proto_buffer rejections; /* of struct proto_rejection */
 };
 
+/* One pass over the files. */
 struct look {
     struct inventory_files *all;
     const char *directory; /* blank where the path is the one file */
     int directory_fd;
-    size_t known; /* the files that are sorted; new ones follow */
     bool thorough, changed, no_memory;
     /* While a file is read. */
     struct file *file;
@@ -43,12 +164,7 @@ struct look {
     char path[PATH_MAX];
 };
 
-static struct proto_list files_of(const struct inventory_files *all)
-{
-    return ARRAY_LIST(struct file, all->files);
-}
-
-/* No two nodes are equal. */
+/* The order is total, so that a search finds the very node that it is given. */
 static bool comes_before(const struct inventory_node *a, const struct inventory_node *b)
 {
     int order = strverscmp(a->name, b->name);
@@ -81,7 +197,7 @@ static void take(void *context, const struct proto_export *export, bool rejected
     struct look *look = context;
     struct proto_buffer *nodes = &look->all->nodes;
     struct inventory_node *node = proto_buffer_reserve(nodes, sizeof(void *))
-                                      ? inventory_node_new(&look->all->kinds, look->path, export)
+                                      ? new_node(look->all, look->path, export)
                                       : NULL;
 
     look->no_memory |= !node;
@@ -101,22 +217,16 @@ static void reject(void *context, const struct proto_error *reason)
 {
     struct look *look = context;
     struct file *file = look->file;
+    struct proto_rejection rejection = {.lost = true};
 
     file->unreadable |= reason->code == PROTO_FAILED || reason->code == PROTO_NO_MEMORY;
-    if (file->rejection_count > MOST_REJECTIONS)
-        return;
-    struct proto_rejection *rejections =
-        realloc(file->rejections, (file->rejection_count + 1) * sizeof *rejections);
-    look->no_memory |= !rejections;
-    if (!rejections)
-        return;
-    struct proto_rejection *added = &rejections[file->rejection_count++];
-    file->rejections = rejections;
-    added->lost = true;
-    PROTO_SET_TEXT(added->file, look->path);
-    PROTO_SET_TEXT(added->reason, file->rejection_count > MOST_REJECTIONS
-                                      ? "more of this file's exports are damaged"
-                                      : reason->message);
+    size_t count = ARRAY_COUNT(struct proto_rejection, file->rejections);
+    PROTO_SET_TEXT(rejection.file, look->path);
+    PROTO_SET_TEXT(rejection.reason, count == MOST_REJECTIONS
+                                         ? "more of this file's exports are damaged"
+                                         : reason->message);
+    if (count <= MOST_REJECTIONS)
+        look->no_memory |= !array_add(&file->rejections, &rejection, sizeof rejection);
 }
 
 static void withdraw(struct inventory_files *all, struct file *file)
@@ -128,12 +238,10 @@ static void withdraw(struct inventory_files *all, struct file *file)
         memmove(all->nodes.data + at, all->nodes.data + at + sizeof(void *),
                 all->nodes.length - at);
         file->last_node = node->previous_in_file;
-        inventory_node_release(&all->kinds, node);
+        inventory_node_release(all, node);
     }
     file->unreadable = false;
-    free(file->rejections);
-    file->rejections = NULL;
-    file->rejection_count = 0;
+    proto_buffer_free(&file->rejections);
 }
 
 static void read_if_changed(struct look *look, struct file *file)
@@ -141,7 +249,7 @@ static void read_if_changed(struct look *look, struct file *file)
     size_t length = strlen(look->directory);
     struct stat status = {0};
 
-    fstatat(look->directory_fd, file->name, &status, 0);
+    fstatat(look->directory_fd, file->name.data, &status, 0);
     uint64_t version = hash_file_version(HASH_START, &status);
     bool retrying = version == file->version;
     if (retrying && !file->unreadable)
@@ -151,42 +259,31 @@ static void read_if_changed(struct look *look, struct file *file)
     file->version = version;
     look->file = file;
     snprintf(look->path, sizeof look->path, "%s%s%s", look->directory,
-             length == 0 || look->directory[length - 1] == '/' ? "" : "/", file->name);
+             length == 0 || look->directory[length - 1] == '/' ? "" : "/",
+             (const char *)file->name.data);
     export_file_read(look->path, look->zone, &(struct export_sink){take, reject, look});
     look->changed |= !retrying || !file->unreadable || had_nodes || file->last_node;
 }
 
-static int compare_files(const void *left, const void *right)
+static struct file *add_file(struct look *look, const char *name)
 {
-    const struct file *a = left, *b = right;
+    char *copy = strdup(name);
+    struct file *file =
+        copy ? set_add(&look->all->files, &(struct file){.name = {copy, strlen(copy)}}) : NULL;
 
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
-    return a->inode == b->inode ? 0 : strcmp(a->name, b->name);
-}
-
-static struct file *add_file(struct look *look, struct file file)
-{
-    struct proto_buffer *files = &look->all->files;
-
-    file.name = strdup(file.name);
-    if (file.name && proto_buffer_append(files, (const char *)&file, sizeof file) == 0)
-        return (struct file *)(files->data + files->length) - 1;
-    free(file.name);
-    look->no_memory = true;
-    return NULL;
+    look->no_memory |= !file;
+    if (!file)
+        free(copy);
+    return file;
 }
 
 static void visit(struct look *look, const char *name, ino_t inode)
 {
-    struct file wanted = {.key = hash_text(HASH_START, name), .name = (char *)name, .inode = inode};
-    struct file *file = look->known ? bsearch(&wanted, look->all->files.data, look->known,
-                                              sizeof wanted, compare_files)
-                                    : NULL;
-    bool is_due = !file || file->inode != inode || look->thorough || look->known <= FEW_FILES ||
-                  (file->key + look->all->looks) % LOOKS_PER_ROUND == 0;
+    struct file *file = set_find(&look->all->files, &(struct set_key){name, strlen(name)});
+    bool is_due = !file || file->inode != inode || look->thorough ||
+                  (hash_text(HASH_START, name) + look->all->looks) % LOOKS_PER_ROUND == 0;
 
-    if (!file && !(file = add_file(look, wanted)))
+    if (!file && !(file = add_file(look, name)))
         return;
     file->listed = true;
     file->inode = inode;
@@ -218,26 +315,24 @@ static int visit_all(struct look *look, const char *path)
     return cause ? -1 : 0;
 }
 
-/* Drops the files that were not listed, and sorts in the new ones. True if any were dropped. */
-static bool settle_files(struct inventory_files *all, size_t known)
+/* Returns whether any file has gone. The others are left unlisted, for the next look. */
+static bool drop_unlisted(struct inventory_files *all)
 {
-    struct file *files = files_of(all).items;
-    size_t count = files_of(all).count, kept = 0;
+    size_t count = all->files.count;
 
-    if (count > known)
-        qsort(files, count, sizeof *files, compare_files);
-    for (size_t i = 0; i < count; i++) {
-        /* A directory that changes while it is listed may give a name twice. */
-        if (files[i].listed && (kept == 0 || compare_files(&files[kept - 1], &files[i]) != 0)) {
-            files[i].listed = false;
-            files[kept++] = files[i];
+    for (size_t i = count; i-- > 0;) {
+        struct file *file = set_at(&all->files, i);
+        struct set_key name = file->name;
+
+        if (file->listed) {
+            file->listed = false;
             continue;
         }
-        withdraw(all, &files[i]);
-        free(files[i].name);
+        withdraw(all, file);
+        set_remove(&all->files, &name);
+        free((void *)name.data);
     }
-    all->files.length = kept * sizeof *files;
-    return kept < count;
+    return all->files.count < count;
 }
 
 int inventory_files_look(struct inventory_files *files, const char *path, bool thorough,
@@ -246,11 +341,12 @@ int inventory_files_look(struct inventory_files *files, const char *path, bool t
     struct look look = {.all = files,
                         .directory = "",
                         .directory_fd = AT_FDCWD,
-                        .known = files_of(files).count,
-                        .thorough = thorough,
+                        .thorough = thorough || files->files.count <= FEW_FILES,
                         .zone = msgpack_zone_new(ZONE_SIZE)};
-    int result = look.zone ? visit_all(&look, path) : 0;
 
+    files->files.item_size = sizeof(struct file);
+    files->kinds.item_size = sizeof(struct known_kind);
+    int result = look.zone ? visit_all(&look, path) : 0;
     files->looks++;
     if (result < 0)
         proto_fail(error, PROTO_INVALID, "cannot read the inventory %s: %s", path, strerror(errno));
@@ -261,30 +357,24 @@ int inventory_files_look(struct inventory_files *files, const char *path, bool t
         inventory_files_clear(files);
         return -1;
     }
-    return settle_files(files, look.known) || look.changed;
+    return drop_unlisted(files) || look.changed;
 }
 
 void inventory_files_list_rejections(const struct inventory_files *files,
                                      struct proto_buffer *rejections)
 {
-    const struct file *file = files_of(files).items;
-
-    for (size_t i = 0; i < files_of(files).count; i++) {
-        if (file[i].rejections)
-            proto_buffer_append(rejections, (const char *)file[i].rejections,
-                                file[i].rejection_count * sizeof *file[i].rejections);
+    ARRAY_EACH (struct file, file, files->files.items) {
+        if (file->rejections.length > 0)
+            proto_buffer_append(rejections, file->rejections.data, file->rejections.length);
     }
 }
 
 void inventory_files_clear(struct inventory_files *files)
 {
-    struct file *file = files_of(files).items;
-
-    for (size_t i = 0; i < files_of(files).count; i++) {
-        withdraw(files, &file[i]);
-        free(file[i].name);
-    }
-    proto_buffer_free(&files->files);
+    ARRAY_EACH (struct file, file, files->files.items)
+        file->listed = false;
+    drop_unlisted(files);
+    set_free(&files->files);
     proto_buffer_free(&files->nodes);
-    proto_buffer_free(&files->kinds.encoded);
+    proto_buffer_free(&files->encoded);
 }

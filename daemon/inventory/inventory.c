@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 /* As much as Munge and Kerberos let two clocks differ by default. */
 #define CLOCK_SKEW_SECONDS 300
@@ -22,7 +23,7 @@ static uint32_t number_of(struct builder *builder, struct inventory_kind *kind)
 
     if (kind->number >= count || kinds[kind->number] != kind) {
         kind->number = count;
-        proto_buffer_append(&builder->kinds, (const char *)&kind, sizeof(void *));
+        array_add(&builder->kinds, (const void *)&kind, sizeof(void *));
     }
     return (uint32_t)kind->number;
 }
@@ -34,7 +35,7 @@ static void add_node(struct builder *builder, struct inventory_node *node)
 
     /* The export that is not used may tell of a shortfall, or of other GPUs. */
     if (builder->last_unusable && !strcmp(builder->last_unusable, node->name))
-        node = inventory_node_in_doubt(&builder->files->kinds, node,
+        node = inventory_node_in_doubt(builder->files, node,
                                        "an export of this node that may be newer was rejected");
     else
         node->holders++;
@@ -47,7 +48,7 @@ static void add_node(struct builder *builder, struct inventory_node *node)
     inventory->device_count += node->device_count;
 }
 
-/* Nodes come by name, and then the newest first. */
+/* The exports come sorted by name and then the newest first, so the first usable one wins. */
 static void add_or_reject(struct builder *builder, struct inventory_node *node, int64_t now)
 {
     struct inventory *inventory = builder->inventory;
@@ -77,7 +78,7 @@ static void add_or_reject(struct builder *builder, struct inventory_node *node, 
     }
     PROTO_SET_TEXT(rejection.file, node->file);
     PROTO_SET_TEXT(rejection.reason, reason);
-    proto_buffer_append(&builder->rejections, (const char *)&rejection, sizeof rejection);
+    array_add(&builder->rejections, &rejection, sizeof rejection);
 }
 
 static int by_file(const void *left, const void *right)
@@ -144,7 +145,7 @@ void inventory_free(struct inventory *inventory, struct inventory_files *files)
         struct inventory *older = inventory->older;
 
         for (size_t i = 0; i < inventory->node_count; i++)
-            inventory_node_release(&files->kinds, inventory->entries[i].node);
+            inventory_node_release(files, inventory->entries[i].node);
         free(inventory->entries);
         free(inventory->kind_numbers);
         free(inventory->kinds.items);
@@ -152,4 +153,94 @@ void inventory_free(struct inventory *inventory, struct inventory_files *files)
         free(inventory);
         inventory = older;
     }
+}
+
+/* The files are often on a shared file system, where inotify sees nothing of other hosts. */
+static void look(uv_work_t *work)
+{
+    struct inventory_watch *watch = work->data;
+
+    inventory_free(watch->spent, &watch->files);
+    watch->spent = watch->fresh = NULL;
+    int changed =
+        inventory_files_look(&watch->files, watch->path, watch->thorough, &watch->fresh_failure);
+    int64_t now = time(NULL);
+
+    watch->changed = changed || !watch->inventory || watch->inventory->outdated_at <= now;
+    if (watch->changed && changed >= 0 && !(watch->fresh = inventory_build(&watch->files, now)))
+        proto_no_memory(&watch->fresh_failure);
+}
+
+static void log_outcome(const struct inventory_watch *watch)
+{
+    const struct inventory *fresh = watch->fresh;
+
+    if (!fresh) {
+        if (watch->inventory || !watch->loaded)
+            log_event(watch->log, LOG_NOTICE, "%s", watch->fresh_failure.message);
+        return;
+    }
+    log_event(watch->log, LOG_INFO,
+              "inventory: %zu nodes, %zu devices of %zu kinds, %zu exports rejected",
+              fresh->node_count, fresh->device_count, fresh->kinds.count, fresh->rejections.count);
+}
+
+static void push(struct inventory **list, struct inventory *inventory)
+{
+    if (inventory) {
+        inventory->older = *list;
+        *list = inventory;
+    }
+}
+
+static void on_looked(uv_work_t *work, int status)
+{
+    struct inventory_watch *watch = work->data;
+
+    (void)status;
+    watch->looking = false;
+    if (!watch->changed)
+        return;
+    log_outcome(watch);
+    push(&watch->replaced, watch->inventory);
+    watch->inventory = watch->fresh;
+    watch->failure = watch->fresh_failure;
+    watch->loaded = true;
+    watch->on_loaded(watch);
+}
+
+static void gather_spent(struct inventory_watch *watch)
+{
+    struct inventory *next = watch->replaced;
+
+    watch->replaced = NULL;
+    for (struct inventory *each; (each = next);) {
+        next = each->older;
+        push(each->readers > 0 ? &watch->replaced : &watch->spent, each);
+    }
+}
+
+void inventory_watch_tick(struct inventory_watch *watch)
+{
+    if (!watch->path || watch->looking)
+        return;
+    gather_spent(watch);
+    watch->thorough = watch->wants_thorough;
+    watch->wants_thorough = false;
+    watch->looking = true;
+    watch->work.data = watch;
+    uv_queue_work(watch->loop, &watch->work, look, on_looked);
+}
+
+void inventory_watch_rescan(struct inventory_watch *watch)
+{
+    watch->wants_thorough = true;
+    inventory_watch_tick(watch);
+}
+
+void inventory_watch_free(struct inventory_watch *watch)
+{
+    inventory_free(watch->inventory, &watch->files);
+    inventory_free(watch->replaced, &watch->files);
+    inventory_files_clear(&watch->files);
 }

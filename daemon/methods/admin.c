@@ -1,14 +1,12 @@
 /* The methods that start or stop work on the GPUs. */
 #include <stdlib.h>
 
-#include "daemon/methods/dispatch.h"
-#include "daemon/methods/find_device.h"
+#include "daemon/methods/methods.h"
 
 #define MOST_ADMIN_CALLS 64
 #define PAUSE_PATIENCE_MS 5000
 
-/* A rescan, pause or resume. It waits for the workers, then for the cache, and returns the status.
- */
+/* A rescan, pause or resume waits for the workers, then for the cache, and returns the status. */
 struct admin_call {
     LIST_ENTRY(admin_call) link;
     struct method_context *context;
@@ -84,7 +82,7 @@ void admin_calls_advance(struct method_context *context)
     }
 }
 
-/* Whether it is paused is not known before. */
+/* Whether the daemon is paused is not known until its cache is loaded. */
 static bool is_cache_loaded(struct request *request)
 {
     discovery_start(context_of(request)->discovery);

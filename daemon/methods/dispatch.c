@@ -1,4 +1,5 @@
-#include "daemon/methods/dispatch.h"
+/* Finds a request's method, and checks that the caller may use it. */
+#include "daemon/methods/methods.h"
 
 static method_handler method_hello;
 
@@ -15,8 +16,6 @@ static const struct method {
     METHOD(resume, true),
 };
 
-#define METHOD_COUNT (sizeof methods / sizeof methods[0])
-
 static enum request_outcome method_hello(struct request *request)
 {
     struct proto_hello hello = {.name = "occd",
@@ -26,7 +25,7 @@ static enum request_outcome method_hello(struct request *request)
 
     if (request_decode(request, &proto_nothing_message, &hello) < 0)
         return REQUEST_FAILED;
-    for (size_t i = 0; i < METHOD_COUNT; i++)
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
         proto_note(&hello.methods, methods[i].name);
     proto_encode(&proto_hello_message, &hello, request->reply);
     return REQUEST_DONE;
@@ -47,7 +46,7 @@ enum request_outcome dispatch_method(struct request *request)
 {
     msgpack_object_str name = request->rpc.method;
 
-    for (const struct method *method = methods; method < methods + METHOD_COUNT; method++) {
+    for (const struct method *method = methods; method < methods + COUNT_OF(methods); method++) {
         if (method->length != name.size || memcmp(method->name, name.ptr, name.size) != 0)
             continue;
         if (method->for_admins && !request->admin)

@@ -1,10 +1,10 @@
-#include "daemon/methods/find_device.h"
-
+/* From a request's `device` to a GPU, after any wait for the enumeration or the inventory. */
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
+#include "daemon/methods/methods.h"
 #include "proto/base/limits.h"
 
 #define DIGITS "0123456789"

@@ -4,12 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/methods/dispatch.h"
-#include "daemon/methods/find_device.h"
+#include "daemon/methods/methods.h"
 #include "daemon/model/verdict.h"
 #include "proto/place.h"
 
-/* The arrays of the result, in order. Those between these two are the verdicts. */
+/* The result is encoded in parts, one array each. Between these two comes one for each verdict. */
 enum {
     PART_KINDS = 0,
     PART_REJECTED = PROTO_DOES_NOT_FIT + 1
@@ -65,42 +64,42 @@ static const struct proto_query *query_for(const struct placing *placing,
     return NULL;
 }
 
-static void give_reason(const struct proto_answer *answer, struct proto_placement_kind *judged)
+static void give_reason(const struct proto_answer *answer, struct proto_placement_kind *placed)
 {
     const char *note = proto_next_note(&answer->notes, NULL);
-    char joined[2 * sizeof judged->reason];
+    char joined[2 * sizeof placed->reason];
 
     if (answer->verdict == PROTO_FITS)
         return;
     if (!note || (answer->verdict == PROTO_DOES_NOT_FIT && answer->capacity_max > 0)) {
-        snprintf(judged->reason, sizeof judged->reason, "holds at most %" PRId64 " blocks",
+        snprintf(placed->reason, sizeof placed->reason, "holds at most %" PRId64 " blocks",
                  answer->capacity_max);
         return;
     }
     size_t length = (size_t)snprintf(joined, sizeof joined, "%s", note);
-    /* Any of the notes may be the doubt. */
+    /* All notes are joined, since any of them may be why the verdict is uncertain. */
     while (answer->verdict == PROTO_UNCERTAIN && length < sizeof joined &&
            (note = proto_next_note(&answer->notes, note)))
         length += (size_t)snprintf(joined + length, sizeof joined - length, "; %s", note);
-    PROTO_SET_TEXT(judged->reason, joined);
+    PROTO_SET_TEXT(placed->reason, joined);
 }
 
-static void judge(struct placing *placing, const struct model_gpu *gpu,
-                  struct proto_placement_kind *judged)
+static void answer_for_kind(struct placing *placing, const struct model_gpu *gpu,
+                            struct proto_placement_kind *placed)
 {
     const struct proto_query *query = query_for(placing, &gpu->device);
     struct proto_error *error = &placing->request->error;
     struct proto_answer answer;
 
-    *judged = (struct proto_placement_kind){.vendor = gpu->device.vendor, .sms = gpu->device.sms};
-    PROTO_SET_TEXT(judged->name, gpu->device.name);
-    PROTO_SET_TEXT(judged->arch, gpu->device.arch);
-    PROTO_SET_TEXT(judged->target, gpu->device.target);
-    PROTO_SET_TEXT(judged->partition, gpu->device.partition);
+    *placed = (struct proto_placement_kind){.vendor = gpu->device.vendor, .sms = gpu->device.sms};
+    PROTO_SET_TEXT(placed->name, gpu->device.name);
+    PROTO_SET_TEXT(placed->arch, gpu->device.arch);
+    PROTO_SET_TEXT(placed->target, gpu->device.target);
+    PROTO_SET_TEXT(placed->partition, gpu->device.partition);
     if (!query) {
-        judged->verdict = PROTO_UNCERTAIN;
-        judged->capacity_max = PROTO_UNSET;
-        PROTO_SET_TEXT(judged->reason, "the request has no kernel for this architecture");
+        placed->verdict = PROTO_UNCERTAIN;
+        placed->capacity_max = PROTO_UNSET;
+        PROTO_SET_TEXT(placed->reason, "the request has no kernel for this architecture");
         placing->progress->refusals.any_verdict = true;
         return;
     }
@@ -108,23 +107,23 @@ static void judge(struct placing *placing, const struct model_gpu *gpu,
     bool failed = model_answer(gpu, query, MODEL_FIT, &answer, error) < 0;
     bool refused = proto_is_refused(&placing->progress->refusals, failed ? error : NULL, &answer);
     assert(refused == failed); /* the model fails on bad input alone */
-    judged->verdict = answer.verdict;
+    placed->verdict = answer.verdict;
     if (refused) {
-        PROTO_SET_TEXT(judged->reason, error->message);
+        PROTO_SET_TEXT(placed->reason, error->message);
         return;
     }
-    judged->capacity = answer.capacity;
-    judged->capacity_max = answer.capacity_max;
-    give_reason(&answer, judged);
+    placed->capacity = answer.capacity;
+    placed->capacity_max = answer.capacity_max;
+    give_reason(&answer, placed);
 }
 
 static void encode_kind(struct placing *placing, size_t number)
 {
-    struct proto_placement_kind judged;
+    struct proto_placement_kind placed;
 
-    judge(placing, inventory_kind_at(placing->inventory, number), &judged);
-    placing->progress->verdicts[number] = (uint8_t)judged.verdict;
-    proto_encode(&proto_placement_kind_message, &judged, placing->request->reply);
+    answer_for_kind(placing, inventory_kind_at(placing->inventory, number), &placed);
+    placing->progress->verdicts[number] = (uint8_t)placed.verdict;
+    proto_encode(&proto_placement_kind_message, &placed, placing->request->reply);
 }
 
 static bool has_expired(const struct placing *placing, const struct inventory_entry *entry)
@@ -132,7 +131,7 @@ static bool has_expired(const struct placing *placing, const struct inventory_en
     return entry->node->expires <= placing->progress->now;
 }
 
-/* Those of a node's devices that have the part's verdict. */
+/* Encodes the devices of a node that have the current part's verdict. */
 static void encode_placements(const struct placing *placing, const struct inventory_entry *entry)
 {
     const struct inventory_node *node = entry->node;
@@ -163,7 +162,7 @@ static void encode_expiry(const struct placing *placing, const struct inventory_
     proto_encode(&proto_rejection_message, &expired, placing->request->reply);
 }
 
-/* A part goes through the kinds or the nodes. The last also has the exports that are no node. */
+/* A part goes through the kinds or the nodes. The last goes through the rejections first. */
 static size_t count_items(const struct placing *placing)
 {
     const struct inventory *inventory = placing->inventory;

@@ -1,6 +1,5 @@
 /* The questions about one kernel on one device. */
-#include "daemon/methods/dispatch.h"
-#include "daemon/methods/find_device.h"
+#include "daemon/methods/methods.h"
 #include "daemon/model/verdict.h"
 
 static enum request_outcome evaluate(struct request *request, const struct model_gpu *gpu,

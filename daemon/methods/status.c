@@ -2,8 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/methods/dispatch.h"
-#include "daemon/methods/find_device.h"
+#include "daemon/methods/methods.h"
 
 #define MOST_DISAGREEMENTS 64
 

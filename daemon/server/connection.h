@@ -1,4 +1,4 @@
-/* One client: its reads, its writes, and the calls of request.h, which answer it later. */
+/* One client: from its bytes to its requests' replies, and the calls that answer it later. */
 #ifndef SERVER_CONNECTION_H
 #define SERVER_CONNECTION_H
 
@@ -51,6 +51,9 @@ struct connection {
 int connection_open(struct server *server, struct user *user, bool admin, int input_fd,
                     int output_fd);
 
+/* Forgets the slices that the first request has had. If it is served again, it starts anew. */
+void connection_drop_unfinished(struct connection *connection);
+
 void connection_wake(struct connection *connection);
 
 /* Whether the client is gone altogether. One that waits is not watched, so this must be asked. */
@@ -58,5 +61,37 @@ bool connection_has_hung_up(struct connection *connection);
 
 /* The one way that a connection ends. Its memory is released from the loop. */
 void connection_close(struct connection *connection);
+
+/* fair_share.c keeps one user from crowding out the others, in memory and in the loop's time. */
+
+/* Makes the user's entry if there is none. NULL without memory. */
+struct user *fair_share_find_user(struct server *server, uid_t uid);
+
+/* Frees the entry of a user without connections. Accepts NULL. */
+void fair_share_drop_if_unused(struct user *user);
+
+/* Bytes held for half-sent requests and unread replies, counted for each user and in all. */
+#define FAIR_SHARE_TOTAL (24u << 20)
+#define FAIR_SHARE_PER_USER (FAIR_SHARE_TOTAL / 2)
+
+/* Whether the connection may hold this much, in place of what it holds now. */
+bool fair_share_allows(const struct connection *connection, size_t bytes);
+
+/* Records what the connection holds now. False, with no change, if that is not allowed. */
+bool fair_share_charge(struct connection *connection, size_t bytes);
+
+/* Fills in the error that names the limits. */
+int fair_share_fail(struct proto_error *error);
+
+/*
+ * Once a pass of the loop has taken long, connections that are ready queue by user, and the users
+ * then take turns, however many connections each has. One that has work left from its last turn
+ * always queues. True if this one has been queued: `serve` then follows with these events.
+ */
+bool fair_share_put_off(struct connection *connection, int events,
+                        void (*serve)(struct connection *, int));
+
+/* Takes the connection out of its queue, if it is in one. */
+void fair_share_withdraw(struct connection *connection);
 
 #endif

@@ -1,6 +1,7 @@
-#include "daemon/server/fair_share.h"
-
+/* Each user's budget of buffers, and the queues by which users take turns. */
 #include <stdlib.h>
+
+#include "daemon/server/connection.h"
 
 #define PASS_MS 10
 
@@ -111,7 +112,8 @@ bool fair_share_put_off(struct connection *connection, int events,
     bool may_go = user->connections == 1 ||
                   (TAILQ_EMPTY(&user->queue) && now_ms() < uv_now(server->loop) + PASS_MS);
 
-    /* epoll lists it before those that became ready during its last turn. */
+    /* One with work left queues, or epoll would list it before those that became ready meanwhile.
+     */
     if (may_go && !(connection->state == CONNECTION_BEHIND && connection->output.length == 0))
         return false;
     connection->queued_events = events;

@@ -7,8 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "daemon/server/fair_share.h"
-#include "daemon/server/intake.h"
+#include "daemon/server/connection.h"
 
 #define ACCEPTS_PER_TURN 64
 #define RESERVED_FDS 128 /* for workers, the database and the inventory */
@@ -193,9 +192,9 @@ static void close_stalled(struct server *server)
         uint64_t idle = now - connection->active_at;
 
         next = LIST_NEXT(connection, link);
-        /* Its client reads nothing, and it may keep an old inventory in memory. */
+        /* The request of a client that reads nothing may keep an old inventory in memory. */
         if (idle > STALL_MS && !connection->queued_events)
-            intake_drop_unfinished(connection);
+            connection_drop_unfinished(connection);
         if ((connection->state == CONNECTION_REFUSED && idle > REFUSED_LINGER_MS) ||
             (connection->state == CONNECTION_WAITING && connection_has_hung_up(connection))) {
             connection_close(connection);
@@ -224,7 +223,7 @@ void server_tick(struct server *server)
         server->zone = fresh;
         server->zone_grown = false;
     }
-    /* Small blocks that live on strand the freed buffers between them, which free() keeps. */
+    /* free() cannot give back buffers that lie between small blocks which are still in use. */
     if (server->trimmed_at_requests != server->counters->requests)
         malloc_trim(0);
     server->trimmed_at_requests = server->counters->requests;

@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     inventory_files_clear(&files);
     ask_each_kind(inventory);
     inventory_free(inventory, &files);
-    assert(!files.kinds.tree);
+    assert(files.kinds.count == 0);
     close(fd);
     return 0;
 }

@@ -23,7 +23,6 @@ ALLOWED = {
         "",
     ),
     "daemon/server": ("proto daemon/log.h", "uv"),
-    "daemon/server/listener.c": ("proto daemon/server daemon/lock.h", ""),
     "daemon/probes": ("proto daemon/gpus daemon/jobs daemon/model daemon/server/request.h", ""),
     "daemon/gpus": (
         "proto daemon/jobs daemon/model daemon/lock.h daemon/log.h daemon/options.h",

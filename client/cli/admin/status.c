@@ -1,16 +1,114 @@
-/* occ status, and the admin commands that end by showing it. Each command's name is its method's.
- */
+/* occ devices, occ status, and the admin commands, which call their method and show the status. */
 #include <inttypes.h>
 #include <poll.h>
+#include <time.h>
 
-#include "client/cli/admin/devices.h"
 #include "client/cli/number.h"
 #include "client/cli/print/json.h"
 #include "client/cli/print/phrases.h"
+#include "client/cli/print/table.h"
 #include "client/cli/probe/measurements.h"
 #include "client/cli/session.h"
 #include "client/cluster/health/health.h"
 #include "proto/status.h"
+
+static void add_probe_state(struct table *table, const struct proto_device *device)
+{
+    struct phrase age = {""};
+
+    if (proto_given(device->probed_at))
+        age = phrase_format(
+            ", %s ago",
+            phrase_duration(time(NULL) > device->probed_at ? time(NULL) - device->probed_at : 0)
+                .text);
+    table_cell(table, device->probe_state == PROTO_DISAGREES ? STYLE_BAD : STYLE_PLAIN, "%s%s",
+               proto_probe_state_names[device->probe_state], age.text);
+}
+
+static void print_devices(struct proto_list devices, int indent)
+{
+    struct table table;
+
+    table_begin(&table, ">#|device|name|arch|>SMs|>memory|partition|PCI|probe|id|state");
+    for (size_t i = 0; i < devices.count; i++) {
+        const struct proto_device *device = (const struct proto_device *)devices.items + i;
+        bool local = device->origin != PROTO_CATALOG;
+
+        table_number(&table, device->index);
+        table_cell(&table, STYLE_BOLD, "%s", local ? "" : device->id);
+        table_text(&table, device->name);
+        table_text(&table, device->arch);
+        table_range(&table, device->sms, device->sms_max);
+        table_text(&table, device->memory > 0
+                               ? phrase_format("%.0f GiB", (double)device->memory / (1 << 30)).text
+                               : "");
+        table_text(&table, local ? device->partition : "");
+        table_text(&table, device->pci);
+        add_probe_state(&table, device);
+        table_cell(&table, STYLE_DIM, "%s", local ? device->id : "");
+        table_cell(&table, STYLE_DOUBT, "%s", device->doubt[0] ? "unconfirmed" : "");
+    }
+    table_print(&table, indent);
+}
+
+/* A list that lacks a vendor's GPUs must not pass for the whole. */
+static enum cli_status warn_of_failures(struct session *session)
+{
+    enum cli_status result = CLI_OK;
+    struct proto_status status;
+
+    session_decode(session, session_call(session, "status", &proto_nothing_message, ""),
+                   &proto_status_message, &status);
+    for (size_t i = 0; i < status.vendors.count; i++) {
+        const struct proto_vendor_status *vendor =
+            (const struct proto_vendor_status *)status.vendors.items + i;
+
+        if (vendor->state == PROTO_OUTCOME_FAILED) {
+            cli_warn("%s: %s", proto_vendor_names[vendor->vendor], vendor->message);
+            result = status.devices.count ? CLI_OK : CLI_UNAVAILABLE;
+        }
+    }
+    return result;
+}
+
+static enum cli_status run_devices(const struct cli_command *command, char **arguments)
+{
+    struct proto_devices_request request = {0};
+    struct cli_parser parser = {0};
+    struct session session = {0};
+    const char *name = NULL;
+    const struct cli_option own[] = {
+        {"catalog", NULL, "list the GPUs that can be named without being present",
+         .flag = &request.catalog},
+        {"device", "NAME", "only this one", "gpu", .text = &name},
+        {0},
+    };
+
+    session_add_options(&session, &parser, own);
+    cli_parse(&parser, command, arguments);
+    struct proto_list devices = name
+                                    ? (struct proto_list){(void *)session_device(&session, name), 1}
+                                    : session_devices(&session, &request);
+    enum cli_status status = name || request.catalog ? CLI_OK : warn_of_failures(&session);
+
+    if (session.json) {
+        json_put_messages(&(struct json){stdout}, NULL, &proto_device_message, devices);
+    } else if (devices.count > 0) {
+        print_devices(devices, 0);
+    } else if (status == CLI_OK) {
+        puts("This machine has no GPU. occ devices --catalog lists those that --device can name.");
+    }
+    return session_end(&session, status);
+}
+
+const struct cli_command cli_devices = {
+    .name = "devices",
+    .summary = "list this machine's GPUs, or the catalog",
+    .description = "List every GPU, MIG instance and partition of this machine, in PCI order.\n",
+    .examples = "  occ devices\n"
+                "  occ devices --catalog --json\n",
+    .run = run_devices,
+};
 
 /* Health checkers allow 5 s. */
 #define DEFAULT_TIMEOUT "4"
@@ -141,7 +239,7 @@ static void print_status(const struct session *session, const struct proto_statu
                                     .text);
     if (status->devices.count > 0) {
         putchar('\n');
-        devices_print(status->devices, 2);
+        print_devices(status->devices, 2);
     }
     if (status->disagreements.count > 0)
         print_disagreements(status);
@@ -207,7 +305,7 @@ static enum cli_status run_status(const struct cli_command *command, char **argu
     return session_end(&session, status.healthy ? CLI_OK : CLI_FAILED);
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run_admin(const struct cli_command *command, char **arguments)
 {
     struct session session = {.needs_service = command != &cli_rescan};
     struct cli_parser parser = {0};
@@ -245,7 +343,7 @@ const struct cli_command cli_rescan = {
     .description = "Enumerate the GPUs again, and show the status. For admins. Exits 1 if a\n"
                    "vendor's driver fails or a GPU is missing.\n",
     .examples = "  occ rescan\n",
-    .run = run,
+    .run = run_admin,
 };
 
 const struct cli_command cli_pause = {
@@ -255,7 +353,7 @@ const struct cli_command cli_pause = {
         "End any worker, and start none until occ resume, also across restarts, so that\n"
         "a GPU can be reset or repartitioned. Questions are still answered. For admins.\n",
     .examples = "  occ pause && nvidia-smi --gpu-reset; occ resume\n",
-    .run = run,
+    .run = run_admin,
 };
 
 const struct cli_command cli_resume = {
@@ -263,5 +361,5 @@ const struct cli_command cli_resume = {
     .summary = "end a pause",
     .description = "End a pause, enumerate the GPUs again, and show the status. For admins.\n",
     .examples = "  occ resume\n",
-    .run = run,
+    .run = run_admin,
 };

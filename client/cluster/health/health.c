@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <poll.h>
 
-/* node-problem-detector keeps that many bytes. */
+/* node-problem-detector keeps only this many bytes of the line. */
 #define LONGEST_LINE 80
 #define CUT_MARK "..."
 #define POLL_MS 50
@@ -86,7 +86,7 @@ static struct phrase find_fault(const struct proto_status *status, int64_t expec
     return (struct phrase){""};
 }
 
-/* What an admin should know of a node that passes, after a semicolon; or blank. */
+/* Returns what an admin should know of a node that passes, to follow the count of GPUs. */
 static struct phrase find_remark(const struct proto_status *status)
 {
     const struct proto_device *devices = status->devices.items;
@@ -102,7 +102,7 @@ static struct phrase find_remark(const struct proto_status *status)
     return (struct phrase){""};
 }
 
-static struct finding judge(const struct proto_status *status, int64_t expected_gpus)
+static struct finding examine(const struct proto_status *status, int64_t expected_gpus)
 {
     struct finding finding = {.provisional = status->starting || status->enumerating,
                               .text = find_fault(status, expected_gpus)};
@@ -151,12 +151,12 @@ enum cli_status health_check(struct session *session, int64_t expected_gpus)
 
     /* A private daemon's answer would hide that the service is down. */
     session->needs_service = true;
-    /* The rest is for this process's own start and end. */
+    /* A tenth of the time is left for this process's own start and end. */
     session->timeout_ms -= session->timeout_ms / 10;
     int64_t deadline = connection_now() + session->timeout_ms;
     do {
         if (fetch_status(session, deadline, &status, &error) == 0)
-            finding = judge(&status, expected_gpus);
+            finding = examine(&status, expected_gpus);
         else if ((int)error.code != OCCD_ERROR_TIMEOUT)
             finding = (struct finding){.text = phrase_format("%s", error.message)};
     } while (finding.provisional && connection_now() + POLL_MS < deadline &&

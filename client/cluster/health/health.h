@@ -11,7 +11,7 @@ enum cli_status health_check(struct session *session, int64_t expected_gpus);
 
 bool health_has_vendor_in(const struct proto_status *status, enum proto_outcome state);
 
-/* found 7 GPUs, expected 8 */
+/* Returns a phrase such as "found 7 GPUs, expected 8". */
 struct phrase health_shortfall(const struct proto_status *status, int64_t expected_gpus);
 
 #endif
