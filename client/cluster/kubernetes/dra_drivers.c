@@ -3,8 +3,10 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-/* AMD's driver publishes no architecture, but a PCI id. These are from amdgpu.ids and AMD's GPU
- * Operator. */
+/*
+ * AMD's DRA driver publishes a PCI id and no architecture. The ids are from libdrm's amdgpu.ids,
+ * pci.ids and AMD's GPU Operator.
+ */
 static const struct chip {
     const char *arch, *ids;
 } chips[] = {
@@ -12,14 +14,20 @@ static const struct chip {
     {"gfx908", "738c 738e"},
     {"gfx90a", "7408 740c 740f 7410"},
     {"gfx942", "74a0 74a1 74a2 74a5 74a8 74a9 74b5 74b6 74b9 74bc 74bd"},
-    {"gfx950", "75a0 75a3 75b0 75b3"},
-    {"gfx1030", "73a1 73a3 73a5 73ae 73af 73bf"},
+    {"gfx950", "75a0 75a3 75a8 75b0 75b3"},
+    {"gfx1030", "73a1 73a2 73a3 73a5 73ab 73ae 73af 73bf"},
     {"gfx1031", "73df"},
     {"gfx1032", "73e0 73e1 73e3 73ef 73ff"},
+    {"gfx1033", "163f"},
     {"gfx1034", "7421 7422 7423 7424 743f"},
+    {"gfx1035", "1681"},
     {"gfx1100", "7448 7449 744a 744b 744c 745e"},
     {"gfx1101", "7460 7461 7470 747e"},
     {"gfx1102", "7480 7483 7489 7499"},
+    {"gfx1103", "15bf 15c8 1900 1901"},
+    {"gfx1150", "150e"},
+    {"gfx1151", "1586"},
+    {"gfx1152", "1114"},
     {"gfx1200", "7590"},
     {"gfx1201", "7550 7551"},
 };

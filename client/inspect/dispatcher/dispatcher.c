@@ -153,7 +153,7 @@ static void check_maximums(struct inspect_dispatcher *dispatcher,
 
 static int check_kernels(struct inspect_dispatcher *dispatcher,
                          const struct inspect_assembly *assembly,
-                         const struct inspect_functions *functions)
+                         struct inspect_functions *functions)
 {
     const struct inspect_amd_module *module = &assembly->module;
     const struct inspect_amd_kernel *kernels =
@@ -189,7 +189,7 @@ static int check_kernels(struct inspect_dispatcher *dispatcher,
 }
 
 static int check_text(struct inspect_dispatcher *dispatcher, struct inspect_reader *reader,
-                      char *text, const struct inspect_functions *functions)
+                      char *text, struct inspect_functions *functions)
 {
     struct inspect_assembly assembly = {.module.reader = reader};
     size_t line = 0;
@@ -207,7 +207,7 @@ static int check_text(struct inspect_dispatcher *dispatcher, struct inspect_read
 }
 
 int inspect_check_dispatcher(struct inspect_dispatcher *dispatcher, struct inspect_bytes text,
-                             const struct inspect_functions *functions, struct proto_error *error)
+                             struct inspect_functions *functions, struct proto_error *error)
 {
     struct inspect_reader *reader = &dispatcher->reader;
 
@@ -222,7 +222,7 @@ int inspect_check_dispatcher(struct inspect_dispatcher *dispatcher, struct inspe
 }
 
 int inspect_read_dispatcher(struct inspect_dispatcher *dispatcher, const char *path,
-                            const struct inspect_functions *functions, struct proto_error *error)
+                            struct inspect_functions *functions, struct proto_error *error)
 {
     struct inspect_file file = {0};
     int result = inspect_load_file(path, &file, error);

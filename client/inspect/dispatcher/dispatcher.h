@@ -36,9 +36,9 @@ struct inspect_dispatcher {
 
 /* Free the dispatcher after a failure too. */
 int inspect_read_dispatcher(struct inspect_dispatcher *dispatcher, const char *path,
-                            const struct inspect_functions *functions, struct proto_error *error);
+                            struct inspect_functions *functions, struct proto_error *error);
 int inspect_check_dispatcher(struct inspect_dispatcher *dispatcher, struct inspect_bytes text,
-                             const struct inspect_functions *functions, struct proto_error *error);
+                             struct inspect_functions *functions, struct proto_error *error);
 
 void inspect_dispatcher_free(struct inspect_dispatcher *dispatcher);
 

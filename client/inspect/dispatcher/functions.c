@@ -46,6 +46,17 @@ static bool describes_function(const json_t *root)
     return false;
 }
 
+/* Passing over a list of functions, or a map of them by name, would leave them unchecked. */
+static bool holds_functions(const json_t *root)
+{
+    char *text = json_dumps(root, JSON_ENCODE_ANY);
+    const char *key = inspect_resource_keys[INSPECT_VGPRS];
+    bool holds = !json_object_get(root, key) && (!text || strstr(text, key));
+
+    free(text);
+    return holds;
+}
+
 static int read_profile(const json_t *root, int64_t *profile, struct proto_error *error)
 {
     for (size_t i = 0; i < INSPECT_RESOURCE_COUNT; i++) {
@@ -104,6 +115,9 @@ int inspect_add_function(struct inspect_functions *functions, const char *file_n
 
     if (root && !describes_function(root)) {
         proto_notef(others, "%s", file_name);
+        if (holds_functions(root))
+            result = proto_fail(error, PROTO_INVALID,
+                                "its figures are nested: give each function a file of its own");
     } else if (root) {
         const char *name = either_text(root, "function_name", "mangled_name");
         if (read_profile(root, function.profile, error) < 0 ||
@@ -288,7 +302,7 @@ struct inspect_needs inspect_find_needs(const struct inspect_functions *function
     return needs;
 }
 
-int inspect_check_target(const struct inspect_functions *functions, const char *target,
+int inspect_check_target(struct inspect_functions *functions, const char *target,
                          struct proto_error *error)
 {
     if (functions->target[0] && !inspect_target_is(target, functions->target))
@@ -297,6 +311,8 @@ int inspect_check_target(const struct inspect_functions *functions, const char *
     if (functions->most[INSPECT_AGPRS] > 0 && !proto_parse_gfx(target).agprs)
         return proto_fail(error, PROTO_INVALID,
                           "mixed targets: the functions use AGPRs, and %s has none", target);
+    if (!proto_given(functions->most[INSPECT_AGPRS]) && proto_parse_gfx(target).agprs)
+        warn_of_missing(functions, INSPECT_AGPRS, "the AGPRs may be too few");
     return 0;
 }
 

@@ -62,8 +62,8 @@ size_t inspect_count_groups(const struct inspect_functions *functions);
 struct inspect_needs inspect_find_needs(const struct inspect_functions *functions,
                                         const char *target);
 
-/* Fails if the functions cannot have been built for the target. */
-int inspect_check_target(const struct inspect_functions *functions, const char *target,
+/* Fails if the functions cannot have been built for the target. Warns of a figure that it needs. */
+int inspect_check_target(struct inspect_functions *functions, const char *target,
                          struct proto_error *error);
 
 void inspect_functions_free(struct inspect_functions *functions);

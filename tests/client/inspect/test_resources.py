@@ -260,3 +260,15 @@ def test_a_typed_block_size_and_target(functions):
     assert (occupancy["threads"], occupancy["blocks_per_sm"]) == (64, 3 * 4)
     arguments = "resources", directory, DISPATCHER, "--arch", "gfx90a"
     assert "mixed targets" in refusal(DISPATCHER, *arguments)
+
+
+def test_agprs_that_no_function_states_are_not_taken_as_none(functions):
+    result = report(functions(f=(100, None, 60)), DISPATCHER, status=3)
+    assert any("agpr_count is missing" in warning for warning in result["warnings"])
+
+
+@pytest.mark.parametrize("nest", [lambda f: [f], lambda f: {"big": f}])
+def test_functions_that_share_a_file_are_not_passed_over(functions, nest):
+    directory = functions(f=HEAVY)
+    (directory / "more.json").write_text(json.dumps(nest({"vgpr_count": 500, "sgpr_count": 60})))
+    assert "a file of its own" in occ("resources", directory, DISPATCHER, status=2).stderr

@@ -55,6 +55,37 @@ def test_each_product_of_the_catalogs_selector_fits_under_that_name(serve, block
         assert daemon.call("fit", device=name, **KERNEL, blocks=blocks)["verdict"] == "fits", name
 
 
+# From libdrm 2.4.129's amdgpu.ids and pci.ids. Neither has the MI350P, or the W6600X, which is
+# taken to share the id of the W6600.
+PCI_IDS = """
+    66a1 mi50 mi60 mi60-mi50 pro-vii; 66af radeon-vii; 738c mi100; 740f mi210; 7408 mi250x;
+    740c mi250 mi250x-mi250; 74a0 mi300a; 74a1 mi300x; 74a2 mi308x; 74a5 mi325x; 75a8 mi350p;
+    75a0 mi350x; 75a3 mi355x; 73bf rx-6800 rx-6800-xt rx-6900-xt; 73a5 rx-6950-xt; 73a3 pro-w6800;
+    73ab pro-w6800x; 73a2 pro-w6900x; 73a1 pro-v620; 73e3 pro-w6600 pro-w6600x; 73e1 pro-w6600m;
+    73df rx-6700 rx-6700-xt rx-6750-xt rx-6750-gre-12gb rx-6700m rx-6800m rx-6850m-xt;
+    73ff rx-6600 rx-6600-xt rx-6600m rx-6600s; 7422 pro-w6400; 7423 pro-w6300 pro-w6300m;
+    73ef rx-6650-xt rx-6650m rx-6650m-xt rx-6700s rx-6800s; 745e pro-w7800; 7448 pro-w7900;
+    743f rx-6400 rx-6500-xt rx-6450m rx-6500m rx-6550m rx-6550s; 7470 pro-w7700; 7460 pro-v710;
+    744c rx-7900-gre rx-7900-xt rx-7900-xtx rx-7900m; 747e rx-7700 rx-7700-xt rx-7800-xt rx-7800m;
+    7480 rx-7600 rx-7600-xt rx-7650-gre rx-7600m-xt rx-7600s rx-7700s pro-w7600; 7483 rx-7600m;
+    7499 rx-7400; 7489 pro-w7500; 7590 rx-9060 rx-9060-xt; 7550 rx-9070-gre rx-9070 rx-9070-xt;
+    7551 ai-pro-r9700; 163f steam-deck; 1681 radeon-660m radeon-680m; 1114 radeon-860m;
+    15bf radeon-740m radeon-760m radeon-780m; 150e radeon-880m radeon-890m;
+    1586 strix-halo-8040s strix-halo-8050s strix-halo-8060s
+"""
+
+
+def test_each_amd_gpu_of_the_catalog_is_known_by_its_pci_id():
+    ids = {name: f"0x{ids[0]}" for ids in map(str.split, PCI_IDS.split(";")) for name in ids[1:]}
+    printed = occ(f"{PLACE} --catalog --vendor amd --blocks 1").stdout
+    chips = re.findall(r'deviceID in (\[.*\]) \? "(\w+)"', printed)
+    archs = {number: arch for numbers, arch in chips for number in json.loads(numbers)}
+    rows = [r for r in json.loads(occ("devices --catalog --json").stdout) if r["vendor"] == "amd"]
+    assert len(rows) > 100
+    for row in rows:
+        assert archs.get(ids[re.sub("-[dtqc]px$", "", row["id"])]) == row["arch"], row["id"]
+
+
 def test_bad_input_gets_no_selector():
     result = occ(f"{PLACE} --catalog --blocks 264 --cluster 5", status=2)
     assert "no multiple of the cluster size" in result.stderr and result.stdout == ""
