@@ -15,7 +15,7 @@ struct listing {
     struct listed *rows;
     size_t count;
     const struct proto_device *device; /* or NULL */
-    bool waits;                        /* were asked for */
+    bool waits;                        /* the user asked for them */
 };
 
 /* Beyond this many rows, a summary stands for most of them. */
@@ -55,10 +55,5 @@ void listing_print_summary(const struct listing *listing, const char *order);
 
 void listing_print_json(const struct listing *listing);
 void listing_print_csv(const struct listing *listing);
-
-/* These name on standard error the kernels that fail, and those of which it cannot be told. */
-enum cli_status listing_check_spills(const struct listing *listing);
-enum cli_status listing_check_occupancy(const struct listing *listing, double least);
-enum cli_status comparison_report(const struct occd_comparison *comparison);
 
 #endif

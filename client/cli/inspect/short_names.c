@@ -7,30 +7,83 @@
 
 #include "client/cli/command.h"
 #include "client/cli/inspect/handle.h"
+#include "proto/base/hash.h"
 
 #define SHORT_SIGNATURE 60 /* a longer one loses its parameters */
 #define SEPARATORS "<>(), "
 #define GAP ".."
 #define ANONYMOUS "(anonymous namespace)"
-#define UNNAMED "<unnamed>" /* NVIDIA's word for it */
 #define SHORT_WORD 8
+
+struct handle handle_of(const struct occd_kernel *kernel)
+{
+    static const char digits[] = "0123456789abcdefghjkmnpqrstvwxyz";
+    uint64_t hash = hash_text(HASH_START, kernel->name);
+    struct handle handle = {"@"};
+
+    hash ^= hash >> 40;
+    for (size_t i = 1; i < HANDLE_LENGTH; i++, hash /= 32)
+        handle.text[i] = digits[hash % 32];
+    return handle;
+}
+
+static char *find_symbol(const struct occd_listing *found, const char *handle)
+{
+    const char *symbol = NULL;
+
+    for (size_t i = 0; i < found->count; i++) {
+        if (strcmp(handle_of(found->kernels[i]).text, handle) != 0)
+            continue;
+        if (symbol && strcmp(symbol, found->kernels[i]->name) != 0)
+            cli_die(CLI_BAD_INPUT, "two kernels have the handle %s: give a symbol, from --json",
+                    handle);
+        symbol = found->kernels[i]->name;
+    }
+    if (!symbol && found->failures[0])
+        cli_die(CLI_BAD_INPUT, "%s", found->failures[0]);
+    if (!symbol)
+        cli_die(CLI_BAD_INPUT, "no kernel has the handle %s: occ inspect lists them", handle);
+    return cli_allocated(strdup(symbol));
+}
+
+char *handle_resolve(const char *pattern, const char *const *paths, size_t count)
+{
+    struct occd_listing *found;
+    struct occd_failure *failure;
+    struct stat about;
+
+    if (!pattern || pattern[0] != '@')
+        return pattern ? cli_allocated(strdup(pattern)) : NULL;
+    occd_build *build = cli_allocated(occd_build_open(NULL));
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(paths[i], "-") == 0 || (stat(paths[i], &about) == 0 && S_ISFIFO(about.st_mode)))
+            cli_die(CLI_BAD_INPUT, "a handle needs its input twice: save the pipe to a file");
+        occd_build_add_path(build, paths[i], NULL);
+    }
+    if (occd_list_kernels(build, NULL, &found, &failure) != OCCD_OK)
+        cli_die_of_failure(failure);
+    char *symbol = find_symbol(found, pattern);
+    occd_free(found);
+    occd_build_close(build);
+    return symbol;
+}
 
 struct word {
     const char *start;
     size_t length;
 };
 
+/* A kernel of a family: the instances of one template, or the overloads of one function. */
 struct member {
+    const struct occd_kernel *kernel;
     const char *name; /* without its return type */
-    size_t brief;     /* its bytes before the parameters */
-    size_t stem;      /* and before the template arguments */
     bool overloaded;
     char **result;
-    struct word *words; /* after the stem */
+    struct word *words;
     size_t count;
 };
 
-/* At each place from the front and from the back: whether a family's members differ there. */
+/* Whether a family's members differ in each word, counted from the front and from the back. */
 struct differences {
     bool *front, *back;
     size_t places;
@@ -56,20 +109,12 @@ static size_t word_length(const char *word)
     return length;
 }
 
-static size_t stem_length(const char *name)
-{
-    size_t length = strcspn(name, "<");
-
-    while (strncmp(name + length, UNNAMED, strlen(UNNAMED)) == 0)
-        length += 1 + strcspn(name + length + 1, "<");
-    return length;
-}
-
 /* The parameters follow from the template arguments, so they count only for an overload. */
 static void split(struct member *member)
 {
-    const char *end = member->name + (member->overloaded ? strlen(member->name) : member->brief);
-    const char *at = member->name + member->stem;
+    const char *end =
+        member->name + (member->overloaded ? strlen(member->name) : member->kernel->brief_length);
+    const char *at = member->name;
 
     member->words = cli_allocated(calloc(strlen(at) / 2 + 1, sizeof *member->words));
     while (at < end) {
@@ -106,6 +151,11 @@ static struct differences find_differences(const struct member *family, size_t c
     return found;
 }
 
+static bool is_template(const struct member *member)
+{
+    return memchr(member->name, '>', member->kernel->brief_length);
+}
+
 static bool is_shared(const struct differences *differences, const struct member *member, size_t i)
 {
     size_t from_back = member->count - 1 - i;
@@ -131,7 +181,7 @@ static void write_cut(FILE *stream, struct word word, size_t room)
             (int)(word.length - tail), word.start + tail);
 }
 
-/* Such as <..128,64..half..> */
+/* Returns a text such as <..128,64..half..>, where the gaps stand for what the family shares. */
 static char *list_differences(const struct member *member, const struct differences *differences,
                               size_t word_room)
 {
@@ -140,7 +190,7 @@ static char *list_differences(const struct member *member, const struct differen
     FILE *stream = cli_allocated(open_memstream(&text, &size));
     bool in_gap = false, any = false;
 
-    fputc(member->name[member->stem], stream);
+    fputc(is_template(member) ? '<' : '(', stream);
     for (size_t i = 0; i < member->count && ftell(stream) <= SHORT_NAMES_MOST_ROOM; i++) {
         struct word word = unqualified(member->words[i]);
 
@@ -154,17 +204,15 @@ static char *list_differences(const struct member *member, const struct differen
             any = true;
         }
     }
-    fputc(member->name[member->stem] == '<' ? '>' : ')', stream);
+    fputc(is_template(member) ? '>' : ')', stream);
     fclose(stream);
     return cli_allocated(text);
 }
 
-/* With its long words cut, if that alone makes it fit. NULL for a name that is all stem. */
+/* The list has its long words cut if that alone makes it fit. */
 static char *fit_differences(const struct member *member, const struct differences *differences,
                              size_t room)
 {
-    if (!member->count)
-        return NULL;
     char *whole = list_differences(member, differences, SIZE_MAX);
     if (strlen(whole) <= room)
         return whole;
@@ -176,17 +224,20 @@ static char *fit_differences(const struct member *member, const struct differenc
 }
 
 static char *shorten(const struct member *member, const struct differences *differences,
-                     const struct occd_kernel *kernel, size_t room)
+                     size_t room)
 {
-    struct word stem = {member->name, member->stem};
+    const struct occd_kernel *kernel = member->kernel;
+    bool has_list = is_template(member) || member->overloaded;
+    struct word stem = has_list ? (struct word){kernel->family, strlen(kernel->family)}
+                                : (struct word){member->name, kernel->brief_length};
     size_t size;
     char *text;
     FILE *stream = cli_allocated(open_memstream(&text, &size));
 
     room -= (size_t)fprintf(stream, "%s ", handle_of(kernel).text);
-    /* The stem gives way to the differences, down to a third of the room. */
+    /* The family's name gives way to the differences, down to a third of the room. */
     size_t least = room / 3;
-    char *rest = fit_differences(member, differences, room - least);
+    char *rest = has_list ? fit_differences(member, differences, room - least) : NULL;
     size_t length = rest ? strlen(rest) : 0;
     if (stem.length + length > room)
         stem = unqualified(stem);
@@ -202,20 +253,9 @@ static char *shorten(const struct member *member, const struct differences *diff
     return cli_allocated(text);
 }
 
-static bool same_start(const struct member *one, size_t length, const struct member *other,
-                       size_t other_length)
+static struct word brief_of(const struct member *member)
 {
-    return same_word((struct word){one->name, length}, (struct word){other->name, other_length});
-}
-
-/* Overloads are neighbours in the sorted family, and only their parameters tell them apart. */
-static size_t count_overloads(const struct member *members, size_t count)
-{
-    size_t same = 1;
-
-    while (same < count && same_start(members, members->brief, &members[same], members[same].brief))
-        same++;
-    return same;
+    return (struct word){member->name, member->kernel->brief_length};
 }
 
 /* Gives each member its name as it is, where that fits. Returns whether all have one. */
@@ -224,7 +264,10 @@ static bool name_plainly(struct member *family, size_t count, size_t room)
     bool all = true;
 
     for (size_t first = 0, end; first < count; first = end) {
-        end = first + count_overloads(family + first, count - first);
+        /* Overloads are neighbours, and only their parameters tell them apart. */
+        for (end = first + 1;
+             end < count && same_word(brief_of(family + first), brief_of(family + end));)
+            end++;
         bool overloaded = strcmp(family[first].name, family[end - 1].name) != 0;
 
         for (struct member *member = family + first; member < family + end; member++) {
@@ -232,7 +275,7 @@ static bool name_plainly(struct member *family, size_t count, size_t room)
 
             member->overloaded = overloaded;
             if (!overloaded && (length > SHORT_SIGNATURE || length > room))
-                length = member->brief;
+                length = member->kernel->brief_length;
             if (length <= room)
                 *member->result = cli_allocated(strndup(member->name, length));
             all &= length <= room;
@@ -241,9 +284,12 @@ static bool name_plainly(struct member *family, size_t count, size_t room)
     return all;
 }
 
-static int compare_members(const void *one, const void *other)
+static int compare_members(const void *left, const void *right)
 {
-    return strcmp(((const struct member *)one)->name, ((const struct member *)other)->name);
+    const struct member *one = left, *other = right;
+    int order = strcmp(one->kernel->family, other->kernel->family);
+
+    return order ? order : strcmp(one->name, other->name);
 }
 
 char **short_names_make(const struct occd_kernel *const *kernels, size_t count, size_t room)
@@ -251,16 +297,13 @@ char **short_names_make(const struct occd_kernel *const *kernels, size_t count, 
     char **names = (char **)cli_allocated(calloc(count + 1, sizeof(char *)));
     struct member *members = cli_allocated(calloc(count + 1, sizeof *members));
 
-    for (size_t i = 0; i < count; i++) {
-        const char *name = kernels[i]->demangled + kernels[i]->brief_start;
-        size_t brief = kernels[i]->brief_length, stem = stem_length(name);
-
-        members[i] = (struct member){name, brief, stem < brief ? stem : brief, false, &names[i]};
-    }
+    for (size_t i = 0; i < count; i++)
+        members[i] = (struct member){kernels[i], kernels[i]->demangled + kernels[i]->brief_start,
+                                     false, &names[i]};
     qsort(members, count, sizeof *members, compare_members);
     for (struct member *family = members, *end; family < members + count; family = end) {
         for (end = family + 1;
-             end < members + count && same_start(family, family->stem, end, end->stem);)
+             end < members + count && !strcmp(family->kernel->family, end->kernel->family);)
             end++;
         if (name_plainly(family, (size_t)(end - family), room))
             continue;
@@ -269,7 +312,7 @@ char **short_names_make(const struct occd_kernel *const *kernels, size_t count, 
         struct differences differences = find_differences(family, (size_t)(end - family));
         for (struct member *member = family; member < end; member++) {
             free(*member->result);
-            *member->result = shorten(member, &differences, kernels[member->result - names], room);
+            *member->result = shorten(member, &differences, room);
             free(member->words);
         }
         free(differences.front);

@@ -138,24 +138,25 @@ void table_print_fitted(struct table *table, const struct table_fit *fit)
 
 void footnotes_refer(struct footnotes *footnotes, const char *text, struct phrase *references)
 {
-    size_t number = 0;
+    struct set *texts = &footnotes->texts;
+    struct set_key key = {text, strlen(text)};
 
-    while (number < footnotes->count && strcmp(footnotes->texts[number], text) != 0)
-        number++;
-    if (number == footnotes->count) {
-        footnotes->texts = (const char **)cli_allocated(
-            reallocarray((void *)footnotes->texts, ++footnotes->count, sizeof *footnotes->texts));
-        footnotes->texts[number] = text;
-    }
-    *references =
-        phrase_format("%s%s%zu", references->text, references->text[0] ? "," : "", number + 1);
+    if (!texts->count)
+        *texts = SET_BY_BYTES(struct set_key);
+    if (!set_find(texts, &key))
+        key.data = cli_allocated(strdup(text));
+    *references = phrase_format("%s%s%zu", references->text, references->text[0] ? "," : "",
+                                set_position(texts, cli_allocated(set_add(texts, &key))) + 1);
 }
 
 void footnotes_print(struct footnotes *footnotes)
 {
-    for (size_t i = 0; i < footnotes->count; i++) {
+    for (size_t i = 0; i < footnotes->texts.count; i++) {
+        const struct set_key *text = set_at(&footnotes->texts, i);
+
         fputs(i == 0 ? "\n" : "", stdout);
-        terminal_paragraph(STYLE_DIM, phrase_format("%3zu  ", i + 1).text, footnotes->texts[i]);
+        terminal_paragraph(STYLE_DIM, phrase_format("%3zu  ", i + 1).text, text->data);
+        free((void *)text->data);
     }
-    free((void *)footnotes->texts);
+    set_free(&footnotes->texts);
 }

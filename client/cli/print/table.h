@@ -3,6 +3,7 @@
 #define CLI_PRINT_TABLE_H
 
 #include "client/cli/print/phrases.h"
+#include "proto/base/set.h"
 
 #define TABLE_MOST_COLUMNS 24
 
@@ -46,13 +47,9 @@ struct table_fit table_fit(struct table *table, const char *spare, size_t least,
 /* As table_print(), with a line on the columns that are hidden. */
 void table_print_fitted(struct table *table, const struct table_fit *fit);
 
-/*
- * Numbered remarks, so that one that holds for many rows is printed once. All zeros is none. The
- * texts are borrowed.
- */
+/* Numbered remarks, so that one that holds for many rows is printed once. All zeros is none. */
 struct footnotes {
-    const char **texts;
-    size_t count;
+    struct set texts; /* copies of them */
 };
 
 /* Adds the text's number to a row's list, such as 1,3. */
