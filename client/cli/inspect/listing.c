@@ -13,6 +13,7 @@
 
 #define ROWS_AFTER_SUMMARY 20
 #define NAME_IN_SUMMARY 80
+#define FAMILIES_IN_SUMMARY 8
 
 /* An unknown figure gets a question mark here, where the table would leave a blank. */
 static void add_or_unknown(struct table *table, int64_t number)
@@ -236,7 +237,7 @@ static struct phrase grouped(size_t number)
 }
 
 struct tally {
-    struct set_key target;
+    struct set_key name; /* of a target or a family */
     size_t kernels, spilling, unknown, with_stack, rated, low;
     size_t waits[OCCD_WAITS_GRID_SYNC + 1];
     int64_t most_regs, most_smem;
@@ -263,39 +264,51 @@ static void count_row(struct tally *tally, const struct listed *row)
     }
 }
 
-static int compare_tallies(const void *one, const void *other)
+static int compare_targets(const void *one, const void *other)
 {
-    return strverscmp(((const struct tally *)one)->target.data,
-                      ((const struct tally *)other)->target.data);
+    return strverscmp(((const struct tally *)one)->name.data,
+                      ((const struct tally *)other)->name.data);
 }
 
-/* The set has a tally for each target, in the order of the targets. */
-static struct set count_targets(const struct listing *listing)
+static int compare_families(const void *left, const void *right)
+{
+    const struct tally *one = left, *other = right;
+
+    return one->kernels != other->kernels
+               ? (one->kernels < other->kernels) - (one->kernels > other->kernels)
+               : compare_targets(left, right);
+}
+
+/* Returns a tally for each target in their order, or for each family with the largest first. */
+static struct set count_rows(const struct listing *listing, bool by_family)
 {
     struct set tallies = SET_BY_BYTES(struct tally);
 
     for (const struct listed *row = listing->rows; row < listing->rows + listing->count; row++) {
-        struct tally blank = {{row->kernel->target, strlen(row->kernel->target)}};
+        const char *name = by_family ? row->kernel->family : row->kernel->target;
 
-        count_row(cli_allocated(set_add(&tallies, &blank)), row);
+        count_row(cli_allocated(set_add(&tallies, &(struct tally){{name, strlen(name)}})), row);
     }
-    qsort(tallies.items.data, tallies.count, sizeof(struct tally), compare_tallies);
+    qsort(tallies.items.data, tallies.count, sizeof(struct tally),
+          by_family ? compare_families : compare_targets);
     return tallies;
 }
 
-void listing_print_summary(const struct listing *listing, const char *order)
+/* Prints the first `most` tallies, and releases them all. */
+static void print_tallies(const struct listing *listing, const char *heading, struct set *tallies,
+                          size_t most)
 {
-    struct set tallies = count_targets(listing);
     struct table table;
 
-    terminal_print(STYLE_BOLD, "%s %s for %s\n\n", grouped(listing->count).text,
-                   listing_has_launches(listing) ? "distinct launches" : "kernels",
-                   listing->device ? phrase_device(listing->device).text
-                                   : phrase_count((int64_t)tallies.count, "target").text);
-    table_begin(&table, "arch|>kernels|>most regs|>most smem|>with stack|>spilling|"
-                        ">mean occupancy|>below 25%|>grid sync|>polls|>waits unknown");
-    ARRAY_EACH (const struct tally, tally, tallies.items) {
-        table_text(&table, tally->target.data);
+    table_begin(&table,
+                phrase_format("%s|>kernels|>most regs|>most smem|>with stack|>spilling|"
+                              ">mean occupancy|>below 25%%|>grid sync|>polls|>waits unknown",
+                              heading)
+                    .text);
+    for (size_t i = 0; i < tallies->count && i < most; i++) {
+        const struct tally *tally = set_at(tallies, i);
+
+        table_text(&table, tally->name.data);
         table_text(&table, grouped(tally->kernels).text);
         table_number(&table, tally->most_regs);
         table_number(&table, tally->most_smem);
@@ -312,7 +325,20 @@ void listing_print_summary(const struct listing *listing, const char *order)
         table_text(&table, listing->waits ? grouped(tally->waits[OCCD_WAITS_UNKNOWN]).text : "");
     }
     table_print(&table, 0);
-    set_free(&tallies);
+    set_free(tallies);
+}
+
+void listing_print_summary(const struct listing *listing, const char *order)
+{
+    struct set targets = count_rows(listing, false), families = count_rows(listing, true);
+
+    terminal_print(STYLE_BOLD, "%s %s for %s\n\n", grouped(listing->count).text,
+                   listing_has_launches(listing) ? "distinct launches" : "kernels",
+                   listing->device ? phrase_device(listing->device).text
+                                   : phrase_count((int64_t)targets.count, "target").text);
+    print_tallies(listing, "arch", &targets, SIZE_MAX);
+    terminal_print(STYLE_BOLD, "\nThe largest families, of %s\n", grouped(families.count).text);
+    print_tallies(listing, "family", &families, FAMILIES_IN_SUMMARY);
     terminal_print(STYLE_BOLD, "\nThe first %d by %s", ROWS_AFTER_SUMMARY, order);
     puts(" (--all lists every kernel, and --kernel chooses):");
     print_rows(listing, ROWS_AFTER_SUMMARY, NAME_IN_SUMMARY);

@@ -122,6 +122,20 @@ def test_a_large_library_starts_with_a_summary():
     assert occ("inspect", "-", "--all", stdin=log).stdout.count("kernel_") == 40000
 
 
+def test_the_summary_counts_each_family():
+    names = [f"_ZN5train4gemmILi{i}EEEvPf" for i in range(300)] + ["_Z4scanPf"]
+    summary = occ("inspect", "-", stdin=log_of(dict.fromkeys(names, 8))).stdout
+    assert re.search(r"families, of 2\n.*\ntrain::gemm +300 .*\nscan +1 ", summary)
+
+
+def test_a_grid_sync_waits_for_the_grid():
+    rows = inspect("job.o", "--waits")
+    assert {row["family"] for row in rows if row["waits"] == "grid_sync"} == {"synced"}
+    for row in rows:
+        if row["waits"] != "polls":
+            assert row.get("waits_for") == ("grid" if row["waits"] == "grid_sync" else None)
+
+
 def test_more_shapes_than_one_batch_holds():
     entry = "ptxas info : Compiling entry function 'k{0}' for 'sm_90'\n"
     entry += "ptxas info : Used 8 registers, {0} bytes smem\n"
