@@ -1,11 +1,15 @@
 #include "client/inspect/collection.h"
 
+#include <fnmatch.h>
 #include <libelf.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "client/inspect/input/text.h"
 #include "client/inspect/target.h"
+
+const char inspect_no_code[] = "it holds no GPU code";
 
 struct inspect_collection *inspect_collection_new(const char *pattern)
 {
@@ -34,7 +38,10 @@ void inspect_collection_free(struct inspect_collection *collection)
         inspect_reader_free(&collection->readers[i]);
     set_free(&collection->launches.launched);
     set_free(&collection->launches.overlaps);
+    set_free(&collection->launches.placements);
     set_free(&collection->launches.gpus);
+    proto_buffer_free(&collection->exclusions);
+    proto_buffer_free(&collection->codeless);
     proto_buffer_free(&collection->files);
     proto_buffer_free(&collection->images);
     proto_buffer_free(&collection->failures);
@@ -87,9 +94,36 @@ static void note_omission(const struct inspect_omission *omission, const char *w
 void inspect_note_omissions(const struct inspect_collection *collection, struct proto_notes *notes)
 {
     note_omission(&collection->unreadable_parts, "as unreadable", notes);
+    note_omission(&collection->excluded, "as excluded", notes);
+}
+
+void inspect_note_asides(const struct inspect_collection *collection, struct proto_notes *notes)
+{
     note_omission(&collection->foreign_files, "as holding no GPU code", notes);
     note_omission(&collection->other_entries, "as neither a file nor a link to one", notes);
     note_omission(&collection->prelink_copies, "as the linked code replaces it", notes);
+}
+
+void inspect_end_adding(struct inspect_collection *collection)
+{
+    if (inspect_yield(collection) == 0)
+        ARRAY_EACH (struct proto_error, failure, collection->codeless)
+            array_add(&collection->failures, failure, sizeof *failure);
+    collection->codeless.length = 0;
+}
+
+/* As in .gitignore, a glob may match any run of a path's parts. */
+bool inspect_is_excluded(struct inspect_collection *collection, const char *path)
+{
+    ARRAY_EACH (const char *, glob, collection->exclusions) {
+        for (const char *part = path; part; part = inspect_past(part, "/")) {
+            if (fnmatch(*glob, part, FNM_LEADING_DIR) != 0)
+                continue;
+            inspect_omit(&collection->excluded, "%s", path);
+            return true;
+        }
+    }
+    return false;
 }
 
 bool inspect_names_a_build(const char *name)

@@ -58,8 +58,27 @@ int inspect_find(struct inspect_collection *collection, const struct inspect_sea
 const struct proto_error *inspect_failure(const struct inspect_collection *collection,
                                           size_t index);
 
-/* Adds a note for each reason for which something was passed over. */
+/* Add a note for each reason for which something was passed over. No result depends on an aside. */
 void inspect_note_omissions(const struct inspect_collection *collection, struct proto_notes *notes);
+void inspect_note_asides(const struct inspect_collection *collection, struct proto_notes *notes);
+
+/* Adds the failures that depend on the whole input. Each search starts with it. */
+void inspect_end_adding(struct inspect_collection *collection);
+
+/* Whether a glob of occd_build_exclude() matches this path within a folder or an archive. */
+bool inspect_is_excluded(struct inspect_collection *collection, const char *path);
+
+/* A kernel, or a module without readable names, that a device cannot load as it is. */
+struct inspect_gap {
+    const struct inspect_image *image;
+    const struct inspect_kernel *kernel; /* or NULL */
+    enum occd_absence why;
+    const char *built_for;
+};
+
+/* Appends to an array of gaps, for the search's device. Fails only without memory. */
+int inspect_find_gaps(struct inspect_collection *collection, const struct inspect_search *search,
+                      struct proto_buffer *gaps, struct proto_error *error);
 
 const struct inspect_image *inspect_images(const struct inspect_collection *collection,
                                            size_t *count);
@@ -80,8 +99,9 @@ void inspect_list_targets(const struct inspect_collection *collection,
 
 /* How a recording gives what it gives. */
 enum inspect_trait {
-    INSPECT_ONE_SMEM = 1, /* `smem` includes the static shared memory */
-    INSPECT_RESPELT = 2,  /* the name is in the words of NVIDIA's demangler */
+    INSPECT_ONE_SMEM = 1,  /* `smem` includes the static shared memory */
+    INSPECT_RESPELT = 2,   /* the name is in the words of NVIDIA's demangler */
+    INSPECT_CLUSTERED = 4, /* the launch has the cluster attribute, even if of one block */
 };
 
 /* What tells launches apart. It has no padding. */
@@ -103,6 +123,7 @@ struct inspect_launched {
     struct inspect_shape shape;
     int64_t count;
     struct inspect_call call;
+    bool finished;
     const struct inspect_image *image; /* stands for the first recording that has it */
 };
 
@@ -111,8 +132,18 @@ struct inspect_overlap {
     uint32_t one, other;
 };
 
+/* A stream on which the launch at that position ran. */
+struct inspect_placement {
+    uint32_t launched, gpu;
+    int64_t stream;
+};
+
 struct inspect_launches {
-    struct set launched, overlaps;
+    struct set launched, overlaps, placements;
+    uint32_t gpu_count; /* of all recorded processes */
+    int64_t hidden;     /* launches of graphs whose kernels are not shown */
+    const char *hidden_step;
+    bool at_limit;
     struct set gpus; /* recording.c keeps one for each model here */
     size_t recordings;
     bool asked_for; /* they did not just lie among builds */
@@ -121,6 +152,11 @@ struct inspect_launches {
 /* The inside of a collection, as scanners fill it. They find images; decoders read those later. */
 
 #define INSPECT_MAX_THREADS 8
+
+/* What a scan's `foreign` is for a binary or an archive that was read whole, and has no GPU code.
+ */
+extern const char inspect_no_code[];
+
 #define INSPECT_MAX_RATIO 1032 /* of all that a file unpacks to: the most that Deflate reaches */
 #define INSPECT_HEAD_SIZE                                                                          \
     512 /* of the bytes that a test or a scanner is given, these are fetched */
@@ -142,6 +178,9 @@ struct inspect_collection {
     uint64_t may_unpack; /* bytes that the file in hand has left, by INSPECT_MAX_RATIO */
     struct inspect_omission foreign_files, other_entries, unreadable_parts, prelink_copies;
     struct inspect_omission damaged_recordings; /* among the unreadable parts */
+    struct inspect_omission excluded;
+    struct proto_buffer exclusions; /* of globs */
+    struct proto_buffer codeless;   /* of failures, which count only if no input gives anything */
     struct inspect_reader readers[INSPECT_MAX_THREADS];
 };
 

@@ -39,6 +39,18 @@ static bool begin_file(struct inspect_collection *collection, const char *name,
     return false;
 }
 
+/* An input that was named and plainly holds nothing is a failure only if every input is such. */
+static void pass_over_input(struct inspect_collection *collection, const char *path,
+                            const char *cause)
+{
+    struct proto_error failure;
+
+    proto_fail(&failure, PROTO_INVALID, "%s", cause);
+    inspect_name_failure(&failure, path, &failure);
+    if (!array_add(&collection->codeless, &failure, sizeof failure))
+        array_add(&collection->failures, &failure, sizeof failure);
+}
+
 /* A single image is decoded at once, so that thousands of small files need not stay in memory. */
 static int scan_contents(struct inspect_scan scan, struct inspect_bytes bytes,
                          const struct inspect_triton *triton, bool named)
@@ -52,7 +64,9 @@ static int scan_contents(struct inspect_scan scan, struct inspect_bytes bytes,
     collection->may_unpack = (uint64_t)bytes.size * INSPECT_MAX_RATIO;
     if (inspect_recognise(&scan, bytes) < 0)
         return -1;
-    if (foreign && (named || triton))
+    if (foreign == inspect_no_code && named && !triton)
+        pass_over_input(collection, scan.origin, foreign);
+    else if (foreign && (named || triton))
         return INSPECT_FAIL(scan.reader, "%s", foreign);
     if (foreign)
         inspect_omit(&collection->foreign_files, "%s", scan.origin);
@@ -223,8 +237,17 @@ static int compare_entries(const FTSENT **one, const FTSENT **other)
 
 static void walk(struct inspect_collection *collection, FTS *tree, const char *root)
 {
-    for (const FTSENT *entry; (entry = fts_read(tree));) {
-        if (entry->fts_info == FTS_F && strncmp(entry->fts_name, "__grp__", 7) != 0)
+    size_t root_length = 0;
+
+    for (FTSENT *entry; (entry = fts_read(tree));) {
+        const char *below = entry->fts_path + root_length;
+
+        if (entry->fts_level == FTS_ROOTLEVEL)
+            root_length = entry->fts_pathlen - (entry->fts_path[entry->fts_pathlen - 1] == '/');
+        if (entry->fts_level > FTS_ROOTLEVEL && entry->fts_info != FTS_DP &&
+            inspect_is_excluded(collection, below + 1))
+            fts_set(tree, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_F && strncmp(entry->fts_name, "__grp__", 7) != 0)
             add_file(collection, entry->fts_path, false);
         else if (entry->fts_info == FTS_SL || entry->fts_info == FTS_SLNONE)
             add_link(collection, entry->fts_path, root);
@@ -247,8 +270,10 @@ static void add_directory(struct inspect_collection *collection, const char *pat
         walk(collection, tree, root);
         fts_close(tree);
     }
-    if (inspect_yield(collection) + collection->failures.length == before)
-        fail_path(collection, path, tree ? "no file in it holds GPU code" : strerror(errno));
+    if (!tree)
+        fail_path(collection, path, strerror(errno));
+    else if (inspect_yield(collection) + collection->failures.length == before)
+        pass_over_input(collection, path, "no file in it holds GPU code");
     free(root);
 }
 

@@ -42,6 +42,8 @@ struct inspect_figures {
 bool inspect_plausible(const struct inspect_figures *figures);
 
 #define INSPECT_LARGEST_CLUSTER 16
+#define INSPECT_SETMAXNREG_UNIT 8
+#define INSPECT_SETMAXNREG_UNITS 32 /* in the largest count */
 
 /* How a recording shows a kernel to have run. What it does not show is PROTO_UNSET. */
 struct inspect_launch {
@@ -63,7 +65,7 @@ struct inspect_kernel {
     const struct inspect_image *image;
     struct inspect_figures figures;
     struct inspect_launch launch; /* only if it is `recorded` */
-    int64_t setmaxnreg;           /* from inspect_find_setmaxnreg() */
+    int64_t setmaxnreg;           /* a bit for each count that it asks for: 1 << count / 8 */
     enum occd_waits waits;
     enum occd_waits_for waits_for; /* a grid sync implies OCCD_WAITS_FOR_GRID, even if unset here */
     bool recorded;
@@ -71,14 +73,18 @@ struct inspect_kernel {
     bool tensor_memory;
     bool cooperative;
     bool dynamic_stack;
-    bool dynamic_smem;    /* declared, with a size that only the launch knows */
-    bool needs_cluster;   /* likewise */
-    bool no_dynamic_smem; /* a linked cubin shows that its module declares none */
-    bool padded;          /* the descriptor asks for more registers than the metadata */
-    bool partly_shown;    /* of merged copies, one omits a figure that another gives */
-    bool smem_is_total;   /* any part of `smem` may be static */
-    bool clustered;       /* it has the cluster attribute, even if of one block */
-    bool from_row;        /* of a listing, which does not hold all that the build showed */
+    bool dynamic_smem;     /* declared, with a size that only the launch knows */
+    bool needs_cluster;    /* likewise */
+    bool no_dynamic_smem;  /* a linked cubin shows that its module declares none */
+    bool padded;           /* the descriptor asks for more registers than the metadata */
+    bool partly_shown;     /* of merged copies, one omits a figure that another gives */
+    bool smem_is_total;    /* any part of `smem` may be static */
+    bool clustered;        /* it has the cluster attribute, even if of one block */
+    bool uses_clusters;    /* its code has a cluster's barrier */
+    bool needs_pair;       /* its tensor memory instructions span two blocks of a cluster */
+    bool launches_kernels; /* by dynamic parallelism */
+    bool finished; /* a recording shows this very code to have ended, with the recorded block */
+    bool from_row; /* of a listing, which does not hold all that the build showed */
 };
 
 static inline enum occd_waits_for inspect_waits_for(const struct inspect_kernel *kernel)
@@ -127,7 +133,8 @@ struct inspect_image {
 
     bool wanted;
     bool decoded;
-    bool code_unread;               /* it was decoded without looking for waits, and can be again */
+    bool needs_rare_mode; /* each image of its group for the device needs xnack+ or sramecc- */
+    bool code_unread;     /* it was decoded without looking for waits, and can be again */
     struct inspect_kernel *kernels; /* those that match the collection's pattern */
     size_t kernel_count;
 };
@@ -203,6 +210,10 @@ struct inspect_figures inspect_figures_on(const struct inspect_kernel *kernel, c
     MEMBER(partly_shown, MOST)                                                                     \
     MEMBER(smem_is_total, MOST)                                                                    \
     MEMBER(clustered, NEED)                                                                        \
+    MEMBER(uses_clusters, MOST)                                                                    \
+    MEMBER(needs_pair, NEED)                                                                       \
+    MEMBER(launches_kernels, MOST)                                                                 \
+    MEMBER(finished, BOUND)                                                                        \
     MEMBER(from_row, MOST)
 /* clang-format on */
 

@@ -96,11 +96,18 @@ void occd_build_close(occd_build *build);
 /*
  * Adds a file, a directory with all below it, or standard input for "-". Add everything before the
  * first listing or filling. It fails with the first file that cannot be read. The others are still
- * added and can be listed, but such a build fills no query.
+ * added and can be listed, but such a build fills no query. A binary, an archive or a directory
+ * with no GPU code is passed over, and is a failure of the listing only if no other input has any.
  */
 int occd_build_add_path(occd_build *build, const char *path, struct occd_failure **failure);
 
-/* The same for a file's contents, which are borrowed until the build is closed. */
+/*
+ * Makes later additions pass over what the glob matches in directories and archives: a file's or a
+ * directory's name, or any run of the parts of its path there. It may be called several times.
+ */
+int occd_build_exclude(occd_build *build, const char *glob);
+
+/* As occd_build_add_path(), for a file's contents, which are borrowed until the build is closed. */
 int occd_build_add_memory(occd_build *build, const char *name, const void *contents, size_t size,
                           struct occd_failure **failure);
 
@@ -116,7 +123,7 @@ int occd_build_find_waits(occd_build *build);
 
 /*
  * Has occd_build_add_path() call `progress`, on one of the library's threads, with the bytes that
- * it has read of a trace or a zip file. NULL ends that.
+ * it has read of a trace or an archive. NULL ends that.
  */
 void occd_build_set_progress(occd_build *build,
                              void (*progress)(void *context, size_t done, size_t total),
@@ -154,6 +161,12 @@ struct occd_recorded_gpu {
     int64_t sms;      /* as an occd_device counts them, or OCCD_UNSET */
 };
 
+/* Where a launch ran. Launches with one `gpu` and different `stream`s could have run at once. */
+struct occd_stream {
+    int64_t gpu;    /* one number in the build for each GPU of each recorded process */
+    int64_t stream; /* the recording's own number */
+};
+
 /* A distinct launch of a recording. What the recording does not give is OCCD_UNSET. */
 struct occd_launch_record {
     int64_t threads, blocks;
@@ -166,7 +179,10 @@ struct occd_launch_record {
      */
     const struct occd_kernel *const *overlaps;
     /* The most that the kernel had when it ran, which a later build may exceed. */
-    int64_t regs, shared; /* the second is static and dynamic bytes together */
+    int64_t regs, shared;              /* the second is static and dynamic bytes together */
+    const struct occd_stream *streams; /* distinct, and sorted by `gpu` and then by `stream` */
+    size_t stream_count;
+    int finished; /* 1 if the recording shows that it ended, at least once */
 };
 
 /*
@@ -214,14 +230,13 @@ struct occd_kernel {
 /* What a listing has rows for. */
 enum occd_rows {
     /*
-     * The launches, if some match and their recording was not just found in a folder or a zip file
+     * The launches, if some match and their recording was not just found in a folder or an archive
      * that holds GPU code too. Otherwise the kernels. occd_fill() chooses among the same.
      */
     OCCD_ROWS_DEFAULT = 0,
     /*
      * Each distinct launch, in one order whatever the device. It is joined by name to the builds'
-     * kernel for `device_target`, or without one for the GPU that ran it. A damaged trace or
-     * database fails the call even if it was only found in a folder.
+     * kernel for `device_target`, or without one for the GPU that ran it.
      */
     OCCD_ROWS_LAUNCHES = 1,
     OCCD_ROWS_KERNELS = 2, /* only the builds' */
@@ -243,9 +258,10 @@ struct occd_search {
     void (*progress)(void *context, size_t done, size_t total);
     void *context;
     int64_t rows; /* enum occd_rows */
+    int64_t gaps; /* 1 to list the `gaps` too, which decodes an image of each such module */
 };
 /* clang-format off */
-#define OCCD_SEARCH_INIT {sizeof(struct occd_search), NULL, NULL, 0, NULL, NULL, 0}
+#define OCCD_SEARCH_INIT {sizeof(struct occd_search), NULL, NULL, 0, NULL, NULL, 0, 0}
 /* clang-format on */
 
 /* Why a listing has no kernel. */
@@ -260,6 +276,19 @@ enum occd_absence {
     OCCD_ABSENT_NO_LAUNCH = 7,    /* for OCCD_ROWS_LAUNCHES */
 };
 
+/*
+ * GPU code that a listing for a device cannot show, whatever other files offer: one kernel, or a
+ * whole module whose names cannot be read.
+ */
+struct occd_gap {
+    /* OCCD_ABSENT_CANNOT_LOAD or _INTERMEDIATE; _UNREADABLE for damaged code among a file's data */
+    enum occd_absence why;
+    const char *file;
+    const char *built_for; /* the module's targets, such as "sm_80, sm_90 (PTX)"; or "" */
+    /* The kernel in the module's newest finished image, or else in its PTX. NULL without names. */
+    const struct occd_kernel *kernel;
+};
+
 /* Its arrays end with NULL. The kernels are valid until it is released or the build is closed. */
 struct occd_listing {
     const struct occd_kernel *const *kernels; /* in the order of the files */
@@ -269,6 +298,12 @@ struct occd_listing {
     size_t unfinished;           /* modules that offer this search only intermediate code */
     enum occd_absence absence;
     const char *absence_message; /* one line, or "" */
+    /* Notes that no result depends on, such as about files that plainly hold no GPU code. */
+    const char *const *asides;
+    const struct occd_gap *const *gaps; /* empty unless the search asks, and has a device */
+    /* Launches that the recordings have but do not show, such as graphs without their kernels. */
+    int64_t hidden_launches;
+    const char *hidden_step; /* what would show them, as "record with ..."; or "" */
 };
 
 /* `search` may be NULL for every image. An unreadable file does not fail the call. */

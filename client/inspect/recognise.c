@@ -10,7 +10,6 @@
 #include "client/inspect/input/json_stream.h"
 #include "client/inspect/input/text.h"
 
-#define NO_CODE "it holds no GPU code"
 #define PACKED "it is a compressed file: unpack it first"
 #define NO_FIGURES                                                                                 \
     "no kernel's resources in this text: build with -Xptxas -v or "                                \
@@ -232,7 +231,7 @@ int inspect_recognise(const struct inspect_scan *scan, struct inspect_bytes byte
     } else if (!*scan->foreign) {
         *scan->foreign = format->refusal     ? format->refusal
                          : format->test_text ? NO_FIGURES
-                                             : NO_CODE;
+                                             : inspect_no_code;
     }
     return 0;
 }

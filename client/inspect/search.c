@@ -257,13 +257,17 @@ static void choose_images(struct inspect_collection *collection,
 
     for (size_t first = 0, end; first < count; first = end) {
         int best = 0;
-        bool finished = false;
+        bool finished = false, rare_mode = true;
         for (end = first; end < count && images[end].group == images[first].group; end++)
             best = (int)inspect_max(best, rank_for(collection, &images[end], search));
         for (size_t i = first; i < end; i++) {
             images[i].wanted = best && rank_for(collection, &images[i], search) == best;
             finished = finished || (images[i].wanted && !inspect_is_intermediate(&images[i]));
+            rare_mode &= !images[i].wanted || strstr(images[i].target, "xnack+") ||
+                         strstr(images[i].target, "sramecc-");
         }
+        for (size_t i = first; search->device && i < end; i++)
+            images[i].needs_rare_mode = images[i].wanted && rare_mode;
         found->unfinished += best && !finished;
         if (!best && !inspect_has_failed(collection, &images[first]) && found->unsuited++ == 0)
             found->first_unsuited = &images[first];
@@ -366,6 +370,7 @@ static int gather(struct inspect_collection *collection, struct inspect_found *f
 int inspect_find(struct inspect_collection *collection, const struct inspect_search *search,
                  struct inspect_found *found, struct proto_error *error)
 {
+    inspect_end_adding(collection);
     /* Decoding may narrow a target, or show an image to be bitcode or its file to be corrupt. */
     for (int pass = 0; pass < 2; pass++) {
         *found = (struct inspect_found){0};
@@ -417,17 +422,111 @@ static int compare_names(const void *one, const void *other)
     return strverscmp(one, other);
 }
 
-void inspect_list_targets(const struct inspect_collection *collection,
-                          const struct inspect_found *found, char *text, size_t size)
+/* Writes the targets of the kernels that were found, or for NULL of the images. */
+static void list_targets(const struct inspect_found *found, const struct inspect_image *images,
+                         size_t count, char *text, size_t size)
 {
-    struct target_list list = {.count = 0};
-    size_t count, used = 0;
-    const struct inspect_image *images = inspect_images(collection, &count);
+    struct target_list list;
+    size_t used = 0;
 
+    list.count = 0;
     for (size_t i = 0; i < (found ? found->count : count) && list.count < MOST_TARGETS; i++)
         add_target(&list, found ? found->kernels[i]->image : &images[i]);
     qsort(list.names, list.count, sizeof list.names[0], compare_names);
     text[0] = '\0';
     for (size_t i = 0; i < list.count && used < size; i++)
         used += snprintf(text + used, size - used, "%s%s", i ? ", " : "", list.names[i]);
+}
+
+void inspect_list_targets(const struct inspect_collection *collection,
+                          const struct inspect_found *found, char *text, size_t size)
+{
+    list_targets(found, ARRAY_ITEMS(struct inspect_image, collection->images),
+                 inspect_image_count(collection), text, size);
+}
+
+/* Finished code shows a kernel's waits, PTX its name, and other intermediate code nothing. */
+static bool shows_more(const struct inspect_image *one, const struct inspect_image *other)
+{
+    if (one->form != other->form &&
+        (inspect_is_intermediate(one) || inspect_is_intermediate(other)))
+        return one->form < other->form;
+    return strverscmp(one->target, other->target) > 0;
+}
+
+/* Appends a gap for each module that offers the device no finished code, and wants one image of it.
+ */
+static bool choose_stand_ins(struct inspect_collection *collection,
+                             const struct inspect_search *search, struct proto_buffer *modules)
+{
+    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, collection->images);
+    size_t count = inspect_image_count(collection);
+
+    for (size_t first = 0, end; first < count; first = end) {
+        struct inspect_image *shown = &images[first];
+        bool loads = false, intermediate = false;
+
+        for (end = first; end < count && images[end].group == images[first].group; end++) {
+            loads |= inspect_rank(&images[end], search->device) > 0;
+            intermediate |= images[end].wanted && inspect_is_intermediate(&images[end]);
+            images[end].wanted = false;
+            shown = shows_more(&images[end], shown) ? &images[end] : shown;
+        }
+        shown->wanted = (intermediate || !loads) && !inspect_has_failed(collection, shown);
+        struct inspect_gap gap = {shown, .why = loads ? OCCD_ABSENT_INTERMEDIATE
+                                                      : OCCD_ABSENT_CANNOT_LOAD};
+        if (shown->wanted && !array_add(modules, &gap, sizeof gap))
+            return false;
+    }
+    return true;
+}
+
+/* Sets the targets of a gap's module. Neighbours mostly have the same, and then share the text. */
+static bool name_targets(struct inspect_collection *collection, struct inspect_gap *gap,
+                         const char *previous)
+{
+    const struct inspect_image *first;
+    size_t count = inspect_find_group(collection, gap->image, &first);
+    char text[PROTO_REASON_SIZE], *copy;
+
+    list_targets(NULL, first, count, text, sizeof text);
+    if (strcmp(text, previous) == 0)
+        gap->built_for = previous;
+    else if ((copy = inspect_allocate(&collection->readers[0], strlen(text) + 1)))
+        gap->built_for = memcpy(copy, text, strlen(text) + 1);
+    return gap->built_for;
+}
+
+int inspect_find_gaps(struct inspect_collection *collection, const struct inspect_search *search,
+                      struct proto_buffer *gaps, struct proto_error *error)
+{
+    struct inspect_search for_device = *search;
+    struct inspect_found found = {0};
+    struct proto_buffer modules = {0};
+    struct inspect_gap last = {.built_for = ""};
+    size_t next = 0;
+
+    for_device.arch = NULL;
+    choose_images(collection, &for_device, &found);
+    set_sources_aside(collection, &found);
+    bool made = choose_stand_ins(collection, search, &modules);
+    inspect_decode_wanted(collection, search);
+    made = made && gather(collection, &found, error) == 0;
+    ARRAY_EACH (struct inspect_gap, gap, modules) {
+        if (!made || !(made = name_targets(collection, gap, last.built_for)))
+            break;
+        /* A library may have thousands of modules without names, which one gap stands for. */
+        if (gap->image->form == INSPECT_OPAQUE_IR &&
+            !(last.built_for == gap->built_for && last.image->origin == gap->image->origin &&
+              last.image->form == INSPECT_OPAQUE_IR))
+            made = array_add(gaps, gap, sizeof *gap);
+        last = *gap;
+        for (; made && next < found.count && found.kernels[next]->image == gap->image; next++) {
+            gap->kernel = found.kernels[next];
+            made = array_add(gaps, gap, sizeof *gap);
+        }
+    }
+    free((void *)found.kernels);
+    proto_buffer_free(&modules);
+    return made ? 0 : proto_no_memory(error);
 }

@@ -1,4 +1,5 @@
 /* Lists the kernels or the launches of a build. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -118,7 +119,8 @@ struct lister {
 
     struct inspect_found found;
     struct inspect_rows launches; /* in their place */
-    struct proto_notes notes;
+    struct proto_buffer gaps;     /* of struct inspect_gap */
+    struct proto_notes notes, asides;
     enum occd_absence absence;
     struct proto_error why_absent;
     struct proto_error error;
@@ -246,7 +248,7 @@ static int search_launches(struct lister *lister)
         return proto_fail(&lister->error, PROTO_INVALID, "%s",
                           collection->damaged_recordings.first);
     if (rows == OCCD_ROWS_DEFAULT && !collection->launches.asked_for) {
-        if (collection->launches.recordings)
+        if (collection->launches.launched.count)
             proto_notef(&lister->notes, "passed over, as lying among builds: the recording %s",
                         ((struct inspect_launched *)set_at(&collection->launches.launched, 0))
                             ->image->origin);
@@ -262,12 +264,16 @@ static int search_launches(struct lister *lister)
         ABSENT(lister, OCCD_ABSENT_NO_LAUNCH, "no launch is recorded");
     inspect_note_omissions(collection, &lister->notes);
     note_unjoined(lister);
+    if (collection->launches.hidden)
+        proto_notef(&lister->notes,
+                    "the recording hides the kernels of %" PRId64 " launch%s of graphs: %s",
+                    collection->launches.hidden, collection->launches.hidden == 1 ? "" : "es",
+                    collection->launches.hidden_step);
     return 1;
 }
 
-static int search_now(void *context)
+static int search_rows(struct lister *lister)
 {
-    struct lister *lister = context;
     struct inspect_collection *collection = lister->build->collection;
     int launches = search_launches(lister);
 
@@ -282,6 +288,37 @@ static int search_now(void *context)
         return explain_absence(lister);
     ABSENT(lister, OCCD_ABSENT_UNREADABLE, "%s", inspect_failure(collection, 0)->message);
     return 0;
+}
+
+static int search_now(void *context)
+{
+    struct lister *lister = context;
+    struct inspect_collection *collection = lister->build->collection;
+
+    if (search_rows(lister) < 0)
+        return -1;
+    inspect_note_asides(collection, &lister->asides);
+    if (!lister->wanted.gaps || !lister->search.device)
+        return 0;
+    return inspect_find_gaps(collection, &lister->search, &lister->gaps, &lister->error);
+}
+
+/* Completes a row that has its kernel. `previous` is the row before it, or NULL. */
+static void show_row(const struct lister *lister, struct inspect_listed *row,
+                     const struct inspect_listed *previous, const char *assumed)
+{
+    /* Some images are read for waits unasked. A listing does not depend on which. */
+    if (!lister->search.waits)
+        row->kernel.waits = OCCD_WAITS_UNKNOWN;
+    if (previous && previous->kernel.image == row->kernel.image) {
+        row->group = previous->group;
+        row->group_size = previous->group_size;
+    } else {
+        row->group_size =
+            inspect_find_group(lister->build->collection, row->kernel.image, &row->group);
+    }
+    inspect_show(row,
+                 inspect_vendor(row->kernel.image) == proto_target_vendor(assumed) ? assumed : "");
 }
 
 /* Returns how many rows there are. */
@@ -299,17 +336,7 @@ static size_t make_rows(struct lister *lister, struct inspect_listed *rows, cons
             i += inspect_merge_variant(found->kernels + i, found->count - i, &row->kernel);
         else
             row->kernel = *found->kernels[i++];
-        /* Some images are read for waits unasked. A listing does not depend on which. */
-        if (!lister->search.waits)
-            row->kernel.waits = OCCD_WAITS_UNKNOWN;
-        if (count && row[-1].kernel.image == row->kernel.image) {
-            row->group = row[-1].group;
-            row->group_size = row[-1].group_size;
-        } else {
-            row->group_size =
-                inspect_find_group(lister->build->collection, row->kernel.image, &row->group);
-        }
-        inspect_show(row, assumed);
+        show_row(lister, row, count ? row - 1 : NULL, assumed);
     }
     return count;
 }
@@ -322,6 +349,7 @@ static void show_record(const struct inspect_launched *launched, struct occd_lau
         launched->image->target);
 
     record->launches = launched->count;
+    record->finished = launched->finished;
     record->gpu = launched->shape.gpu;
     if (proto_given(figures.regs))
         record->regs = inspect_max(figures.regs, launch->regs_max);
@@ -338,16 +366,125 @@ static size_t make_launch_rows(const struct lister *lister, struct inspect_liste
         struct inspect_listed *row = &rows[i];
 
         row->kernel = lister->launches.rows[i].kernel;
-        if (!lister->search.waits)
-            row->kernel.waits = OCCD_WAITS_UNKNOWN;
-        row->group_size =
-            inspect_find_group(lister->build->collection, row->kernel.image, &row->group);
-        inspect_show(
-            row, inspect_vendor(row->kernel.image) == proto_target_vendor(assumed) ? assumed : "");
+        show_row(lister, row, NULL, assumed);
         row->shown.file = launched->image->origin;
         show_record(launched, &row->record);
     }
     return lister->launches.count;
+}
+
+/* Takes room for `count` items, which is zeroed. */
+static void *take_room(char **room, size_t count, size_t size)
+{
+    *room += count * size;
+    return *room - count * size;
+}
+
+/* What is kept for each of the collection's launches, while their rows are linked. */
+struct link {
+    struct inspect_listed *row; /* or NULL */
+    size_t overlap_count, stream_count;
+    const struct occd_kernel **next_overlap;
+    struct occd_stream *streams;
+};
+
+static size_t room_for_links(const struct lister *lister)
+{
+    const struct inspect_launches *launches = &lister->build->collection->launches;
+
+    if (!lister->launches.count)
+        return 0;
+    return (2 * launches->overlaps.count + lister->launches.count) * sizeof(void *) +
+           launches->placements.count * sizeof(struct occd_stream);
+}
+
+static int compare_streams(const void *left, const void *right)
+{
+    const struct occd_stream *one = left, *other = right;
+
+    if (one->gpu != other->gpu)
+        return one->gpu < other->gpu ? -1 : 1;
+    return (one->stream > other->stream) - (one->stream < other->stream);
+}
+
+/* Gives each launch's row its overlaps and its streams. False without memory. */
+static bool link_launches(const struct lister *lister, struct inspect_listed *rows, char **room)
+{
+    const struct inspect_launches *launches = &lister->build->collection->launches;
+    struct link *links = calloc(launches->launched.count + 1, sizeof *links);
+
+    if (!links)
+        return false;
+    ARRAY_EACH (struct inspect_overlap, pair, launches->overlaps.items) {
+        links[pair->one].overlap_count++;
+        links[pair->other].overlap_count++;
+    }
+    ARRAY_EACH (struct inspect_placement, placement, launches->placements.items)
+        links[placement->launched].stream_count++;
+    for (size_t i = 0; i < lister->launches.count; i++) {
+        struct link *link =
+            &links[set_position(&launches->launched, lister->launches.rows[i].launched)];
+
+        link->row = &rows[i];
+        rows[i].record.overlaps = link->next_overlap =
+            take_room(room, link->overlap_count + 1, sizeof(void *));
+        rows[i].record.streams = link->streams =
+            take_room(room, link->stream_count, sizeof *link->streams);
+    }
+    ARRAY_EACH (struct inspect_overlap, pair, launches->overlaps.items) {
+        struct link *one = &links[pair->one], *other = &links[pair->other];
+
+        if (!one->row || !other->row)
+            continue;
+        *one->next_overlap++ = &other->row->shown;
+        if (one != other)
+            *other->next_overlap++ = &one->row->shown;
+    }
+    ARRAY_EACH (struct inspect_placement, placement, launches->placements.items) {
+        struct link *link = &links[placement->launched];
+
+        if (!link->row)
+            continue;
+        link->streams[link->row->record.stream_count++] =
+            (struct occd_stream){placement->gpu, placement->stream};
+        if (link->row->record.stream_count == link->stream_count)
+            qsort(link->streams, link->stream_count, sizeof *link->streams, compare_streams);
+    }
+    free(links);
+    return true;
+}
+
+/* There is room for one more gap than was found, for the unreadable parts. */
+static size_t room_for_gaps(const struct lister *lister)
+{
+    return (ARRAY_COUNT(struct inspect_gap, lister->gaps) + 1) *
+           (sizeof(struct occd_gap) + sizeof(struct inspect_listed) + 2 * sizeof(void *));
+}
+
+static const struct occd_gap *const *put_gaps(const struct lister *lister, char **room)
+{
+    const struct inspect_omission *unreadable = &lister->build->collection->unreadable_parts;
+    size_t count = ARRAY_COUNT(struct inspect_gap, lister->gaps);
+    const struct occd_gap **array = take_room(room, count + 2, sizeof(void *));
+    struct occd_gap *gaps = take_room(room, count + 1, sizeof *gaps);
+    struct inspect_listed *rows = take_room(room, count, sizeof *rows);
+
+    for (size_t i = 0; i < count; i++) {
+        const struct inspect_gap *found = &ARRAY_ITEMS(struct inspect_gap, lister->gaps)[i];
+
+        gaps[i] = (struct occd_gap){found->why, found->image->origin, found->built_for, NULL};
+        array[i] = &gaps[i];
+        if (!found->kernel)
+            continue;
+        rows[i].kernel = *found->kernel;
+        show_row(lister, &rows[i], i ? &rows[i - 1] : NULL, "");
+        gaps[i].kernel = &rows[i].shown;
+    }
+    if (unreadable->count && lister->wanted.gaps && lister->search.device) {
+        gaps[count] = (struct occd_gap){OCCD_ABSENT_UNREADABLE, unreadable->first, "", NULL};
+        array[count] = &gaps[count];
+    }
+    return array;
 }
 
 static size_t room_for_failures(const struct inspect_collection *collection)
@@ -362,9 +499,8 @@ static size_t room_for_failures(const struct inspect_collection *collection)
 static const char *const *put_failures(char **room, const struct inspect_collection *collection)
 {
     size_t count = inspect_failure_count(collection);
-    const char **array = (const char **)*room;
+    const char **array = take_room(room, count + 1, sizeof(char *));
 
-    *room += (count + 1) * sizeof(char *);
     for (size_t i = 0; i < count; i++)
         array[i] = inspect_put_text(room, inspect_failure(collection, i)->message, OCCD_MARK_KEYS);
     return array;
@@ -380,7 +516,8 @@ static struct occd_listing *make_listing(struct lister *lister)
         1, sizeof *listing + most * sizeof(struct inspect_listed) + (most + 1) * sizeof(void *) +
                inspect_room_for_text(assumed) + inspect_room_for_text(lister->why_absent.message) +
                inspect_room_for_notes(&lister->notes) + room_for_failures(collection) +
-               inspect_room_for_overlaps(collection, &lister->launches));
+               inspect_room_for_notes(&lister->asides) + room_for_links(lister) +
+               room_for_gaps(lister));
 
     if (!listing)
         return NULL;
@@ -391,7 +528,7 @@ static struct occd_listing *make_listing(struct lister *lister)
     assumed = inspect_put_text(&room, assumed, OCCD_MARK_KEYS);
     listing->count = lister->launches.count ? make_launch_rows(lister, rows, assumed)
                                             : make_rows(lister, rows, assumed);
-    if (inspect_link_overlaps(collection, &lister->launches, rows, &room, &lister->error) < 0) {
+    if (lister->launches.count && !link_launches(lister, rows, &room)) {
         free(listing);
         return NULL;
     }
@@ -400,6 +537,10 @@ static struct occd_listing *make_listing(struct lister *lister)
     listing->kernels = kernels;
     listing->failures = put_failures(&room, collection);
     listing->notes = inspect_put_notes(&room, &lister->notes, OCCD_MARK_KEYS);
+    listing->asides = inspect_put_notes(&room, &lister->asides, OCCD_MARK_KEYS);
+    listing->gaps = put_gaps(lister, &room);
+    listing->hidden_launches = collection->launches.hidden;
+    listing->hidden_step = collection->launches.hidden ? collection->launches.hidden_step : "";
     listing->unfinished = lister->found.unfinished;
     listing->absence = lister->absence;
     listing->absence_message = inspect_put_text(&room, lister->why_absent.message, OCCD_MARK_KEYS);
@@ -410,7 +551,7 @@ static int read_search(struct lister *lister, const struct occd_search *given)
 {
     const struct occd_search *wanted = &lister->wanted;
 
-    if (inspect_widen(&lister->wanted, given, INSPECT_SIZE_UP_TO(occd_search, context),
+    if (inspect_widen(&lister->wanted, given, INSPECT_SIZE_UP_TO(occd_search, rows),
                       "OCCD_SEARCH_INIT", &lister->error) < 0)
         return -1;
     if (wanted->rows < OCCD_ROWS_DEFAULT || wanted->rows > OCCD_ROWS_KERNELS)
@@ -450,5 +591,6 @@ int occd_list_kernels(occd_build *build, const struct occd_search *search,
         outcome = proto_no_memory(&lister.error);
     free((void *)lister.found.kernels);
     free(lister.launches.rows);
+    proto_buffer_free(&lister.gaps);
     return inspect_conclude(outcome, &lister.error, NULL, 0, failure);
 }

@@ -207,7 +207,8 @@ static int scan_entry(struct zip *zip, struct archive_entry *entry)
     const char *name = archive_entry_pathname(entry) ? archive_entry_pathname(entry) : "?";
     uint64_t size = (uint64_t)archive_entry_size(entry);
 
-    if (archive_entry_filetype(entry) != AE_IFREG || size == 0)
+    if (archive_entry_filetype(entry) != AE_IFREG || size == 0 ||
+        inspect_is_excluded(scan->collection, name))
         return 0;
     if (archive_entry_is_encrypted(entry)) {
         inspect_omit(&scan->collection->unreadable_parts, "%s(%s), which is encrypted",

@@ -5,16 +5,23 @@
 
 #include "client/inspect/input/elf_file.h"
 #include "client/inspect/nvidia/cubin_waits.h"
-#include "client/inspect/nvidia/setmaxnreg.h"
 #include "client/inspect/target.h"
 
 #define SECTION_INFO 0x70000000
+#define SECTION_CALLS 0x70000001
 #define SECTION_COMPAT 0x70000086
 #define FORMAT_BYTE 2
 #define FORMAT_SIZED 4
 #define COMPAT_ARCH_SPECIFIC 0x09
 #define ANNOTATION_SPILL 1
 #define DYNAMIC_SMEM_ALIGNMENT 16
+#define DEEPEST_CALL 64
+
+/* Machine code from sm_90 on. */
+#define INSTRUCTION_SIZE 16
+#define OPCODE_MASK 0xfff
+#define OPCODE_UCGABAR_ARV 0x9c7
+#define OPCODE_USETMAXREG 0x9c8
 
 enum attribute_id {
     MAX_THREADS = 0x05,
@@ -29,7 +36,6 @@ enum attribute_id {
     BARRIERS = 0x4c,
     TENSOR_MEMORY_1_CTA = 0x51,
     TENSOR_MEMORY_2_CTAS = 0x52,
-    MOVES_REGISTERS = 0x54,
     ANNOTATIONS = 0x55,
 };
 
@@ -45,6 +51,7 @@ struct companions {
 
 struct usage {
     uint32_t registers, stack;
+    bool launches_kernels;
 };
 
 struct cubin {
@@ -54,6 +61,7 @@ struct cubin {
     struct companions *companions; /* by section */
     struct usage *usage;           /* by symbol */
     size_t *texts;                 /* the section of each kernel that the reader keeps */
+    bool callee_uses_clusters;     /* any kernel may reach that function through a pointer */
 };
 
 /* Takes one record off the front. Returns 1, or 0 at the end. */
@@ -164,8 +172,10 @@ static void apply_attribute(const struct attribute *attribute, struct inspect_ke
         kernel->tensor_memory = kernel->tensor_memory || attribute->value > 0;
         break;
     case TENSOR_MEMORY_1_CTA:
-    case TENSOR_MEMORY_2_CTAS:
         kernel->tensor_memory = true;
+        break;
+    case TENSOR_MEMORY_2_CTAS:
+        kernel->tensor_memory = kernel->needs_pair = kernel->needs_cluster = true;
         break;
     case ANNOTATIONS:
         figures->spills += count_spills(attribute->payload);
@@ -176,19 +186,86 @@ static void apply_attribute(const struct attribute *attribute, struct inspect_ke
 }
 
 static int read_kernel_attributes(const struct cubin *cubin, const GElf_Shdr *section,
-                                  const GElf_Shdr *text, struct inspect_kernel *kernel)
+                                  struct inspect_kernel *kernel)
 {
-    struct inspect_bytes rest, code;
+    struct inspect_bytes rest;
     struct attribute attribute;
     int result = inspect_section_bytes(&cubin->elf, section, &rest);
 
-    while (result >= 0 && (result = next_attribute(cubin, &rest, &attribute)) > 0) {
+    while (result >= 0 && (result = next_attribute(cubin, &rest, &attribute)) > 0)
         apply_attribute(&attribute, kernel);
-        if (attribute.id == MOVES_REGISTERS && !kernel->setmaxnreg &&
-            (result = inspect_section_bytes(&cubin->elf, text, &code)) >= 0)
-            kernel->setmaxnreg = (int64_t)inspect_find_setmaxnreg(code);
-    }
     return result;
+}
+
+/* Finds what no attribute gives: a cluster's barrier, and the counts of setmaxnreg. */
+static int read_instructions(const struct cubin *cubin, const GElf_Shdr *text,
+                             struct inspect_kernel *kernel)
+{
+    struct inspect_bytes code;
+
+    if (!proto_has_clusters(cubin->sm))
+        return 0;
+    if (inspect_section_bytes(&cubin->elf, text, &code) < 0)
+        return -1;
+    for (size_t at = 0; at + INSTRUCTION_SIZE <= code.size; at += INSTRUCTION_SIZE) {
+        const uint8_t *instruction = (const uint8_t *)code.data + at;
+        int opcode = (instruction[0] | instruction[1] << 8) & OPCODE_MASK;
+
+        if (opcode == OPCODE_UCGABAR_ARV)
+            kernel->uses_clusters = true;
+        if (opcode != OPCODE_USETMAXREG)
+            continue;
+        int64_t units = ((int64_t)inspect_integer(code, at + 4, 2) + INSPECT_SETMAXNREG_UNIT - 1) /
+                        INSPECT_SETMAXNREG_UNIT;
+        kernel->setmaxnreg |= (int64_t)1 << inspect_min(units, INSPECT_SETMAXNREG_UNITS);
+    }
+    return 0;
+}
+
+/* The call graph starts with pairs of a caller and its callee. A second pair with 0 ends those. */
+static bool mark_callers(struct cubin *cubin, struct inspect_bytes calls)
+{
+    bool marked = false;
+
+    for (size_t at = 8; inspect_integer(calls, at, 4); at += 8) {
+        uint64_t caller = inspect_integer(calls, at, 4), callee = inspect_integer(calls, at + 4, 4);
+
+        if (caller < cubin->symbols.count && callee < cubin->symbols.count &&
+            cubin->usage[callee].launches_kernels && !cubin->usage[caller].launches_kernels)
+            marked = cubin->usage[caller].launches_kernels = true;
+    }
+    return marked;
+}
+
+/* Finds what kernels take on from the functions that they call. */
+static int read_callees(struct cubin *cubin)
+{
+    struct inspect_kernel callees = {0};
+    struct inspect_symbol symbol;
+    struct inspect_bytes calls = {0};
+
+    for (size_t i = 0; i < cubin->symbols.count; i++) {
+        int found = inspect_elf_symbol(&cubin->elf, &cubin->symbols, i, STT_FUNC, &symbol);
+
+        if (found < 0)
+            return -1;
+        if (!found || symbol.entry.st_other & INSPECT_SYMBOL_IS_KERNEL)
+            continue;
+        cubin->usage[i].launches_kernels = INSPECT_STARTS(symbol.name, "__cudaCDP2LaunchDevice") ||
+                                           INSPECT_STARTS(symbol.name, "cudaLaunchDevice");
+        /* A function at another offset lies in its caller's section. */
+        if (symbol.section && symbol.entry.st_value == 0 &&
+            read_instructions(cubin, symbol.section, &callees) < 0)
+            return -1;
+    }
+    cubin->callee_uses_clusters = callees.uses_clusters;
+    for (size_t i = 0; i < cubin->elf.section_count; i++)
+        if (cubin->elf.sections[i].sh_type == SECTION_CALLS &&
+            inspect_section_bytes(&cubin->elf, &cubin->elf.sections[i], &calls) < 0)
+            return -1;
+    for (int depth = 0; depth < DEEPEST_CALL && mark_callers(cubin, calls); depth++)
+        continue;
+    return 0;
 }
 
 static int64_t static_size(const struct cubin *cubin, const GElf_Shdr *shared)
@@ -228,7 +305,10 @@ static int read_kernel(const struct cubin *cubin, const struct inspect_symbol *s
     kernel.dynamic_smem = companions.shared && figures->static_smem == 0;
     /* A kernel without a count of its own was assembled by hand, and may declare nothing. */
     kernel.no_dynamic_smem = usage.registers && rules_out_dynamic_smem(cubin, companions.shared);
-    if (read_kernel_attributes(cubin, companions.info, text, &kernel) < 0)
+    kernel.launches_kernels = usage.launches_kernels;
+    kernel.uses_clusters = cubin->callee_uses_clusters;
+    if (read_kernel_attributes(cubin, companions.info, &kernel) < 0 ||
+        read_instructions(cubin, text, &kernel) < 0)
         return -1;
     /* Only newer compilers mark spills, so in the old ABI an unmarked stack may hold some. */
     if (old_abi && figures->spills == 0 && usage.stack)
@@ -259,6 +339,8 @@ static int read_kernels(struct cubin *cubin)
     for (size_t i = 0; i < cubin->elf.section_count; i++)
         if (index_section(cubin, &cubin->elf.sections[i]) < 0)
             return -1;
+    if (read_callees(cubin) < 0)
+        return -1;
     for (size_t i = 0; i < cubin->symbols.count; i++) {
         int result = inspect_elf_symbol(&cubin->elf, &cubin->symbols, i, STT_FUNC, &symbol);
         if (result > 0 && symbol.section && symbol.entry.st_other & INSPECT_SYMBOL_IS_KERNEL)

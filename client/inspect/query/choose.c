@@ -422,7 +422,7 @@ static bool outweighs(const struct inspect_kernel *one, const struct inspect_ker
            (proto_given(typed->kernel.threads) || own->threads >= its->threads) &&
            (proto_has_grid(typed) || own->blocks >= its->blocks) &&
            proto_or(own->cluster, 1) == proto_or(its->cluster, 1) &&
-           own->carveout == its->carveout && own->sms == its->sms;
+           proto_or(own->carveout, 100) <= proto_or(its->carveout, 100) && own->sms == its->sms;
 }
 
 static int fail_among_launches(const struct inspect_rows *rows, struct proto_notes *candidates,
@@ -471,6 +471,9 @@ static int stand_for(struct inspect_kernel other, const struct inspect_chooser *
     widen(&build->cluster_max, query->kernel.cluster, its.build.cluster_max);
     build->scratch = inspect_max(build->scratch, its.build.scratch);
     build->setmaxnreg_regs = inspect_max(build->setmaxnreg_regs, its.build.setmaxnreg_regs);
+    build->setmaxnreg_regs_min =
+        inspect_max(build->setmaxnreg_regs_min, its.build.setmaxnreg_regs_min);
+    query->kernel.clustered |= its.kernel.clustered;
     if (its.doubt[0])
         inspect_fill_doubt(query, "%s", its.doubt);
     if (!chooser->as_shown && shapeless)
@@ -485,6 +488,7 @@ static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_
                           struct proto_error *error)
 {
     const struct proto_device *device = choice->device;
+    const struct inspect_launches *launches = &chooser->collection->launches;
 
     prefer_rows(rows, is_named, NULL, choice);
     prefer_rows(rows, ran_there, may_have_run_there, choice);
@@ -523,6 +527,11 @@ static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_
         if (&rows->rows[i] != largest)
             result = stand_for(rows->rows[i].kernel, chooser, choice, query, error);
     }
+    if (launches->hidden && !chooser->as_shown)
+        inspect_fill_doubt(query,
+                           "the recording hides the kernels of its graphs: %s, or give `as_shown`",
+                           launches->hidden_step);
+    inspect_note_omissions(chooser->collection, notes);
     return result;
 }
 

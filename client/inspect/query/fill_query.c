@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "client/inspect/nvidia/setmaxnreg.h"
 #include "client/inspect/target.h"
 
 #define MOST_REGS 255
@@ -16,6 +15,8 @@
 /* HIP's stack for a kernel that cannot tell its own: by default, and the most that can be set. */
 #define DEFAULT_AMD_STACK 1024
 #define MOST_AMD_STACK 131056
+#define WARPGROUP_THREADS 128
+#define MOST_WARPGROUPS 8
 #define MOST_SCRATCH (1 << 24)
 
 void inspect_fill_doubt(struct proto_query *query, const char *format, ...)
@@ -98,6 +99,7 @@ static int fill_modes(const struct inspect_kernel *kernel, struct proto_query *q
         return proto_fail(error, PROTO_INVALID, "`cu_mode`, but the kernel was built for WGP mode");
     typed->cu_mode |= kernel->cu_mode;
     typed->tensor_memory |= kernel->tensor_memory;
+    typed->clustered |= kernel->clustered;
     if (fill_fixed("wave", &typed->wave, built->wave, error) < 0)
         return -1;
     /* Clusters of one block are no clusters. */
@@ -111,6 +113,9 @@ static int fill_modes(const struct inspect_kernel *kernel, struct proto_query *q
         snprintf(query->cannot_load, sizeof query->cannot_load,
                  "the kernel's launch bounds allow %" PRId64 " blocks in a cluster",
                  built->max_cluster);
+    if (kernel->needs_pair && proto_or(typed->cluster, 2) % 2)
+        PROTO_SET_TEXT(query->cannot_load, "the kernel's tensor memory instructions need pairs of "
+                                           "blocks: its cluster size must be even");
     return 0;
 }
 
@@ -129,6 +134,9 @@ static int fill_launch(const struct inspect_kernel *kernel, struct proto_query *
     }
     if (kernel->cooperative && !query->launch)
         query->launch = PROTO_COOPERATIVE;
+    if (kernel->launches_kernels && query->launch == PROTO_COOPERATIVE)
+        PROTO_SET_TEXT(query->cannot_load,
+                       "the kernel launches others, which a cooperative launch does not allow");
     return 0;
 }
 
@@ -276,12 +284,16 @@ static void open_recorded(const struct inspect_kernel *kernel, const struct prot
     struct proto_sm sm = proto_parse_sm(device->arch);
     int64_t typed_regs = proto_or(typed->regs, typed->vgprs);
 
-    if (home[0] && strcmp(home, device->arch) != 0) {
+    /* Registers that were recorded on an unknown architecture may be those of another. */
+    if (home[0] ? strcmp(home, device->arch) != 0 : proto_given(kernel->figures.regs)) {
         proto_notef(notes,
                     "it ran on %s, and its code for %s may need more: add the binary to `file`, "
                     "or give `as_shown`",
-                    home, device->arch);
-        open_range(&query->build.regs_max, typed_regs, sm.number ? MOST_REGS : MOST_AMD_REGS);
+                    home[0] ? home : "an unknown architecture", device->arch);
+        open_range(
+            &query->build.regs_max, typed_regs,
+            sm.number ? MOST_REGS
+                      : most_regs_that_ran(device, home[0] ? PROTO_UNSET : kernel->launch.threads));
         if (proto_has_clusters(sm))
             open_range(&query->build.cluster_max, query->kernel.cluster, MOST_PORTABLE_CLUSTER);
     } else if (!proto_given(kernel->figures.regs)) {
@@ -339,6 +351,20 @@ static void open_rounded(const struct inspect_kernel *kernel, const struct proto
                    inspect_min(launch->regs_max, MOST_AMD_REGS));
 }
 
+/* Launch bounds may rule out any block but one that is known to have run. */
+static void doubt_block(const struct inspect_kernel *kernel, struct proto_query *query)
+{
+    bool ran = kernel->recorded &&
+               proto_or(kernel->launch.threads, query->kernel.threads) == query->kernel.threads;
+
+    if ((inspect_is_log(kernel->image) || inspect_is_recording(kernel->image)) && !ran &&
+        !proto_given(query->max_threads) && !proto_given(query->required_threads))
+        inspect_fill_doubt(query,
+                           "a %s shows no launch bounds, which may rule out this block: give "
+                           "the binary, `max_threads` or `as_shown`",
+                           inspect_is_log(kernel->image) ? "log" : "recording");
+}
+
 /* What the input does not show may be anything that a launch allows. */
 static void open_unshown(const struct inspect_kernel *kernel, const struct proto_kernel *typed,
                          const struct proto_device *device, struct proto_query *query)
@@ -349,12 +375,23 @@ static void open_unshown(const struct inspect_kernel *kernel, const struct proto
         open_range(&query->build.smem_max, typed->smem, INT32_MAX);
     if (!proto_given(built->static_smem))
         open_range(&query->build.static_smem_max, typed->static_smem, INT32_MAX);
+    if (kernel->image->needs_rare_mode && !strchr(device->target, ':'))
+        inspect_fill_doubt(query,
+                           "the only image is for %s, and the GPU's mode is not known: "
+                           "ask on its node, or give `as_shown`",
+                           kernel->image->target);
     if (inspect_vendor(kernel->image) == PROTO_AMD)
         return;
     if (!proto_given(built->barriers) || kernel->partly_shown)
         open_range(&query->build.barriers_max, typed->barriers, MOST_BARRIERS);
-    if (kernel->recorded && !proto_given(kernel->launch.cluster) &&
-        proto_has_clusters(proto_parse_sm(device->arch)))
+    /* A stated size of 1 is in no query, and neither is a recorded one. */
+    bool sized =
+        proto_given(built->cluster) || (kernel->recorded && proto_given(kernel->launch.cluster));
+    if (kernel->uses_clusters && !sized)
+        open_range(&query->build.cluster_max, query->kernel.cluster,
+                   built->max_cluster > 0 ? inspect_min(built->max_cluster, INSPECT_LARGEST_CLUSTER)
+                                          : INSPECT_LARGEST_CLUSTER);
+    if (kernel->recorded && !sized && proto_has_clusters(proto_parse_sm(device->arch)))
         open_range(&query->build.cluster_max, query->kernel.cluster, MOST_PORTABLE_CLUSTER);
     if (inspect_is_log(kernel->image))
         open_nvidia_text(kernel, typed, device, query);
@@ -372,18 +409,51 @@ static void fill_scratch(const struct inspect_kernel *kernel, bool as_shown,
         build->scratch = inspect_min(stack, MOST_SCRATCH);
 }
 
+/* Registers a thread that a block needs at its launch, if its warpgroups need `units` in all. */
+static int64_t average_regs(int64_t units, int64_t warpgroups)
+{
+    return inspect_max((units + warpgroups - 1) / warpgroups, 1) * INSPECT_SETMAXNREG_UNIT;
+}
+
+/*
+ * setmaxnreg moves registers between the warpgroups of a block, and one that asks for more than the
+ * others give up waits for ever. The code does not show how many warpgroups take each count. At
+ * worst, one takes each count that gives registers up, and all others the highest. At best, one
+ * takes the highest and all others the lowest.
+ */
 static void fill_setmaxnreg(const struct inspect_kernel *kernel, struct proto_query *query,
                             struct proto_notes *notes)
 {
-    uint64_t counts = (uint64_t)kernel->setmaxnreg;
     /* Without a block size, the largest is the one that asks most of the lowest count. */
     int64_t threads = proto_or(query->kernel.threads, proto_or(query->max_threads, 1024));
-    char listed[80];
+    int64_t warpgroups = inspect_min((threads - 1) / WARPGROUP_THREADS + 1, MOST_WARPGROUPS);
+    int64_t own = inspect_round_up(inspect_max(kernel->figures.regs, 1), INSPECT_SETMAXNREG_UNIT) /
+                  INSPECT_SETMAXNREG_UNIT;
+    int64_t highest = 63 - __builtin_clzll((uint64_t)kernel->setmaxnreg), lowest = own;
+    int64_t worst = warpgroups * highest, givers = 0;
+    char listed[INSPECT_SETMAXNREG_UNITS * sizeof "256, " + 1] = "";
 
-    inspect_list_setmaxnreg(counts, listed, sizeof listed);
+    for (int64_t count = inspect_min(own - 1, highest); count > 0 && highest > own; count--) {
+        if (kernel->setmaxnreg >> count & 1 && ++givers < warpgroups)
+            worst -= highest - count;
+    }
+    for (int count = 0; count <= INSPECT_SETMAXNREG_UNITS; count++) {
+        if (!(kernel->setmaxnreg >> count & 1))
+            continue;
+        lowest = inspect_min(lowest, count);
+        sprintf(listed + strlen(listed), "%s%d", listed[0] ? ", " : "",
+                count * INSPECT_SETMAXNREG_UNIT);
+    }
     proto_notef(notes, "the kernel moves registers between warpgroups: setmaxnreg %s", listed);
+    bool finished = kernel->finished && kernel->launch.threads == query->kernel.threads;
+    bool typed = proto_given(query->build.setmaxnreg_regs);
     fill_amount("setmaxnreg_regs", &query->build.setmaxnreg_regs,
-                inspect_setmaxnreg_need(counts, kernel->figures.regs, threads), 1, query, notes);
+                average_regs(finished ? inspect_min(worst, warpgroups * own) : worst, warpgroups),
+                1, query, notes);
+    /* A lone warpgroup may never reach the highest count. */
+    if (!finished && !typed && warpgroups > 1 && !proto_given(query->build.setmaxnreg_regs_min))
+        query->build.setmaxnreg_regs_min =
+            average_regs(highest + (warpgroups - 1) * lowest, warpgroups);
 }
 
 static void note_kernel(const struct inspect_kernel *kernel, struct proto_notes *notes)
@@ -433,6 +503,8 @@ int inspect_fill_query(const struct inspect_kernel *kernel, const struct proto_d
         open_unshown(kernel, &typed, device, query);
     if (!as_shown && inspect_is_recording(kernel->image))
         open_recorded(kernel, &typed, device, query, notes);
+    if (!as_shown)
+        doubt_block(kernel, query);
     if (kernel->recorded)
         open_rounded(kernel, &typed, query);
     if (inspect_vendor(kernel->image) == PROTO_AMD)

@@ -95,6 +95,7 @@ static struct inspect_kernel kernel_alone(const struct inspect_launched *launche
                                    .figures = launched->shape.figures,
                                    .launch = launched->shape.launch,
                                    .recorded = true,
+                                   .clustered = launched->shape.traits & INSPECT_CLUSTERED,
                                    .smem_is_total = launched->shape.traits & INSPECT_ONE_SMEM,
                                    .cooperative = launched->call.cooperative};
 }
@@ -233,6 +234,9 @@ static void give_launch(struct inspect_row *row, const struct home *home,
     int64_t smem = witness->figures.smem;
 
     kernel.recorded = true;
+    kernel.clustered |= witness->ran.clustered;
+    kernel.finished = launched->finished && strcmp(launched->image->target, witness->arch) == 0 &&
+                      has_regs(&kernel, witness);
     kernel.cooperative |= launched->call.cooperative;
     kernel.launch = launched->shape.launch;
     kernel.launch.regs_max = PROTO_UNSET;
@@ -380,6 +384,7 @@ int inspect_join(struct inspect_collection *collection, const struct inspect_sea
                             error};
     size_t kept = 0;
 
+    inspect_end_adding(collection);
     *rows = (struct inspect_rows){calloc(set->count + 1, sizeof *rows->rows), 0};
     if (!rows->rows || !joiner.homes) {
         free(joiner.homes);

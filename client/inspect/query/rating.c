@@ -1,7 +1,6 @@
 /* occd_rate(): the occupancy of many kernels. The daemon is asked once for each shape, in batches.
  */
 #include <math.h>
-#include <search.h>
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
@@ -36,7 +35,6 @@ struct shape {
     uint64_t open; /* a bit for each key of a build in which the two differ */
     char cannot_load[PROTO_REASON_SIZE], reason[PROTO_REASON_SIZE];
     struct occd_rating rating, *stored;
-    struct shape *next;
 };
 
 struct rater {
@@ -47,16 +45,9 @@ struct rater {
     struct occd_device *found; /* NULL for each kernel's own architecture */
     struct proto_device device;
 
-    void *tree;
-    struct shape *shapes; /* all of the tree's */
-    size_t shape_count;
+    struct set shapes;
     struct proto_error error;
 };
-
-static int compare_keys(const void *one, const void *other)
-{
-    return memcmp(one, other, sizeof(struct shape_key));
-}
 
 static bool explain(struct shape *shape, const char *reason)
 {
@@ -75,30 +66,30 @@ static uint64_t differing_keys(const struct proto_build *one, const struct proto
 }
 
 /* Leaves out the query's texts, which do not last. */
-static void publish(const struct rater *rater, const struct proto_query *query, struct shape *shape,
-                    struct occd_query *to)
+static void write_query(const struct rater *rater, const struct proto_query *query,
+                        struct occd_query *to)
 {
     *to = rater->launch;
     request_write(query, to);
-    to->device = rater->found ? rater->found->id : shape->key.target;
-    to->doubt = NULL;
-    to->cannot_load = shape->cannot_load;
+    to->doubt = to->cannot_load = NULL;
     if (!proto_given(to->threads))
         to->threads = to->max_threads > 0 && to->max_threads < LARGEST_BLOCK ? to->max_threads
                                                                              : LARGEST_BLOCK;
 }
 
 /* Returns whether there is something to ask. */
-static bool pose_on(const struct rater *rater, const struct proto_device *device,
-                    const struct inspect_kernel *kernel, struct shape *shape)
+static bool prepare_on(const struct rater *rater, const struct proto_device *device,
+                       const struct inspect_kernel *kernel, struct shape *shape)
 {
     struct proto_query as_read = rater->typed, ranged = rater->typed;
     struct inspect_kernel alone = *kernel;
     struct proto_notes notes = {0};
     struct proto_error error;
 
+    /* A rating is that of a block that can launch, so unseen launch bounds are no doubt. */
+    ranged.max_threads = as_read.max_threads = proto_or(ranged.max_threads, LARGEST_BLOCK);
     /* These bear on the grid alone. */
-    alone.needs_cluster = alone.cooperative = false;
+    alone.needs_cluster = alone.needs_pair = alone.cooperative = false;
     alone.launch.blocks = alone.launch.sms = alone.launch.regs_max = PROTO_UNSET;
     alone.launch.smem_above = alone.launch.static_above = 0;
     if (inspect_fill_query(&alone, device, true, &as_read, &notes, &error) < 0 ||
@@ -111,14 +102,14 @@ static bool pose_on(const struct rater *rater, const struct proto_device *device
     shape->may_shrink = !proto_given(as_read.kernel.threads);
     shape->open = differing_keys(&as_read.build, &ranged.build);
     PROTO_SET_TEXT(shape->cannot_load, as_read.cannot_load);
-    publish(rater, &as_read, shape, &shape->as_read);
-    publish(rater, &ranged, shape, &shape->ranged);
+    write_query(rater, &as_read, &shape->as_read);
+    write_query(rater, &ranged, &shape->ranged);
     shape->ranged.doubt = ranged.doubt[0] ? "the figures are in doubt" : NULL;
     return true;
 }
 
-static bool pose(const struct rater *rater, const struct inspect_kernel *kernel,
-                 struct shape *shape)
+static bool prepare(const struct rater *rater, const struct inspect_kernel *kernel,
+                    struct shape *shape)
 {
     const char *target = shape->key.target;
     struct proto_device own;
@@ -137,10 +128,10 @@ static bool pose(const struct rater *rater, const struct inspect_kernel *kernel,
     if (!rater->found)
         return inspect_device_of(target, &own, &error) < 0
                    ? explain(shape, "its target is not known: give `device`")
-                   : pose_on(rater, &own, kernel, shape);
+                   : prepare_on(rater, &own, kernel, shape);
     if (!inspect_rank(kernel->image, &rater->device))
         return explain(shape, "the device cannot load its image");
-    return pose_on(rater, &rater->device, kernel, shape);
+    return prepare_on(rater, &rater->device, kernel, shape);
 }
 
 static void make_key(const struct rater *rater, struct inspect_kernel kernel, const char *target,
@@ -160,8 +151,8 @@ static void make_key(const struct rater *rater, struct inspect_kernel kernel, co
         proto_target_arch(key->target, target);
 }
 
-/* NULL without memory. */
-static struct shape *find_shape(struct rater *rater, const struct occd_kernel *shown)
+/* Returns 1 + the position of the kernel's shape, or 0 without memory. */
+static size_t find_shape(struct rater *rater, const struct occd_kernel *shown)
 {
     struct inspect_kernel kernel = inspect_listed(shown)->kernel;
     const char *target = shown->target[0] ? shown->target : rater->device.arch;
@@ -169,29 +160,20 @@ static struct shape *find_shape(struct rater *rater, const struct occd_kernel *s
 
     kernel.figures = inspect_figures_on(&kernel, target);
     make_key(rater, kernel, target, &key);
-    struct shape **node = (struct shape **)tfind(&key, &rater->tree, compare_keys);
-    if (node)
-        return *node;
-
-    struct shape *shape = malloc(sizeof *shape);
+    struct shape *shape = set_find(&rater->shapes, &key);
+    if (shape)
+        return set_position(&rater->shapes, shape) + 1;
+    shape = set_add(&rater->shapes, &(struct shape){.key = key,
+                                                    .rating = {.threads = OCCD_UNSET,
+                                                               .blocks_per_sm = OCCD_UNSET,
+                                                               .warps_per_sm = OCCD_UNSET,
+                                                               .occupancy = NAN,
+                                                               .capacity = OCCD_UNSET,
+                                                               .capacity_max = OCCD_UNSET}});
     if (!shape)
-        return NULL;
-    *shape = (struct shape){.key = key,
-                            .rating = {.threads = OCCD_UNSET,
-                                       .blocks_per_sm = OCCD_UNSET,
-                                       .warps_per_sm = OCCD_UNSET,
-                                       .occupancy = NAN,
-                                       .capacity = OCCD_UNSET,
-                                       .capacity_max = OCCD_UNSET},
-                            .next = rater->shapes};
-    if (!tsearch(shape, &rater->tree, compare_keys)) {
-        free(shape);
-        return NULL;
-    }
-    shape->pending = pose(rater, &kernel, shape);
-    rater->shapes = shape;
-    rater->shape_count++;
-    return shape;
+        return 0;
+    shape->pending = prepare(rater, &kernel, shape);
+    return rater->shapes.count;
 }
 
 /* Leaves the shape pending if it is to be asked again, with a smaller block. */
@@ -229,26 +211,35 @@ static void take_capacity(struct shape *shape, const struct occd_answer *answer)
     shape->rating.capacity_max = answer->capacity_max;
 }
 
+static struct occd_query query_of(const struct rater *rater, const struct shape *shape, bool ranged)
+{
+    struct occd_query query = ranged ? shape->ranged : shape->as_read;
+
+    query.device = rater->found ? rater->launch.device : shape->key.target;
+    query.cannot_load = shape->cannot_load;
+    return query;
+}
+
 /* Asks about the pending shapes. Returns whether there was one, or -1. */
 static int ask(struct rater *rater, bool ranged)
 {
-    struct occd_query *queries = calloc(rater->shape_count + 1, sizeof *queries);
-    struct occd_answer **answers = calloc(rater->shape_count + 1, sizeof(void *));
+    struct occd_query *queries = calloc(rater->shapes.count + 1, sizeof *queries);
+    struct occd_answer **answers = calloc(rater->shapes.count + 1, sizeof(void *));
     int outcome = queries && answers ? 0 : -1;
     size_t count = 0;
 
     if (outcome < 0)
         proto_no_memory(&rater->error);
-    for (struct shape *shape = rater->shapes; shape && outcome == 0; shape = shape->next) {
-        if (shape->pending)
-            queries[count++] = ranged ? shape->ranged : shape->as_read;
+    ARRAY_EACH (struct shape, shape, rater->shapes.items) {
+        if (shape->pending && outcome == 0)
+            queries[count++] = query_of(rater, shape, ranged);
     }
     if (count)
         outcome = inspect_check_client(
             rater->client, occd_batch(rater->client, queries, count, answers), &rater->error);
     struct occd_answer **answer = answers;
-    for (struct shape *shape = rater->shapes; shape && outcome == 0; shape = shape->next) {
-        if (shape->pending) {
+    ARRAY_EACH (struct shape, shape, rater->shapes.items) {
+        if (shape->pending && outcome == 0) {
             (ranged ? take_capacity : take_occupancy)(shape, *answer);
             occd_free(*answer++);
         }
@@ -266,7 +257,7 @@ static int ask_all(struct rater *rater)
         continue;
     if (asked < 0 || !rater->found)
         return asked;
-    for (struct shape *shape = rater->shapes; shape; shape = shape->next)
+    ARRAY_EACH (struct shape, shape, rater->shapes.items)
         shape->pending = shape->rating.known;
     return ask(rater, true);
 }
@@ -287,13 +278,12 @@ static void name_open_keys(uint64_t open, struct proto_notes *names)
 }
 
 /* Kernels of one shape share their rating. NULL without memory. */
-static struct occd_rating **store(const struct rater *rater, struct shape *const *shapes,
-                                  size_t count)
+static struct occd_rating **store(const struct rater *rater, const size_t *positions, size_t count)
 {
     size_t size = (count + 1) * sizeof(void *);
     struct proto_notes open;
 
-    for (const struct shape *shape = rater->shapes; shape; shape = shape->next) {
+    ARRAY_EACH (struct shape, shape, rater->shapes.items) {
         name_open_keys(shape->open, &open);
         size += sizeof shape->rating + inspect_room_for_text(shape->reason) +
                 inspect_room_for_notes(&open);
@@ -302,7 +292,7 @@ static struct occd_rating **store(const struct rater *rater, struct shape *const
     if (!ratings)
         return NULL;
     char *room = (char *)(ratings + count + 1);
-    for (struct shape *shape = rater->shapes; shape; shape = shape->next) {
+    ARRAY_EACH (struct shape, shape, rater->shapes.items) {
         shape->stored = memcpy(room, &shape->rating, sizeof shape->rating);
         room += sizeof shape->rating;
         name_open_keys(shape->open, &open);
@@ -310,7 +300,9 @@ static struct occd_rating **store(const struct rater *rater, struct shape *const
         shape->stored->open = inspect_put_notes(&room, &open, rater->flags);
     }
     for (size_t i = 0; i < count; i++)
-        ratings[i] = shapes[i] ? shapes[i]->stored : NULL;
+        ratings[i] = positions[i]
+                         ? ((struct shape *)set_at(&rater->shapes, positions[i] - 1))->stored
+                         : NULL;
     return ratings;
 }
 
@@ -322,6 +314,7 @@ static int read_launch(struct rater *rater, const struct occd_query *launch)
         request_read_own(launch, &rater->typed, error) < 0 ||
         request_check_ranges(&rater->typed, error) < 0)
         return -1;
+    rater->launch.device = launch->device;
     rater->launch.with = launch->with;
     rater->launch.with_count = launch->with_count;
     if (!launch->device)
@@ -336,20 +329,20 @@ static int read_launch(struct rater *rater, const struct occd_query *launch)
 static int rate(struct rater *rater, const struct occd_kernel *const *kernels, size_t count,
                 struct occd_rating ***ratings)
 {
-    struct shape **shapes = (struct shape **)calloc(count + 1, sizeof(void *));
+    size_t *positions = calloc(count + 1, sizeof *positions);
     int outcome = 0;
 
-    if (!shapes)
+    if (!positions)
         return proto_no_memory(&rater->error);
     for (size_t i = 0; i < count && outcome == 0; i++) {
-        if (kernels[i] && !(shapes[i] = find_shape(rater, kernels[i])))
+        if (kernels[i] && !(positions[i] = find_shape(rater, kernels[i])))
             outcome = proto_no_memory(&rater->error);
     }
     if (outcome == 0)
         outcome = ask_all(rater);
-    if (outcome >= 0 && !(*ratings = store(rater, shapes, count)))
+    if (outcome >= 0 && !(*ratings = store(rater, positions, count)))
         outcome = proto_no_memory(&rater->error);
-    free((void *)shapes);
+    free(positions);
     return outcome;
 }
 
@@ -357,13 +350,16 @@ int occd_rate(occd_client *client, const struct occd_kernel *const *kernels, siz
               const struct occd_query *launch, unsigned flags, struct occd_rating ***ratings,
               struct occd_failure **failure)
 {
-    struct rater rater = {.client = client, .flags = flags, .launch = OCCD_QUERY_INIT};
+    struct rater rater = {.client = client,
+                          .flags = flags,
+                          .launch = OCCD_QUERY_INIT,
+                          .shapes = SET_OF(struct shape, as_read)};
 
     *ratings = NULL;
     int outcome = read_launch(&rater, launch ? launch : &rater.launch);
     if (outcome == 0)
         outcome = rate(&rater, kernels, count, ratings);
-    tdestroy(rater.tree, free);
+    set_free(&rater.shapes);
     occd_free(rater.found);
     return inspect_conclude(outcome, &rater.error, NULL, flags, failure);
 }

@@ -13,6 +13,7 @@ enum place {
     NAME,
     CATEGORY,
     ROCM_VERSION,
+    SCHEMA_VERSION,
     /* The rest are numbers. */
     START,
     DURATION,
@@ -22,6 +23,7 @@ enum place {
     SMEM,
     DEVICE,
     STREAM,
+    ORIGINAL_STREAM,
     CORRELATION,
     MAJOR,
     MINOR,
@@ -42,7 +44,8 @@ static const struct inspect_json_node event[] = {
     NODE("args", 0,
          NODES(NODE("grid", 0, NODES(LEAF("", GRID))), NODE("block", 0, NODES(LEAF("", BLOCK))),
                LEAF("registers per thread", REGS), LEAF("shared memory", SMEM),
-               LEAF("device", DEVICE), LEAF("stream", STREAM), LEAF("correlation", CORRELATION))),
+               LEAF("device", DEVICE), LEAF("stream", STREAM),
+               LEAF("original_stream", ORIGINAL_STREAM), LEAF("correlation", CORRELATION))),
     {0},
 };
 
@@ -61,7 +64,8 @@ static const struct inspect_json_node trace =
     NODE("", 0,
          NODES(NODE("", EVENT, event), NODE("traceEvents", 0, NODES(NODE("", EVENT, event))),
                NODE("deviceProperties", 0, NODES(NODE("", PROPERTIES, properties))),
-               LEAF("hip_runtime_version", ROCM_VERSION), LEAF("roctracer_version", ROCM_VERSION)));
+               LEAF("schemaVersion", SCHEMA_VERSION), LEAF("hip_runtime_version", ROCM_VERSION),
+               LEAF("roctracer_version", ROCM_VERSION)));
 
 /* What a launching call says. On ROCm only it tells the unit of the grid. */
 struct call_kind {
@@ -81,16 +85,20 @@ struct gpu {
 struct kineto {
     struct inspect_recording recording;
     struct set kinds;
+    struct set graphs; /* the correlations of launches of graphs that have shown no kernel yet */
     struct proto_buffer calls, gpus;
     bool rocm;
+    bool has_events, has_own_keys; /* other tools write this format too, without those keys */
 
     /* Of the event or the device in hand. */
     enum category {
+        UNKNOWN,
         OTHER,
         KERNEL,
         CALL
     } category;
     struct proto_buffer name;
+    bool named;
     int64_t numbers[PLACE_END];
 };
 
@@ -103,7 +111,8 @@ bool inspect_is_kineto(const char *head)
 
 static void forget(struct kineto *kineto)
 {
-    kineto->category = OTHER;
+    kineto->category = UNKNOWN;
+    kineto->named = false;
     kineto->name.length = 0;
     for (int place = START; place < PLACE_END; place++)
         kineto->numbers[place] = PROTO_UNSET;
@@ -111,12 +120,28 @@ static void forget(struct kineto *kineto)
 
 static enum category category_of(struct inspect_bytes text)
 {
-    if (inspect_is(text, "kernel") || inspect_is(text, "Kernel"))
-        return KERNEL;
-    return inspect_is(text, "cuda_runtime") || inspect_is(text, "cuda_driver") ||
-                   inspect_is(text, "Runtime")
-               ? CALL
-               : OTHER;
+    static const struct {
+        const char *text;
+        enum category category;
+    } categories[] = {{"kernel", KERNEL},
+                      {"cpu_op", OTHER},
+                      {"cuda_runtime", CALL},
+                      {"cuda_driver", CALL},
+                      {"Kernel", KERNEL},
+                      {"Runtime", CALL},
+                      {"gpu_memcpy", OTHER},
+                      {"gpu_memset", OTHER},
+                      {"cuda_sync", OTHER},
+                      {"cuda_event", OTHER},
+                      {"gpu_user_annotation", OTHER},
+                      {"graph_event_node", OTHER},
+                      {"graph_host_node", OTHER},
+                      {"overhead", OTHER}};
+
+    for (size_t i = 0; i < COUNT_OF(categories); i++)
+        if (inspect_is(text, categories[i].text))
+            return categories[i].category;
+    return UNKNOWN;
 }
 
 static int take_value(void *context, int place, size_t index, struct inspect_bytes text)
@@ -125,6 +150,7 @@ static int take_value(void *context, int place, size_t index, struct inspect_byt
 
     switch (place) {
     case NAME:
+        kineto->named = true;
         kineto->name.length = 0;
         return inspect_append(kineto->recording.reader, &kineto->name, text.data, text.size);
     case CATEGORY:
@@ -132,6 +158,9 @@ static int take_value(void *context, int place, size_t index, struct inspect_byt
         return 0;
     case ROCM_VERSION:
         kineto->rocm = true;
+        return 0;
+    case SCHEMA_VERSION:
+        kineto->has_own_keys = true;
         return 0;
     case START:
     case DURATION:
@@ -176,6 +205,9 @@ static int end_call(struct kineto *kineto)
     bool hip = INSPECT_STARTS(inspect_buffered(&kineto->name), "hip");
 
     kineto->rocm |= hip;
+    uint32_t correlation = (uint32_t)kineto->numbers[CORRELATION];
+    if (is_named(kineto, "GraphLaunch") && correlation && !set_add(&kineto->graphs, &correlation))
+        return proto_no_memory(&reader->error);
     if (!is_named(kineto, "Launch") || !is_named(kineto, "Kernel") ||
         kineto->numbers[CORRELATION] <= 0)
         return 0;
@@ -190,8 +222,7 @@ static int end_call(struct kineto *kineto)
     const struct call_kind *kept = set_add(&kineto->kinds, &kind);
     if (!kept)
         return proto_no_memory(&reader->error);
-    struct call call = {(uint32_t)kineto->numbers[CORRELATION],
-                        (uint32_t)set_position(&kineto->kinds, kept)};
+    struct call call = {correlation, (uint32_t)set_position(&kineto->kinds, kept)};
     return inspect_append(reader, &kineto->calls, &call, sizeof call);
 }
 
@@ -202,6 +233,8 @@ static int end_kernel(struct kineto *kineto)
     struct inspect_shape *shape = &sighting.shape;
     int64_t end;
 
+    if (!kineto->named)
+        return INSPECT_FAIL(kineto->recording.reader, "damaged: a kernel's event has no name");
     if (!(shape->name =
               inspect_recorded_name(&kineto->recording, inspect_buffered(&kineto->name))) ||
         read_geometry(kineto, false, &shape->launch) < 0)
@@ -209,7 +242,8 @@ static int end_kernel(struct kineto *kineto)
     shape->figures.regs = numbers[REGS] ? numbers[REGS] : PROTO_UNSET;
     shape->figures.smem = numbers[SMEM];
     sighting.device = proto_or(numbers[DEVICE], 0);
-    sighting.stream = numbers[STREAM];
+    /* torch may show a graph's kernels on other streams than they ran on. */
+    sighting.stream = proto_or(numbers[ORIGINAL_STREAM], numbers[STREAM]);
     if (numbers[DURATION] < 0 || __builtin_add_overflow(numbers[START], numbers[DURATION], &end))
         end = PROTO_UNSET;
     return inspect_record_kernel(&kineto->recording, &sighting, numbers[START], end,
@@ -228,13 +262,29 @@ static int end_properties(struct kineto *kineto)
     return inspect_append(kineto->recording.reader, &kineto->gpus, &gpu, sizeof gpu);
 }
 
+/* Tools that rewrite traces rename the categories. Other work of a GPU has names of its own. */
+static enum category guess_category(const struct kineto *kineto)
+{
+    const int64_t *numbers = kineto->numbers;
+    struct inspect_bytes name = inspect_buffered(&kineto->name);
+
+    if (proto_given(numbers[REGS]))
+        return KERNEL;
+    if (!proto_given(numbers[CORRELATION]))
+        return OTHER;
+    if (!proto_given(numbers[DEVICE]) || !proto_given(numbers[STREAM]))
+        return INSPECT_STARTS(name, "hip") || INSPECT_STARTS(name, "cu") ? CALL : OTHER;
+    return INSPECT_STARTS(name, "Memcpy") || INSPECT_STARTS(name, "Memset") ? OTHER : KERNEL;
+}
+
 static int end_object(void *context, int place)
 {
     struct kineto *kineto = context;
 
-    /* Tools that rewrite traces rename the category. */
-    if (kineto->category == OTHER && proto_given(kineto->numbers[REGS]))
-        kineto->category = KERNEL;
+    if (kineto->category == UNKNOWN)
+        kineto->category = guess_category(kineto);
+    kineto->has_events |= place == EVENT;
+    kineto->has_own_keys |= place == PROPERTIES || kineto->category == CALL;
     int result = place == PROPERTIES          ? end_properties(kineto)
                  : kineto->category == KERNEL ? end_kernel(kineto)
                  : kineto->category == CALL   ? end_call(kineto)
@@ -324,7 +374,7 @@ static int sort_calls(struct kineto *kineto)
 
 static int complete(void *context, struct inspect_sighting *sighting, uint32_t correlation)
 {
-    const struct kineto *kineto = context;
+    struct kineto *kineto = context;
     struct inspect_shape *shape = &sighting->shape;
     const struct call *call =
         kineto->calls.length
@@ -333,6 +383,8 @@ static int complete(void *context, struct inspect_sighting *sighting, uint32_t c
             : NULL;
     const struct call_kind *kind = call ? set_at(&kineto->kinds, call->kind) : NULL;
 
+    if (kineto->graphs.count)
+        set_remove(&kineto->graphs, &correlation);
     if (kind)
         sighting->call = kind->call;
     if (!kineto->rocm) {
@@ -350,7 +402,8 @@ static int complete(void *context, struct inspect_sighting *sighting, uint32_t c
 int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
     struct kineto kineto = {.recording = inspect_begin_recording(scan),
-                            .kinds = SET_OF_KEYS(struct call_kind)};
+                            .kinds = SET_OF_KEYS(struct call_kind),
+                            .graphs = SET_OF_KEYS(uint32_t)};
     const struct inspect_json_reader reader = {&trace, take_value, end_object, &kineto};
 
     kineto.recording.complete = complete;
@@ -359,8 +412,14 @@ int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes by
     bool read =
         inspect_stream_json(scan->reader->source, bytes, &reader, &scan->reader->error) == 0 &&
         record_gpus(&kineto) == 0 && sort_calls(&kineto) == 0;
+    if (read && kineto.has_events && !kineto.has_own_keys && !kineto.recording.sightings.count)
+        *scan->foreign = "the trace is another tool's, and shows no kernel";
     int result = inspect_end_recording(&kineto.recording, read ? 0 : -1);
 
+    if (result == 0)
+        inspect_record_hidden(&kineto.recording, (int64_t)kineto.graphs.count,
+                              "record with CUDA or HIP graphs turned off");
+    set_free(&kineto.graphs);
     set_free(&kineto.kinds);
     proto_buffer_free(&kineto.calls);
     proto_buffer_free(&kineto.gpus);

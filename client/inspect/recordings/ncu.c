@@ -20,6 +20,7 @@ enum metric {
     DYNAMIC_SMEM,
     THREADS,
     BLOCKS,
+    CONFIGURED_SMEM,
     CLUSTER,
     BARRIERS,
     USED_SMS,
@@ -43,6 +44,7 @@ static const struct {
     [DYNAMIC_SMEM] = {"launch__shared_mem_per_block_dynamic", "Dynamic Shared Memory Per Block"},
     [THREADS] = {"launch__block_size", "Block Size"},
     [BLOCKS] = {"launch__grid_size", "Grid Size"},
+    [CONFIGURED_SMEM] = {"launch__shared_mem_config_size", "Shared Memory Configuration Size"},
     [CLUSTER] = {"launch__cluster_size", "Cluster Size"},
     [BARRIERS] = {"launch__barrier_count", NULL},
     [USED_SMS] = {"launch__sm_count", "# SMs"},
@@ -65,7 +67,7 @@ struct gpu {
 struct launch {
     const struct inspect_name *name; /* NULL before the first */
     size_t line;
-    int64_t device, capability;
+    int64_t device, stream, capability;
     int64_t grid[3], block[3];
     int64_t numbers[NUMBERS_END], rounding[NUMBERS_END], carveout;
     char device_name[128];
@@ -83,7 +85,7 @@ struct ncu {
 /* Its prefixes are powers of 1,000. */
 static int scale_of(enum metric metric, const char *unit)
 {
-    if (metric != STATIC_SMEM && metric != DYNAMIC_SMEM)
+    if (metric != STATIC_SMEM && metric != DYNAMIC_SMEM && metric != CONFIGURED_SMEM)
         return metric == WAVES ? 3 : 0;
     return strncmp(unit, "Kbyte", 5) == 0              ? 3
            : strncmp(unit, "Mbyte", 5) == 0            ? 6
@@ -212,7 +214,11 @@ static int end_launch(struct ncu *ncu)
         return 0;
     ncu->shown = shown_resources(launch);
     shape->name = launch->name;
-    shape->traits = INSPECT_RESPELT;
+    shape->traits = INSPECT_RESPELT | (numbers[CLUSTER] > 0 ? INSPECT_CLUSTERED : 0);
+    /* The size is whole KiB, and printed in rounded thousands. */
+    sighting.configured_smem =
+        (inspect_min(inspect_max(numbers[CONFIGURED_SMEM], 0), INT32_MAX) + 512) / 1024 * 1024;
+    sighting.stream = launch->stream;
     shape->figures.regs = numbers[REGS];
     shape->figures.barriers = numbers[BARRIERS];
     shape->figures.static_smem = numbers[STATIC_SMEM];
@@ -229,7 +235,7 @@ static int end_launch(struct ncu *ncu)
 }
 
 static int begin_launch(struct ncu *ncu, struct inspect_bytes name, const char *device,
-                        const char *capability)
+                        const char *stream, const char *capability)
 {
     struct launch *launch = &ncu->launch;
     char digits[16];
@@ -241,6 +247,7 @@ static int begin_launch(struct ncu *ncu, struct inspect_bytes name, const char *
         .name = inspect_recorded_name(&ncu->recording, name),
         .line = ncu->line,
         .device = inspect_parse_count((struct inspect_bytes){device, strspn(device, DIGITS)}),
+        .stream = inspect_parse_count((struct inspect_bytes){stream, strspn(stream, DIGITS)}),
         .capability = inspect_parse_printed(digits, 1, &(int64_t){0}),
         .carveout = PROTO_UNSET};
     for (int metric = 0; metric < NUMBERS_END; metric++)
@@ -328,7 +335,7 @@ static int read_title(struct ncu *ncu, const char *line, const char *context)
     while (end > line && end[-1] == ' ')
         end--;
     if (begin_launch(ncu, (struct inspect_bytes){line, (size_t)(end - line)}, device ? device : "",
-                     capability ? capability : "") < 0)
+                     inspect_past(context, ", Stream "), capability ? capability : "") < 0)
         return -1;
     if (shaped) {
         memcpy(ncu->launch.grid, grid, sizeof grid);
@@ -390,6 +397,9 @@ static int read_line(struct ncu *ncu, struct page *page, char *line, bool ended)
         context || strncmp(line, "Section: ", 9) == 0 || strncmp(line, "Metric Name", 11) == 0;
     if (context)
         return page->in_table ? fail_cut(ncu) : read_title(ncu, line, context);
+    if (!ncu->launch.name && past_word(line, metrics[REGS].label))
+        return INSPECT_FAIL(ncu->reader, "line %zu: damaged: these figures follow no kernel's name",
+                            ncu->line);
     int taken = ncu->launch.name ? read_metric_line(ncu, line) : 0;
     return taken > 0 && !ended ? fail_cut(ncu) : taken;
 }
@@ -418,6 +428,7 @@ enum column {
     GRID,
     BLOCK,
     DEVICE,
+    STREAM,
     CAPABILITY,
     METRIC_NAME,
     METRIC_UNIT,
@@ -426,8 +437,8 @@ enum column {
 };
 
 static const char *const headings[COLUMN_END] = {
-    "ID",     "Process ID", "Kernel Name", "Grid Size",   "Block Size",
-    "Device", "CC",         "Metric Name", "Metric Unit", "Metric Value",
+    "ID",     "Process ID", "Kernel Name", "Grid Size",   "Block Size",   "Device",
+    "Stream", "CC",         "Metric Name", "Metric Unit", "Metric Value",
 };
 
 struct table {
@@ -487,7 +498,7 @@ static int begin_row(struct ncu *ncu, const struct table *table)
     struct launch *launch = &ncu->launch;
 
     if (begin_launch(ncu, inspect_string(cell(table, KERNEL_NAME)), cell(table, DEVICE),
-                     cell(table, CAPABILITY)) < 0)
+                     cell(table, STREAM), cell(table, CAPABILITY)) < 0)
         return -1;
     if (!read_axes(cell(table, GRID), launch->grid) ||
         !read_axes(cell(table, BLOCK), launch->block))

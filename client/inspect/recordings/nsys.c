@@ -21,6 +21,7 @@ enum kernel_column {
     STATIC_SMEM,
     DYNAMIC_SMEM,
     CARVEOUT,
+    CONFIGURED_SMEM,
     GRID,
     BLOCK = GRID + 3,
     CLUSTER = BLOCK + 3,
@@ -40,6 +41,7 @@ static const char *const kernel_columns[] = {
     "staticSharedMemory",
     "dynamicSharedMemory",
     "sharedMemoryRequestedPercentage",
+    "sharedMemoryExecuted",
     "gridX",
     "gridY",
     "gridZ",
@@ -164,6 +166,9 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
         shape->launch.sms = green ? green->sms : 0;
     }
     shape->traits = proto_given(numbers[MANGLED]) ? 0 : INSPECT_RESPELT;
+    if (numbers[CLUSTER] > 0)
+        shape->traits |= INSPECT_CLUSTERED;
+    sighting.configured_smem = numbers[CONFIGURED_SMEM];
     sighting.call.cooperative =
         type >= 0 && type < LAUNCH_TYPES && nsys->cooperative_types >> type & 1;
     sighting.device = in_process(pid, numbers[DEVICE]);
@@ -172,6 +177,15 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
     if (add(nsys, &nsys->strings, &(struct string){.id = sighting.reference}) < 0)
         return -1;
     return inspect_record_kernel(&nsys->recording, &sighting, numbers[START], numbers[END], 0);
+}
+
+/* By default a graph is one row, without its kernels. */
+static int take_graph(void *context, const struct inspect_table_row *row __attribute__((unused)))
+{
+    struct nsys *nsys = context;
+
+    inspect_record_hidden(&nsys->recording, 1, "record with nsys profile --cuda-graph-trace=node");
+    return 0;
 }
 
 static int take_string(void *context, const struct inspect_table_row *row)
@@ -211,6 +225,7 @@ static int read_tables(struct nsys *nsys, struct inspect_database *database)
         {"TARGET_INFO_CUDA_CONTEXT_INFO",
          COLUMNS("processId", "contextId", "isGreenContext", "numMultiprocessors"), take_context},
         {"CUPTI_ACTIVITY_KIND_KERNEL", kernel_columns, take_kernel},
+        {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", COLUMNS("start"), take_graph},
         {"StringIds", COLUMNS("id", "value"), take_string},
     };
     int found = 0;

@@ -2,10 +2,10 @@
 
 #include "client/inspect/recordings/recording.h"
 
-#define MOST_LAUNCHES 250000
-#define MOST_OVERLAPS 4000000
+#define MOST_LAUNCHES 1000000
+#define MOST_PAIRS 16000000
 #define MOST_DEVICES 65536
-#define MOST_RUNNING 256 /* twice what one GPU runs at once */
+#define MOST_RUNNING 4096 /* on one GPU, which runs 128 at once */
 #define LARGEST_BLOCK (1 << 20)
 #define LARGEST_GRID ((int64_t)1 << 40)
 
@@ -13,6 +13,7 @@ struct seen {
     struct inspect_sighting sighting;
     uint32_t tag;      /* of its latest event, */
     uint32_t launched; /* and 1 + the position of that launch; or 0 */
+    uint32_t lane;     /* the position of its device among `lanes` */
 };
 
 struct device {
@@ -27,9 +28,15 @@ struct model {
 };
 
 struct running {
-    int64_t device, stream;
+    int64_t stream;
     uint64_t end;
     uint32_t launched;
+};
+
+/* The kernels that run on one device, at the time that the timeline has reached. */
+struct lane {
+    int64_t device;
+    struct proto_buffer running;
 };
 
 struct inspect_sighting inspect_blank_sighting(enum proto_vendor vendor)
@@ -45,12 +52,14 @@ struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan
     if (!launches->launched.item_size) {
         launches->launched = SET_OF(struct inspect_launched, count);
         launches->overlaps = SET_OF_KEYS(struct inspect_overlap);
+        launches->placements = SET_OF_KEYS(struct inspect_placement);
         launches->gpus = SET_OF(struct model, gpu);
     }
     return (struct inspect_recording){.scan = scan,
                                       .reader = scan->reader,
                                       .sightings = SET_OF(struct seen, tag),
-                                      .devices = SET_OF(struct device, gpu)};
+                                      .devices = SET_OF(struct device, gpu),
+                                      .lanes = SET_OF(struct lane, running)};
 }
 
 /* NULL with the reader's error set. */
@@ -66,6 +75,32 @@ static void *add_up_to(struct inspect_recording *recording, struct set *set, con
     proto_fail(&recording->reader->error, PROTO_LIMIT,
                "it is over the limit of %zu %s: record fewer steps", most, what);
     return NULL;
+}
+
+/* The same for what all recordings share, whose limit is no one file's fault. */
+static void *add_shared(struct inspect_recording *recording, struct set *set, const void *item,
+                        size_t most, const char *what)
+{
+    void *added = add_up_to(recording, set, item, most, what);
+
+    if (!added && set->count > most) {
+        recording->scan->collection->launches.at_limit = true;
+        proto_fail(
+            &recording->reader->error, PROTO_LIMIT,
+            "together they are over the limit of %zu %s: give fewer ranks, or record fewer steps",
+            most, what);
+    }
+    return added;
+}
+
+void inspect_record_hidden(struct inspect_recording *recording, int64_t count, const char *step)
+{
+    struct inspect_launches *launches = &recording->scan->collection->launches;
+
+    if (!count)
+        return;
+    launches->hidden += count;
+    launches->hidden_step = recording->hidden_step = step;
 }
 
 const struct inspect_name *inspect_recorded_name(struct inspect_recording *recording,
@@ -104,13 +139,13 @@ int inspect_set_geometry(struct inspect_recording *recording, const int64_t grid
     return 0;
 }
 
-int inspect_record_kernel(struct inspect_recording *recording,
-                          const struct inspect_sighting *sighting, int64_t start, int64_t end,
-                          uint32_t tag)
+int inspect_record_kernel(struct inspect_recording *recording, struct inspect_sighting *sighting,
+                          int64_t start, int64_t end, uint32_t tag)
 {
+    sighting->unfinished = start >= 0 && end < start;
     const struct seen *seen =
         add_up_to(recording, &recording->sightings, &(struct seen){.sighting = *sighting},
-                  (size_t)4 * MOST_LAUNCHES, "distinct launches in its streams");
+                  (size_t)2 * MOST_LAUNCHES, "distinct launches in its streams");
 
     if (!seen)
         return -1;
@@ -168,22 +203,58 @@ int inspect_record_gpu(struct inspect_recording *recording, int64_t device,
     return known && (known->gpu = find_model(recording, &model)) ? 0 : -1;
 }
 
-static const struct inspect_image *make_image(struct inspect_recording *recording,
+/* Launches of one recording share an image while their GPU stays the same. */
+static const struct inspect_image *find_image(struct inspect_recording *recording,
                                               const struct inspect_shape *shape)
 {
-    struct inspect_image *image = inspect_allocate(recording->reader, sizeof *image);
+    struct inspect_image wanted = {.origin = recording->scan->origin,
+                                   .file = recording->scan->file,
+                                   .form = shape->vendor == PROTO_AMD ? INSPECT_AMD_RECORDING
+                                                                      : INSPECT_NVIDIA_RECORDING,
+                                   .linkage = INSPECT_LOADABLE,
+                                   .decoded = true};
 
-    if (!image)
-        return NULL;
-    *image = (struct inspect_image){.origin = recording->scan->origin,
-                                    .file = recording->scan->file,
-                                    .form = shape->vendor == PROTO_AMD ? INSPECT_AMD_RECORDING
-                                                                       : INSPECT_NVIDIA_RECORDING,
-                                    .linkage = INSPECT_LOADABLE,
-                                    .decoded = true};
     if (shape->gpu && proto_target_vendor(shape->gpu->arch) == (enum proto_vendor)shape->vendor)
-        PROTO_SET_TEXT(image->target, shape->gpu->arch);
-    return image;
+        PROTO_SET_TEXT(wanted.target, shape->gpu->arch);
+    if (recording->image && strcmp(recording->image->target, wanted.target) == 0)
+        return recording->image;
+    struct inspect_image *image = inspect_allocate(recording->reader, sizeof *image);
+    return recording->image = image ? memcpy(image, &wanted, sizeof wanted) : NULL;
+}
+
+/* KiB of shared memory of which a carve-out is a share. For an unknown chip the most is safe. */
+static int64_t smem_pool(const struct occd_recorded_gpu *gpu)
+{
+    int sm = gpu ? proto_parse_sm(gpu->arch).number : 0;
+
+    if (sm / 10 == 7)
+        return sm == 75 ? 64 : 96;
+    if (sm / 10 == 8 || sm / 10 == 12)
+        return sm == 80 || sm == 87 ? 164 : 100;
+    return 228;
+}
+
+/*
+ * By default the driver configures the least shared memory that costs no block, and chooses anew
+ * for another launch or GPU. Only a size that does cost one is the program's carve-out.
+ */
+static void find_carveout(struct inspect_shape *shape, int64_t configured)
+{
+    struct inspect_launch *launch = &shape->launch;
+    int sm = shape->gpu ? proto_parse_sm(shape->gpu->arch).number : 0;
+    int64_t pool = smem_pool(shape->gpu) * 1024,
+            threads = inspect_round_up(inspect_max(launch->threads, 1), 32);
+    int64_t regs = inspect_round_up(inspect_max(shape->figures.regs, 1), 8);
+    int64_t cost = inspect_round_up(proto_or(shape->figures.smem, 0) + launch->smem_above +
+                                        proto_or(shape->figures.static_smem, 0) +
+                                        launch->static_above + (sm / 10 == 7 ? 0 : 1024),
+                                    256);
+
+    if (configured <= 0 || configured >= pool || cost == 0 || (sm && sm < 70))
+        return;
+    int64_t most = inspect_min(inspect_min(2048 / threads, 65536 / (regs * threads)), 32);
+    if (configured / cost < inspect_min(most, pool / cost))
+        launch->carveout = inspect_min(proto_or(launch->carveout, 100), 100 * configured / pool);
 }
 
 static bool is_plausible(const struct inspect_shape *shape)
@@ -210,7 +281,8 @@ static const struct occd_recorded_gpu *find_only_model(const struct set *devices
 /* Finds the launch that the sighting is part of. */
 static int settle(struct inspect_recording *recording, struct seen *seen, uint32_t tag)
 {
-    struct set *set = &recording->scan->collection->launches.launched;
+    struct inspect_launches *launches = &recording->scan->collection->launches;
+    struct set *set = &launches->launched;
     struct inspect_sighting whole = seen->sighting;
     const struct device *device = set_find(&recording->devices, &whole.device);
 
@@ -220,55 +292,70 @@ static int settle(struct inspect_recording *recording, struct seen *seen, uint32
     if (!is_plausible(&whole.shape))
         return INSPECT_FAIL(recording->reader, "damaged: a figure of %.200s is out of range",
                             whole.shape.name->demangled);
+    find_carveout(&whole.shape, whole.configured_smem);
     struct inspect_launched *launched =
-        add_up_to(recording, set, &(struct inspect_launched){whole.shape, .call = whole.call},
-                  MOST_LAUNCHES, "distinct launches");
-    if (!launched)
-        return -1;
-    if (!launched->image && !(launched->image = make_image(recording, &whole.shape)))
+        add_shared(recording, set, &(struct inspect_launched){whole.shape, .call = whole.call},
+                   MOST_LAUNCHES, "distinct launches");
+    if (!launched || (!launched->image && !(launched->image = find_image(recording, &whole.shape))))
         return -1;
     launched->call.cooperative |= whole.call.cooperative;
     launched->call.plain &= whole.call.plain;
+    launched->finished |= !whole.unfinished;
     seen->tag = tag;
-    seen->launched = (uint32_t)set_position(set, launched) + 1;
-    return 0;
+    uint32_t position = (uint32_t)set_position(set, launched);
+    if (seen->launched == position + 1)
+        return 0;
+    seen->launched = position + 1;
+    const struct lane *lane =
+        add_up_to(recording, &recording->lanes, &(struct lane){.device = whole.device},
+                  MOST_DEVICES, "devices");
+    if (!lane)
+        return -1;
+    seen->lane = (uint32_t)set_position(&recording->lanes, lane);
+    struct inspect_placement placement = {position, launches->gpu_count + seen->lane,
+                                          proto_or(whole.stream, 0)};
+    return add_shared(recording, &launches->placements, &placement, MOST_PAIRS,
+                      "launches on streams")
+               ? 0
+               : -1;
 }
 
-/* Pairs a kernel with those that still run at its start, and adds it to them. */
-static int overlap(struct inspect_recording *recording, struct running *running, size_t *count,
-                   uint64_t start, struct running next)
+/* Pairs a kernel with those that still run on its device at its start, and adds it to them. */
+static int overlap(struct inspect_recording *recording, struct lane *lane, uint64_t start,
+                   struct running next)
 {
-    size_t kept = 0;
+    struct running *kept = ARRAY_ITEMS(struct running, lane->running);
+    size_t count = 0;
 
-    for (const struct running *other = running; other < running + *count; other++) {
+    ARRAY_EACH (struct running, other, lane->running) {
         if (other->end <= start)
             continue;
-        bool beside = other->device == next.device, lower = other->launched < next.launched;
+        bool lower = other->launched < next.launched;
         struct inspect_overlap pair = {lower ? other->launched : next.launched,
                                        lower ? next.launched : other->launched};
 
-        if (beside && other->stream == next.stream && other->launched == next.launched) {
+        if (other->stream == next.stream && other->launched == next.launched) {
             next.end = other->end > next.end ? other->end : next.end;
             continue;
         }
-        if (beside && other->stream != next.stream &&
-            !add_up_to(recording, &recording->scan->collection->launches.overlaps, &pair,
-                       MOST_OVERLAPS, "pairs of launches that overlap"))
+        if (other->stream != next.stream &&
+            !add_shared(recording, &recording->scan->collection->launches.overlaps, &pair,
+                        MOST_PAIRS, "pairs of launches that overlap"))
             return -1;
-        running[kept++] = *other;
+        kept[count++] = *other;
     }
-    if (kept < MOST_RUNNING)
-        running[kept++] = next;
-    *count = kept;
-    return 0;
+    if (count == MOST_RUNNING)
+        return proto_fail(&recording->reader->error, PROTO_LIMIT,
+                          "it is over the limit of %d kernels that run at once on one GPU",
+                          MOST_RUNNING);
+    lane->running.length = count * sizeof next;
+    return inspect_append(recording->reader, &lane->running, &next, sizeof next);
 }
 
 static int add_launches(struct inspect_recording *recording)
 {
     struct inspect_launches *launches = &recording->scan->collection->launches;
-    struct running running[MOST_RUNNING];
     struct inspect_event event;
-    size_t count = 0;
 
     if (!inspect_timeline_sort(&recording->timeline))
         return proto_no_memory(&recording->reader->error);
@@ -278,13 +365,28 @@ static int add_launches(struct inspect_recording *recording)
 
         if ((!seen->launched || seen->tag != event.tag) && settle(recording, seen, event.tag) < 0)
             return -1;
-        struct running next = {seen->sighting.device, seen->sighting.stream, event.end,
-                               seen->launched - 1};
+        struct running next = {seen->sighting.stream, event.end, seen->launched - 1};
 
         ((struct inspect_launched *)set_at(&launches->launched, next.launched))->count++;
-        if (event.end > event.start && overlap(recording, running, &count, event.start, next) < 0)
+        if (event.end > event.start &&
+            overlap(recording, set_at(&recording->lanes, seen->lane), event.start, next) < 0)
             return -1;
     }
+    return 0;
+}
+
+/* A limit on the whole input fails once, and under no file's name. */
+static int add_recording(struct inspect_recording *recording)
+{
+    struct inspect_collection *collection = recording->scan->collection;
+    struct inspect_launches *launches = &collection->launches;
+    int result = launches->at_limit ? 0 : add_launches(recording);
+
+    launches->gpu_count += (uint32_t)recording->lanes.count;
+    if (result < 0 && !launches->at_limit)
+        return -1;
+    if (result < 0)
+        inspect_fail_file(collection, SIZE_MAX, "the recordings", &recording->reader->error);
     launches->recordings++;
     return 0;
 }
@@ -298,9 +400,14 @@ int inspect_end_recording(struct inspect_recording *recording, int result)
         result = -1;
     }
     if (result == 0 && recording->sightings.count)
-        result = add_launches(recording);
+        result = add_recording(recording);
     else if (result == 0 && !*recording->scan->foreign)
-        *recording->scan->foreign = "the recording shows no kernel: profile the GPU's activity too";
+        result = INSPECT_FAIL(recording->reader, "the recording shows no kernel: %s",
+                              recording->hidden_step ? recording->hidden_step
+                                                     : "profile the GPU's activity too");
+    ARRAY_EACH (struct lane, lane, recording->lanes.items)
+        proto_buffer_free(&lane->running);
+    set_free(&recording->lanes);
     set_free(&recording->sightings);
     set_free(&recording->devices);
     inspect_timeline_free(&recording->timeline);

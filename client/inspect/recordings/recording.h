@@ -14,16 +14,20 @@ struct inspect_sighting {
     struct inspect_call call;
     int64_t device; /* kernels overlap only on one device, and in different streams */
     int64_t stream;
-    int64_t reference; /* the reader's own, for what it looks up at the end */
+    int64_t configured_smem; /* the carve-out in bytes that it ran with, or 0 */
+    int64_t unfinished;      /* 1 if it has a start and no end */
+    int64_t reference;       /* the reader's own, for what it looks up at the end */
 };
 
 struct inspect_recording {
     const struct inspect_scan *scan;
     struct inspect_reader *reader;
-    struct set sightings, devices;
+    struct set sightings, devices, lanes;
     struct inspect_timeline timeline;
     uint64_t untimed;
+    const char *hidden_step; /* or NULL */
     const struct occd_recorded_gpu *only_model;
+    const struct inspect_image *image; /* of its latest new launch */
     /* Or NULL. Adds what the file gives elsewhere. `shape.gpu` is already there, if it is known. */
     int (*complete)(void *context, struct inspect_sighting *sighting, uint32_t tag);
     void *context;
@@ -45,9 +49,11 @@ int inspect_set_geometry(struct inspect_recording *recording, const int64_t grid
                          const int64_t block[3], bool in_items, struct inspect_launch *launch);
 
 /* Times are in any one unit, or PROTO_UNSET. `tag` is passed on to `complete`. */
-int inspect_record_kernel(struct inspect_recording *recording,
-                          const struct inspect_sighting *sighting, int64_t start, int64_t end,
-                          uint32_t tag);
+int inspect_record_kernel(struct inspect_recording *recording, struct inspect_sighting *sighting,
+                          int64_t start, int64_t end, uint32_t tag);
+
+/* Counts launches of graphs whose kernels the recording lacks. `step` would show them. */
+void inspect_record_hidden(struct inspect_recording *recording, int64_t count, const char *step);
 
 /* Texts may be blank, and `sms` PROTO_UNSET. A later report of a device replaces the earlier. */
 int inspect_record_gpu(struct inspect_recording *recording, int64_t device,

@@ -46,7 +46,10 @@ def test_nothing_needs_typing(saved, writer):
     assert fit(path, "--kernel", "allred*")["capacity"] == 2 * 108
     fit(path, "--kernel", "allred*", "--sm-margin", 1, status=DOES_NOT_FIT)
     fit(path, "--kernel", "allred*", "--blocks", 217, status=DOES_NOT_FIT)
-    assert fit(path, "--kernel", "allred*", "--threads", 128, "--blocks", "1/sm")["blocks"] == 108
+    # Launch bounds, which no recording shows, may rule out another block.
+    other = path, "--kernel", "allred*", "--threads", 128, "--blocks", "1/sm"
+    fit(*other, status=UNCERTAIN)
+    assert fit(*other, "--max-threads", 256)["blocks"] == 108
 
 
 @pytest.mark.parametrize("writer", [write.rocprof_json, write.rocpd])
@@ -62,13 +65,15 @@ def test_the_gpu_is_the_catalogs_or_else_its_architecture_and_sms(saved):
         answer = fit(saved(write.kineto([PAIRS], gpu)), status=DOES_NOT_FIT)
         assert (answer["device"], answer["capacity"]) == ("sm_80", 100)
     either = Gpu("NVIDIA GeForce RTX 3080", 8, 6, 70)
-    assert room(saved(write.kineto([PAIRS], either))) == (140, 140)
+    assert room(saved(write.kineto([PAIRS], either)), "--barriers", 1) == (140, 140)
 
 
 def test_an_unknown_gpu_is_asked_for(saved):
     path = saved(write.kineto([PAIRS]))
     assert "does not say which GPU made it: give --device" in complaint(path)
-    fit(path, "--device", "a100")
+    # The registers may be those of another architecture's code.
+    fit(path, "--device", "a100", status=UNCERTAIN)
+    fit(path, "--device", "a100", "--as-shown")
     mixed = saved(write.kineto([PAIRS, replace(PAIRS, device=1)], A100, H100))
     assert "different GPUs" in complaint(mixed)
     fit(mixed, "--device", "a100")
@@ -96,7 +101,9 @@ def test_launches_of_which_none_is_the_largest_are_listed(saved):
     assert "3 different launches match: choose one with --kernel" in complaint(path)
     text = complaint(path, "--kernel", "allreduce")
     assert "--threads and --blocks" in text and "800 blocks, 64 threads" in text
-    assert fit(path, "--kernel", "allreduce", "--threads", 64)["capacity"] == 10 * 108
+    assert (
+        fit(path, "--kernel", "allreduce", "--threads", 64, "--barriers", 1)["capacity"] == 10 * 108
+    )
     assert "the nearest name is 'allreduce'" in complaint(path, "--kernel", "alreduce")
 
 
@@ -181,7 +188,7 @@ def test_rocm_traces_and_tables_leave_figures_open(saved):
     assert room(saved(write.kineto([launch], MI300X))) == (304, 608)
     table = saved(write.rocprof_csv([launch]))
     assert room(table, "--device", "mi300x") == (304, 608)
-    assert room(table, "--device", "mi300x", "--smem", 0) == (608, 608)
+    assert room(table, "--device", "mi300x", "--smem", 0, "--regs", 32) == (608, 608)
 
 
 def test_a_count_that_may_be_halved_is_a_range(saved):

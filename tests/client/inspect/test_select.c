@@ -49,8 +49,10 @@ static struct outcome apply(const char *files, const char *pattern, const char *
 /* Asserts that nothing stands between the figures and a verdict. */
 static struct outcome certain(const char *files, const char *pattern, const char *target)
 {
-    struct outcome outcome = apply(files, pattern, target);
+    struct proto_query typed = blank_query();
 
+    typed.max_threads = 1024; /* which a log does not show */
+    struct outcome outcome = apply_typed(files, pattern, target, typed);
     assert_string_equal(outcome.error.message, "");
     assert_string_equal(outcome.query.doubt, "");
     assert_string_equal(outcome.query.cannot_load, "");
@@ -143,6 +145,7 @@ TEST(code_without_final_registers_is_a_doubt)
     check_doubt("prelink_cuobjdump.txt", "caller", "sm_90", "before the device link");
     check_doubt("gfx942.remarks", "padded", "gfx942", "remarks");
     check_doubt("ptxas.log", "tensor", "sm_100", "tensor memory");
+    check_doubt("ptxas.log", "bounded_192", "sm_80", "no launch bounds");
     check_doubt("sm_80.cubin", "plain", "sm_87", "Tegra");
     assert_int_equal(apply("ptx.fatbin", "bounded_192", "sm_90").query.max_threads, 192);
 }

@@ -53,6 +53,7 @@ def test_an_open_figure_is_marked_and_drawn_as_read():
 def test_each_open_figure_of_a_log_is_settled_by_its_option():
     launch = "sm_90.log", "plain", "--threads", 128, "--blocks", 16 * SMS
     settled = {"--smem": 0, "--regs": 32, "--static-smem": 0, "--barriers": 1, "--cluster": 1}
+    settled["--max-threads"] = 1024
     for left_out in None, *settled:
         typed = [word for pair in settled.items() if pair[0] != left_out for word in pair]
         fit(*launch, *typed, status=3 if left_out else 0)
@@ -80,7 +81,7 @@ def assert_no_bolder(views, truth, device, threads, *unshown):
     compared = 0
     for row in inspect(truth, *device):
         block = row.get("required_threads") or min(threads, row.get("max_threads") or threads)
-        launch = *device, "--kernel", row["name"], "--threads", block
+        launch = *device, "--kernel", row["name"], "--threads", block, "--max-threads", block
         known = ask("occupancy", "--file", truth, *launch, "--as-shown", *unshown)["capacity"]
         too_many = known + row.get("cluster", 1)
         for view in views:
@@ -120,7 +121,7 @@ def test_no_triton_binary_says_fits_where_its_json_does_not(tmp_path):
 def test_no_wrapped_or_cut_log_says_fits_where_the_binary_does_not(tmp_path):
     """With --smem and --cluster typed, only what the text lost can make it bold."""
     log = contents("static_and_stack.log")
-    launch = *H100, "--threads", 32, "--smem", 0, "--cluster", 1
+    launch = *H100, "--threads", 32, "--smem", 0, "--cluster", 1, "--max-threads", 1024
     known = ask("occupancy", "--file", "static_and_stack.cubin", *launch)["capacity"]
     views = [log[:size] for size in range(len(log) + 1)]
     for width in range(20, 160):
