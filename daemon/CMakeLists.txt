@@ -2,7 +2,7 @@ occd_find_library(uv libuv)
 occd_find_library(sqlite sqlite3)
 occd_find_library(yajl yajl)
 
-occd_sources(sources . gpus inventory jobs methods probes server)
+occd_sources(sources . gpus inventory jobs methods probes server store)
 list(FILTER sources EXCLUDE REGEX /main.c$)
 add_library(occd_daemon STATIC ${sources})
 target_link_libraries(occd_daemon PUBLIC occd_model deps::uv deps::sqlite deps::yajl)

@@ -21,21 +21,20 @@ static int make_directories_of(char *path)
     return 0;
 }
 
-int lock_open(const char *path, const char *suffix)
+int lock_open(char *path)
 {
-    char name[PATH_MAX];
-
-    snprintf(name, sizeof name, "%s%s", path, suffix);
-    if (make_directories_of(name) < 0)
+    if (make_directories_of(path) < 0)
         return -1;
     /* Whoever can open the file can hold the lock, so others may not. */
-    return open(name, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    return open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 }
 
 int lock_beside(const char *path)
 {
-    int fd = lock_open(path, ".lock");
+    char name[PATH_MAX];
 
+    snprintf(name, sizeof name, "%s.lock", path);
+    int fd = lock_open(name);
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0) {
         int cause = errno;
 

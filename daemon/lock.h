@@ -2,8 +2,8 @@
 #ifndef DAEMON_LOCK_H
 #define DAEMON_LOCK_H
 
-/* Opens PATHSUFFIX, making it and its directories if need be. -1 with errno set on failure. */
-int lock_open(const char *path, const char *suffix);
+/* Opens a lock file, making it and its directories if need be. Returns -1 with errno set. */
+int lock_open(char *path);
 
 /*
  * Opens and locks PATH.lock. Returns a descriptor that holds the lock until it is closed, or -1

@@ -1,11 +1,12 @@
 #include "daemon/gpus/discovery.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #define FIRST_RETRY_MS 5000
 #define LONGEST_RETRY_MS 600000
-#define STAMP_PATIENCE_MS 3500
-#define BLINDNESS "the driver's files in /proc or /sys cannot be read"
+#define READING_PATIENCE_MS 3500
+#define UNREADABLE "the driver's files in /proc or /sys cannot be read"
 
 #define EACH_VENDOR(vendor, discovery)                                                             \
     for (struct discovery_vendor *vendor = (discovery)->vendors;                                   \
@@ -17,6 +18,67 @@ static void start_reading(struct discovery *discovery);
 static int64_t storable(const struct driver_state *driver_state)
 {
     return driver_state->sees_driver ? (int64_t)(driver_state->digest >> 1) : PROTO_UNSET;
+}
+
+/* Private daemons share devices only under one driver state, so each state is an owner of some. */
+static void name_owner(const struct discovery *discovery, char owner[DATABASE_OWNER_SIZE])
+{
+    int64_t state = storable(&discovery->driver_state);
+
+    if (discovery->options->stdio && proto_given(state))
+        snprintf(owner, DATABASE_OWNER_SIZE, "%016" PRIx64, state);
+    else
+        snprintf(owner, DATABASE_OWNER_SIZE,
+                 discovery->options->stdio ? "unknown" : DATABASE_SERVICE);
+}
+
+static void load_devices(struct discovery *discovery)
+{
+    const struct database_rows *rows = &discovery->store.own;
+    char owner[DATABASE_OWNER_SIZE];
+
+    name_owner(discovery, owner);
+    store_load_devices(&discovery->store, owner);
+    for (enum proto_vendor vendor = 1; vendor <= PROTO_VENDOR_COUNT; vendor++) {
+        struct proto_buffer devices = {0};
+
+        ARRAY_EACH (const struct database_device, row, rows->devices) {
+            if (row->device.vendor == vendor &&
+                (proto_given(row->device.sms) || row->device.missing))
+                array_add(&devices, &row->device, sizeof row->device);
+        }
+        registry_replace(&discovery->registry, vendor, ARRAY_LIST(struct proto_device, devices),
+                         PROTO_CACHED);
+        proto_buffer_free(&devices);
+    }
+    /* With a row deleted, each index after it would name another GPU. */
+    if ((int64_t)discovery->registry.count == database_setting(rows, owner, DATABASE_DEVICE_COUNT))
+        discovery->confirmed_state = database_setting(rows, owner, DATABASE_DRIVER_STATE);
+}
+
+void discovery_save_devices(struct discovery *discovery)
+{
+    const struct registry *registry = &discovery->registry;
+    char owner[DATABASE_OWNER_SIZE];
+
+    if (discovery->options->stdio && !discovery->has_driver_state)
+        return;
+    struct database_rows *rows = store_replace_devices(&discovery->store);
+    name_owner(discovery, owner);
+    for (size_t i = 0; i < registry->count; i++)
+        database_add_device(rows, owner, &registry->gpus[i].gpu.device);
+    database_set(rows, owner, DATABASE_DRIVER_STATE, discovery->confirmed_state);
+    database_set(rows, owner, DATABASE_DEVICE_COUNT, (int64_t)registry->count);
+    store_save(&discovery->store, NULL);
+}
+
+bool discovery_record(struct discovery *discovery, const struct fingerprint *fingerprint,
+                      struct proto_list measurements)
+{
+    bool added = store_add(&discovery->store, fingerprint, measurements);
+
+    registry_learn(&discovery->registry);
+    return added;
 }
 
 bool discovery_is_scanning(const struct discovery *discovery)
@@ -35,7 +97,7 @@ bool discovery_is_scanning_briefly(const struct discovery *discovery)
 
 static uint64_t scan_deadline(const struct discovery *discovery)
 {
-    return uv_now(discovery->loop) + discovery->options->enumeration_ms + STAMP_PATIENCE_MS;
+    return uv_now(discovery->loop) + discovery->options->enumeration_ms + READING_PATIENCE_MS;
 }
 
 static void want(struct discovery_vendor *vendor)
@@ -85,9 +147,9 @@ static void finish_scan(struct discovery *discovery)
 
     EACH_VENDOR (vendor, discovery)
         confirmed &= is_conclusive(vendor->status.state);
-    discovery->cache.confirmed_state = confirmed ? storable(&discovery->driver_state) : PROTO_UNSET;
+    discovery->confirmed_state = confirmed ? storable(&discovery->driver_state) : PROTO_UNSET;
     discovery->ready = true;
-    cache_save(&discovery->cache, NULL);
+    discovery_save_devices(discovery);
 }
 
 static void read_afresh(struct discovery *discovery)
@@ -109,7 +171,7 @@ static void end_enumeration(struct discovery_vendor *vendor, enum proto_outcome 
     vendor->awaited = false;
     vendor->status.state = outcome;
     PROTO_SET_TEXT(vendor->status.message, message);
-    if (!discovery_is_scanning(discovery) && discovery->blind) {
+    if (!discovery_is_scanning(discovery) && discovery->unreadable) {
         finish_scan(discovery);
     } else if (!discovery_is_scanning(discovery)) {
         discovery->confirming = true;
@@ -118,11 +180,12 @@ static void end_enumeration(struct discovery_vendor *vendor, enum proto_outcome 
     discovery->on_event(discovery, DISCOVERY_PROGRESS);
 }
 
-/* The stored state goes too: the node may return to it while the cache holds other devices. */
+/* The confirmation goes too, since the node may return to that state while other devices are
+ * stored. */
 static void doubt_vendor(struct discovery_vendor *vendor, const char *why)
 {
     registry_doubt(&vendor->discovery->registry, vendor->status.vendor, why);
-    vendor->discovery->cache.confirmed_state = PROTO_UNSET;
+    vendor->discovery->confirmed_state = PROTO_UNSET;
 }
 
 static void fail_enumeration(struct discovery_vendor *vendor, const char *why)
@@ -217,10 +280,10 @@ static void advance(struct discovery *discovery)
     EACH_VENDOR (vendor, discovery) {
         bool stuck = vendor->worker && worker_process_is_stuck(vendor->worker);
 
-        if (vendor->wanted && (stuck || discovery->blind)) {
+        if (vendor->wanted && (stuck || discovery->unreadable)) {
             vendor->wanted = false;
             fail_enumeration(vendor,
-                             stuck ? "an earlier worker is still stuck in the driver" : BLINDNESS);
+                             stuck ? "an earlier worker is still stuck in the driver" : UNREADABLE);
         } else if (vendor->wanted && !vendor->worker && !discovery->fresh_reading_wanted) {
             enumerate(vendor);
         }
@@ -261,8 +324,8 @@ static void doubt_all(struct discovery *discovery, const char *why)
 
 static void take_first_driver_state(struct discovery *discovery)
 {
-    bool vouched = proto_given(discovery->cache.confirmed_state) &&
-                   discovery->cache.confirmed_state == storable(&discovery->driver_state);
+    bool vouched = proto_given(discovery->confirmed_state) &&
+                   discovery->confirmed_state == storable(&discovery->driver_state);
 
     if (!vouched)
         doubt_all(discovery,
@@ -284,11 +347,11 @@ static void take_change(struct discovery *discovery)
     discovery->on_event(discovery, DISCOVERY_CHANGED);
 }
 
-/* A change would go unseen from now on. */
-static void go_blind(struct discovery *discovery)
+/* Without the driver's files a change would go unseen, so every GPU is in doubt. */
+static void lose_sight_of_driver(struct discovery *discovery)
 {
-    discovery->blind = discovery->ready = true;
-    doubt_all(discovery, BLINDNESS);
+    discovery->unreadable = discovery->ready = true;
+    doubt_all(discovery, UNREADABLE);
     restart_scan(discovery);
     advance(discovery);
     discovery->on_event(discovery, DISCOVERY_PROGRESS);
@@ -316,14 +379,16 @@ static void on_driver_state(uv_work_t *work, int status)
     discovery->driver_state = discovery->read;
     discovery->has_driver_state = true;
     discovery->unread_ticks = 0;
-    cache_set_driver_state(&discovery->cache, storable(&discovery->driver_state));
+    /* With no driver in view, nothing tells whether stored devices were this daemon's. */
+    if (first && discovery->options->stdio && discovery->driver_state.sees_driver)
+        load_devices(discovery);
     if (first)
         take_first_driver_state(discovery);
     else if (changed)
         take_change(discovery);
-    else if (discovery->blind)
+    else if (discovery->unreadable)
         want_all(discovery);
-    discovery->blind = false;
+    discovery->unreadable = false;
     if (discovery->reading_is_fresh)
         discovery->fresh_reading_wanted = false;
     else if (discovery->fresh_reading_wanted)
@@ -340,7 +405,7 @@ static void on_driver_state(uv_work_t *work, int status)
 
 static void start_reading(struct discovery *discovery)
 {
-    if (discovery->reading || !discovery->cache.loaded)
+    if (discovery->reading || !discovery->store.loaded)
         return;
     discovery->reading = true;
     discovery->reading_is_fresh = discovery->fresh_reading_wanted;
@@ -348,14 +413,16 @@ static void start_reading(struct discovery *discovery)
     uv_queue_work(discovery->loop, &discovery->work, read_driver_state, on_driver_state);
 }
 
-static void on_cache_progress(struct cache *cache)
+static void on_store_progress(struct store *store, bool changed)
 {
-    struct discovery *discovery = cache->context;
+    struct discovery *discovery = store->context;
 
+    if (changed)
+        registry_learn(&discovery->registry);
     if (discovery->stopped)
         return;
     if (!discovery->has_driver_state) {
-        /* A rescan that came before the pause was loaded. */
+        /* A rescan may have begun before the pause was loaded. */
         if (discovery_is_paused(discovery))
             cancel_enumerations(discovery);
         start_reading(discovery);
@@ -365,14 +432,16 @@ static void on_cache_progress(struct cache *cache)
 
 void discovery_init(struct discovery *discovery)
 {
-    discovery->cache = (struct cache){.loop = discovery->loop,
+    discovery->store = (struct store){.loop = discovery->loop,
                                       .log = discovery->log,
                                       .path = discovery->options->db,
-                                      .registry = &discovery->registry,
                                       .shared = discovery->options->stdio,
-                                      .on_progress = on_cache_progress,
+                                      .on_progress = on_store_progress,
                                       .context = discovery,
-                                      .lock_fd = -1};
+                                      .lock_fd = -1,
+                                      .check_fd = -1};
+    discovery->registry.store = &discovery->store;
+    discovery->confirmed_state = PROTO_UNSET;
     for (int i = 0; i < PROTO_VENDOR_COUNT; i++)
         discovery->vendors[i] = (struct discovery_vendor){
             .discovery = discovery, .status = {.vendor = i + 1, .state = PROTO_OUTCOME_PENDING}};
@@ -383,7 +452,9 @@ void discovery_start(struct discovery *discovery)
     if (discovery->started)
         return;
     discovery->started = true;
-    cache_open(&discovery->cache);
+    store_open(&discovery->store);
+    if (!discovery->options->stdio)
+        load_devices(discovery);
     start_reading(discovery);
 }
 
@@ -398,8 +469,9 @@ void discovery_set_paused(struct discovery *discovery, bool paused)
 {
     bool was_paused = discovery_is_paused(discovery);
 
-    /* Also if it is no change here: another daemon may have stored the opposite. */
-    cache_set_paused(&discovery->cache, paused);
+    /* The pause is stored even if it was so here already, since another daemon may have changed it.
+     */
+    store_set_paused(&discovery->store, paused);
     if (was_paused == paused)
         return;
     log_event(discovery->log, LOG_NOTICE, paused ? "paused" : "resumed");
@@ -409,9 +481,10 @@ void discovery_set_paused(struct discovery *discovery, bool paused)
     } else {
         /* An admin pauses to change things, and not every change shows in procfs. */
         doubt_all(discovery, "this GPU has not been enumerated again since occd was paused");
-        discovery->cache.confirmed_state = PROTO_UNSET;
+        discovery->confirmed_state = PROTO_UNSET;
         discovery_rescan(discovery);
     }
+    discovery_save_devices(discovery);
     discovery->on_event(discovery, DISCOVERY_PROGRESS);
 }
 
@@ -421,15 +494,15 @@ void discovery_tick(struct discovery *discovery)
 
     if (!discovery->started)
         return;
-    cache_tick(&discovery->cache);
-    if (!discovery->cache.loaded)
+    store_tick(&discovery->store);
+    if (!discovery->store.loaded)
         return;
     if (discovery->unread_ticks++ == 0)
         discovery->unread_since = now;
     /* Ticks count too, because time also passes while the whole daemon is stopped. */
-    if (!discovery->blind && discovery->unread_ticks > 2 &&
-        now - discovery->unread_since > STAMP_PATIENCE_MS)
-        go_blind(discovery);
+    if (!discovery->unreadable && discovery->unread_ticks > 2 &&
+        now - discovery->unread_since > READING_PATIENCE_MS)
+        lose_sight_of_driver(discovery);
     /* Changes and rescans that follow one another must not hold up the first queries for ever. */
     if (!discovery->ready && discovery->has_driver_state && now > discovery->ready_by) {
         discovery->ready = true;
@@ -447,7 +520,7 @@ void discovery_tick(struct discovery *discovery)
 void discovery_stop(struct discovery *discovery)
 {
     discovery->stopped = true;
-    cache_retry(&discovery->cache);
+    store_retry(&discovery->store);
     EACH_VENDOR (vendor, discovery) {
         if (vendor->worker)
             worker_process_abandon(vendor->worker);
@@ -457,6 +530,6 @@ void discovery_stop(struct discovery *discovery)
 
 void discovery_free(struct discovery *discovery)
 {
-    cache_close(&discovery->cache);
+    store_close(&discovery->store);
     registry_free(&discovery->registry);
 }

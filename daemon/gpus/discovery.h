@@ -2,8 +2,8 @@
 #ifndef GPUS_DISCOVERY_H
 #define GPUS_DISCOVERY_H
 
-#include "daemon/gpus/cache.h"
 #include "daemon/gpus/driver_state.h"
+#include "daemon/gpus/registry.h"
 #include "daemon/jobs/worker_process.h"
 #include "daemon/options.h"
 
@@ -30,7 +30,8 @@ struct discovery {
     void (*on_event)(struct discovery *discovery, enum discovery_event event);
 
     struct registry registry;
-    struct cache cache;
+    struct store store;
+    int64_t confirmed_state; /* the driver state under which every device was confirmed, or unset */
     struct discovery_vendor vendors[PROTO_VENDOR_COUNT];
     bool started, stopped;
     bool confirming;   /* the workers have reported, and the driver's state is being read again */
@@ -40,10 +41,9 @@ struct discovery {
 
     struct driver_state driver_state;
     bool has_driver_state;
-    bool fresh_reading_wanted; /* enumeration waits for a reading that began after it was asked for
-                                */
+    bool fresh_reading_wanted; /* a scan waits for a reading that begins after this is set */
     bool reading, reading_is_fresh;
-    bool blind;                          /* no reading has succeeded for too long */
+    bool unreadable;                     /* no reading has succeeded for too long */
     uint64_t unread_ticks, unread_since; /* since the last one that did */
     /* The reading thread's, while `reading`. */
     uv_work_t work;
@@ -52,7 +52,7 @@ struct discovery {
 
 void discovery_init(struct discovery *discovery);
 
-/* Loads the cache and looks for GPUs, unless that has begun. `cache.loaded` may come later. */
+/* Loads the cache and looks for GPUs, unless that has begun. `store.loaded` may come later. */
 void discovery_start(struct discovery *discovery);
 
 /* Enumerates again. Until discovery_is_scanning() is false, answers come from what was known. */
@@ -62,12 +62,19 @@ bool discovery_is_scanning(const struct discovery *discovery);
 /* The same, but only for as long as one enumeration may take. Such a scan is worth waiting for. */
 bool discovery_is_scanning_briefly(const struct discovery *discovery);
 
+/* Stores the registry's devices, after a change to one of them. */
+void discovery_save_devices(struct discovery *discovery);
+
+/* Adds measurements of a device, for store_save(). If memory runs out, nothing changes. */
+bool discovery_record(struct discovery *discovery, const struct fingerprint *fingerprint,
+                      struct proto_list measurements);
+
 /* While paused, no worker starts. The caller has waited for the cache, and saves it. */
 void discovery_set_paused(struct discovery *discovery, bool paused);
 
 static inline bool discovery_is_paused(const struct discovery *discovery)
 {
-    return discovery->cache.paused;
+    return discovery->store.paused;
 }
 
 /* A vendor whose kernel driver has GPUs, though enumeration failed and none is known; or 0. */

@@ -10,9 +10,94 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/gpus/loader_cache.h"
 #include "proto/base/hash.h"
 #include "proto/job.h"
+
+#define LD_CACHE_MAGIC "glibc-ld.so.cache1.1"
+#define LARGEST_LD_CACHE (16 << 20)
+
+/* Up to glibc 2.31, a table in an older format stands before it. Offsets count from here. */
+struct ld_cache_header {
+    char magic[sizeof LD_CACHE_MAGIC - 1];
+    uint32_t count;
+    uint32_t rest[6];
+};
+
+struct ld_cache_entry {
+    uint32_t flags, name, path, unused[3];
+};
+
+/* These are the libraries that a worker loads, and those that they load by name. */
+static bool is_gpu_library(const char *name)
+{
+    static const char *const starts[] = {"libcuda.so",   "libnvidia-ml.so", "libnvidia-ptxjit",
+                                         "libamdhip64",  "libhsa-runtime",  "libhsakmt",
+                                         "libamd_comgr", "libdrm_amdgpu"};
+
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        if (strncmp(name, starts[i], strlen(starts[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* An upgrade keeps the path, which is a link, so the file behind it is looked at too. */
+static uint64_t add_library(uint64_t digest, const char *sysroot, const char *library)
+{
+    char path[PATH_MAX];
+    struct stat file;
+
+    snprintf(path, sizeof path, "%s%s", sysroot, library);
+    digest = hash_text(digest, library);
+    return stat(path, &file) == 0 ? hash_file_version(digest, &file) : digest;
+}
+
+/* A NUL follows the bytes. */
+static uint64_t digest_entries(const char *bytes, size_t size, const char *sysroot)
+{
+    const char *table = memmem(bytes, size, LD_CACHE_MAGIC, strlen(LD_CACHE_MAGIC));
+    size_t room = table ? size - (size_t)(table - bytes) : 0;
+    uint64_t digest = HASH_START;
+    struct ld_cache_header header;
+    struct ld_cache_entry entry;
+
+    if (!table || room < sizeof header)
+        return hash_bytes(digest, bytes, size);
+    memcpy(&header, table, sizeof header);
+    if (header.count > (room - sizeof header) / sizeof entry)
+        return hash_bytes(digest, bytes, size);
+    for (size_t i = 0; i < header.count; i++) {
+        memcpy(&entry, table + sizeof header + i * sizeof entry, sizeof entry);
+        if (entry.name < room && entry.path < room && is_gpu_library(table + entry.name))
+            digest = add_library(digest, sysroot, table + entry.path);
+    }
+    return digest;
+}
+
+/*
+ * ldconfig rewrites ld.so.cache for any package, so only the vendors' libraries count: their order,
+ * their paths and the files that those lead to. In a format that is not known, any change counts.
+ */
+static uint64_t digest_libraries(const char *path, const char *sysroot)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    uint64_t digest = 0;
+    struct stat file;
+
+    if (fd < 0)
+        return 0;
+    size_t size = fstat(fd, &file) < 0 ? 0 : (size_t)file.st_size;
+    size = size < LARGEST_LD_CACHE ? size : LARGEST_LD_CACHE;
+    char *bytes = malloc(size + 1);
+    ssize_t count = bytes ? read(fd, bytes, size) : -1;
+    if (count >= 0) {
+        bytes[count] = '\0';
+        digest = digest_entries(bytes, (size_t)count, sysroot);
+    }
+    free(bytes);
+    close(fd);
+    return digest;
+}
 
 enum reading {
     CONTENT,   /* of a file */
@@ -160,7 +245,7 @@ static uint64_t digest_source(const char *path, enum reading reading, const char
     if (reading == CONTENT)
         return digest_content(path);
     if (reading == LIBRARIES)
-        return loader_cache_digest(path, sysroot);
+        return digest_libraries(path, sysroot);
     if (reading == NODES)
         return digest_nodes(path);
     if (reading == INSTANCES)
@@ -183,7 +268,7 @@ struct driver_state driver_state_read(const char *sysroot)
 {
     struct driver_state driver_state = {.digest = add_variable(HASH_START, "LD_LIBRARY_PATH")};
 
-    for (size_t i = 0; i < sizeof sources / sizeof sources[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
         char path[PATH_MAX];
 
         snprintf(path, sizeof path, "%s%s", sysroot, sources[i].path);

@@ -15,32 +15,6 @@ bool registry_is_disagreement(const struct proto_measurement *measurement)
            (model_is_conclusive(measurement) || measurement->count > measurement->model_max);
 }
 
-/* Makes room for every measurement that may come into force, and `extra` more. */
-static bool reserve_evidence(struct local_gpu *local, const struct history *history, size_t extra)
-{
-    struct proto_list *list = &local->gpu.device.measurements;
-    size_t count = extra;
-
-    for (size_t i = 0; i < history->count; i++)
-        count +=
-            !history->records[i].measurement.retired &&
-            fingerprint_has_same_hardware(&history->records[i].fingerprint, &local->fingerprint);
-    if (count == 0)
-        return true;
-    void *measurements = malloc(count * sizeof(struct proto_measurement));
-    struct model_evidence *evidence = malloc(count * sizeof *evidence);
-    if (!measurements || !evidence) {
-        free(measurements);
-        free(evidence);
-        return false;
-    }
-    free(list->items);
-    free(local->evidence);
-    *list = (struct proto_list){measurements, 0};
-    local->evidence = evidence;
-    return true;
-}
-
 bool registry_is_about(const struct registry *registry, const struct record *record,
                        const struct local_gpu *local)
 {
@@ -69,15 +43,17 @@ static bool is_part_of_recount(const struct proto_measurement *measurement)
  */
 static int64_t find_loss(const struct registry *registry, struct local_gpu *local)
 {
-    const struct history *history = &registry->history;
-    int64_t lost_at = most_of(registry->damaged_at, registry->unread_at), short_at = 0;
+    const struct store *store = registry->store;
+    int64_t lost_at = most_of(store->damaged_at, store->unread_at), short_at = 0;
     size_t since_loss = 0, since_shortfall = 0;
 
-    for (size_t i = 0; i < history->count; i++) {
-        const struct record *record = &history->records[i];
+    ARRAY_EACH (const struct record, record, store->own.records) {
         const struct proto_measurement *measurement = &record->measurement;
 
-        if (!registry_is_about(registry, record, local))
+        /* The first test spares a sound node the search for each record's GPU. */
+        if (!((lost_at && record->position > lost_at) || short_at ||
+              history_is_shortfall(measurement)) ||
+            !registry_is_about(registry, record, local))
             continue;
         since_loss += record->position > lost_at && is_part_of_recount(measurement);
         if (fingerprint_has_same_hardware(&record->fingerprint, &local->fingerprint)) {
@@ -92,31 +68,35 @@ static int64_t find_loss(const struct registry *registry, struct local_gpu *loca
     if (short_at > lost_at)
         local->gpu.lost_counts = "this GPU held too few blocks before it was partitioned anew, "
                                  "moved or replaced" UNTIL_RECOUNTED;
-    else if (lost_at > registry->damaged_at)
+    else if (lost_at > store->damaged_at)
         local->gpu.lost_counts = "the cache's counts cannot be read" UNTIL_RECOUNTED;
     else
         local->gpu.lost_counts = lost_at ? "the cache was damaged" UNTIL_RECOUNTED : NULL;
     return most_of(lost_at, short_at);
 }
 
+static void forget(struct local_gpu *local)
+{
+    proto_buffer_free(&local->measurements);
+    proto_buffer_free(&local->evidence);
+}
+
 static void learn(const struct registry *registry, struct local_gpu *local)
 {
-    const struct history *history = &registry->history;
+    const struct proto_buffer *history = &registry->store->own.records;
     struct proto_device *device = &local->gpu.device;
-    struct proto_measurement *measurements = device->measurements.items;
     int64_t trusted_after = find_loss(registry, local);
 
-    device->measurements.count = 0;
+    forget(local);
     device->probe_state = PROTO_UNMEASURED;
     device->probed_at = PROTO_UNSET;
-    for (size_t i = 0; measurements && i < history->count; i++) {
-        const struct record *record = &history->records[i];
+    ARRAY_EACH (const struct record, record, *history) {
         const struct proto_measurement *measurement = &record->measurement;
 
         if (record->position <= trusted_after ||
             !history_is_in_force(history, record, &local->fingerprint))
             continue;
-        measurements[device->measurements.count++] = *measurement;
+        array_add(&local->measurements, measurement, sizeof *measurement);
         /* These leave the GPU unmeasured, so that a service counts it when it is next idle. */
         if (local->gpu.lost_counts ||
             strcmp(record->fingerprint.text, local->fingerprint.text) != 0)
@@ -127,19 +107,20 @@ static void learn(const struct registry *registry, struct local_gpu *local)
         else if (measurement->agrees && device->probe_state == PROTO_UNMEASURED)
             device->probe_state = PROTO_AGREES;
     }
-    model_learn(&local->gpu, local->evidence);
+    device->measurements = ARRAY_LIST(struct proto_measurement, local->measurements);
+    if (local->measurements.state ||
+        !proto_buffer_reserve(&local->evidence,
+                              device->measurements.count * sizeof(struct model_evidence))) {
+        device->measurements.count = 0;
+        local->gpu.lost_counts = "the daemon ran out of memory for this GPU's counts";
+    }
+    model_learn(&local->gpu, ARRAY_ITEMS(struct model_evidence, local->evidence));
 }
 
-static void learn_all(struct registry *registry)
+void registry_learn(struct registry *registry)
 {
     for (size_t i = 0; i < registry->count; i++)
         learn(registry, &registry->gpus[i]);
-}
-
-static void forget(struct local_gpu *local)
-{
-    free(local->gpu.device.measurements.items);
-    free(local->evidence);
 }
 
 /* AMD's UUIDs can be missing, and partitions can share one, and even an address. */
@@ -176,8 +157,8 @@ static int by_address(const void *left, const void *right)
     return order ? order : (int)(a->index - b->index);
 }
 
-static bool admit(struct local_gpu *local, const struct history *history, struct proto_list devices,
-                  size_t position, enum proto_vendor vendor, enum proto_origin origin)
+static void admit(struct local_gpu *local, struct proto_list devices, size_t position,
+                  enum proto_vendor vendor, enum proto_origin origin)
 {
     struct proto_device device = ((const struct proto_device *)devices.items)[position];
 
@@ -192,7 +173,6 @@ static bool admit(struct local_gpu *local, const struct history *history, struct
     device.measurements = device.missing_gpus = (struct proto_list){0};
     model_gpu_init(&local->gpu, &device);
     local->fingerprint = fingerprint_of(&device);
-    return reserve_evidence(local, history, 0);
 }
 
 bool registry_replace(struct registry *registry, enum proto_vendor vendor,
@@ -201,15 +181,10 @@ bool registry_replace(struct registry *registry, enum proto_vendor vendor,
     struct local_gpu *gpus = calloc(registry->count + devices.count + 1, sizeof *gpus);
     size_t count = 0;
 
-    while (gpus && count < devices.count &&
-           admit(&gpus[count], &registry->history, devices, count, vendor, origin))
-        count++;
-    if (!gpus || count < devices.count) {
-        while (count > 0)
-            forget(&gpus[--count]);
-        free(gpus);
+    if (!gpus)
         return false;
-    }
+    for (; count < devices.count; count++)
+        admit(&gpus[count], devices, count, vendor, origin);
     for (size_t i = 0; i < registry->count; i++) {
         if (registry->gpus[i].gpu.device.vendor == vendor)
             forget(&registry->gpus[i]);
@@ -222,7 +197,7 @@ bool registry_replace(struct registry *registry, enum proto_vendor vendor,
     free(registry->gpus);
     registry->gpus = gpus;
     registry->count = count;
-    learn_all(registry);
+    registry_learn(registry);
     return true;
 }
 
@@ -248,58 +223,9 @@ size_t registry_count_missing(const struct registry *registry)
     return count;
 }
 
-void registry_set_unread(struct registry *registry, bool unread)
-{
-    if (unread == (registry->unread_at != 0))
-        return;
-    registry->unread_at = unread ? history_next_position(&registry->history, history_now()) : 0;
-    learn_all(registry);
-}
-
-bool registry_record(struct registry *registry, const struct fingerprint *fingerprint,
-                     struct proto_list measurements)
-{
-    struct history *history = &registry->history;
-    bool has_room = history_reserve(history, measurements.count);
-
-    /* A driver's nonsense can give two devices one fingerprint. */
-    for (size_t i = 0; has_room && i < registry->count; i++) {
-        if (fingerprint_has_same_hardware(&registry->gpus[i].fingerprint, fingerprint))
-            has_room = reserve_evidence(&registry->gpus[i], history, measurements.count);
-    }
-    int64_t position = history_next_position(
-        history, most_of(history_now(), most_of(registry->damaged_at, registry->unread_at) + 1));
-    for (size_t i = 0; has_room && i < measurements.count; i++)
-        history_add(history,
-                    &(struct record){position++, RECORD_NEW, *fingerprint,
-                                     ((const struct proto_measurement *)measurements.items)[i]});
-    history_trim(history);
-    learn_all(registry);
-    return has_room;
-}
-
-bool registry_adopt(struct registry *registry, const struct history *stored,
-                    enum record_state lacking)
-{
-    struct history merged = {0};
-    bool has_room = history_merge(&merged, stored, &registry->history, lacking);
-
-    /* With room for the old ones too, to which a failure goes back. */
-    for (size_t i = 0; has_room && i < registry->count; i++)
-        has_room = reserve_evidence(&registry->gpus[i], &merged,
-                                    registry->gpus[i].gpu.device.measurements.count);
-    history_free(has_room ? &registry->history : &merged);
-    if (has_room)
-        registry->history = merged;
-    learn_all(registry);
-    return has_room;
-}
-
 void registry_free(struct registry *registry)
 {
     for (size_t i = 0; i < registry->count; i++)
         forget(&registry->gpus[i]);
     free(registry->gpus);
-    history_free(&registry->history);
-    *registry = (struct registry){0};
 }

@@ -2,27 +2,24 @@
 #ifndef GPUS_REGISTRY_H
 #define GPUS_REGISTRY_H
 
-#include "daemon/gpus/history.h"
 #include "daemon/model/evidence.h"
+#include "daemon/store/store.h"
 
 struct local_gpu {
     struct model_gpu gpu; /* its device lists the measurements that are in force */
     struct fingerprint fingerprint;
-    struct model_evidence *evidence;
-    /* Of the probe that nobody asks for. Each enumeration starts them at zero. */
+    struct proto_buffer measurements, evidence; /* `gpu` points into these */
+    /* The state of the probe that the service starts by itself. Each enumeration zeroes it. */
     struct {
         uint64_t due, wait_ms; /* loop time of the next try, and the wait before it */
         bool over;             /* another try would end as the last did */
     } idle;
 };
 
-/* All zeros is an empty one. */
 struct registry {
-    struct local_gpu *gpus; /* in PCI order; a `missing` one keeps its place, and is in doubt */
+    const struct store *store; /* set by the owner */
+    struct local_gpu *gpus;    /* in PCI order; a `missing` one keeps its place, and is in doubt */
     size_t count;
-    struct history history;
-    /* The positions at which the database was last found damaged, and became unreadable; or 0. */
-    int64_t damaged_at, unread_at;
 };
 
 /*
@@ -41,19 +38,8 @@ size_t registry_count_missing(const struct registry *registry);
 bool registry_is_about(const struct registry *registry, const struct record *record,
                        const struct local_gpu *local);
 
-/* Says whether the database may hold counts that could not be read. */
-void registry_set_unread(struct registry *registry, bool unread);
-
-/* Adds judged measurements of a device. On failure, for lack of memory, nothing changes. */
-bool registry_record(struct registry *registry, const struct fingerprint *fingerprint,
-                     struct proto_list measurements);
-
-/*
- * Takes the database's measurements in place of its own, but for those from state `lacking` on. On
- * failure, for lack of memory, nothing changes.
- */
-bool registry_adopt(struct registry *registry, const struct history *stored,
-                    enum record_state lacking);
+/* Gives each GPU its measurements anew. Call this whenever the store's have changed. */
+void registry_learn(struct registry *registry);
 
 /* Whether a measurement shows the model to be wrong, and not merely that the GPU was in use. */
 bool registry_is_disagreement(const struct proto_measurement *measurement);

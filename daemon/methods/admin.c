@@ -14,7 +14,7 @@ struct admin_call {
     bool pausing;
     bool cut_short; /* a pause ended the scan that it waited for */
     uint64_t began_at;
-    struct cache_waiter waiter;
+    struct store_waiter waiter;
 };
 
 static void fail_if_not_paused(struct admin_call *admin, bool stored)
@@ -29,13 +29,13 @@ static void fail_if_not_paused(struct admin_call *admin, bool stored)
         proto_fail(&error, PROTO_BUSY, "paused, but a killed worker is still stuck in the driver");
     else if (!stored)
         proto_fail(&error, PROTO_FAILED, "paused, but only until occd restarts: %s",
-                   context->discovery->cache.status.message);
+                   context->discovery->store.status.message);
     else
         return;
     call_fail(&admin->call, &error);
 }
 
-static void on_saved(struct cache_waiter *waiter, bool stored)
+static void on_saved(struct store_waiter *waiter, bool stored)
 {
     struct admin_call *admin = CONTAINER_OF(waiter, struct admin_call, waiter);
     msgpack_zone *zone = admin->context->server->zone;
@@ -77,16 +77,16 @@ void admin_calls_advance(struct method_context *context)
         if (!is_waiting(admin)) {
             admin->cut_short = !admin->pausing && discovery_is_paused(context->discovery);
             LIST_REMOVE(admin, link);
-            cache_save(&context->discovery->cache, &admin->waiter);
+            store_save(&context->discovery->store, &admin->waiter);
         }
     }
 }
 
 /* Whether the daemon is paused is not known until its cache is loaded. */
-static bool is_cache_loaded(struct request *request)
+static bool is_store_loaded(struct request *request)
 {
     discovery_start(context_of(request)->discovery);
-    return context_of(request)->discovery->cache.loaded;
+    return context_of(request)->discovery->store.loaded;
 }
 
 /* Takes the request on, runs `act`, and answers once its effects are complete. */
@@ -97,7 +97,7 @@ static enum request_outcome administer(struct request *request,
 
     if (request_decode(request, &proto_nothing_message, request) < 0)
         return REQUEST_FAILED;
-    if (!is_cache_loaded(request))
+    if (!is_store_loaded(request))
         return REQUEST_WAIT;
     if (context->admin_call_count == MOST_ADMIN_CALLS)
         return proto_fail(&request->error, PROTO_LIMIT,
@@ -136,7 +136,7 @@ static void resume_workers(struct method_context *context)
 
 enum request_outcome method_rescan(struct request *request)
 {
-    if (is_cache_loaded(request) && discovery_is_paused(context_of(request)->discovery))
+    if (is_store_loaded(request) && discovery_is_paused(context_of(request)->discovery))
         return proto_fail(&request->error, PROTO_BUSY,
                           "occd is paused; occ resume also looks for GPUs again");
     return administer(request, rescan, false);

@@ -13,17 +13,17 @@
 #define SHORTEST_BARE_UUID 6
 
 /* A private daemon has one client, so the count of answered requests numbers the one at hand. */
-static bool is_cache_current(struct request *request)
+static bool is_store_current(struct request *request)
 {
     struct discovery *discovery = context_of(request)->discovery;
 
     discovery_start(discovery);
-    return cache_is_current(&discovery->cache, context_of(request)->server->counters->requests);
+    return store_is_current(&discovery->store, context_of(request)->server->counters->requests);
 }
 
 enum request_outcome await_local_gpus(struct request *request)
 {
-    return is_cache_current(request) && context_of(request)->discovery->ready ? REQUEST_DONE
+    return is_store_current(request) && context_of(request)->discovery->ready ? REQUEST_DONE
                                                                               : REQUEST_WAIT;
 }
 
@@ -173,7 +173,7 @@ static enum request_outcome find_local(struct request *request, const char *name
 {
     const struct discovery *discovery = context_of(request)->discovery;
 
-    if (!is_cache_current(request))
+    if (!is_store_current(request))
         return REQUEST_WAIT;
     /* One vendor's hung driver need not hold up a question about another's GPU. */
     for (size_t i = 0; i < discovery->registry.count; i++) {

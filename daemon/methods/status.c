@@ -32,15 +32,14 @@ static int encode_with_history(struct request *request, const struct local_gpu *
                                struct proto_device device)
 {
     const struct registry *registry = &context_of(request)->discovery->registry;
-    const struct history *history = &registry->history;
-    struct proto_measurement *measurements = malloc((history->count + 1) * sizeof *measurements);
+    const struct proto_buffer *history = &registry->store->own.records;
+    struct proto_measurement *measurements =
+        malloc((ARRAY_COUNT(struct record, *history) + 1) * sizeof *measurements);
 
     if (!measurements)
         return proto_no_memory(&request->error);
     device.measurements = (struct proto_list){measurements, 0};
-    for (size_t i = 0; i < history->count; i++) {
-        const struct record *record = &history->records[i];
-
+    ARRAY_EACH (const struct record, record, *history) {
         if (!registry_is_about(registry, record, local))
             continue;
         struct proto_measurement *measurement = &measurements[device.measurements.count++];
@@ -281,7 +280,7 @@ int status_gather(struct method_context *context, msgpack_zone *zone, struct pro
         .probes_stuck = load.stuck,
         .disagreements.items =
             proto_allocate(zone, MOST_DISAGREEMENTS * sizeof(struct proto_disagreement)),
-        .cache = discovery->cache.status,
+        .cache = discovery->store.status,
         .counters = *context->server->counters,
     };
     if (!vendors || !devices || !status->disagreements.items)

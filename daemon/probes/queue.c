@@ -17,7 +17,7 @@ struct probe {
     bool queued, saving, concluded;
     bool retry; /* of a probe that nobody asked for */
     struct worker_process *worker;
-    struct cache_waiter waiter;
+    struct store_waiter waiter;
     struct proto_probe_result result;
     struct proto_buffer measurements; /* from all of its workers */
     int fruitless_workers;            /* in a row that failed and counted nothing */
@@ -73,7 +73,7 @@ static void on_abandon(struct call *call)
     cancel(CONTAINER_OF(call, struct probe, call), "cancelled by the client");
 }
 
-static void on_saved(struct cache_waiter *waiter, bool stored)
+static void on_saved(struct store_waiter *waiter, bool stored)
 {
     struct probe *probe = CONTAINER_OF(waiter, struct probe, waiter);
 
@@ -81,7 +81,7 @@ static void on_saved(struct cache_waiter *waiter, bool stored)
     probe->result.stored = stored;
     if (!stored)
         proto_notef(&probe->result.notes, "the counts will be lost when occd stops: %s",
-                    probe->queue->discovery->cache.status.message);
+                    probe->queue->discovery->store.status.message);
     call_reply(&probe->call, &proto_probe_result_message, &probe->result);
     free_if_over(probe);
 }
@@ -133,11 +133,11 @@ static int keep_counts(struct probe *probe, const struct worker_report *report,
     }
     if (result == 0 &&
         (stored.state || probe->measurements.state ||
-         (stored.length && !registry_record(&discovery->registry, &probe->fingerprint,
-                                            ARRAY_LIST(struct proto_measurement, stored)))))
+         (stored.length && !discovery_record(discovery, &probe->fingerprint,
+                                             ARRAY_LIST(struct proto_measurement, stored)))))
         result = proto_no_memory(error);
     else if (result == 0 && stored.length && report->done.outcome != PROTO_OUTCOME_OK)
-        cache_save(&discovery->cache, NULL);
+        store_save(&discovery->store, NULL);
     proto_buffer_free(&stored);
     return result;
 }
@@ -192,7 +192,7 @@ static void finish_census(struct probe *probe)
     conclude_with_result(probe);
     probe->saving = true;
     probe->waiter.on_saved = on_saved;
-    cache_save(&probe->queue->discovery->cache, &probe->waiter);
+    store_save(&probe->queue->discovery->store, &probe->waiter);
 }
 
 /* A census that has counted anything has a result, even if no more workers can be started for it.
@@ -310,7 +310,7 @@ static void note_outcome(const struct probe *probe, const struct worker_report *
         /* Between its clients MPS may not show at all, so only an enumeration clears this. */
         if (report->done.mps && !local->gpu.device.mps) {
             local->gpu.device.mps = true;
-            cache_save(&discovery->cache, NULL);
+            discovery_save_devices(discovery);
         }
         if (!failure && local->gpu.device.probe_state != PROTO_UNMEASURED)
             local->gpu.device.cannot_probe[0] = '\0';

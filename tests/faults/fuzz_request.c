@@ -20,13 +20,13 @@ static double run(const uint8_t *data, size_t size)
 
     if (!rig)
         rig = rig_start("", rig_honest_worker);
-    uint64_t changes = rig->daemon.discovery.cache.changes;
+    uint64_t changes = rig->daemon.discovery.store.syncs;
     rig_connect(rig);
     rig_exchange(rig, (const char *)data + 1, size - 1, size / (data[0] % 8 + 1u) + 1);
     rig_check_replies(rig);
     double longest = rig->longest_pass;
     /* So that a fault can be repeated from one input. */
-    if (rig->daemon.discovery.cache.changes != changes) {
+    if (rig->daemon.discovery.store.syncs != changes) {
         rig_stop(rig);
         rig = NULL;
     }

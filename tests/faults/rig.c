@@ -136,7 +136,7 @@ static bool collect(struct rig *rig)
 
 static bool has_threads(const struct daemon *daemon)
 {
-    return daemon->discovery.reading || daemon->discovery.cache.syncing ||
+    return daemon->discovery.reading || daemon->discovery.store.syncing ||
            daemon->inventory.looking;
 }
 

@@ -82,7 +82,7 @@ static void assert_recovers(struct rig *rig)
     assert_true(rig_connect(rig));
     ask(rig, "resume", "{}");
     ask(rig, "rescan", "{}");
-    assert_true(rig->daemon.discovery.cache.status.writable || !rig->daemon.options.db[0]);
+    assert_true(rig->daemon.discovery.store.status.writable || !rig->daemon.options.db[0]);
     assert_false(says(rig, "damaged"));
     ask(rig, "fit", "{" KERNEL ", \"blocks\": 132}");
     assert_true(says(rig, "\xa7verdict\xa4"

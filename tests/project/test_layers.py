@@ -19,15 +19,13 @@ ALLOWED = {
     "kernels": ("", ""),
     "daemon": ("proto daemon/methods daemon/probes daemon/server", "uv"),
     "daemon/methods": (
-        "proto daemon/server daemon/probes daemon/gpus daemon/inventory daemon/model",
+        "proto daemon/server daemon/probes daemon/gpus daemon/inventory daemon/model daemon/store",
         "",
     ),
     "daemon/server": ("proto daemon/log.h", "uv"),
     "daemon/probes": ("proto daemon/gpus daemon/jobs daemon/model daemon/server/request.h", ""),
-    "daemon/gpus": (
-        "proto daemon/jobs daemon/model daemon/lock.h daemon/log.h daemon/options.h",
-        "uv sqlite3",
-    ),
+    "daemon/gpus": ("proto daemon/jobs daemon/model daemon/store daemon/options.h", ""),
+    "daemon/store": ("proto daemon/model daemon/lock.h daemon/log.h", "uv sqlite3"),
     "daemon/jobs": ("proto", "uv"),
     "daemon/inventory": ("proto daemon/model daemon/log.h", "uv yajl"),
     "daemon/model": ("proto", ""),

@@ -11,7 +11,7 @@ import subprocess
 from contextlib import closing, suppress
 
 from harness import BUILD, OCCD, PATIENCE, SOURCE, eventually
-from machine import measurements
+from machine import measurements, verdict
 from standin import Node, gpu
 
 KILLS = 200
@@ -92,3 +92,20 @@ def test_a_migration_outlives_a_kill_at_each_of_its_writes(serve):
             break
     assert fatal_write > 20 and "damaged" not in daemon.log()
     print(f"{fatal_write} kills")
+
+
+def test_damage_is_not_forgotten_by_a_kill_at_any_write_of_its_repair(serve):
+    daemon = serve(Node(gpu("h100"), missing=("hip",)), start=False)
+    for fatal_write in itertools.count(1):
+        daemon.db.write_bytes(b"junk" * 1000)
+        env = {**daemon.env, "LD_PRELOAD": KILLER, "FATAL_WRITE": str(fatal_write)}
+        killed = subprocess.run(
+            [OCCD, *daemon.flags], env=env, stderr=subprocess.DEVNULL, timeout=PATIENCE
+        )
+        assert killed.returncode == -signal.SIGKILL
+        committed = not daemon.db.with_name("occd.db.new-journal").exists()
+        assert verdict(daemon.start()) == "uncertain", fatal_write
+        daemon.stop()
+        if committed:
+            break
+    assert fatal_write > 5

@@ -6,6 +6,7 @@ The GPU of these tests holds one block of KERNEL on each of its 8 SMs, where the
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from harness import KERNEL, KERNEL_FLAGS, eventually, occ, says
@@ -63,7 +64,7 @@ def test_a_locked_database(daemon):
     assert verdict(daemon, MODELLED) == "uncertain"
 
 
-@pytest.mark.parametrize("damage", [overwrite, change_the_count])
+@pytest.mark.parametrize("damage", [overwrite, change_the_count, lambda db: db.write_bytes(b"")])
 def test_a_damaged_database(daemon, damage):
     daemon.stop()
     damage(daemon.db)
@@ -81,6 +82,20 @@ def test_a_damaged_database(daemon, damage):
     assert verdict(daemon.restart(), MODELLED, sms=8) == "fits" and daemon.settle()["healthy"]
     upgrade(daemon, "590.10")
     assert verdict(daemon, MODELLED) == "fits"
+
+
+def test_a_running_service_notices_damage(daemon):
+    overwrite(daemon.db.with_name("junk"))
+    daemon.db.with_name("junk").replace(daemon.db)
+    eventually(lambda: has_problem(daemon, "cache was damaged"))
+    assert [m["count"] for m in measurements(daemon.restart())] == [HELD]
+
+
+@pytest.mark.parametrize("make", [Path.touch, Path.mkdir])
+def test_a_path_that_never_held_a_count_casts_no_doubt(serve, make):
+    daemon = serve(gpu("a100", sms=8), start=False)
+    make(daemon.db)
+    assert verdict(daemon.start(), MODELLED) == "fits"
 
 
 def test_after_damage_a_service_counts_an_idle_gpu_by_itself(serve):

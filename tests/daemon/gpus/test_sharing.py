@@ -142,6 +142,14 @@ def test_counts_behind_a_lock_are_read_once_it_is_gone(private, node_of, db):
     assert verdict(notebook) == "uncertain"
 
 
+def test_a_service_follows_a_private_daemon_on_its_file(serve):
+    service = serve(gpu("h100", lost_blocks_per_sm=1))
+    assert verdict(service) == "fits"
+    with closing(Private(service.db, service.node)) as notebook:
+        assert notebook.call("probe", **ONE_SHAPE)["stored"]
+    eventually(lambda: verdict(service) == "uncertain")
+
+
 def test_daemons_that_see_different_gpus_keep_their_own(private, node_of):
     nodes = {"sm_90": node_of(gpu("h100")), "sm_75": node_of(gpu("t4"))}
     for node in nodes.values():

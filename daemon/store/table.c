@@ -1,32 +1,30 @@
-#include "daemon/gpus/table.h"
-
+/* Arrays of structs as tables of SQL, with a checksum on each row. */
 #include <assert.h>
+#include <sqlite3.h>
 
+#include "daemon/store/database.h"
 #include "proto/base/hash.h"
 
 #define MOST_COLUMNS 128 /* two messages */
 
+/* The fields of a table's head and body, with offsets from the start of a row. */
 struct columns {
     int count;
-    const struct proto_field *fields[MOST_COLUMNS];
-    size_t offsets[MOST_COLUMNS];
+    struct proto_field fields[MOST_COLUMNS];
 };
 
 static void add_columns(struct columns *columns, const struct proto_message *message, size_t offset,
                         const char *const *left_out)
 {
     for (size_t i = 0; message && i < message->field_count; i++) {
-        const struct proto_field *field = &message->fields[i];
-        bool wanted = true;
+        struct proto_field field = message->fields[i];
 
-        for (const char *const *key = left_out; key && *key; key++)
-            wanted &= strcmp(*key, field->key) != 0;
-        if (!wanted)
+        if (left_out && proto_find_name(left_out, field.key, field.key_length))
             continue;
-        /* What nests needs a table of its own, or a place in `left_out`. */
-        assert(field->type < PROTO_TYPE_SET);
-        columns->fields[columns->count] = field;
-        columns->offsets[columns->count++] = offset + field->offset;
+        /* A field that nests needs a table of its own, or a place in `left_out`. */
+        assert(field.type < PROTO_TYPE_SET);
+        field.offset += (uint32_t)offset;
+        columns->fields[columns->count++] = field;
     }
 }
 
@@ -50,8 +48,9 @@ static msgpack_object integer_value(int64_t number)
                             {.i64 = number}};
 }
 
-static msgpack_object member_value(const struct proto_field *field, const void *member)
+static msgpack_object member_value(const struct proto_field *field, const char *row)
 {
+    const void *member = row + field->offset;
     bool always = field->type == PROTO_TYPE_TEXT && field->flags & PROTO_ALWAYS;
 
     if (!always && proto_is_blank(field, member))
@@ -67,7 +66,7 @@ static msgpack_object member_value(const struct proto_field *field, const void *
     return text_value(text, strlen(text));
 }
 
-/* Text lasts until the next step. Its pointer is NULL if memory ran out. */
+/* A text value lasts until the next step. Its pointer is NULL if memory ran out. */
 static msgpack_object column_value(sqlite3_stmt *statement, int column,
                                    const struct proto_field *field)
 {
@@ -113,7 +112,7 @@ static int hash_packed(void *hash, const char *bytes, size_t count)
 }
 
 /*
- * sqlite's own checks pass a changed byte inside a value. The checksum is a sum over the columns
+ * SQLite's own checks pass a changed byte inside a value. The checksum is a sum over the columns
  * that are not blank, so it still holds after columns are added or put in another order.
  */
 static int64_t add_to_checksum(int64_t sum, const struct proto_field *field, msgpack_object value)
@@ -127,22 +126,21 @@ static int64_t add_to_checksum(int64_t sum, const struct proto_field *field, msg
     return (int64_t)(((uint64_t)sum + hash) & INT64_MAX);
 }
 
-static int64_t checksum_of(const struct columns *columns, const char *row)
+static int64_t checksum_of(const struct columns *columns, int first, const char *row)
 {
     int64_t sum = 0;
 
-    for (int i = 0; i < columns->count; i++)
-        sum = add_to_checksum(sum, columns->fields[i],
-                              member_value(columns->fields[i], row + columns->offsets[i]));
+    for (int i = first; i < columns->count; i++)
+        sum = add_to_checksum(sum, &columns->fields[i], member_value(&columns->fields[i], row));
     return sum;
 }
 
-int64_t table_checksum(const struct table *table, const void *row)
+uint64_t table_digest(const struct table *table, const void *row)
 {
     struct columns columns;
 
     list_columns(table, &columns);
-    return checksum_of(&columns, row);
+    return (uint64_t)checksum_of(&columns, 1, row);
 }
 
 /* These two free the text, which is NULL if memory ran out. */
@@ -162,7 +160,7 @@ static int execute(sqlite3 *db, char *sql)
     return status;
 }
 
-/* Where each column is in the file's rows, or -1. The checksum's place follows the others'. */
+/* Finds each column's place in the file's rows, or -1. The checksum's place follows the others. */
 static int select_all(sqlite3 *db, const struct table *table, const struct columns *columns,
                       sqlite3_stmt **statement, int *places)
 {
@@ -171,7 +169,7 @@ static int select_all(sqlite3 *db, const struct table *table, const struct colum
     int count = sqlite3_column_count(*statement), found = 0;
 
     for (int i = 0; i <= columns->count; i++) {
-        const char *key = i < columns->count ? columns->fields[i]->key : "checksum";
+        const char *key = i < columns->count ? columns->fields[i].key : "checksum";
 
         places[i] = -1;
         for (int place = 0; place < count && places[i] < 0; place++) {
@@ -205,7 +203,7 @@ static int read_row(sqlite3_stmt *statement, const struct table *table,
     if (!row)
         return SQLITE_NOMEM;
     for (int i = 0; i < columns->count; i++) {
-        const struct proto_field *field = columns->fields[i];
+        const struct proto_field *field = &columns->fields[i];
 
         if (places[i] < 0)
             continue;
@@ -262,41 +260,34 @@ static const char *type_of(const struct proto_field *field)
     return field->type == PROTO_TYPE_REAL ? "REAL" : "TEXT";
 }
 
-int table_create(sqlite3 *db, const struct table *table)
+static int create(sqlite3 *db, const char *name, const struct columns *columns)
 {
-    sqlite3_stmt *statement = NULL;
+    const struct proto_field *fields = columns->fields;
     sqlite3_str *sql = sqlite3_str_new(NULL);
-    struct columns columns;
-    int places[MOST_COLUMNS + 1];
 
-    list_columns(table, &columns);
     sqlite3_str_appendf(sql, "CREATE TABLE IF NOT EXISTS %s (\n  position INTEGER PRIMARY KEY,\n",
-                        table->name);
-    for (int i = 1; i < columns.count; i++)
-        sqlite3_str_appendf(sql, "  \"%s\" %s,\n", columns.fields[i]->key,
-                            type_of(columns.fields[i]));
+                        name);
+    for (int i = 1; i < columns->count; i++)
+        sqlite3_str_appendf(sql, "  \"%s\" %s,\n", fields[i].key, type_of(&fields[i]));
     sqlite3_str_appendall(sql, "  checksum INTEGER)");
     int status = execute(db, sqlite3_str_finish(sql));
-    if (status != SQLITE_OK)
-        return status;
-    status = select_all(db, table, &columns, &statement, places);
-    sqlite3_finalize(statement);
-    for (int i = 1; status == SQLITE_OK && i < columns.count; i++) {
-        if (places[i] < 0)
-            status =
-                execute(db, sqlite3_mprintf("ALTER TABLE %s ADD \"%s\" %s", table->name,
-                                            columns.fields[i]->key, type_of(columns.fields[i])));
+    for (int i = 1; status == SQLITE_OK && i < columns->count; i++) {
+        status = sqlite3_table_column_metadata(db, NULL, name, fields[i].key, NULL, NULL, NULL,
+                                               NULL, NULL);
+        if (status == SQLITE_ERROR)
+            status = execute(db, sqlite3_mprintf("ALTER TABLE %s ADD \"%s\" %s", name,
+                                                 fields[i].key, type_of(&fields[i])));
     }
     return status;
 }
 
-static char *replace_sql(const struct table *table, const struct columns *columns)
+static char *replace_sql(const char *name, const struct columns *columns)
 {
     sqlite3_str *sql = sqlite3_str_new(NULL);
 
-    sqlite3_str_appendf(sql, "REPLACE INTO %s (", table->name);
+    sqlite3_str_appendf(sql, "REPLACE INTO %s (", name);
     for (int i = 0; i < columns->count; i++)
-        sqlite3_str_appendf(sql, "\"%s\", ", columns->fields[i]->key);
+        sqlite3_str_appendf(sql, "\"%s\", ", columns->fields[i].key);
     sqlite3_str_appendall(sql, "checksum) VALUES (");
     for (int i = 0; i < columns->count; i++)
         sqlite3_str_appendall(sql, "?, ");
@@ -307,42 +298,38 @@ static char *replace_sql(const struct table *table, const struct columns *column
 static int replace_row(sqlite3_stmt *statement, const struct columns *columns, const char *row)
 {
     for (int i = 0; i < columns->count; i++)
-        bind_value(statement, i + 1, columns->fields[i],
-                   member_value(columns->fields[i], row + columns->offsets[i]));
-    sqlite3_bind_int64(statement, columns->count + 1, checksum_of(columns, row));
+        bind_value(statement, i + 1, &columns->fields[i], member_value(&columns->fields[i], row));
+    sqlite3_bind_int64(statement, columns->count + 1, checksum_of(columns, 0, row));
     sqlite3_step(statement);
     return sqlite3_reset(statement);
 }
 
-static const void *row_at(const struct table *table, struct proto_list rows, size_t index)
+static int64_t position_at(const struct proto_buffer *rows, size_t offset)
 {
-    return index < rows.count ? (const char *)rows.items + index * table->row_size : NULL;
+    return offset < rows->length ? *(const int64_t *)(rows->data + offset) : INT64_MAX;
 }
 
-int table_write(sqlite3 *db, const struct table *table, struct proto_list old,
-                struct proto_list new)
+int table_write(sqlite3 *db, const struct table *table, const struct proto_buffer *old,
+                const struct proto_buffer *rows)
 {
+    size_t size = table->row_size;
     sqlite3_stmt *replace = NULL;
     struct columns columns;
 
     list_columns(table, &columns);
-    int status = prepare(db, replace_sql(table, &columns), &replace);
-    for (size_t i = 0, j = 0; status == SQLITE_OK && (i < old.count || j < new.count);) {
-        const int64_t *before = row_at(table, old, i), *after = row_at(table, new, j);
+    int status = create(db, table->name, &columns);
+    if (status == SQLITE_OK)
+        status = prepare(db, replace_sql(table->name, &columns), &replace);
+    for (size_t i = 0, j = 0; status == SQLITE_OK && (i < old->length || j < rows->length);) {
+        int64_t before = position_at(old, i), after = position_at(rows, j);
 
-        if (before && (!after || *before < *after)) {
+        if (before < after)
             status = execute(db, sqlite3_mprintf("DELETE FROM %s WHERE position = %lld",
-                                                 table->name, (long long)*before));
-            i++;
-        } else if (after) {
-            bool existed = before && *before == *after;
-
-            if (!existed || checksum_of(&columns, (const char *)before) !=
-                                checksum_of(&columns, (const char *)after))
-                status = replace_row(replace, &columns, (const char *)after);
-            i += existed;
-            j++;
-        }
+                                                 table->name, (long long)before));
+        else if (before > after || memcmp(old->data + i, rows->data + j, size) != 0)
+            status = replace_row(replace, &columns, rows->data + j);
+        i += before <= after ? size : 0;
+        j += before >= after ? size : 0;
     }
     sqlite3_finalize(replace);
     return status;

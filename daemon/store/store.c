@@ -1,0 +1,413 @@
+#include "daemon/store/store.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "daemon/lock.h"
+#include "daemon/model/arith.h"
+
+#define RETRY_MS 3000
+/* This is longer than a lock is waited for, so a request gives up only on a disk that hangs. */
+#define PATIENCE_TICKS 4
+/* Each boot, container and Slurm job can bring another owner of devices. */
+#define MOST_PRIVATE_OWNERS 32
+
+static bool copy_rows(struct database_rows *copy, const struct database_rows *rows)
+{
+    for (size_t i = 0; i < COUNT_OF(rows->tables); i++) {
+        if (rows->tables[i].length > 0)
+            proto_buffer_append(&copy->tables[i], rows->tables[i].data, rows->tables[i].length);
+    }
+    return database_has_all(rows) && database_has_all(copy);
+}
+
+/* Puts the daemon's devices in the place of those that the file has for their owner. */
+static void merge_devices(const struct store_sync *sync, struct database_rows *rows)
+{
+    const struct database_setting *own = ARRAY_ITEMS(struct database_setting, sync->own.settings);
+    char oldest[DATABASE_OWNER_SIZE] = "";
+    size_t private_owners = 0;
+
+    if (!own || database_digest(rows, own->owner) == database_digest(&sync->own, own->owner))
+        return;
+    /* Another daemon with the same owner may have enumerated since this one did. */
+    if (!sync->devices_changed &&
+        proto_given(database_setting(rows, own->owner, DATABASE_DEVICE_COUNT)))
+        return;
+    database_filter(rows, own->owner, false);
+    ARRAY_EACH (struct database_device, row, sync->own.devices)
+        database_add_device(rows, row->owner, &row->device);
+    ARRAY_EACH (struct database_setting, row, sync->own.settings)
+        database_set(rows, row->owner, row->name, row->value);
+    ARRAY_EACH (struct database_setting, row, rows->settings) {
+        if (!strcmp(row->name, DATABASE_DEVICE_COUNT) &&
+            strcmp(row->owner, DATABASE_SERVICE) != 0 && private_owners++ == 0)
+            PROTO_SET_TEXT(oldest, row->owner);
+    }
+    if (private_owners > MOST_PRIVATE_OWNERS)
+        database_filter(rows, oldest, false);
+}
+
+/* Works out what the file should hold. A file that was deleted or replaced gets all of it back. */
+static bool merge(struct store_sync *sync, const struct database_rows *stored, bool damaged,
+                  struct database_rows *rows)
+{
+    if (!copy_rows(rows, stored) ||
+        !history_merge(&rows->records, ARRAY_LIST(struct record, sync->own.records)))
+        return false;
+    /* Damage loses nothing if the file has not changed since this daemon last read it. */
+    if (damaged && sync->stamp != sync->last_read_stamp)
+        sync->damaged_at = history_next_position(&rows->records, history_now());
+    sync->damaged_at = most_of(sync->damaged_at, database_setting(rows, "", DATABASE_DAMAGED_AT));
+    if (sync->damaged_at)
+        database_set(rows, "", DATABASE_DAMAGED_AT, sync->damaged_at);
+    if (sync->pause_changed ||
+        (sync->paused && !proto_given(database_setting(rows, "", DATABASE_PAUSED))))
+        database_set(rows, "", DATABASE_PAUSED, sync->paused);
+    merge_devices(sync, rows);
+    return database_has_all(rows);
+}
+
+static bool are_equal(const struct database_rows *one, const struct database_rows *other)
+{
+    for (size_t i = 0; i < COUNT_OF(one->tables); i++) {
+        size_t length = one->tables[i].length;
+
+        if (length != other->tables[i].length ||
+            (length > 0 && memcmp(one->tables[i].data, other->tables[i].data, length) != 0))
+            return false;
+    }
+    return true;
+}
+
+/* Reads and merges in one transaction. Returns whether the file had to be written. */
+static bool transact(struct store_sync *sync, bool writing)
+{
+    struct database database = {.path = sync->path,
+                                .writing = writing,
+                                .thorough = sync->first,
+                                .holds_lock = sync->holds_lock,
+                                .error = &sync->error};
+    struct database_rows stored = {0}, rows = {0};
+    enum database_result result = database_open(&database, &stored);
+    bool damaged = result == DATABASE_DAMAGED, differs = false;
+
+    sync->stamp = database.stamp;
+    sync->has_rows = result <= DATABASE_DAMAGED && merge(sync, &stored, damaged, &rows);
+    if (sync->has_rows)
+        differs = damaged || database.is_old || !are_equal(&stored, &rows);
+    else if (result <= DATABASE_DAMAGED)
+        result = database_fail(&database, ENOMEM);
+    if (writing && differs && !damaged)
+        result = database_commit(&database, &stored, &rows);
+    if (writing && result == DATABASE_DAMAGED)
+        result = database_set_aside(&database, &rows, sync->damage, sizeof sync->damage);
+    sync->stamp = database_close(&database);
+    sync->result = result;
+    database_free_rows(&stored);
+    database_free_rows(sync->has_rows ? &sync->rows : &rows);
+    if (sync->has_rows)
+        sync->rows = rows;
+    return differs;
+}
+
+/* Most syncs only read. One that does so first also gets the rows of a disk that takes no writes.
+ */
+static void run_sync(uv_work_t *work)
+{
+    struct store_sync *sync = &((struct store *)work->data)->sync;
+
+    if (!sync->path[0] || sync->result != DATABASE_OK || !transact(sync, false) || !sync->may_write)
+        return;
+    uint64_t stamp_of_rows = sync->stamp;
+    transact(sync, true);
+    if (!sync->has_rows)
+        sync->stamp = stamp_of_rows;
+    sync->has_rows = true;
+}
+
+static void fail_for_memory(struct store_sync *sync)
+{
+    sync->result =
+        database_fail(&(struct database){.path = sync->path, .error = &sync->error}, ENOMEM);
+    sync->has_rows = false;
+}
+
+static void begin_sync(struct store *store)
+{
+    store->sync = (struct store_sync){.work.data = store,
+                                      .path = store->path,
+                                      .first = !store->loaded,
+                                      .may_write = store->may_write,
+                                      .holds_lock = store->lock_fd >= 0,
+                                      .paused = store->paused,
+                                      .pause_changed = store->pause_changed,
+                                      .devices_changed = store->devices_changed,
+                                      .damaged_at = store->damaged_at,
+                                      .last_read_stamp = store->unread_at ? 0 : store->stamp,
+                                      .stamp = store->stamp};
+    store->pause_changed = store->devices_changed = store->syncs_again = false;
+    store->syncs++;
+    if (store->path[0] && !copy_rows(&store->sync.own, &store->own))
+        fail_for_memory(&store->sync);
+}
+
+static void report(struct store *store, int priority, const char *what, const char *consequence)
+{
+    char text[sizeof store->status.message];
+
+    snprintf(text, sizeof text, "%.400s; %s", what, consequence);
+    if (strcmp(text, store->status.message) != 0)
+        log_event(store->log, priority, "%s", text);
+    PROTO_SET_TEXT(store->status.message, text);
+}
+
+static void report_outcome(struct store *store, const struct store_sync *sync)
+{
+    if (sync->result == DATABASE_FOREIGN) {
+        report(store, LOG_WARNING, sync->error.message,
+               "it is left untouched, and nothing is stored");
+    } else if (store->may_write && sync->result != DATABASE_OK) {
+        /* A private daemon's client is told with each count that could not be stored. */
+        report(store, store->shared && sync->has_rows ? LOG_INFO : LOG_WARNING, sync->error.message,
+               "changes are kept in memory until it can be written");
+    } else if (store->may_write && sync->damage[0]) {
+        log_event(store->log, LOG_WARNING, "%s", sync->damage);
+        PROTO_SET_TEXT(store->status.message, sync->damage);
+    } else if (store->may_write && !store->status.writable && !sync->first) {
+        log_event(store->log, LOG_NOTICE, "%s can be written again", store->path);
+        store->status.message[0] = '\0';
+    }
+    store->status.writable = store->may_write && sync->result == DATABASE_OK;
+}
+
+/* Takes the sync's measurements, and keeps those that were added while it ran. */
+static void adopt_rows(struct store *store, struct store_sync *sync)
+{
+    int64_t first_unsent = history_next_position(&sync->own.records, 0);
+    struct proto_list unsent = ARRAY_LIST(struct record, store->own.records);
+
+    for (struct record *next = unsent.items; unsent.count > 0 && next->position < first_unsent;)
+        unsent = (struct proto_list){++next, unsent.count - 1};
+    if (!history_merge(&sync->rows.records, unsent)) {
+        fail_for_memory(sync);
+        return;
+    }
+    proto_buffer_swap(&store->own.records, &sync->rows.records);
+    if (sync->first) {
+        store->paused = database_setting(&sync->rows, "", DATABASE_PAUSED) == 1;
+        store->first_rows = sync->rows;
+        sync->rows = (struct database_rows){0};
+    }
+}
+
+static void note_unread(struct store *store)
+{
+    if (!store->unread_at)
+        store->unread_at = history_next_position(&store->own.records, history_now());
+}
+
+static void end_sync(struct store *store)
+{
+    struct store_sync *sync = &store->sync;
+
+    if (sync->has_rows)
+        adopt_rows(store, sync);
+    if (sync->has_rows)
+        store->unread_at = 0;
+    else if (sync->stamp != store->stamp)
+        note_unread(store);
+    if (sync->result != DATABASE_OK) {
+        store->pause_changed |= sync->pause_changed;
+        store->devices_changed |= sync->devices_changed;
+    }
+    report_outcome(store, sync);
+    store->damaged_at = sync->damaged_at;
+    store->stamp = sync->stamp;
+    store->retry_at = uv_now(store->loop) + RETRY_MS;
+    store->loaded = true;
+    database_free_rows(&sync->own);
+    database_free_rows(&sync->rows);
+}
+
+static void on_synced(uv_work_t *work, int status)
+{
+    struct store *store = work->data;
+    struct store_waiter *waiter;
+
+    (void)status;
+    end_sync(store);
+    if (store->awaited_sync <= store->syncs)
+        store->awaited_sync = 0;
+    store->on_progress(store, true);
+    while ((waiter = TAILQ_FIRST(&store->waiters)) && waiter->sync_number <= store->syncs) {
+        TAILQ_REMOVE(&store->waiters, waiter, link);
+        waiter->on_saved(waiter, store->status.writable);
+    }
+    store->syncing = false;
+    if (store->syncs_again)
+        store_save(store, NULL);
+}
+
+void store_save(struct store *store, struct store_waiter *waiter)
+{
+    if (waiter) {
+        waiter->sync_number = store->syncs + 1;
+        TAILQ_INSERT_TAIL(&store->waiters, waiter, link);
+    }
+    store->syncs_again = true;
+    if (store->syncing)
+        return;
+    begin_sync(store);
+    store->syncing = true;
+    uv_queue_work(store->loop, &store->sync.work, run_sync, on_synced);
+}
+
+static void reload(struct store *store)
+{
+    store->awaited_sync = store->syncs + 1;
+    store_save(store, NULL);
+}
+
+static void open_for_service(struct store *store)
+{
+    struct proto_error error;
+
+    store->lock_fd = lock_beside(store->path);
+    bool is_taken = store->lock_fd < 0 && errno == EWOULDBLOCK;
+    if (store->lock_fd < 0) {
+        database_fail(&(struct database){.path = store->path, .error = &error}, errno);
+        report(store, LOG_WARNING, error.message, "nothing is stored");
+        store->may_write = false;
+    }
+    begin_sync(store);
+    run_sync(&store->sync.work);
+    end_sync(store);
+    /* The other service may see other GPUs. */
+    if (is_taken)
+        database_free_rows(&store->first_rows);
+}
+
+void store_open(struct store *store)
+{
+    TAILQ_INIT(&store->waiters);
+    PROTO_SET_TEXT(store->status.path, store->path);
+    store->check_work.data = store;
+    store->checked_request = PROTO_UNSET;
+    store->may_write = store->path[0] != '\0';
+    if (!store->path[0]) {
+        report(store, LOG_INFO, "there is no cache directory", "nothing is stored");
+        store->loaded = true;
+    } else if (store->shared) {
+        reload(store);
+    } else {
+        open_for_service(store);
+    }
+}
+
+void store_load_devices(struct store *store, const char *owner)
+{
+    database_filter(&store->first_rows, owner, true);
+    if (store->first_rows.settings.length > 0) {
+        proto_buffer_swap(&store->own.devices, &store->first_rows.devices);
+        proto_buffer_swap(&store->own.settings, &store->first_rows.settings);
+    }
+    database_free_rows(&store->first_rows);
+}
+
+bool store_add(struct store *store, const struct fingerprint *fingerprint,
+               struct proto_list measurements)
+{
+    /* New counts follow a loss, even if the clock was set back. */
+    int64_t now = most_of(history_now(), most_of(store->damaged_at, store->unread_at) + 1);
+
+    return history_add(&store->own.records, fingerprint, measurements, now);
+}
+
+void store_set_paused(struct store *store, bool paused)
+{
+    store->paused = paused;
+    store->pause_changed = true;
+}
+
+struct database_rows *store_replace_devices(struct store *store)
+{
+    proto_buffer_free(&store->own.devices);
+    proto_buffer_free(&store->own.settings);
+    store->devices_changed = true;
+    return &store->own;
+}
+
+static void run_check(uv_work_t *work)
+{
+    struct store *store = work->data;
+
+    store->found_stamp = database_stamp(store->path, &store->check_fd);
+}
+
+static void on_checked(uv_work_t *work, int status)
+{
+    struct store *store = work->data;
+
+    (void)status;
+    store->checking = false;
+    if (store->found_stamp != store->stamp)
+        reload(store);
+    else if (store->shared)
+        store->on_progress(store, false);
+}
+
+static void start_check(struct store *store)
+{
+    store->checking = true;
+    uv_queue_work(store->loop, &store->check_work, run_check, on_checked);
+}
+
+bool store_is_current(struct store *store, int64_t request_number)
+{
+    if (!store->shared || !store->path[0])
+        return true;
+    if (store->checking || store->awaited_sync)
+        return store->overdue_ticks >= PATIENCE_TICKS && store->unread_at;
+    if (store->checked_request == request_number)
+        return true;
+    store->checked_request = request_number;
+    store->overdue_ticks = 0;
+    start_check(store);
+    return false;
+}
+
+void store_retry(struct store *store)
+{
+    bool failed = store->unread_at || (store->may_write && !store->status.writable);
+
+    if (failed && !store->syncing && store->sync.result != DATABASE_FOREIGN)
+        store_save(store, NULL);
+}
+
+void store_tick(struct store *store)
+{
+    bool is_awaited = store->checking || store->awaited_sync;
+
+    if (store->shared && is_awaited && ++store->overdue_ticks >= PATIENCE_TICKS) {
+        if (!store->unread_at)
+            log_event(store->log, LOG_WARNING, "%s cannot be read in time", store->path);
+        note_unread(store);
+        store->on_progress(store, true);
+    }
+    if (!is_awaited && uv_now(store->loop) >= store->retry_at)
+        store_retry(store);
+    if (!store->shared && store->path[0] && !is_awaited && !store->syncing)
+        start_check(store);
+}
+
+void store_close(struct store *store)
+{
+    database_free_rows(&store->own);
+    database_free_rows(&store->first_rows);
+    if (store->check_fd >= 0)
+        close(store->check_fd);
+    if (store->lock_fd >= 0)
+        close(store->lock_fd);
+}

@@ -1,0 +1,112 @@
+/*
+ * What outlives the daemon: its measurements, its devices and the pause. All of it is in memory,
+ * and a thread keeps it in step with the database, so that the loop never waits for SQLite.
+ */
+#ifndef STORE_STORE_H
+#define STORE_STORE_H
+
+#include <limits.h>
+#include <sys/queue.h>
+#include <uv.h>
+
+#include "daemon/log.h"
+#include "daemon/store/database.h"
+#include "proto/status.h"
+
+/* Whoever must know when a change is on disk embeds this. */
+struct store_waiter {
+    TAILQ_ENTRY(store_waiter) link;
+    void (*on_saved)(struct store_waiter *waiter, bool stored);
+    uint64_t sync_number;
+};
+
+/* One sync adds what the daemon knows to the file, and brings back what the file then holds. */
+struct store_sync {
+    uv_work_t work;
+    const char *path;
+    bool first, may_write, holds_lock;
+    bool paused, pause_changed, devices_changed;
+    int64_t damaged_at;
+    uint64_t last_read_stamp; /* 0 if the last sync could not read the file */
+    struct database_rows own;
+
+    enum database_result result;
+    struct proto_error error;
+    uint64_t stamp;
+    bool has_rows; /* the file was read, even if it could not be written */
+    struct database_rows rows;
+    char damage[PATH_MAX + 640]; /* what became of a damaged file; otherwise blank */
+};
+
+struct store {
+    /* Set by the owner before store_open(). */
+    uv_loop_t *loop;
+    struct log *log;
+    const char *path; /* blank for none */
+    bool shared;      /* a private daemon's, whose file others write too */
+    /* Called from the loop after each sync or check. `changed`: the counts may be different now. */
+    void (*on_progress)(struct store *store, bool changed);
+    void *context;
+
+    struct database_rows own; /* every daemon's measurements, and this one's devices */
+    bool paused;
+    /* The positions at which the file was last found damaged, and became unreadable; or 0. */
+    int64_t damaged_at, unread_at;
+    struct proto_cache_status status;
+    bool loaded;
+
+    struct database_rows first_rows; /* every owner's devices, until store_load_devices() */
+    bool pause_changed, devices_changed, may_write;
+    int lock_fd;    /* a service keeps other services out */
+    uint64_t stamp; /* of the file, as the last sync left it */
+    uint64_t syncs; /* that have begun */
+    uint64_t retry_at;
+    bool syncing, syncs_again;
+    TAILQ_HEAD(, store_waiter) waiters;
+    struct store_sync sync; /* a thread's, while `syncing` */
+
+    int64_t checked_request; /* the last that store_is_current() was asked about */
+    uint64_t awaited_sync;   /* the number of the sync that this request waits for, or 0 */
+    unsigned overdue_ticks;
+    bool checking;
+    /* Another thread's, while `checking`. */
+    uv_work_t check_work;
+    int check_fd;
+    uint64_t found_stamp;
+};
+
+/*
+ * Loads the measurements and the pause. A service's store blocks for that, so call it before the
+ * loop runs. Trouble goes to `status` and the log, and is never fatal.
+ */
+void store_open(struct store *store);
+
+/* Fills `own` with the devices and settings that the owner had stored. Only the first call does. */
+void store_load_devices(struct store *store, const char *owner);
+
+/* These three change what is in memory, for store_save(). The first fails if memory runs out. */
+bool store_add(struct store *store, const struct fingerprint *fingerprint,
+               struct proto_list measurements);
+void store_set_paused(struct store *store, bool paused);
+/* Empties the devices and settings of `own`, for the caller to fill anew. */
+struct database_rows *store_replace_devices(struct store *store);
+
+/* Stores what has changed. The waiter, if any, is called later from the loop. */
+void store_save(struct store *store, struct store_waiter *waiter);
+
+/*
+ * Whether `own` has every measurement that was stored before this request came, or `unread_at` says
+ * that it may not. Otherwise ask again with the same number after on_progress.
+ */
+bool store_is_current(struct store *store, int64_t request_number);
+
+/* Call about once a second: it tries again after a failure, and notices a service's file change. */
+void store_tick(struct store *store);
+
+/* Tries once more, if the last sync failed. */
+void store_retry(struct store *store);
+
+/* Call once the loop has ended, also if the store was never opened. */
+void store_close(struct store *store);
+
+#endif
