@@ -231,6 +231,8 @@ static void end_sync(struct store *store)
     database_free_rows(&sync->rows);
 }
 
+static void watch_file(struct store *store);
+
 static void on_synced(uv_work_t *work, int status)
 {
     struct store *store = work->data;
@@ -248,6 +250,9 @@ static void on_synced(uv_work_t *work, int status)
     store->syncing = false;
     if (store->syncs_again)
         store_save(store, NULL);
+    /* A service opens its descriptor for checks at once, since clients may use them all up. */
+    if (store->check_fd < 0 && store->status.writable && store->stamp)
+        watch_file(store);
 }
 
 void store_save(struct store *store, struct store_waiter *waiter)
@@ -364,6 +369,13 @@ static void start_check(struct store *store)
     uv_queue_work(store->loop, &store->check_work, run_check, on_checked);
 }
 
+/* A service's queries do not check the file, so it checks between them. */
+static void watch_file(struct store *store)
+{
+    if (!store->shared && store->path[0] && !store->checking && !store->syncing)
+        start_check(store);
+}
+
 bool store_is_current(struct store *store, int64_t request_number)
 {
     if (!store->shared || !store->path[0])
@@ -398,8 +410,7 @@ void store_tick(struct store *store)
     }
     if (!is_awaited && uv_now(store->loop) >= store->retry_at)
         store_retry(store);
-    if (!store->shared && store->path[0] && !is_awaited && !store->syncing)
-        start_check(store);
+    watch_file(store);
 }
 
 void store_close(struct store *store)

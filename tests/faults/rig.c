@@ -137,7 +137,7 @@ static bool collect(struct rig *rig)
 static bool has_threads(const struct daemon *daemon)
 {
     return daemon->discovery.reading || daemon->discovery.store.syncing ||
-           daemon->inventory.looking;
+           daemon->discovery.store.checking || daemon->inventory.looking;
 }
 
 static bool has_work(const struct daemon *daemon)
