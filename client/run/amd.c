@@ -1,7 +1,7 @@
 /*
  * Watches AMD's runtime as a tool in ROCr's table of functions. A code object is seen when it is
- * frozen, and a launch when its queue's doorbell is rung. Packets are only read. One thread looks at
- * how far each queue has got, and calls nothing of the runtime's.
+ * frozen, and a launch when its queue's doorbell is rung. Packets are only read. One thread looks
+ * at how far each queue has got, and calls nothing of the runtime's.
  */
 #include <ctype.h>
 #include <pthread.h>

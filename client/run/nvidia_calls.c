@@ -92,10 +92,13 @@ static cuda_handler look_up;
 
 #define NUMBER(name, since, handler) ROW_##name,
 #define NUMBERS(name, since, handler, suffix) ROW_##name, ROW_##name##suffix,
-enum { CALLS(NUMBER, NUMBERS) ROW_COUNT };
+enum {
+    CALLS(NUMBER, NUMBERS) ROW_COUNT
+};
 
 #define ROW(name, since, handler) {#name, handler, since, false},
-#define ROWS(name, since, handler, suffix) ROW(name, since, handler){#name #suffix, handler, since, true},
+#define ROWS(name, since, handler, suffix)                                                         \
+    ROW(name, since, handler){#name #suffix, handler, since, true},
 static const struct row {
     const char *symbol;
     cuda_handler *handler;
@@ -212,10 +215,9 @@ __attribute__((noinline)) static int enter(CUDA_PARAMETERS, size_t number, size_
         return enter(a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, ROW_##name, stub);               \
     }
 #define STUB(name, since, handler)                                                                 \
-    static int name##_0(CUDA_PARAMETERS) BODY(name, 0)                                             \
-    static int name##_1(CUDA_PARAMETERS) BODY(name, 1)                                             \
-    static int name##_2(CUDA_PARAMETERS) BODY(name, 2)                                             \
-    RUN_EXPORT cuda_function name __attribute__((alias(#name "_2")));
+    static int name##_0(CUDA_PARAMETERS) BODY(name, 0) static int name##_1(CUDA_PARAMETERS)        \
+        BODY(name, 1) static int name##_2(CUDA_PARAMETERS) BODY(name, 2)                           \
+            RUN_EXPORT cuda_function name __attribute__((alias(#name "_2")));
 #define STUB_TWINS(name, since, handler, suffix) STUB(name, , ) STUB(name##suffix, , )
 CALLS(STUB, STUB_TWINS)
 
@@ -269,7 +271,9 @@ static int look_up(const struct cuda_call *call)
     /* A later CUDA may give the name other parameters. Then it gives another function too. */
     if (version > NEWEST_KNOWN_CUDA) {
         struct cuda_call older = {
-            call->real, false, {(uintptr_t)name, (uintptr_t)&known, NEWEST_KNOWN_CUDA, call->words[3]}};
+            call->real,
+            false,
+            {(uintptr_t)name, (uintptr_t)&known, NEWEST_KNOWN_CUDA, call->words[3]}};
 
         cuda_forward(&older);
     }

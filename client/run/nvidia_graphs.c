@@ -1,4 +1,5 @@
-/* Reads the kernels of NVIDIA's graphs when they are instantiated, and counts them at each launch. */
+/* Reads the kernels of NVIDIA's graphs when they are instantiated, and counts them at each launch.
+ */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -363,9 +364,9 @@ static void find_runs(struct graph *graph, uint32_t stream)
         if (node->disabled)
             continue;
         node->shape.stream = stream;
-        struct run *run = node->hidden ? NULL
-                                       : set_add(&graph->runs,
-                                                 &(struct run){run_note_launch(&node->shape), 0});
+        struct run *run =
+            node->hidden ? NULL
+                         : set_add(&graph->runs, &(struct run){run_note_launch(&node->shape), 0});
         if (run)
             run->times++;
         else

@@ -421,14 +421,14 @@ static int launch_by_words(const struct cuda_call *call, bool cooperative)
 {
     const uintptr_t *a = call->words;
 
-    return launch(call, &(struct run_request){
-                            .code = a[0],
-                            .grid = {(uint32_t)a[1], (uint32_t)a[2], (uint32_t)a[3]},
-                            .block = {(uint32_t)a[4], (uint32_t)a[5], (uint32_t)a[6]},
-                            .smem = (uint32_t)a[7],
-                            .stream = a[8],
-                            .carveout = -1,
-                            .cooperative = cooperative});
+    return launch(call,
+                  &(struct run_request){.code = a[0],
+                                        .grid = {(uint32_t)a[1], (uint32_t)a[2], (uint32_t)a[3]},
+                                        .block = {(uint32_t)a[4], (uint32_t)a[5], (uint32_t)a[6]},
+                                        .smem = (uint32_t)a[7],
+                                        .stream = a[8],
+                                        .carveout = -1,
+                                        .cooperative = cooperative});
 }
 
 int cuda_launch(const struct cuda_call *call)

@@ -247,7 +247,8 @@ int cuda_follow_event(const struct cuda_call *call)
     pthread_mutex_lock(&lock);
     struct followed *slot = followed[row];
     for (size_t i = 0; i < MOST_FOLLOWED && slot->mark.stream != mark.stream; i++) {
-        if (followed[row][i].mark.stream == mark.stream || followed[row][i].position < slot->position)
+        if (followed[row][i].mark.stream == mark.stream ||
+            followed[row][i].position < slot->position)
             slot = &followed[row][i];
     }
     *slot = (struct followed){mark, ++run_notes->streams[row].begun};

@@ -19,22 +19,27 @@ static struct set_key key_of(const struct set *set, const void *item)
 }
 
 /* The hash takes a word at a time, since a trace asks about millions of keys of 100 bytes. */
-static uint32_t hash_key(struct set_key key)
+uint64_t set_hash(const void *data, size_t size)
 {
-    const char *bytes = key.data;
-    uint64_t hash = key.size;
+    const char *bytes = data;
+    uint64_t hash = size;
 
-    for (size_t at = 0; at < key.size; at += sizeof hash) {
+    for (size_t at = 0; at < size; at += sizeof hash) {
         uint64_t word = 0;
 
-        if (key.size - at >= sizeof word)
+        if (size - at >= sizeof word)
             memcpy(&word, bytes + at, sizeof word);
         else
-            memcpy(&word, bytes + at, key.size - at);
+            memcpy(&word, bytes + at, size - at);
         hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
         hash ^= hash >> 29;
     }
-    return (uint32_t)(hash * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+    return hash * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static uint32_t hash_key(struct set_key key)
+{
+    return (uint32_t)(set_hash(key.data, key.size) >> 32);
 }
 
 /* The key's slot, or the empty one where it belongs. */

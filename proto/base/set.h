@@ -50,6 +50,9 @@ static inline size_t set_position(const struct set *set, const void *item)
     return (size_t)((const char *)item - set->items.data) / set->item_size;
 }
 
+/* The hash of the keys. It is fast on long data, and may change with any release. */
+uint64_t set_hash(const void *data, size_t size);
+
 /* Releases the memory. The set stays usable. */
 void set_free(struct set *set);
 

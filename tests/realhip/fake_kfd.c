@@ -1,6 +1,9 @@
 /*
  * A library for LD_PRELOAD: enough of /dev/kfd and libdrm for the real ROCr and HIP to start.
  * Queues retire their packets without running them. FAKE_KFD_ROOT holds sys/class/kfd/kfd/topology.
+ *
+ * FAKE_KFD_LOG names a file that gets "BLOCKS THREADS LDS" for each dispatch. A dispatch of
+ * FAKE_KFD_HOLD blocks stays in its queue, for ever or for FAKE_KFD_HOLD_FOR seconds.
  */
 #include <amdgpu.h>
 #include <amdgpu_drm.h>
@@ -31,6 +34,7 @@
 #define MAX_QUEUES 256
 #define NS_PER_GPU_TICK 10
 #define PACKET_INVALID 1
+#define PACKET_DISPATCH 2
 
 /* The HSA runtime specification's AQL packet, and ROCr's amd_signal_t. */
 struct signal {
@@ -41,7 +45,9 @@ struct signal {
 
 struct packet {
     _Atomic uint16_t header;
-    char body[54];
+    uint16_t setup, block[3], reserved;
+    uint32_t items[3], scratch, lds;
+    char rest[24];
     struct signal *completion;
 };
 
@@ -186,12 +192,35 @@ static uint64_t now(void)
     return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
+static bool is_dispatched(const struct packet *packet)
+{
+    static uint64_t held_since;
+    static FILE *log;
+    const char *held = getenv("FAKE_KFD_HOLD"), *seconds = getenv("FAKE_KFD_HOLD_FOR");
+    const char *path = getenv("FAKE_KFD_LOG");
+    unsigned long blocks = 1, threads = 1;
+
+    for (int axis = 0; axis < 3; axis++) {
+        blocks *= (packet->items[axis] - 1) / packet->block[axis] + 1;
+        threads *= packet->block[axis];
+    }
+    if (held && blocks == strtoul(held, NULL, 10)) {
+        held_since = held_since ? held_since : now();
+        if (!seconds || (double)(now() - held_since) < strtod(seconds, NULL) * 1e9)
+            return false;
+    }
+    if (path && (log || (log = fopen(path, "ae"))))
+        dprintf(fileno(log), "%lu %lu %u\n", blocks, threads, packet->lds);
+    return true;
+}
+
 static void retire(const struct queue *queue)
 {
     while (*queue->read < *queue->write) {
         struct packet *packet = &queue->ring[*queue->read % queue->slots];
+        unsigned type = packet->header & 0xff;
 
-        if ((packet->header & 0xff) == PACKET_INVALID)
+        if (type == PACKET_INVALID || (type == PACKET_DISPATCH && !is_dispatched(packet)))
             return;
         struct signal *completion = packet->completion;
         packet->header = PACKET_INVALID;

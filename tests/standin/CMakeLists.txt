@@ -26,6 +26,11 @@ endfunction()
 standin_library(standin_cuda libcuda.so.1 cuda_context.c cuda_devices.c cuda_kernels.c
   host_kernels.c)
 target_compile_definitions(standin_cuda PRIVATE STANDIN_GRID_SYNC)
+standin_library(standin_job_cuda libcuda.so.1 cuda_devices.c job_driver.c job_graphs.c)
+set_target_properties(standin_job_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/job)
+set_source_files_properties(cuda_devices.c PROPERTIES COMPILE_DEFINITIONS
+  $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,standin_job_cuda>:cuDeviceGetAttribute=scripted_attribute>)
+target_link_options(standin_job_cuda PRIVATE LINKER:-Bsymbolic LINKER:-soname,libcuda.so.1)
 standin_library(standin_nvml libnvidia-ml.so.1 nvml.c)
 foreach(major 5 6 7)
   standin_library(standin_hip${major} libamdhip64.so.${major} hip_context.c hip_devices.c
