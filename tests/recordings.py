@@ -348,6 +348,34 @@ def rocprof_agent_info(*gpus):
     return table([("Node_Id", "Cu_Count", "Name", "Product_Name"), *rows])
 
 
+def record(launches, *gpus, kernels=None, finished=True, lost=0, ended=True):
+    """As occ run writes it. `kernels` has more keys by name: {"synced": {"waits": "grid_sync"}}.
+
+    A kernel's waits are otherwise "none_found". `finished` is a flag, or the names that did finish.
+    """
+    lines = [{"occd_record": 1}]
+    for number, gpu in enumerate(gpus, 1):
+        arch = gpu.gfx or f"sm_{gpu.major}{gpu.minor}"
+        lines.append({"is": "gpu", "id": number, "name": gpu.name, "arch": arch, "sms": gpu.sms})
+    for number, launch in enumerate(launches, 1):
+        name = launch.mangled or launch.name
+        own = {"sgprs": launch.sgprs, "wave": 64} if gpus[launch.device].gfx else {"barriers": 1}
+        figures = {"regs": launch.regs, "static_smem": launch.static, "waits": "none_found", **own}
+        figures |= (kernels or {}).get(name, {})
+        shape = {"grid": launch.grid, "block": launch.block, "smem": launch.dynamic}
+        shape |= {"cluster": launch.cluster} if launch.cluster else {}
+        shape |= {"cooperative": launch.cooperative, "stream": launch.stream}
+        done = finished if isinstance(finished, bool) else name in finished
+        lines += [
+            {"is": "kernel", "id": number, "name": name, **figures},
+            {"is": "launch", "id": number, "kernel": number, "gpu": launch.device + 1, **shape},
+            {"is": "outcome", "launch": number, "times": 1, "finished": done},
+        ]
+    lines += [{"is": "lost", "count": lost, "why": "limit"}] if lost else []
+    lines += [{"is": "end"}] if ended else []
+    return "".join(json.dumps(line) + "\n" for line in lines).encode()
+
+
 def write_seeds(directory):
     first = Launch("void train::allreduce<8>(float*)", static=4096, dynamic=1024, start=0)
     second = replace(first, name="plain", cluster=2, stream=8, agprs=8, start=100)
@@ -355,6 +383,10 @@ def write_seeds(directory):
     on_rocm = [first, replace(second, call="hipExtModuleLaunchKernel")]
     seeds = {
         "kineto": [kineto(both, H100), gzip.compress(kineto(on_rocm, MI300X), mtime=0)],
+        "record": [
+            record(both, H100, kernels={"plain": {"setmaxnreg": [24, 240], "waits": "polls"}}),
+            record(both, MI300X, finished=False, lost=2, ended=False),
+        ],
         "nsys": [nsys(both, H100)],
         "ncu": [write(both, H100) for write in (ncu_text, ncu_details, ncu_raw)],
         "rocprof": [rocprof_json(both, MI350X), rocprof_csv(both)],

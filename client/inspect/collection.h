@@ -102,6 +102,11 @@ enum inspect_trait {
     INSPECT_ONE_SMEM = 1,  /* `smem` includes the static shared memory */
     INSPECT_RESPELT = 2,   /* the name is in the words of NVIDIA's demangler */
     INSPECT_CLUSTERED = 4, /* the launch has the cluster attribute, even if of one block */
+    /* Only the record of `occ run` has these. */
+    INSPECT_CU_MODE = 8,
+    INSPECT_TENSOR_MEMORY = 16,
+    INSPECT_DYNAMIC_STACK = 32,
+    INSPECT_UNFINISHED = 64, /* It stays apart, so that no other rank's end excuses it. */
 };
 
 /* What tells launches apart. It has no padding. */
@@ -111,6 +116,9 @@ struct inspect_shape {
     struct inspect_figures figures;
     struct inspect_launch launch;
     int32_t vendor, traits;
+    /* The waits are known only where the recording has read the code that ran. */
+    int32_t waits, waits_for;
+    int64_t setmaxnreg;
 };
 
 /* What the launching call shows. A trace may have lost it for some launches of a shape. */

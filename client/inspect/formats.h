@@ -74,6 +74,10 @@ int inspect_scan_remarks(const struct inspect_scan *scan, char *text);
 bool inspect_is_kineto(const char *head);
 int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes bytes);
 
+/* `head` is from inspect_peek_json(). */
+bool inspect_is_record(const char *head);
+int inspect_scan_record(const struct inspect_scan *scan, char *text);
+
 bool inspect_is_ncu_text(const char *text);
 int inspect_scan_ncu_text(const struct inspect_scan *scan, char *text);
 

@@ -225,6 +225,7 @@ struct occd_kernel {
     const char *family;
     enum occd_waits_for waits_for; /* known only with `waits` */
     int clustered;                 /* it has the cluster attribute, even if of one block */
+    uint64_t setmaxnreg;           /* bit n is set if its code asks for 8 * n registers */
 };
 
 /* What a listing has rows for. */

@@ -107,6 +107,7 @@ static const struct format {
     {.test = inspect_is_gpu_section, .scan = inspect_scan_gpu_section},
     {.magic = INSPECT_ZIP_MAGIC, .scan = inspect_scan_zip, .common = true},
     {.test = inspect_is_notebook, .scan = inspect_scan_notebook, .common = true},
+    {.test_json = inspect_is_record, .scan_text = inspect_scan_record},
     {.test_json = inspect_is_kineto, .scan = inspect_scan_kineto, .common = true, .records = true},
     {.test_json = inspect_is_rocprof_json,
      .scan = inspect_scan_rocprof_json,
@@ -185,7 +186,9 @@ static int scan_by_table(const struct inspect_scan *scan, struct inspect_bytes b
             result = -1;
         if (result < 0 || !(passes(format, bytes, head, text) || has_suffix(scan->origin, format)))
             continue;
-        if (!format->refusal)
+        if (format->scan_text && !text && !(text = read_text(scan->reader, bytes)))
+            result = -1;
+        else if (!format->refusal)
             result = format->scan ? format->scan(scan, bytes) : format->scan_text(scan, text);
         if (!format->mixes)
             break;

@@ -71,6 +71,7 @@ void inspect_show(struct inspect_listed *listed, const char *assumed)
         .family = name->family,
         .waits_for = inspect_waits_for(kernel),
         .clustered = kernel->clustered,
+        .setmaxnreg = (uint64_t)kernel->setmaxnreg,
     };
     if (!kernel->recorded)
         return;
@@ -79,7 +80,7 @@ void inspect_show(struct inspect_listed *listed, const char *assumed)
         listed->shown.cluster = kernel->launch.cluster;
     listed->record.threads = kernel->launch.threads;
     listed->record.blocks = kernel->launch.blocks;
-    listed->record.joined = !inspect_is_recording(image);
+    listed->record.joined = !inspect_is_recording(image) || kernel->waits;
     listed->record.overlaps = none;
     listed->record.regs = listed->record.shared = PROTO_UNSET;
 }
@@ -230,7 +231,7 @@ static void note_unjoined(struct lister *lister)
     size_t unjoined = 0;
 
     for (size_t i = 0; i < lister->launches.count; i++)
-        unjoined += !lister->launches.rows[i].joined;
+        unjoined += !lister->launches.rows[i].joined && !lister->launches.rows[i].kernel.waits;
     if (unjoined && inspect_image_count(lister->build->collection))
         proto_notef(&lister->notes, "the builds have no kernel for %zu of %zu distinct launches",
                     unjoined, lister->launches.count);
@@ -265,8 +266,7 @@ static int search_launches(struct lister *lister)
     inspect_note_omissions(collection, &lister->notes);
     note_unjoined(lister);
     if (collection->launches.hidden)
-        proto_notef(&lister->notes,
-                    "the recording hides the kernels of %" PRId64 " launch%s of graphs: %s",
+        proto_notef(&lister->notes, "the recording hides the kernels of %" PRId64 " launch%s: %s",
                     collection->launches.hidden, collection->launches.hidden == 1 ? "" : "es",
                     collection->launches.hidden_step);
     return 1;

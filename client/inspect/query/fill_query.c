@@ -307,7 +307,8 @@ static void open_recorded(const struct inspect_kernel *kernel, const struct prot
                              : kernel->figures.smem);
     if (!proto_given(typed_regs))
         query->kernel.regs = proto_or(query->kernel.regs, 1);
-    if (has_tensor_memory(sm) && !query->kernel.tensor_memory)
+    if (has_tensor_memory(sm) && !query->kernel.tensor_memory &&
+        !(kernel->waits && strcmp(home, device->arch) == 0))
         open_range(&query->build.tensor_memory_max, PROTO_UNSET, 1);
     if (proto_parse_gfx(device->arch).wgp && !proto_given(query->kernel.wave))
         inspect_fill_doubt(query, "a recording shows neither the wave size nor the mode: add the "

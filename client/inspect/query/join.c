@@ -96,6 +96,13 @@ static struct inspect_kernel kernel_alone(const struct inspect_launched *launche
                                    .launch = launched->shape.launch,
                                    .recorded = true,
                                    .clustered = launched->shape.traits & INSPECT_CLUSTERED,
+                                   .waits = (enum occd_waits)launched->shape.waits,
+                                   .waits_for = (enum occd_waits_for)launched->shape.waits_for,
+                                   .setmaxnreg = launched->shape.setmaxnreg,
+                                   .finished = launched->finished,
+                                   .cu_mode = launched->shape.traits & INSPECT_CU_MODE,
+                                   .tensor_memory = launched->shape.traits & INSPECT_TENSOR_MEMORY,
+                                   .dynamic_stack = launched->shape.traits & INSPECT_DYNAMIC_STACK,
                                    .smem_is_total = launched->shape.traits & INSPECT_ONE_SMEM,
                                    .cooperative = launched->call.cooperative};
 }
@@ -281,7 +288,8 @@ static int join_row(struct joiner *joiner, struct table *table, const char *arch
     bool at_home = strcmp(home->arch, arch) == 0;
     int key = look_up(table, &row->launched->shape, joiner->error);
 
-    if (key < 0 || table->count == 0 || home->refuted)
+    /* No build can say more than the very code that ran. */
+    if (key < 0 || table->count == 0 || home->refuted || (at_home && witness.ran.waits))
         return key;
     witness.figures = inspect_figures_on(&witness.ran, home->arch);
     /* The recording knows more than intermediate code does. */

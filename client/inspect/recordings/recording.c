@@ -367,7 +367,8 @@ static int add_launches(struct inspect_recording *recording)
             return -1;
         struct running next = {seen->sighting.stream, event.end, seen->launched - 1};
 
-        ((struct inspect_launched *)set_at(&launches->launched, next.launched))->count++;
+        ((struct inspect_launched *)set_at(&launches->launched, next.launched))->count +=
+            1 + seen->sighting.repeats;
         if (event.end > event.start &&
             overlap(recording, set_at(&recording->lanes, seen->lane), event.start, next) < 0)
             return -1;

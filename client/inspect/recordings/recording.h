@@ -16,6 +16,7 @@ struct inspect_sighting {
     int64_t stream;
     int64_t configured_smem; /* the carve-out in bytes that it ran with, or 0 */
     int64_t unfinished;      /* 1 if it has a start and no end */
+    int64_t repeats;         /* how many more launches each event stands for */
     int64_t reference;       /* the reader's own, for what it looks up at the end */
 };
 
