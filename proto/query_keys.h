@@ -47,7 +47,7 @@
     KEY(tensor_memory, FLAG, 0, 1, PROTO_NVIDIA,                                                   \
         NULL, "NVIDIA: the kernel allocates tensor memory")                                        \
     KEY(clustered, FLAG, 0, 1, PROTO_NVIDIA,                                                       \
-        NULL, "NVIDIA: it is launched as clusters, even if of one block")
+        NULL, "NVIDIA: it has the cluster attribute, even if of 1")
 
 /* What else a build shows of a kernel, or leaves open. An entry of `with` has these too. */
 #define PROTO_BUILD_KEYS(KEY)                                                                      \
