@@ -16,6 +16,7 @@ make_tarball() {
     local name=occd-$VERSION-linux-$ARCH
     # Only the systemd units hold the prefix.
     install_release "$PWD" /usr/local lib
+    DESTDIR=$PWD quietly cmake --install "$TREE" --strip --component check
     mv usr/local "$name"
     cp "$NOTICES" "$name/share/doc/occd"
     tar --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \

@@ -17,7 +17,7 @@ add_custom_target(standins)
 
 function(standin_library target file)
   add_library(${target} MODULE ${ARGN})
-  target_link_libraries(${target} PRIVATE standin_core)
+  target_link_libraries(${target} PRIVATE standin_core m)
   set_target_properties(${target} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
   add_dependencies(standins ${target})

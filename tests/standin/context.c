@@ -228,8 +228,8 @@ int context_function(void **function, const void *module, const char *name,
         if (object->module == owner && strcmp(object->name, name) == 0)
             return *function = object, 0;
     const struct host_kernel *host = host_kernel_named(name);
-    REQUIRE(host && read(owner->image, name, &kernel), NOT_FOUND);
-    REQUIRE(same_parameters(kernel.parameters, host->parameters), INVALID_VALUE);
+    REQUIRE(read(owner->image, name, &kernel), NOT_FOUND);
+    REQUIRE(!host || same_parameters(kernel.parameters, host->parameters), INVALID_VALUE);
 
     struct object *made = *function = context_create(FUNCTION);
     made->module = owner;
@@ -413,6 +413,7 @@ int context_launch(const struct request *request, int per_sm)
 {
     struct object *stream = context_find(STREAM, request->stream);
     const struct host_kernel *host = request->function->host;
+    REQUIRE(host, LAUNCH_FAILED); /* any other kernel can only be asked about */
     unsigned threads = request->block[0];
     bool few = host->first_thread_works && !script_number(script_node(), "all_threads");
     struct launch launch = {

@@ -19,7 +19,9 @@ static int property(const char *key)
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     ENTER_CONTEXT();
-    int device = property("major") * 10 + property("minor"), code = cubin_architecture(image);
+    int device = property("major") * 10 + property("minor");
+    image = fatbin_image(image, device);
+    int code = cubin_architecture(image);
     int64_t driver = script_number(script_node(), "cuda");
 
     if (code) {

@@ -2,10 +2,12 @@
 #include "tests/standin/host_kernels.h"
 
 #include <fnmatch.h>
+#include <math.h>
 
 #define GPU_DEVICE static
 #define GPU_KERNEL static
 #define GPU_MAX_THREADS(threads)
+#define GPU_ONE_BLOCK_OF(threads)
 #define GPU_SHARED(type, name, count) type *name = machine_shared(#name, sizeof(type) * (count))
 
 typedef struct {
@@ -26,10 +28,12 @@ typedef struct {
 #define gpu_pause machine_pause
 #define gpu_wait_for_earlier_grids machine_wait_for_earlier_grids
 #define gpu_start_later_grids()
+#define gpu_fence()
 #define gpu_release()
 #define gpu_acquire()
 #define gpu_load(word) __atomic_load_n(word, __ATOMIC_RELAXED)
 #define gpu_add(word, value) __atomic_fetch_add(word, value, __ATOMIC_RELAXED)
+#define gpu_add_double(sum, value) (*(sum) += (value))
 #define gpu_or(word, value) __atomic_fetch_or(word, value, __ATOMIC_RELAXED)
 #define gpu_replace __sync_bool_compare_and_swap
 
@@ -37,6 +41,7 @@ typedef struct {
 #include "kernels/add.cu"
 #include "kernels/census.cu"
 #include "kernels/hold.cu"
+#include "kernels/normalize.cu"
 #include "kernels/reduce.cu"
 
 #define POINTER(index) ((void *)(uintptr_t)arguments[index])
@@ -54,6 +59,11 @@ static void run_hold(const uint64_t *arguments)
 static void run_reduce(const uint64_t *arguments)
 {
     reduce(POINTER(0), arguments[1], POINTER(2), POINTER(3), (unsigned)arguments[4]);
+}
+
+static void run_normalize(const uint64_t *arguments)
+{
+    normalize(POINTER(0), POINTER(1), (unsigned)arguments[2]);
 }
 
 static void run_add(const uint64_t *arguments)
@@ -77,6 +87,7 @@ const struct host_kernel *host_kernel_named(const char *name)
         {"census_*", "p4", run_census, NULL, true, false},
         {"hold", "pp4p4", run_hold, NULL, true, true},
         {"reduce", "p8pp4", run_reduce, reduce_traffic, false, false},
+        {"normalize", "pp4", run_normalize, NULL, false, false},
         {"add", "ppp4", run_add, add_traffic, false, false},
     };
 

@@ -22,6 +22,10 @@ const Elf64_Shdr *image_section(const char *image, const char *prefix, const cha
 /* The symbol with this name in the section .symtab, or NULL. */
 const Elf64_Sym *image_symbol(const char *image, const char *name, const char *suffix);
 
+/* The latest cubin that the device can run, if this is a fatbin that is not compressed. Else
+ * itself. */
+const char *fatbin_image(const char *image, int device);
+
 /* 90 for sm_90. It gives 0 for anything but a cubin, or anything but PTX. */
 int cubin_architecture(const char *image);
 int ptx_architecture(const char *text);

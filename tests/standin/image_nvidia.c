@@ -18,6 +18,31 @@ struct record {
     uint32_t words[];
 };
 
+/* The start of an entry of a fatbin. The fatbin's own header has its size in the same place. */
+struct fatbin_entry {
+    uint16_t kind, version;
+    uint32_t header_size;
+    uint64_t size;
+};
+
+const char *fatbin_image(const char *image, int device)
+{
+    const char *best = image;
+
+    if (memcmp(image, "\x50\xed\x55\xba", 4) != 0)
+        return image;
+    const char *end = image + 16 + ((const struct fatbin_entry *)image)->size;
+    for (const char *at = image + 16; at < end;) {
+        const struct fatbin_entry *entry = (const void *)at;
+        int code = cubin_architecture(at + entry->header_size);
+
+        if (code / 10 == device / 10 && code <= device && code > cubin_architecture(best))
+            best = at + entry->header_size;
+        at += entry->header_size + entry->size;
+    }
+    return best;
+}
+
 int cubin_architecture(const char *image)
 {
     const Elf64_Ehdr *header = (const void *)image;

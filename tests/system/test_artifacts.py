@@ -49,7 +49,8 @@ def files(folders):
 
 
 def binaries(folders):
-    return [path for path in files(folders) if path.read_bytes().startswith(b"\x7fELF")]
+    elves = (path for path in files(folders) if path.read_bytes().startswith(b"\x7fELF"))
+    return [path for path in elves if path.suffix != ".cubin"]
 
 
 @pytest.fixture(params=["tarball", "deb", "rpm", "wheel"])
@@ -83,12 +84,14 @@ def test_no_file_names_the_building_machine(folders):
         assert [path for path in files(folders) if bytes(place) in path.read_bytes()] == []
 
 
-def test_the_packages_hold_all_that_the_tarball_holds(unpacked):
+def test_the_packages_hold_all_that_the_tarball_holds_but_the_gpu_check(unpacked):
     def names(kind):
-        return {path.name.removesuffix(".gz") for path in files(unpacked[kind])}
+        paths = (path for path in files(unpacked[kind]) if path.parent.name != "check")
+        return {path.name.removesuffix(".gz") for path in paths}
 
+    # The first is /etc/default/occd in a package.
     for kind in "deb", "rpm":
-        assert names("tarball") - names(kind) == {"occd.default"}  # which is /etc/default/occd
+        assert names("tarball") - names(kind) == {"occd.default", "occd-gpu-check"}
 
 
 def linked_archives(arch):

@@ -7,7 +7,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BUILD, SOURCE
+from amd_images import IMAGES
+from harness import BUILD, SOURCE, Daemon
+from realhip import RUNTIMES, Gpu, HipNode
 from release import (
     EXAMPLE,
     EXAMPLE_OUTPUT,
@@ -182,7 +184,12 @@ def test_the_bundle_passes_its_selftest_in_a_root_that_holds_only_glibc(tmp_path
     variables = node.write(root / "node")
     (tmp_path / "first").mkdir()
     top = from_bundle(tmp_path / "first").rename(root / "a folder")
-    programs = [*top.glob("bin/*"), top / "libexec/occd/occd-worker", top / "lib/liboccd.so"]
+    programs = [
+        top / "bin/occ",
+        top / "bin/occd",
+        top / "libexec/occd/occd-worker",
+        top / "lib/liboccd.so",
+    ]
     assert all(GLIBC.fullmatch(name) for program in programs for name in needs(program))
     for library in set(re.findall(r"\s(/\S+) \(0x", run("ldd", *programs))):
         run("install", "-D", library, f"{root}{library}")
@@ -200,3 +207,62 @@ def test_the_bundle_passes_its_selftest_in_a_root_that_holds_only_glibc(tmp_path
     assert [entry["device"]["arch"] for entry in tested] == ["sm_90", "gfx90a"]
     assert all(entry[probe]["passed"] for entry in tested for probe in ("capacity", "reduce"))
     assert node.violations() == []
+
+
+def test_the_bundles_gpu_check_runs_to_its_end_without_a_network_a_compiler_or_python(tmp_path):
+    node = Node(gpu("h100", sms=16))
+    (tmp_path / "first").mkdir()
+    top = from_bundle(tmp_path / "first").rename(tmp_path / "a folder")
+    assert all(map(GLIBC.fullmatch, needs(top / "libexec/occd/check/occd-driver-check")))
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for path in run("dpkg", "--listfiles", "coreutils", "dash", "grep", "sed").split():
+        if Path(path).parent.name == "bin":
+            (tools / Path(path).name).symlink_to(path)
+    env = {**node.write(tmp_path / "node"), "PATH": str(tools)}
+
+    command = shutil.which("unshare"), "--net", top / "bin/occd-gpu-check", tmp_path / "results"
+    verdicts = dict(re.findall(r"^(\w+) +(passed|not run|FAILED) ", run(*command, env=env), re.M))
+
+    ran = "devices", "selftest", "tutorial", "driver", "pdl", "system"
+    # The stand-in has too little memory for 2^28 floats.
+    left = "reduce", "torch_kernels", "torch_trace", "triton"
+    assert verdicts == dict.fromkeys(ran, "passed") | dict.fromkeys(left, "not run")
+    assert {"frameworks.py", "triton_barrier.py"} <= set(os.listdir(top / "libexec/occd/check"))
+    assert node.violations() == []
+
+
+@pytest.mark.parametrize("release", RUNTIMES)
+def test_the_bundles_fit_agrees_with_the_real_hip_also_from_its_cache(
+    tmp_path, short_dir, monkeypatch, release
+):
+    top = from_bundle(tmp_path)
+    monkeypatch.setattr("harness.OCC", top / "bin/occ")
+    monkeypatch.setattr("harness.OCCD", top / "bin/occd")
+    node, image = HipNode(release, Gpu("gfx908", 120)), IMAGES / "gfx908.hsaco"
+    node.write(short_dir / "node")
+    daemon = Daemon(short_dir, node)
+    ask = f"fit --file {image} --kernel census_128 --threads 256 --smem 0 --launch cooperative"
+
+    def largest_grid():
+        capacity = daemon.occ_json(f"{ask} --blocks 1")["capacity"]
+        daemon.occ(f"{ask} --blocks {capacity}")
+        daemon.occ(f"{ask} --blocks {capacity + 1}", status=1)
+        return capacity, daemon.call("devices")[0]["origin"]
+
+    try:
+        daemon.start().settle()
+        capacity, origin = largest_grid()
+        grids = [("census_128", blocks, 256, 0) for blocks in (capacity, capacity + 1)]
+        script = "from realhip.launcher import launch_all\nresult = launch_all(hip, *given)"
+        statuses = node.run(script, given=["gfx908", {str(image): grids}])
+        assert (origin, statuses) == ("live", {str(image): [0, 720]})
+        daemon.stop()
+        # The runtime opens this file as it starts, and now waits there.
+        [trap] = node.sysroot.rglob("system_properties")
+        trap.unlink()
+        os.mkfifo(trap)
+        daemon.start()
+        assert largest_grid() == (capacity, "cached")
+    finally:
+        daemon.stop()
