@@ -245,7 +245,7 @@ def torch_trace() -> NoReturn:
 
 def audit_barrier(cache: Path, launch: Any) -> tuple[int, str]:
     """`launch` runs a grid of the kernel in `cache`, and tells whether all of it was resident."""
-    audit = ("audit", cache, "--device", 0)
+    audit: tuple[object, ...] = ("audit", cache, "--device", 0)
     _, findings = occ(*audit)
     save("triton_audit.json", findings)
     problems = [] if findings and findings[0].get("waits") == "polls" else ["its wait is missed"]

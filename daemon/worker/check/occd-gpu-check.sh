@@ -1,6 +1,7 @@
 #!/bin/sh
 # Holds occd against a real GPU, and keeps all that it finds in one folder. The machine may have no
 # network, compiler or Python, so this needs only sh, coreutils, grep and sed.
+# shellcheck disable=SC2317 # the steps are called by name
 set -u
 
 NOT_RUN=77 # a step's exit status, as in Automake
@@ -39,7 +40,7 @@ value() {
 }
 
 need_nvidia() {
-    [ "$(value vendor <device.json)" = nvidia ] || end_step $NOT_RUN "it is for NVIDIA GPUs"
+    [ "$(value vendor <device.json)" = nvidia ] || end_step "$NOT_RUN" "it is for NVIDIA GPUs"
 }
 
 await_daemon() {
@@ -49,7 +50,7 @@ await_daemon() {
 
 step_devices() {
     "$occ" status --json >status.json
-    "$occ" devices --device 0 --json >device.json || exit $NO_GPU
+    "$occ" devices --device 0 --json >device.json || exit "$NO_GPU"
     echo "$(value name <device.json), $(value arch <device.json), $(value sms <device.json) SMs"
 }
 
@@ -71,7 +72,7 @@ step_driver() {
         echo "CUDA_VISIBLE_DEVICES='$list': CUDA has '$drivers', and occ '$ours'"
         [ "$drivers" = "$ours" ] || faults=$((faults + 1))
     done
-    [ $faults = 0 ] || end_step 1 "the driver differs from occd's beliefs on $faults points"
+    [ "$faults" = 0 ] || end_step 1 "the driver differs from occd's beliefs on $faults points"
     echo "the driver has every call, and reads CUDA_VISIBLE_DEVICES as occ does"
 }
 
@@ -80,11 +81,11 @@ step_tutorial() {
     arch=$(value arch <device.json)
     cubin=$parts/normalize-$arch.cubin
     [ -e "$cubin" ] || cubin=$parts/normalize-${arch%?}0.cubin
-    [ -e "$cubin" ] || end_step $NOT_RUN "this build has no machine code for $arch"
+    [ -e "$cubin" ] || end_step "$NOT_RUN" "this build has no machine code for $arch"
     "$occ" occupancy --file "$cubin" --threads 1024 --smem 0 --device 0 --json >tutorial.json ||
         exit 1
     fits=$(value capacity <tutorial.json) too_many=$(($(value capacity_max <tutorial.json) + 1))
-    [ "$fits" -gt 0 ] || end_step $NOT_RUN "occ promises no grid on this GPU: see tutorial.json"
+    [ "$fits" -gt 0 ] || end_step "$NOT_RUN" "occ promises no grid on this GPU: see tutorial.json"
     first=$("$parts/occd-driver-check" normalize "$cubin" "$fits") || exit 1
     second=$("$parts/occd-driver-check" normalize "$cubin" "$too_many") || exit 1
     echo "$first of $fits blocks were resident together, and then $second of $too_many"
@@ -98,7 +99,7 @@ probe() {
     rm "$1.error"
     case $status:$error in
     0:*) ;;
-    *"not supported on this device"*) end_step $NOT_RUN "$error" ;;
+    *"not supported on this device"*) end_step "$NOT_RUN" "$error" ;;
     *) end_step 1 "${error:-the result is wrong: see $1.json}" ;;
     esac
 }
@@ -106,7 +107,7 @@ probe() {
 step_reduce() {
     probe reduce --n 2^28
     [ "$(value n <reduce.json)" = $((1 << 28)) ] ||
-        end_step $NOT_RUN "2^28 floats need 4 GiB of free memory"
+        end_step "$NOT_RUN" "2^28 floats need 4 GiB of free memory"
     ratio=$(value copy_ratio <reduce.json)
     echo "the sum has $(echo "$ratio" | cut -c1-5) of a copy's bandwidth, and the target is 0.9"
     echo "$ratio" | grep -qE '^(0\.9|[1-9])[0-9.]*$'
@@ -118,7 +119,7 @@ step_pdl() {
 }
 
 in_python() {
-    python=$(command -v "${PYTHON:-python3}") || end_step $NOT_RUN "there is no ${PYTHON:-python3}"
+    python=$(command -v "${PYTHON:-python3}") || end_step "$NOT_RUN" "there is no ${PYTHON:-python3}"
     exec "$python" -B -u "$parts/frameworks.py" "$1" "$occ"
 }
 
