@@ -119,8 +119,9 @@ step_pdl() {
 }
 
 in_python() {
-    python=$(command -v "${PYTHON:-python3}") || end_step "$NOT_RUN" "there is no ${PYTHON:-python3}"
-    exec "$python" -B -u "$parts/frameworks.py" "$1" "$occ"
+    : "${PYTHON:=python3}"
+    command -v "$PYTHON" || end_step "$NOT_RUN" "there is no $PYTHON"
+    exec "$PYTHON" -B -u "$parts/frameworks.py" "$1" "$occ"
 }
 
 step_torch_kernels() {
