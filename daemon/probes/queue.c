@@ -110,7 +110,8 @@ static int keep_counts(struct probe *probe, const struct worker_report *report,
         struct proto_measurement measurement = *sent;
 
         measurement.load = report->done.load ? report->done.load : sent->load;
-        measurement.forced = probe->job.probe.request.force;
+        /* Exclusive mode and MPS need force even on an idle GPU, whose count is as good as any. */
+        measurement.forced = probe->job.probe.request.force && measurement.load != PROTO_LOAD_IDLE;
         measurement.retired = false;
         measurement.time = time(NULL);
         PROTO_SET_TEXT(measurement.driver_version, device->driver);
@@ -187,7 +188,7 @@ static void finish_census(struct probe *probe)
     }
     if (inconclusive)
         proto_note(&probe->result.notes,
-                   "a low count does not lower capacity unless it is repeatable, not forced, and "
+                   "a low count does not lower capacity unless it is repeatable, and "
                    "taken on a GPU known to be idle");
     conclude_with_result(probe);
     probe->saving = true;

@@ -137,7 +137,7 @@ def drivers_figures(driver: Driver, module: ctypes.c_void_p, row: dict[str, Any]
 
 
 def is_lower_on_purpose(row: dict[str, Any], figures: dict[str, int]) -> bool:
-    """The driver's call ignores barriers before sm_90, and the model gives a range on some chips."""
+    """The driver's call ignores barriers before sm_90, and the model's pool may be a range."""
     lower = row.get("blocks_per_sm", 0) < figures.get("blocks_per_sm", 0)
     return lower and "barriers" in row.get("limiters", ())
 

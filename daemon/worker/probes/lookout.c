@@ -10,11 +10,12 @@
 /* The probe's own thread may be deep in the driver. An exit frees the GPU wherever it is. */
 static void *watch(void *argument)
 {
-    const struct lookout *lookout = argument;
+    struct lookout *lookout = argument;
     struct pollfd stop = {.fd = lookout->stop_fd, .events = POLLIN};
 
     while (poll(&stop, 1, INTERVAL_MS) <= 0) {
-        if (lookout->gpu->vendor->has_company(lookout->gpu))
+        lookout->saw_job |= lookout->gpu->vendor->has_company(lookout->gpu);
+        if (lookout->saw_job && !lookout->gpu->worker->job.probe.request.force)
             worker_exit(&(struct proto_done){.outcome = PROTO_OUTCOME_BUSY,
                                              .message = LOOKOUT_REASON,
                                              .kernels = true,

@@ -1,4 +1,5 @@
-/* A thread that ends the worker as soon as a job shows on the GPU that is being probed. */
+/* A thread that watches for a job on the probed GPU. It then ends the worker, unless that is
+ * forced. */
 #ifndef WORKER_PROBES_LOOKOUT_H
 #define WORKER_PROBES_LOOKOUT_H
 
@@ -13,6 +14,7 @@ struct lookout {
     const struct gpu *gpu;
     pthread_t thread;
     int stop_fd;
+    bool saw_job;
 };
 
 /* Until lookout_stop(), the caller leaves NVML and the GPU's list of nodes alone. */

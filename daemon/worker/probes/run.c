@@ -98,13 +98,14 @@ static enum proto_load load_throughout(struct gpu *gpu, enum proto_load before)
     return after == PROTO_LOAD_IDLE ? before : after;
 }
 
-static int run_kernels(struct gpu *gpu)
+/* Sets `load` to busy if a job came meanwhile. */
+static int run_kernels(struct gpu *gpu, enum proto_load *load)
 {
     enum proto_probe_name probe = gpu->worker->job.probe.request.kind;
     struct lookout lookout = {0};
 
     worker_progress(gpu->worker, "loading the kernels", 0, 1);
-    if (!gpu->worker->job.probe.request.force && lookout_start(&lookout, gpu) < 0)
+    if (lookout_start(&lookout, gpu) < 0)
         return -1;
     int result = gpu_open(gpu);
     if (result == 0)
@@ -113,6 +114,8 @@ static int run_kernels(struct gpu *gpu)
                                                : probe_pdl(gpu);
     gpu_close(gpu);
     lookout_stop(&lookout);
+    if (lookout.saw_job)
+        *load = PROTO_LOAD_BUSY;
     return result;
 }
 
@@ -131,7 +134,7 @@ static void blame_any_job(struct gpu *gpu)
 static int measure(struct gpu *gpu, enum proto_load before)
 {
     struct proto_done *done = &gpu->worker->done;
-    int result = run_kernels(gpu);
+    int result = run_kernels(gpu, &before);
 
     blame_any_job(gpu);
     done->load = load_throughout(gpu, before);

@@ -243,7 +243,7 @@ def test_the_daemons_end_leaves_no_worker_behind(serve, how, call):
 def test_a_forced_count_does_not_lift_a_measured_shortfall(serve):
     daemon = serve(gpu("h100", dead_sms=12))
     assert daemon.call("probe", **ONE_SHAPE)["measurements"][0]["count"] == 240
-    daemon.node.devices[0].dead_sms = 11
+    daemon.node.devices[0].dead_sms, daemon.node.devices[0].busy = 11, True
     daemon.node.write()
     assert daemon.call("probe", **ONE_SHAPE, force=True)["measurements"][0]["count"] == 242
     assert verdict(daemon, 243) != "fits"

@@ -105,14 +105,16 @@ def test_a_count_settles_an_architecture_without_rules(serve):
     assert fit(daemon, 264, {**KERNEL, "regs": 128})[0] == "uncertain"
 
 
-@pytest.mark.parametrize("state", ["busy", "exclusive", "mps"])
-def test_a_gpu_in_use_needs_force_and_that_never_lowers_capacity(serve, state):
+@pytest.mark.parametrize(("state", "capacity"), [("busy", 264), ("mps", 264), ("exclusive", 132)])
+def test_a_gpu_in_use_needs_force_and_only_an_idle_ones_count_lowers_capacity(
+    serve, state, capacity
+):
     daemon = serve(gpu("h100", lost_blocks_per_sm=1, **{state: True}))
     refusal = daemon.refusal("probe", kind="capacity", shapes=[KERNEL])
     assert refusal.code == BUSY and "force" in refusal.message
     assert not any("Ctx" in call for call in daemon.node.calls())
     assert count(daemon, force=True)["count"] == 132
-    assert fit(daemon, 264, {**KERNEL, "mps_percent": 100})[:2] == ("fits", 264)
+    assert fit(daemon, 264, {**KERNEL, "mps_percent": 100})[1] == capacity
 
 
 def test_only_gpus_known_to_be_idle_are_probed_at_start_up(serve):

@@ -52,8 +52,8 @@ def test_an_amd_card_gets_the_steps_that_are_not_nvidias(tmp_path):
 
 
 def test_the_tutorials_grid_that_is_not_resident_fails_and_the_rest_go_on(tmp_path):
-    """A forced count does not lower the capacity, so occ goes on promising the dead SM."""
-    steps = check(Node(gpu("a100", dead_sms=1, **SMALL)), tmp_path, "--force", status=1)
+    """A count on a busy GPU does not lower the capacity, so occ goes on promising the dead SM."""
+    steps = check(Node(gpu("a100", dead_sms=1, busy=True, **SMALL)), tmp_path, "--force", status=1)
     assert having("FAILED", steps) == {"selftest", "tutorial"} and steps["driver"][0] == "passed"
     assert steps["tutorial"][1].startswith("3 of 4 blocks")
 

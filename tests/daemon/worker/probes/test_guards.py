@@ -153,6 +153,18 @@ def test_a_job_that_starts_meanwhile_marks_a_forced_count(make_node, preset, cal
     assert job.finish().done["load"] == "busy"
 
 
+def test_a_job_that_comes_and_goes_marks_a_forced_count_too(make_node):
+    node = make_node(gpu("t4")).fault("cuMemAlloc_v2", "hold")
+    job = start(node, probe_job(node, {**CAPACITY, "force": True}))
+    wait_for(lambda: "cuMemAlloc_v2" in node.calls())
+    for node.devices[0].busy in (True, False):
+        node.write()
+        node.clear_calls()
+        wait_for(lambda: node.calls().count("nvmlDeviceGetComputeRunningProcesses_v3") > 1)
+    node.release()
+    assert job.finish().done["load"] == "busy"
+
+
 @pytest.mark.parametrize(
     ("preset", "call", "name", "arrival"),
     [
