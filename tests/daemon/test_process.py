@@ -85,6 +85,7 @@ def test_closed_standard_streams_are_not_given_to_clients(serve):
         assert os.readlink(f"/proc/{daemon.process.pid}/fd/{fd}") == "/dev/null"
 
 
+@pytest.mark.root
 def test_the_journal_gets_one_line_an_event_with_its_priority(serve, short_dir):
     db = short_dir / "a\n<0>b\x1b[2J"
     db.mkdir()
@@ -108,6 +109,7 @@ def test_the_journal_gets_one_line_an_event_with_its_priority(serve, short_dir):
     assert all(line.startswith("occd: ") for line in daemon.log().splitlines()[len(lines) :])
 
 
+@pytest.mark.root
 def test_clients_cannot_flood_the_log_or_hide_the_daemons_own_events(serve):
     daemon = serve()
     with connect_as(daemon, ALICE) as wire:

@@ -163,6 +163,7 @@ def disk(tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["keeps running", "stops"])
+@pytest.mark.root
 def test_a_full_disk(disk, serve, ending):
     daemon = serve(gpu("h100"), flags=["--db", disk / "occd.db"])
     assert daemon.call("probe", **ONE_SHAPE)["stored"]
@@ -179,6 +180,7 @@ def test_a_full_disk(disk, serve, ending):
     assert len(measurements(daemon.restart())) == 2
 
 
+@pytest.mark.root
 def test_a_read_only_disk(disk, serve):
     daemon = serve(gpu("h100", dead_sms=2), flags=["--db", disk / "occd.db"])
     assert daemon.call("probe", **ONE_SHAPE)["stored"]

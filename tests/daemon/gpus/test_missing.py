@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import os
 import sqlite3
 
 import pytest
@@ -195,8 +194,8 @@ def test_a_vendor_without_devices_beside_the_other(serve, absent, prefix):
     assert "could not list" in check.stderr
 
 
+@pytest.mark.root
 def test_a_device_file_of_another_group_is_the_cause(serve):
-    assert os.geteuid() == 0, "this test drops root's right to open any file: run it as root"
     daemon = serve(gpu("h100", forbidden=True), gpu("h100"), start=False)
     make_files(daemon.node, "dev/nvidiactl", "dev/nvidia0", "dev/nvidia1")
     (daemon.node.sysroot / "dev/nvidia0").chmod(0)

@@ -14,13 +14,19 @@ NODES = {"n1": ["h20", "h20"], "n2": ["a100"], "n3": ["h20", "h100"], "n4": ["mi
 YEAR = 365 * 24 * 3600
 
 
+@pytest.fixture(scope="module")
+def exported():
+    """Each node's export, which its daemon writes once for all tests."""
+    return {}
+
+
 @pytest.fixture
-def inventory(serve, tmp_path):
+def inventory(serve, tmp_path, exported):
     (tmp_path / "inventory").mkdir()
     for name, presets in NODES.items():
-        serve(*map(gpu, presets)).occ(
-            f"export --node {name} --output", tmp_path / f"inventory/{name}.json"
-        )
+        if name not in exported:
+            exported[name] = serve(*map(gpu, presets)).occ(f"export --node {name}").stdout
+        (tmp_path / f"inventory/{name}.json").write_text(exported[name])
     return tmp_path / "inventory"
 
 

@@ -96,6 +96,7 @@ def half_sent(size):
     return msgpack.packb([0, 1, "batch", [{"shapes": b"x" * size}]])[:-1]
 
 
+@pytest.mark.root
 def test_4000_idle_connections(daemon, crowd):
     before = descriptors(daemon)
     idle = crowd(ALICE, 2000) + crowd(BOB, 2000)
@@ -106,6 +107,7 @@ def test_4000_idle_connections(daemon, crowd):
     eventually(lambda: descriptors(daemon) <= before)
 
 
+@pytest.mark.root
 def test_the_connection_limits_say_why(daemon, crowd):
     crowd(ALICE, 2048)
     with connect_as(daemon, ALICE) as wire:
@@ -129,13 +131,15 @@ def test_back_pressure_loses_and_reorders_nothing(daemon):
         while select.select([], [wire.socket], [], 0.3)[1]:
             sent += wire.socket.send(requests[sent:])
             assert sent < len(requests), "the daemon read on while its replies were not read"
-        assert_serves_another_user(daemon)
+        assert verdict(daemon) == "fits"
+        assert_small(daemon)
         for expected in range(count):
             if sent < len(requests) and select.select([], [wire.socket], [], 0)[1]:
                 sent += wire.socket.send(requests[sent:])
             assert wire.receive()[:3] == [1, expected, None]
 
 
+@pytest.mark.root
 def test_clients_that_never_read(daemon, crowd):
     catalog = msgpack.packb([0, 1, "devices", [{"catalog": True}]])
     push(crowd(ALICE, 400), catalog * 10000, patience=0.3)
@@ -145,6 +149,7 @@ def test_clients_that_never_read(daemon, crowd):
         assert len(wire.call("batch", shapes=[CATALOG_FIT] * 10000)) == 10000
 
 
+@pytest.mark.root
 def test_an_unread_reply_beyond_a_users_share_leaves_the_others_theirs(serve, tmp_path):
     device = {"name": "H100", "vendor": "nvidia", "arch": "sm_90", "sms": 132}
     devices = [{**device, "id": f"{number:090}"} for number in range(1000)]
@@ -162,6 +167,7 @@ def test_an_unread_reply_beyond_a_users_share_leaves_the_others_theirs(serve, tm
         assert len(msgpack.packb(deaf.result())) > 12 * MIB
 
 
+@pytest.mark.root
 def test_clients_that_send_one_byte_at_a_time(daemon, crowd):
     slow = crowd(ALICE, 200)
     for position in range(len(FIT)):
@@ -173,6 +179,7 @@ def test_clients_that_send_one_byte_at_a_time(daemon, crowd):
         assert msgpack.unpackb(each.recv(4096))[3]["verdict"] == "fits"
 
 
+@pytest.mark.root
 def test_half_sent_requests_of_one_user(daemon, crowd):
     holders = crowd(ALICE, 300)
     push(holders, half_sent(MIB - 100))
@@ -185,6 +192,7 @@ def test_half_sent_requests_of_one_user(daemon, crowd):
     assert_serves_another_user(daemon)
 
 
+@pytest.mark.root
 def test_every_limit_at_once(daemon, crowd):
     for uid in (ALICE, BOB):
         push(crowd(uid, 1700), half_sent(990))
@@ -198,6 +206,7 @@ def test_every_limit_at_once(daemon, crowd):
         assert all(wire.result()["verdict"] == "fits" for _ in range(100))
 
 
+@pytest.mark.root
 def test_the_request_that_unpacks_largest_beside_a_spent_budget(daemon, crowd):
     for uid in (ALICE, BOB):
         push(crowd(uid, 1900), half_sent(990))
@@ -210,6 +219,7 @@ def test_the_request_that_unpacks_largest_beside_a_spent_budget(daemon, crowd):
     assert SANITIZED or eventually(lambda: memory(daemon, "VmRSS") < 40 * MIB)
 
 
+@pytest.mark.root
 def test_a_user_with_many_busy_connections_gets_only_a_turn(daemon, crowd):
     busy = crowd(ALICE, 60 if SANITIZED else 300)
     costly = msgpack.packb([0, 1, "batch", [{"shapes": MISSPELT[:15]}]])
@@ -232,7 +242,7 @@ def test_a_costly_batch_lets_others_through_and_is_answered_whole(daemon):
 
     def was_seen_half_done():
         seen = {counters(daemon)["does_not_fit"]}
-        with connect_as(daemon, ALICE) as wire:
+        with daemon.connect() as wire:
             wire.socket.sendall(msgpack.packb([0, 1, "batch", [{"shapes": shapes}]]) + FIT)
             while not select.select([wire.socket], [], [], 0.005)[0]:
                 seen.add(counters(daemon)["does_not_fit"])
@@ -247,6 +257,7 @@ def test_a_costly_batch_lets_others_through_and_is_answered_whole(daemon):
     eventually(was_seen_half_done)
 
 
+@pytest.mark.root
 def test_a_low_descriptor_limit_lowers_the_connection_limits(serve):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
@@ -261,11 +272,11 @@ def test_a_low_descriptor_limit_lowers_the_connection_limits(serve):
 
 def test_running_out_of_descriptors(daemon):
     pid = daemon.process.pid
-    with connect_as(daemon, CAROL) as early, daemon.connect() as admin, ExitStack() as stack:
+    with daemon.connect() as early, daemon.connect() as admin, ExitStack() as stack:
         assert early.call("hello") and admin.call("hello")
         limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
         resource.prlimit(pid, resource.RLIMIT_NOFILE, (descriptors(daemon) + 10, limits[1]))
-        wires = [stack.enter_context(connect_as(daemon, ALICE)) for _ in range(30)]
+        wires = [stack.enter_context(daemon.connect()) for _ in range(30)]
         code, message = wires[-1].receive()[2]
         assert code == LIMIT and "file descriptors" in message
         assert early.call("fit", **CATALOG_FIT)["verdict"] == "fits"
@@ -314,6 +325,7 @@ def test_what_cannot_be_framed_is_told_why_and_closed(serve, data, reply_id, cod
     assert_small(daemon)
 
 
+@pytest.mark.root
 def test_refused_and_stalled_clients_do_not_keep_their_places(daemon, crowd):
     push(crowd(ALICE, 1), b"\xc1")
     push(crowd(ALICE, 7) + crowd(BOB, 7), half_sent(MIB - 100))
@@ -329,6 +341,7 @@ def test_a_request_just_within_the_limits_keeps_its_connection(daemon):
         assert wire.result()["verdict"] == "fits"
 
 
+@pytest.mark.root
 def test_a_user_who_is_no_admin_can_only_ask(daemon):
     daemon.node.clear_calls()
     with connect_as(daemon, ALICE, gid=ALICE, groups=[0]) as wire:
@@ -346,6 +359,7 @@ def test_a_user_who_is_no_admin_can_only_ask(daemon):
     ("identity", "admin"),
     [({"gid": 7700}, True), ({"groups": range(7000, 12000)}, True), ({"groups": [7701]}, False)],
 )
+@pytest.mark.root
 def test_the_admin_group(serve, identity, admin):
     daemon = serve(gpu("h100"), flags=["--admin-group", 7700])
     with connect_as(daemon, ALICE, **identity) as wire:
