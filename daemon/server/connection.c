@@ -81,6 +81,13 @@ static uint32_t peek_id(struct server *server, const char *bytes, size_t availab
     return id.type == MSGPACK_OBJECT_POSITIVE_INTEGER ? (uint32_t)id.via.u64 : 0;
 }
 
+static void set_state(struct connection *connection, enum connection_state state)
+{
+    if (connection->state == CONNECTION_WANTING)
+        TAILQ_REMOVE(&connection->server->wanting_room, connection, wanting_link);
+    connection->state = state;
+}
+
 /* Ends the reading after input that leaves no way to find the next request. */
 static void refuse(struct connection *connection, const char *bytes, size_t available,
                    const struct proto_error *error)
@@ -91,7 +98,7 @@ static void refuse(struct connection *connection, const char *bytes, size_t avai
     log_client_event(server->log, "refused a request of uid %u: %s", connection->user->uid,
                      error->message);
     proto_rpc_error(peek_id(server, bytes, available), error, &server->replies);
-    connection->state = CONNECTION_REFUSED;
+    set_state(connection, CONNECTION_REFUSED);
     connection_drop_unfinished(connection);
 }
 
@@ -134,7 +141,36 @@ static enum request_outcome keep_unfinished(struct request *request, size_t star
     return REQUEST_UNFINISHED;
 }
 
-static enum request_outcome run(struct request *request, size_t length, size_t unanswered)
+/* Whether the kernel will take a turn's replies whole, so that none of them need be held. */
+static bool is_writable(const struct connection *connection)
+{
+    struct pollfd end = {connection->ends[connection->end_count - 1].fd, POLLOUT, 0};
+
+    return poll(&end, 1, 0) == 1;
+}
+
+static void want_room(struct connection *connection, struct held wanted)
+{
+    connection->state = CONNECTION_WANTING;
+    connection->wanted = wanted;
+    TAILQ_INSERT_TAIL(&connection->server->wanting_room, connection, wanting_link);
+}
+
+/* The request starts anew later. It asks for more than it has come to need, to have to do so less.
+ */
+static enum request_outcome wait_for_room(struct request *request, size_t needed)
+{
+    struct connection *connection = request->connection;
+
+    if (connection->user->stalled) {
+        connection->server->counters->refused_requests++;
+        return fair_share_fail(&request->error);
+    }
+    want_room(connection, (struct held){.replies = 2 * needed});
+    return REQUEST_WAIT;
+}
+
+static enum request_outcome run(struct request *request)
 {
     struct proto_buffer *reply = request->reply;
     size_t start = reply->length;
@@ -153,13 +189,11 @@ static enum request_outcome run(struct request *request, size_t length, size_t u
                           "the reply is larger than the limit of %u MiB", PROTO_MAX_REPLY >> 20);
     if (reply->state == PROTO_BUFFER_NO_MEMORY)
         return proto_no_memory(&request->error);
-    if ((reply->length - start > TURN_BYTES || !finished) &&
-        !fair_share_allows(request->connection,
-                           reply->length + unanswered +
-                               (finished ? 0 : length + request->connection->unfinished.size))) {
-        request->connection->server->counters->refused_requests++;
-        return fair_share_fail(&request->error);
-    }
+    struct held needed = {.replies = reply->length +
+                                     (finished ? 0 : request->connection->unfinished.size)};
+    if (!fair_share_allows(request->connection, needed) &&
+        !(finished && reply->length - start <= TURN_BYTES && is_writable(request->connection)))
+        return wait_for_room(request, needed.replies);
     return finished ? REQUEST_DONE : keep_unfinished(request, start);
 }
 
@@ -173,8 +207,7 @@ static int parse(struct request *request, const char *bytes, size_t length)
 }
 
 /* Appends the reply to one message. False, with the state set, if the message must come again. */
-static bool answer(struct connection *connection, const char *bytes, size_t length,
-                   size_t unanswered)
+static bool answer(struct connection *connection, const char *bytes, size_t length)
 {
     struct server *server = connection->server;
     size_t start = server->replies.length;
@@ -189,7 +222,7 @@ static bool answer(struct connection *connection, const char *bytes, size_t leng
     request.reply = &server->replies;
     request.slice_ends_at = 0;
     if (parse(&request, bytes, length) == 0)
-        outcome = run(&request, length, unanswered);
+        outcome = run(&request);
     else
         request.rpc.id = peek_id(server, bytes, length);
     if (outcome != REQUEST_DONE)
@@ -205,7 +238,8 @@ static bool answer(struct connection *connection, const char *bytes, size_t leng
     else
         connection_drop_unfinished(connection);
     if (outcome == REQUEST_WAIT || outcome == REQUEST_UNFINISHED) {
-        connection->state = outcome == REQUEST_WAIT ? CONNECTION_WAITING : CONNECTION_BEHIND;
+        if (connection->state != CONNECTION_WANTING)
+            connection->state = outcome == REQUEST_WAIT ? CONNECTION_WAITING : CONNECTION_BEHIND;
         return false;
     }
     server->counters->requests++;
@@ -241,7 +275,7 @@ static size_t answer_complete(struct connection *connection, const char *bytes, 
             refuse_frame(connection, bytes + used, available - used, result);
             break;
         }
-        if (!answer(connection, bytes + used, length, available - used - length))
+        if (!answer(connection, bytes + used, length))
             break;
         used += length;
     }
@@ -264,9 +298,8 @@ static void take_in(struct connection *connection, const char *bytes, size_t cou
     } else if (count == 0 || proto_buffer_append(input, bytes, count) == 0) {
         proto_buffer_consume(input, answer_complete(connection, input->data, input->length));
     }
-    bool failed = input->state != PROTO_BUFFER_OK;
-    if (failed || !fair_share_allows(connection, input->length)) {
-        (failed ? proto_no_memory : fair_share_fail)(&error);
+    if (input->state != PROTO_BUFFER_OK) {
+        proto_no_memory(&error);
         refuse(connection, input->data, input->length, &error);
         input->length = 0;
     }
@@ -389,6 +422,34 @@ static void abandon_calls(struct connection *connection, bool all)
     }
 }
 
+void connection_share_out_room(struct server *server)
+{
+    for (struct connection *connection = TAILQ_FIRST(&server->wanting_room), *next; connection;
+         connection = next) {
+        struct held wanted = {connection->input.length + connection->wanted.requests,
+                              connection->output.length + connection->wanted.replies};
+
+        next = TAILQ_NEXT(connection, wanting_link);
+        /* The room is charged at once, so that no more are woken than it is enough for. */
+        if (!fair_share_charge(connection, wanted) && !connection->user->stalled)
+            continue;
+        connection->active_at = uv_now(server->loop);
+        set_state(connection, connection->wanted.requests ? CONNECTION_READING : CONNECTION_BEHIND);
+        update_interest(connection);
+    }
+}
+
+static bool charge(struct connection *connection, struct held bytes)
+{
+    struct held before = connection->held;
+
+    if (!fair_share_charge(connection, bytes))
+        return false;
+    if (connection->held.requests < before.requests || connection->held.replies < before.replies)
+        connection_share_out_room(connection->server);
+    return true;
+}
+
 static void on_closed(uv_handle_t *handle)
 {
     struct connection *connection = handle->data;
@@ -401,10 +462,10 @@ void connection_close(struct connection *connection)
 {
     if (connection->state == CONNECTION_CLOSED)
         return;
-    connection->state = CONNECTION_CLOSED;
+    set_state(connection, CONNECTION_CLOSED);
     abandon_calls(connection, true);
     fair_share_withdraw(connection);
-    fair_share_charge(connection, 0);
+    charge(connection, (struct held){0});
     proto_buffer_free(&connection->input);
     proto_buffer_free(&connection->output);
     connection_drop_unfinished(connection);
@@ -470,13 +531,13 @@ static bool send_held(struct connection *connection)
     return true;
 }
 
-/* With the budget spent, small requests stay in the socket instead of being read and refused. */
+/* With the budget spent, a connection still reads as much as it may hold for free. */
 static size_t read_size(const struct connection *connection)
 {
     size_t held = connection->input.length;
 
-    if (held >= CONNECTION_FREE_BYTES || connection->state == CONNECTION_REFUSED ||
-        fair_share_allows(connection, held + SERVER_READ_SIZE))
+    if (connection->state == CONNECTION_REFUSED ||
+        fair_share_allows(connection, (struct held){.requests = SERVER_READ_SIZE}))
         return SERVER_READ_SIZE;
     return CONNECTION_FREE_BYTES - held;
 }
@@ -484,8 +545,20 @@ static size_t read_size(const struct connection *connection)
 static bool receive(struct connection *connection)
 {
     char *bytes = connection->server->received;
-    ssize_t count = read(connection->ends[0].fd, bytes, read_size(connection));
+    size_t size = read_size(connection);
+    struct proto_error error;
 
+    if (size == 0 && !connection->user->stalled) {
+        want_room(connection, (struct held){.requests = SERVER_READ_SIZE});
+        return true;
+    }
+    if (size == 0) {
+        fair_share_fail(&error);
+        refuse(connection, connection->input.data, connection->input.length, &error);
+        proto_buffer_free(&connection->input);
+        return true;
+    }
+    ssize_t count = read(connection->ends[0].fd, bytes, size);
     if (count < 0)
         return errno == EAGAIN || errno == EINTR;
     if (count == 0) {
@@ -499,9 +572,14 @@ static bool receive(struct connection *connection)
 
 static bool settle_budget(struct connection *connection)
 {
-    if (fair_share_charge(connection, connection->input.length + connection->output.length +
-                                          connection->unfinished.size +
-                                          connection->unfinished.reply.length))
+    const struct unfinished *unfinished = &connection->unfinished;
+    struct held bytes = {connection->input.length,
+                         connection->output.length + unfinished->size + unfinished->reply.length};
+
+    /* A request keeps the room that it has waited for, until it is answered. */
+    if (unfinished->progress && connection->held.replies > bytes.replies)
+        bytes.replies = connection->held.replies;
+    if (charge(connection, bytes))
         return true;
     connection->server->counters->refused_requests++;
     log_client_event(connection->server->log,

@@ -22,10 +22,11 @@ struct connection {
     } ends[2];
     int end_count;
 
-    enum {
+    enum connection_state {
         CONNECTION_READING,
         CONNECTION_BEHIND,   /* `input` holds requests that wait for their turn */
         CONNECTION_WAITING,  /* the first request in `input` waits for server_wake() */
+        CONNECTION_WANTING,  /* that request, or its reply, waits for room in the budgets */
         CONNECTION_REFUSED,  /* input is thrown away, so that the client can read why */
         CONNECTION_FINISHED, /* no more input; closes once all is answered */
         CONNECTION_CLOSED,
@@ -40,7 +41,9 @@ struct connection {
         struct proto_buffer reply;
     } unfinished;
     size_t written;     /* of `output` */
-    size_t held;        /* charged to the budgets */
+    struct held held;   /* charged to the budgets */
+    struct held wanted; /* while CONNECTION_WANTING */
+    TAILQ_ENTRY(connection) wanting_link;
     uint64_t active_at; /* loop time of the last progress */
     LIST_HEAD(, call) calls;
     TAILQ_ENTRY(connection) queue_link;
@@ -56,6 +59,9 @@ void connection_drop_unfinished(struct connection *connection);
 
 void connection_wake(struct connection *connection);
 
+/* Lets the connections go on for which there is room now, and those that would wait in vain. */
+void connection_share_out_room(struct server *server);
+
 /* Whether the client is gone altogether. One that waits is not watched, so this must be asked. */
 bool connection_has_hung_up(struct connection *connection);
 
@@ -70,15 +76,14 @@ struct user *fair_share_find_user(struct server *server, uid_t uid);
 /* Frees the entry of a user without connections. Accepts NULL. */
 void fair_share_drop_if_unused(struct user *user);
 
-/* Bytes held for half-sent requests and unread replies, counted for each user and in all. */
-#define FAIR_SHARE_TOTAL (24u << 20)
-#define FAIR_SHARE_PER_USER (FAIR_SHARE_TOTAL / 2)
+/* What half-sent requests and unread replies may hold together for one user. */
+#define FAIR_SHARE_PER_USER (12u << 20)
 
 /* Whether the connection may hold this much, in place of what it holds now. */
-bool fair_share_allows(const struct connection *connection, size_t bytes);
+bool fair_share_allows(const struct connection *connection, struct held bytes);
 
 /* Records what the connection holds now. False, with no change, if that is not allowed. */
-bool fair_share_charge(struct connection *connection, size_t bytes);
+bool fair_share_charge(struct connection *connection, struct held bytes);
 
 /* Fills in the error that names the limits. */
 int fair_share_fail(struct proto_error *error);

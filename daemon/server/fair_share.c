@@ -4,6 +4,10 @@
 #include "daemon/server/connection.h"
 
 #define PASS_MS 10
+#define USERS_REQUESTS (7u << 20)
+#define USERS_REPLIES (FAIR_SHARE_PER_USER - USERS_REQUESTS)
+#define ALL_REQUESTS (16u << 20)
+#define ALL_REPLIES (2 * USERS_REPLIES)
 
 struct user *fair_share_find_user(struct server *server, uid_t uid)
 {
@@ -30,40 +34,51 @@ void fair_share_drop_if_unused(struct user *user)
     }
 }
 
-/* A reply beyond a user's whole share takes just that, which leaves the others theirs. */
-static size_t cost_of(size_t bytes)
+/*
+ * A long request costs as much as the longest from its start, so that several can never wait for
+ * each other's room. A reply beyond a user's share takes just that, which leaves the others theirs.
+ */
+static struct held cost_of(struct held bytes)
 {
-    if (bytes <= CONNECTION_FREE_BYTES)
-        return 0;
-    return bytes < FAIR_SHARE_PER_USER ? bytes : FAIR_SHARE_PER_USER;
+    size_t replies = bytes.replies < USERS_REPLIES ? bytes.replies : USERS_REPLIES;
+
+    return (struct held){bytes.requests > CONNECTION_FREE_BYTES ? PROTO_MAX_REQUEST : 0,
+                         replies > CONNECTION_FREE_BYTES ? replies : 0};
 }
 
-bool fair_share_allows(const struct connection *connection, size_t bytes)
+static struct held recharged(struct held total, const struct connection *connection,
+                             struct held cost)
 {
-    size_t cost = cost_of(bytes);
-
-    return connection->user->held - connection->held + cost <= FAIR_SHARE_PER_USER &&
-           connection->server->held - connection->held + cost <= FAIR_SHARE_TOTAL;
+    return (struct held){total.requests - connection->held.requests + cost.requests,
+                         total.replies - connection->held.replies + cost.replies};
 }
 
-bool fair_share_charge(struct connection *connection, size_t bytes)
+bool fair_share_allows(const struct connection *connection, struct held bytes)
 {
-    size_t cost = cost_of(bytes);
+    struct held own = recharged(connection->user->held, connection, cost_of(bytes));
+    struct held all = recharged(connection->server->held, connection, cost_of(bytes));
 
+    return own.requests <= USERS_REQUESTS && own.replies <= USERS_REPLIES &&
+           all.requests <= ALL_REQUESTS && all.replies <= ALL_REPLIES;
+}
+
+bool fair_share_charge(struct connection *connection, struct held bytes)
+{
     if (!fair_share_allows(connection, bytes))
         return false;
-    connection->user->held += cost - connection->held;
-    connection->server->held += cost - connection->held;
-    connection->held = cost;
+    connection->user->held = recharged(connection->user->held, connection, cost_of(bytes));
+    connection->server->held = recharged(connection->server->held, connection, cost_of(bytes));
+    connection->held = cost_of(bytes);
     return true;
 }
 
 int fair_share_fail(struct proto_error *error)
 {
-    return proto_fail(error, PROTO_LIMIT,
-                      "the buffer budget is spent: half-sent requests and unread replies may hold "
-                      "%u MiB for one user, %u MiB in all",
-                      FAIR_SHARE_PER_USER >> 20, FAIR_SHARE_TOTAL >> 20);
+    return proto_fail(
+        error, PROTO_LIMIT,
+        "the buffer budget is spent, on other connections of this user that have stalled: "
+        "half-sent requests and unread replies may hold %u MiB for one user",
+        FAIR_SHARE_PER_USER >> 20);
 }
 
 static uint64_t now_ms(void)

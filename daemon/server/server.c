@@ -12,7 +12,10 @@
 #define ACCEPTS_PER_TURN 64
 #define RESERVED_FDS 128 /* for workers, the database and the inventory */
 #define REFUSED_LINGER_MS 2000
+/* After the first of these times a user's other requests are refused, which ends their wait. */
+#define USER_STALL_MS 3000
 #define STALL_MS 10000
+#define ADMIN_CONNECTIONS 32 /* beyond the limit, out of the reserved descriptors */
 /* Holds the largest batch without growing. Pages that are never touched cost nothing. */
 #define ZONE_SIZE (4u << 20)
 #define IDLE_REPLY_CAPACITY (256u << 10)
@@ -36,6 +39,7 @@ static size_t connections_that_fit(void)
 int server_init(struct server *server, struct proto_error *error)
 {
     uv_idle_init(server->loop, &server->catching_up);
+    TAILQ_INIT(&server->wanting_room);
     server->spare_fd = -1;
     server->replies.limit = PROTO_MAX_REPLY;
     server->zone = msgpack_zone_new(ZONE_SIZE);
@@ -82,7 +86,11 @@ static int admit(struct server *server, int fd, struct proto_error *error)
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
         return proto_fail(error, PROTO_DENIED, "cannot tell who is connecting: %s",
                           strerror(errno));
-    if (server->connection_count >= server->most_connections)
+    /* A health check must get through, or users could have the node drained. */
+    bool admin = is_admin(server, fd, &peer);
+    size_t kept = server->most_connections / 8 < ADMIN_CONNECTIONS ? server->most_connections / 8
+                                                                   : ADMIN_CONNECTIONS;
+    if (server->connection_count >= server->most_connections + (admin ? kept : 0))
         return proto_fail(error, PROTO_LIMIT, "the limit of %zu connections is reached",
                           server->most_connections);
     struct user *user = fair_share_find_user(server, peer.uid);
@@ -90,7 +98,7 @@ static int admit(struct server *server, int fd, struct proto_error *error)
         result = proto_fail(error, PROTO_LIMIT,
                             "uid %u has reached the limit of %zu connections for one user",
                             peer.uid, user->connections);
-    else if (!user || connection_open(server, user, is_admin(server, fd, &peer), fd, fd) < 0)
+    else if (!user || connection_open(server, user, admin, fd, fd) < 0)
         result = proto_no_memory(error);
     fair_share_drop_if_unused(user);
     return result;
@@ -183,6 +191,32 @@ void server_wake(struct server *server)
         connection_wake(connection);
 }
 
+static bool holds_room(const struct connection *connection)
+{
+    return connection->state != CONNECTION_WANTING &&
+           connection->held.requests + connection->held.replies > 0;
+}
+
+static void find_stalled_users(struct server *server)
+{
+    uint64_t now = uv_now(server->loop);
+    struct connection *connection;
+    struct user *user;
+
+    LIST_FOREACH (connection, &server->connections, link) {
+        /* It is no fault of the client's if the daemon keeps it waiting. */
+        bool kept_waiting = connection->queued_events || connection->state == CONNECTION_WAITING;
+        uint64_t moved_at = kept_waiting ? now : connection->active_at;
+
+        if (holds_room(connection) && moved_at > connection->user->moved_at)
+            connection->user->moved_at = moved_at;
+    }
+    LIST_FOREACH (user, &server->users, link) {
+        user->stalled = user->moved_at && now - user->moved_at > USER_STALL_MS;
+        user->moved_at = 0;
+    }
+}
+
 static void close_stalled(struct server *server)
 {
     uint64_t now = uv_now(server->loop);
@@ -196,13 +230,15 @@ static void close_stalled(struct server *server)
         if (idle > STALL_MS && !connection->queued_events)
             connection_drop_unfinished(connection);
         if ((connection->state == CONNECTION_REFUSED && idle > REFUSED_LINGER_MS) ||
-            (connection->state == CONNECTION_WAITING && connection_has_hung_up(connection))) {
+            ((connection->state == CONNECTION_WAITING || connection->state == CONNECTION_WANTING) &&
+             connection_has_hung_up(connection))) {
             connection_close(connection);
-        } else if (connection->held > 0 && idle > STALL_MS && !connection->queued_events &&
-                   server->held > FAIR_SHARE_PER_USER) {
-            log_client_event(server->log,
-                             "closed a stalled connection of uid %u that held %zu bytes",
-                             connection->user->uid, connection->held);
+        } else if (holds_room(connection) && idle > STALL_MS && !connection->queued_events &&
+                   (server->held.requests + server->held.replies > FAIR_SHARE_PER_USER ||
+                    !TAILQ_EMPTY(&server->wanting_room))) {
+            log_client_event(
+                server->log, "closed a stalled connection of uid %u that held %zu bytes",
+                connection->user->uid, connection->input.length + connection->output.length);
             connection_close(connection);
         }
     }
@@ -210,6 +246,8 @@ static void close_stalled(struct server *server)
 
 void server_tick(struct server *server)
 {
+    find_stalled_users(server);
+    connection_share_out_room(server);
     close_stalled(server);
     if (server->is_listening && !uv_is_active((uv_handle_t *)&server->listening)) {
         take_spare(server);

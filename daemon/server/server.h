@@ -11,11 +11,18 @@
 
 #define SERVER_READ_SIZE (64u << 10)
 
+/* Bytes that are held for clients. Each half has its own limit, so a request can always end. */
+struct held {
+    size_t requests, replies;
+};
+
 struct user {
     LIST_ENTRY(user) link;
     uid_t uid;
     size_t connections;
-    size_t held;
+    struct held held;
+    uint64_t moved_at; /* when a connection that holds some of that last made progress; or 0 */
+    bool stalled;      /* none has for long, so that waiting for room would be in vain */
     TAILQ_HEAD(, connection) queue; /* those that wait for a turn */
 };
 
@@ -35,8 +42,9 @@ struct server {
     LIST_HEAD(, connection) connections;
     LIST_HEAD(, user) users;
     size_t connection_count, most_connections;
-    size_t held;
-    uv_idle_t catching_up; /* active while a user's queue may hold something */
+    struct held held;
+    TAILQ_HEAD(, connection) wanting_room; /* the oldest first */
+    uv_idle_t catching_up;                 /* active while a user's queue may hold something */
     void (*serve_queued)(struct connection *connection, int events);
 
     /* Shared by all connections: only one is served at a time. */

@@ -209,7 +209,7 @@ static void disconnect(struct rig *rig)
     rig->fd = -1;
     while (rig->daemon.server.connection_count > 0)
         settle(rig);
-    assert(rig->daemon.server.held == 0);
+    assert(rig->daemon.server.held.requests + rig->daemon.server.held.replies == 0);
 }
 
 void rig_stop(struct rig *rig)

@@ -5,10 +5,12 @@ import os
 import resource
 import select
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import msgpack
 import pytest
+from costly_requests import write_large
 from harness import DENIED, INVALID, KERNEL, LIMIT, PATIENCE, SANITIZED, eventually
 from machine import (
     ALICE,
@@ -118,7 +120,50 @@ def test_the_connection_limits_say_why(daemon, crowd):
     crowd(BOB, 2048)
     with connect_as(daemon, CAROL) as wire:
         assert wire.receive()[2] == [LIMIT, "the limit of 4096 connections is reached"]
+    assert daemon.occ("status --check").stdout.startswith("OK")
+    eventually(lambda: daemon.call("status")["connections"] == 4097)
+    crowd(0, 32)
     assert "limit" in daemon.occ("status", status=4).stderr
+
+
+def at_once(count, call):
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda _: call(), range(count)))
+
+
+def read_whole(daemon, request):
+    """Reads the reply at once, since unpacking it as it comes would look like a stall."""
+    with daemon.connect() as wire:
+        wire.socket.sendall(request)
+        wire.socket.shutdown(socket.SHUT_WR)
+        return wire.socket.makefile("rb").read()
+
+
+def test_many_ranks_with_the_largest_batch_wait_their_turn(daemon):
+    request = msgpack.packb([0, 1, "batch", [{"shapes": [{**CATALOG_FIT, "blocks": 999}] * 10000}]])
+    alone = read_whole(daemon, request)
+    assert len(msgpack.unpackb(alone)[3]) == 10000 and len(alone) > 2 * MIB
+    assert at_once(12, lambda: read_whole(daemon, request) == alone) == [True] * 12
+    assert counters(daemon)["refused_requests"] == 0
+    assert_small(daemon)
+
+
+def test_many_placements_on_a_large_inventory_wait_their_turn(serve, tmp_path):
+    daemon = serve(flags=["--inventory", write_large(tmp_path / "inventory", 2000)])
+    request = msgpack.packb([0, 1, "place", [{**KERNEL, "blocks": 1}]])
+    alone = read_whole(daemon, request)
+    assert len(msgpack.unpackb(alone)[3]["fits"]) == 16000
+    assert at_once(16, lambda: read_whole(daemon, request) == alone) == [True] * 16
+    assert counters(daemon)["refused_requests"] == 0
+
+
+@pytest.mark.root
+def test_a_request_outwaits_other_users_that_hold_all_room(daemon, crowd):
+    for uid in ALICE, BOB, 0:
+        push(crowd(uid, 7 if uid else 2), half_sent(2000))
+    with connect_as(daemon, CAROL) as wire:
+        assert len(wire.call("batch", shapes=[CATALOG_FIT] * 1000)) == 1000
+    assert "closed a stalled connection" in daemon.log()
 
 
 def test_back_pressure_loses_and_reorders_nothing(daemon):
@@ -143,7 +188,7 @@ def test_back_pressure_loses_and_reorders_nothing(daemon):
 def test_clients_that_never_read(daemon, crowd):
     catalog = msgpack.packb([0, 1, "devices", [{"catalog": True}]])
     push(crowd(ALICE, 400), catalog * 10000, patience=0.3)
-    eventually(lambda: counters(daemon)["requests"] > 400 * 5)
+    eventually(lambda: counters(daemon)["refused_requests"] > 0)  # all room is taken
     assert_serves_another_user(daemon)
     with connect_as(daemon, BOB) as wire:
         assert len(wire.call("batch", shapes=[CATALOG_FIT] * 10000)) == 10000
