@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import lzma
 import sqlite3
 import sys
 from contextlib import closing
@@ -161,6 +162,21 @@ def nsys_tables(launches, *gpus):
 
 def nsys(launches, *gpus):
     return database(nsys_tables(launches, *gpus))
+
+
+def nsys_csv(launches, gpu):
+    """The report cuda_gpu_trace of nsys stats."""
+    header = "Start (ns),Duration (ns),CorrId,GrdX,GrdY,GrdZ,BlkX,BlkY,BlkZ,Reg/Trd,StcSMem (B)"
+    header += ",DymSMem (B),Bytes (B),Device,Ctx,GreenCtx,Strm,Name"
+    rows = [
+        header.split(","),
+        [1, 2, 0, *[""] * 9, 64, f"{gpu.name} (0)", 1, "", 7, "[CUDA memset]"],
+    ]
+    for number, launch, start, end in timed(launches):
+        figures = *launch.grid, *launch.block, launch.regs, launch.static, launch.dynamic
+        place = f"{gpu.name} ({launch.device})", 1, "", launch.stream
+        rows += [[start, end - start, number, *figures, "", *place, launch.name]]
+    return table(rows, quoting=csv.QUOTE_MINIMAL)
 
 
 def table(rows, **dialect):
@@ -322,6 +338,38 @@ def rocpd(launches, *gpus):
     return database(tables, "".join(views))
 
 
+def rocpd_4(launches, *gpus):
+    """Schema 4 keeps where and when a dispatch ran in tables of their own."""
+    tables = rocpd_tables(launches, *gpus, guid="u")
+    tracks, times = tables["rocpd_track_u"], tables["rocpd_timestamp_u"] = [], []
+
+    def row_of(table, **values):
+        table.append({"guid": "u", "id": len(table) + 1, **values})
+        return len(table)
+
+    for row in tables["rocpd_kernel_dispatch_u"]:
+        place = {key: row.pop(key) for key in ("agent_id", "queue_id", "stream_id")}
+        row["track_id"] = row_of(tracks, **place)
+        for edge in "start", "end":
+            row[f"{edge}_id"] = row_of(times, value=row.pop(edge))
+    return database(tables)
+
+
+def rocprof_v1(launches):
+    header = (
+        "Index,KernelName,gpu-id,queue-id,grd,wgr,lds,scr,arch_vgpr,accum_vgpr,sgpr,wave_size,obj"
+    )
+    rows = [
+        [
+            *(number, f"{launch.name} [clone .kd]", 2, launch.stream),
+            *(prod(launch.work_items), prod(launch.block), launch.static, 0),
+            *(launch.regs - launch.agprs, launch.agprs, launch.sgprs, 64, "0x7f00"),
+        ]
+        for number, launch in enumerate(launches)
+    ]
+    return table([header.split(","), *rows], quoting=csv.QUOTE_MINIMAL)
+
+
 def rocprof_csv(launches, **dialect):
     rows = [
         {
@@ -382,15 +430,19 @@ def write_seeds(directory):
     both = [first, replace(second, call="cudaLaunchCooperativeKernel")]
     on_rocm = [first, replace(second, call="hipExtModuleLaunchKernel")]
     seeds = {
-        "kineto": [kineto(both, H100), gzip.compress(kineto(on_rocm, MI300X), mtime=0)],
+        "kineto": [
+            kineto(both, H100),
+            lzma.compress(kineto(both, H100), preset=0),
+            gzip.compress(kineto(on_rocm, MI300X), mtime=0),
+        ],
         "record": [
             record(both, H100, kernels={"plain": {"setmaxnreg": [24, 240], "waits": "polls"}}),
             record(both, MI300X, finished=False, lost=2, ended=False),
         ],
-        "nsys": [nsys(both, H100)],
+        "nsys": [nsys(both, H100), nsys_csv(both, H100)],
         "ncu": [write(both, H100) for write in (ncu_text, ncu_details, ncu_raw)],
-        "rocprof": [rocprof_json(both, MI350X), rocprof_csv(both)],
-        "rocpd": [rocpd(both, MI300X)],
+        "rocprof": [rocprof_json(both, MI350X), rocprof_csv(both), rocprof_v1(both)],
+        "rocpd": [rocpd(both, MI300X), rocpd_4(both, MI300X)],
     }
     for reader, files in seeds.items():
         (directory / reader).mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-# Only its reader of zip files is used. The shared library would load libxml2 and ICU at every start.
+# Only a few of its readers are used. The shared library would load libxml2 and ICU at every start.
 occd_find_library(archive libarchive STATIC WITHOUT acl expat xml2)
 occd_find_library(elf libelf)
 occd_find_library(jansson jansson)

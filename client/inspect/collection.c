@@ -1,5 +1,6 @@
 #include "client/inspect/collection.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <libelf.h>
 #include <stdarg.h>
@@ -8,6 +9,7 @@
 
 #include "client/inspect/input/text.h"
 #include "client/inspect/target.h"
+#include "proto/base/hash.h"
 
 const char inspect_no_code[] = "it holds no GPU code";
 
@@ -24,6 +26,7 @@ struct inspect_collection *inspect_collection_new(const char *pattern)
         inspect_collection_free(collection);
         return NULL;
     }
+    collection->recorded_series = SET_OF_KEYS(uint64_t);
     elf_version(EV_CURRENT);
     return collection;
 }
@@ -40,6 +43,8 @@ void inspect_collection_free(struct inspect_collection *collection)
     set_free(&collection->launches.overlaps);
     set_free(&collection->launches.placements);
     set_free(&collection->launches.gpus);
+    set_free(&collection->recorded_series);
+    proto_buffer_free(&collection->passed_over);
     proto_buffer_free(&collection->exclusions);
     proto_buffer_free(&collection->codeless);
     proto_buffer_free(&collection->files);
@@ -100,12 +105,48 @@ void inspect_note_omissions(const struct inspect_collection *collection, struct 
 void inspect_note_asides(const struct inspect_collection *collection, struct proto_notes *notes)
 {
     note_omission(&collection->foreign_files, "as holding no GPU code", notes);
-    note_omission(&collection->other_entries, "as neither a file nor a link to one", notes);
+    note_omission(&collection->other_entries, "as neither a file nor a folder, nor a link to one",
+                  notes);
     note_omission(&collection->prelink_copies, "as the linked code replaces it", notes);
+}
+
+struct passed_over {
+    uint64_t series;
+    const char *origin;
+};
+
+uint64_t inspect_hash_series(const struct inspect_scan *scan)
+{
+    const char *slash = strrchr(scan->origin, '/'), *last = slash ? slash : scan->origin;
+    const char *member = strrchr(last, '('), *suffix = strrchr(scan->name, '.');
+    uint64_t hash = hash_text(HASH_START, suffix && !strchr(suffix, '/') ? suffix : "");
+
+    last = member ? member : last;
+    for (const char *at = scan->origin; *at && (at < last || *at != '.'); at++)
+        hash = isdigit((unsigned char)*at) ? hash : hash_bytes(hash, at, 1);
+    return hash;
+}
+
+void inspect_pass_over(const struct inspect_scan *scan)
+{
+    struct passed_over file = {inspect_hash_series(scan), scan->origin};
+
+    inspect_omit(&scan->collection->foreign_files, "%s", scan->origin);
+    if (inspect_append(scan->reader, &scan->collection->passed_over, &file, sizeof file) < 0)
+        inspect_fail_file(scan->collection, SIZE_MAX, scan->origin, &scan->reader->error);
 }
 
 void inspect_end_adding(struct inspect_collection *collection)
 {
+    struct proto_error cause;
+
+    /* A recording that was cut early, or whose start is damaged, shows only by its name. */
+    proto_fail(&cause, PROTO_INVALID,
+               "it is named like the recordings beside it, but shows no launch");
+    ARRAY_EACH (struct passed_over, file, collection->passed_over)
+        if (set_find(&collection->recorded_series, &file->series))
+            inspect_fail_file(collection, SIZE_MAX, file->origin, &cause);
+    proto_buffer_free(&collection->passed_over);
     if (inspect_yield(collection) == 0)
         ARRAY_EACH (struct proto_error, failure, collection->codeless)
             array_add(&collection->failures, failure, sizeof *failure);
@@ -124,51 +165,6 @@ bool inspect_is_excluded(struct inspect_collection *collection, const char *path
         }
     }
     return false;
-}
-
-bool inspect_names_a_build(const char *name)
-{
-    static const char *const suffixes[] = {".log", ".s", ".ptx", ".whl", ".zip"};
-    const char *suffix = strrchr(name, '.');
-
-    for (size_t i = 0; suffix && i < sizeof suffixes / sizeof suffixes[0]; i++)
-        if (strcmp(suffix, suffixes[i]) == 0)
-            return true;
-    return false;
-}
-
-int inspect_check_nesting(const struct inspect_scan *scan)
-{
-    if (scan->depth >= INSPECT_MAX_NESTING)
-        return proto_fail(&scan->reader->error, PROTO_LIMIT,
-                          "archives are nested deeper than the limit of %d", INSPECT_MAX_NESTING);
-    return 0;
-}
-
-int inspect_scan_member(const struct inspect_scan *scan, struct inspect_bytes name,
-                        struct inspect_bytes contents)
-{
-    struct inspect_scan member = *scan;
-    size_t size = strlen(scan->origin) + name.size + sizeof "()";
-    char *origin = inspect_allocate(scan->reader, size);
-    const char *foreign = NULL;
-
-    if (!origin)
-        return -1;
-    int length = snprintf(origin, size, "%s(%.*s)", scan->origin, (int)name.size, name.data);
-    proto_clean_text(origin, size, origin, length);
-    member.origin = origin;
-    member.path = NULL;
-    member.depth++;
-    member.foreign = &foreign;
-    if (scan->recognise(&member, contents) < 0) {
-        struct proto_error cause = scan->reader->error;
-        return proto_fail(&scan->reader->error, cause.code, "member %.*s: %s", (int)name.size,
-                          name.data, cause.message);
-    }
-    if (foreign)
-        inspect_omit(&scan->collection->foreign_files, "%s", origin);
-    return 0;
 }
 
 void inspect_begin_group(const struct inspect_scan *scan)

@@ -168,7 +168,6 @@ extern const char inspect_no_code[];
 #define INSPECT_MAX_RATIO 1032 /* of all that a file unpacks to: the most that Deflate reaches */
 #define INSPECT_HEAD_SIZE                                                                          \
     512 /* of the bytes that a test or a scanner is given, these are fetched */
-#define INSPECT_MAX_NESTING 4 /* archives within archives */
 
 /* Things that were passed over for one reason. */
 struct inspect_omission {
@@ -185,10 +184,11 @@ struct inspect_collection {
     struct inspect_progress progress; /* of the file that is being added */
     uint64_t may_unpack; /* bytes that the file in hand has left, by INSPECT_MAX_RATIO */
     struct inspect_omission foreign_files, other_entries, unreadable_parts, prelink_copies;
-    struct inspect_omission damaged_recordings; /* among the unreadable parts */
     struct inspect_omission excluded;
-    struct proto_buffer exclusions; /* of globs */
-    struct proto_buffer codeless;   /* of failures, which count only if no input gives anything */
+    struct proto_buffer passed_over; /* the series and the origin of each such file */
+    struct set recorded_series;      /* from inspect_hash_series() */
+    struct proto_buffer exclusions;  /* of globs */
+    struct proto_buffer codeless;    /* of failures, which count only if no input gives anything */
     struct inspect_reader readers[INSPECT_MAX_THREADS];
 };
 
@@ -199,11 +199,12 @@ struct inspect_scan {
     /* The way back in, for a container whose members may be anything. */
     int (*recognise)(const struct inspect_scan *scan, struct inspect_bytes bytes);
     const char *origin;
+    const char *name; /* of the file or the member, without the suffix of a compression */
     const char *path; /* of the bytes in hand, if they are all of a file; or NULL */
     size_t file;
     unsigned depth;
     enum inspect_linkage linkage;
-    bool incidental;      /* it was only found in a folder or a wheel, and may be a README */
+    bool incidental;      /* it was only found in a folder or an archive */
     const char **foreign; /* where to say what a file is, if it holds no GPU code */
 };
 
@@ -212,13 +213,11 @@ void inspect_fail_file(struct inspect_collection *collection, size_t file, const
 void inspect_omit(struct inspect_omission *omission, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Whether a name says that its file is for these readers, wherever it is found. */
-bool inspect_names_a_build(const char *name);
+/* Counts a file that was found, and holds nothing. */
+void inspect_pass_over(const struct inspect_scan *scan);
 
-/* Reads one member of an archive. Its errors and images get its name. */
-int inspect_scan_member(const struct inspect_scan *scan, struct inspect_bytes name,
-                        struct inspect_bytes contents);
-int inspect_check_nesting(const struct inspect_scan *scan);
+/* A hash that the files of a job's ranks share, whose names differ only in their digits. */
+uint64_t inspect_hash_series(const struct inspect_scan *scan);
 
 static inline size_t inspect_image_count(const struct inspect_collection *collection)
 {

@@ -14,6 +14,9 @@
 
 /* Triton's is a few KiB. Only beside its binary is a larger file worth parsing to be sure. */
 #define LARGEST_METADATA (16 << 20)
+#define LEAST_UNPACKED                                                                             \
+    (64 << 20) /* that any file may unpack to, since xz and zstd outdo Deflate                     \
+                */
 #define LARGEST_LONE_METADATA (256 << 10)
 
 /* The name lasts as long as the collection. A failure is recorded. */
@@ -28,6 +31,7 @@ static bool begin_file(struct inspect_collection *collection, const char *name,
                                   .reader = reader,
                                   .recognise = inspect_recognise,
                                   .origin = origin,
+                                  .name = origin,
                                   .file = ARRAY_COUNT(struct inspect_file, collection->files)};
     reader->kernels.length = 0;
     if (origin && inspect_append(reader, &collection->files, &(struct inspect_file){0},
@@ -60,8 +64,9 @@ static int scan_contents(struct inspect_scan scan, struct inspect_bytes bytes,
     const char *foreign = NULL;
 
     scan.foreign = &foreign;
-    scan.incidental = !named && !inspect_names_a_build(scan.origin);
-    collection->may_unpack = (uint64_t)bytes.size * INSPECT_MAX_RATIO;
+    scan.incidental = !named;
+    collection->may_unpack = inspect_max(
+        (int64_t)inspect_full_size(scan.reader->source, bytes) * INSPECT_MAX_RATIO, LEAST_UNPACKED);
     if (inspect_recognise(&scan, bytes) < 0)
         return -1;
     if (foreign == inspect_no_code && named && !triton)
@@ -69,7 +74,7 @@ static int scan_contents(struct inspect_scan scan, struct inspect_bytes bytes,
     else if (foreign && (named || triton))
         return INSPECT_FAIL(scan.reader, "%s", foreign);
     if (foreign)
-        inspect_omit(&collection->foreign_files, "%s", scan.origin);
+        inspect_pass_over(&scan);
     if (!inspect_is_gpu_machine(bytes) || inspect_image_count(collection) == first)
         return triton ? INSPECT_FAIL(scan.reader, "it is not the binary of a Triton kernel") : 0;
     struct inspect_image *image = ARRAY_ITEMS(struct inspect_image, collection->images) + first;
@@ -125,12 +130,14 @@ static void add_contents(struct inspect_collection *collection, const char *path
         return;
     struct inspect_file *file = &ARRAY_ITEMS(struct inspect_file, collection->files)[scan.file];
     int result = inspect_open_file(path, file, &scan.reader->error);
-    struct inspect_source source = {
-        .bytes = inspect_file_bytes(file), .file = file, .progress = collection->progress};
+    struct inspect_source source = {.file = file, .progress = collection->progress};
     scan.reader->source = &source;
     scan.path = strcmp(path, "-") == 0 ? NULL : path;
     if (result == 0)
+        inspect_begin_source(&source);
+    if (result == 0 && !source.error.code)
         result = scan_contents(scan, source.bytes, triton, named);
+    proto_buffer_free(&source.held);
     scan.reader->source = NULL;
     if (source.error.code) {
         scan.reader->error = source.error;
@@ -214,20 +221,43 @@ static void fail_path(struct inspect_collection *collection, const char *path, c
     inspect_fail_file(collection, SIZE_MAX, path, &error);
 }
 
-/* A link counts unless it leads to a file that the walk meets anyway, as libx.so.1 does. */
-static void add_link(struct inspect_collection *collection, const char *path, const char *root)
+static bool lies_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+
+    return strncmp(path, folder, length) == 0 &&
+           (path[length] == '/' || !path[length] || length == 1);
+}
+
+/*
+ * A link counts unless it leads to what the walk meets anyway, as libx.so.1 does, or to a folder
+ * above the walk's own. Returns whether it is one to a folder that is to be walked.
+ */
+static bool add_link(struct inspect_collection *collection, const char *path, const char *root)
 {
     char *real = realpath(path, NULL);
-    size_t length = strlen(root);
-    struct stat status;
+    struct stat status = {0};
 
-    if (!real || strncmp(real, root, length) != 0 || real[length] != '/') {
-        if (real && stat(real, &status) == 0 && S_ISREG(status.st_mode))
-            add_file(collection, path, false);
-        else
+    if (!real && inspect_names_an_input(path)) {
+        fail_path(collection, path, "it is a link that leads nowhere");
+    } else if (!real || !lies_within(real, root)) {
+        if (!real || lies_within(root, real) || stat(real, &status) < 0 ||
+            !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
             inspect_omit(&collection->other_entries, "%s", path);
+        else if (S_ISREG(status.st_mode))
+            add_file(collection, path, false);
     }
     free(real);
+    return S_ISDIR(status.st_mode);
+}
+
+/* Several links may lead to one folder. */
+static bool is_new_folder(struct set *folders, const struct stat *status)
+{
+    uint64_t identity[] = {status->st_dev, status->st_ino};
+    size_t before = folders->count;
+
+    return !set_add(folders, identity) || folders->count > before;
 }
 
 static int compare_entries(const FTSENT **one, const FTSENT **other)
@@ -237,25 +267,31 @@ static int compare_entries(const FTSENT **one, const FTSENT **other)
 
 static void walk(struct inspect_collection *collection, FTS *tree, const char *root)
 {
+    struct set folders = SET_OF_KEYS(uint64_t[2]);
     size_t root_length = 0;
 
     for (FTSENT *entry; (entry = fts_read(tree));) {
-        const char *below = entry->fts_path + root_length;
+        int kind = entry->fts_info;
 
         if (entry->fts_level == FTS_ROOTLEVEL)
-            root_length = entry->fts_pathlen - (entry->fts_path[entry->fts_pathlen - 1] == '/');
-        if (entry->fts_level > FTS_ROOTLEVEL && entry->fts_info != FTS_DP &&
-            inspect_is_excluded(collection, below + 1))
+            root_length = entry->fts_pathlen + (entry->fts_path[entry->fts_pathlen - 1] != '/');
+        if (kind == FTS_DP)
+            continue;
+        if ((entry->fts_level > FTS_ROOTLEVEL &&
+             inspect_is_excluded(collection, entry->fts_path + root_length)) ||
+            (kind == FTS_D && !is_new_folder(&folders, entry->fts_statp)))
             fts_set(tree, entry, FTS_SKIP);
-        else if (entry->fts_info == FTS_F && strncmp(entry->fts_name, "__grp__", 7) != 0)
+        else if (kind == FTS_F && strncmp(entry->fts_name, "__grp__", 7) != 0)
             add_file(collection, entry->fts_path, false);
-        else if (entry->fts_info == FTS_SL || entry->fts_info == FTS_SLNONE)
-            add_link(collection, entry->fts_path, root);
-        else if (entry->fts_info == FTS_DEFAULT)
+        else if ((kind == FTS_SL || kind == FTS_SLNONE) &&
+                 add_link(collection, entry->fts_path, root))
+            fts_set(tree, entry, FTS_FOLLOW);
+        else if (kind == FTS_DEFAULT)
             inspect_omit(&collection->other_entries, "%s", entry->fts_path);
-        else if (entry->fts_errno && entry->fts_info != FTS_DP)
+        else if (entry->fts_errno)
             fail_path(collection, entry->fts_path, strerror(entry->fts_errno));
     }
+    set_free(&folders);
 }
 
 static void add_directory(struct inspect_collection *collection, const char *path)

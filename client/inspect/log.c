@@ -1,6 +1,7 @@
 #include "client/inspect/log.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "client/inspect/input/text.h"
@@ -165,7 +166,8 @@ int inspect_add_entries(const struct inspect_scan *scan, struct inspect_log *log
     size_t count = ARRAY_COUNT(struct inspect_entry, log->entries);
 
     /* A document may quote a line or two. A log names its kernels. */
-    if (count == 0 || (scan->incidental && !names_a_kernel(entries, count)))
+    if (count == 0 || (scan->incidental && fnmatch("*.log", scan->name, 0) != 0 &&
+                       !names_a_kernel(entries, count)))
         return 0;
     qsort(entries, count, sizeof *entries, compare_by_name);
     for (size_t i = 0; i < count; i++)

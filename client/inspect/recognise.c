@@ -3,6 +3,7 @@
 
 #include <ar.h>
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "client/inspect/amd/assembly.h"
@@ -10,14 +11,66 @@
 #include "client/inspect/input/json_stream.h"
 #include "client/inspect/input/text.h"
 
-#define PACKED "it is a compressed file: unpack it first"
+#define LARGE_TEXT (4 << 20) /* is searched for a format's phrases before it is read whole */
+#define LONGEST_PHRASE 64
+#define LONGEST_PADDING 16 /* of NULs after PTX that was taken from a fatbin */
 #define NO_FIGURES                                                                                 \
     "no kernel's resources in this text: build with -Xptxas -v or "                                \
     "-Rpass-analysis=kernel-resource-usage, and include standard error"
 
+/* What a file's name says of it. */
+enum promise {
+    NOTHING,
+    PROSE,  /* source, documents or data, which may quote a log but are none */
+    USUAL,  /* it may be empty or some other text, as a linker script is */
+    FILLED, /* it may be some other text */
+    FORMAT, /* it is in one of the formats */
+};
+
+static enum promise promise_of(const char *path)
+{
+    static const char *const suffixes[] = {
+        [PROSE] = " .md .rst .html .py .pyi .js .ts .map .h .hpp .cuh .c .cc .cpp .cu .hip .jsonl ",
+        [USUAL] = " .so .a .o .co .log .ptx .s ",
+        [FILLED] = " .json .csv ",
+        [FORMAT] = " .cubin .fatbin .hsaco .sqlite .whl .zip .conda .deb .tar .tgz .gz .zst .xz "
+                   ".bz2 .lz4 ",
+    };
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path,
+               *dot = strrchr(name, '.');
+    size_t length = dot ? strlen(dot) : 0;
+
+    /* macOS keeps a file's attributes in ._NAME. */
+    if (strncmp(name, "._", 2) == 0)
+        return NOTHING;
+    if (fnmatch("*results.db", name, 0) == 0)
+        return FORMAT;
+    for (enum promise promise = PROSE; dot && promise <= FORMAT; promise++) {
+        for (const char *at = suffixes[promise]; (at = strstr(at, dot)); at++)
+            if (at[length] == ' ')
+                return promise;
+    }
+    return strncmp(name, "README", 6) == 0 || strcmp(name, "METADATA") == 0 ||
+                   strcmp(name, "PKG-INFO") == 0
+               ? PROSE
+               : NOTHING;
+}
+
+bool inspect_names_an_input(const char *name)
+{
+    return promise_of(name) >= FILLED;
+}
+
 static int scan_gpu_elf(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
     return inspect_add_bare_image(scan, bytes, inspect_plain(bytes));
+}
+
+static int refuse_schema(void *reader, const struct inspect_table_row *row)
+{
+    return INSPECT_FAIL((struct inspect_reader *)reader,
+                        "a profiler's database of an unknown schema, with the table %.100s",
+                        row->texts[0].data);
 }
 
 static int scan_database(const struct inspect_scan *scan, struct inspect_bytes bytes)
@@ -30,6 +83,10 @@ static int scan_database(const struct inspect_scan *scan, struct inspect_bytes b
         found = inspect_read_nsys(scan, &database);
     if (found == 0)
         found = inspect_read_rocpd(scan, &database);
+    if (found == 0)
+        found = inspect_list_tables(&database, "CUPTI_ACTIVITY_KIND_*", refuse_schema, reader);
+    if (found == 0)
+        found = inspect_list_tables(&database, "rocpd_*", refuse_schema, reader);
     if (found == 0)
         *scan->foreign = "the database is neither Nsight Systems' export nor rocprofv3's rocpd";
     inspect_close_database(&database);
@@ -82,6 +139,15 @@ static bool is_binary(struct inspect_bytes bytes)
     return !inspect_is_text(bytes);
 }
 
+/* The tar file of an empty layer is only its end mark. */
+static bool is_empty_archive(struct inspect_bytes bytes)
+{
+    static const char zeros[INSPECT_HEAD_SIZE];
+
+    return INSPECT_STARTS(bytes, "PK\5\6") ||
+           (bytes.size == 2 * sizeof zeros && memcmp(bytes.data, zeros, sizeof zeros) == 0);
+}
+
 /*
  * The first row whose test passes reads the input. A test is a magic, a function of the first
  * bytes, of what inspect_peek_json() gives, or of the text, as inspect_clean_input() gives it. A
@@ -89,152 +155,255 @@ static bool is_binary(struct inspect_bytes bytes)
  */
 static const struct format {
     const char *magic;
-    const char *suffix; /* of a name, which is as good as passing the test */
+    const char *name; /* a glob, whose match is as good as passing the test */
     bool (*test)(struct inspect_bytes bytes);
     bool (*test_json)(const char *head);
     bool (*test_text)(const char *text);
+    const char *phrases[2]; /* a text in this format has one of them */
     int (*scan)(const struct inspect_scan *scan, struct inspect_bytes bytes);
+    int (*stream)(const struct inspect_scan *scan, struct inspect_bytes start); /* or this */
     int (*scan_text)(const struct inspect_scan *scan, char *text);
-    const char *refusal; /* in place of a scanner */
-    bool common;         /* like text, it mostly holds other things than GPU code */
-    bool records;        /* launches, so that a search for those must not pass it over */
+    const char *refusal;     /* in place of a scanner */
+    bool fails;              /* the refusal is a failure wherever the file is found, */
+    enum promise fails_from; /* or else if its name promises this much */
+    bool hides_code;         /* what it holds instead of readable GPU code is a gap */
     bool unless_code; /* a text that has given kernels is a build's log, whatever else it quotes */
     bool mixes;       /* later rows read the input too: one log may hold several tools' lines */
 } formats[] = {
+    {.test = inspect_is_tar, .stream = inspect_scan_tar},
     {.test = inspect_is_gpu_machine, .scan = scan_gpu_elf},
-    {.magic = INSPECT_ELF_MAGIC, .scan = inspect_scan_host},
-    {.magic = ARMAG, .scan = inspect_scan_archive},
+    {.magic = INSPECT_ELF_MAGIC, .scan = inspect_scan_host, .hides_code = true},
+    {.magic = ARMAG, .scan = inspect_scan_ar},
     {.test = inspect_is_gpu_section, .scan = inspect_scan_gpu_section},
-    {.magic = INSPECT_ZIP_MAGIC, .scan = inspect_scan_zip, .common = true},
-    {.test = inspect_is_notebook, .scan = inspect_scan_notebook, .common = true},
+    {.magic = "PK\3\4", .stream = inspect_scan_zip},
+    {.magic = "\x1f\x8b", .stream = inspect_scan_gzip},
+    {.test = inspect_is_compressed, .stream = inspect_scan_compressed},
+    {.test = inspect_is_cupy, .stream = inspect_scan_cupy},
+    {.magic = "ML\xefR", .scan = inspect_scan_data}, /* MLIR bytecode, as CuTe DSL caches it */
+    {.test = inspect_is_notebook, .scan = inspect_scan_notebook},
     {.test_json = inspect_is_record, .scan_text = inspect_scan_record},
-    {.test_json = inspect_is_kineto, .scan = inspect_scan_kineto, .common = true, .records = true},
-    {.test_json = inspect_is_rocprof_json,
-     .scan = inspect_scan_rocprof_json,
-     .common = true,
-     .records = true},
-    {.magic = INSPECT_SQLITE_MAGIC, .scan = scan_database, .common = true, .records = true},
-    {.magic = "NVIDIA Tegra Profiler Report",
-     .suffix = ".nsys-rep",
-     .scan = scan_nsys_report,
-     .common = true},
-    {.test = is_ncu_report, .suffix = ".ncu-rep", .scan = scan_ncu_report, .common = true},
-    {.test = is_empty, .refusal = "it is empty"},
+    {.test_json = inspect_is_kineto, .stream = inspect_scan_kineto},
+    {.test_json = inspect_is_rocprof_json, .stream = inspect_scan_rocprof_json},
+    {.magic = INSPECT_SQLITE_MAGIC, .stream = scan_database},
+    {.magic = "NVIDIA Tegra Profiler Report", .name = "*.nsys-rep", .stream = scan_nsys_report},
+    {.test = is_ncu_report, .name = "*.ncu-rep", .stream = scan_ncu_report},
+    {.name = "*.xplane.pb",
+     .refusal =
+         "the XPlane files of JAX's and TensorFlow's profiler are not read: record the job with "
+         "nsys or rocprofv3",
+     .fails = true},
+    {.magic = "version https://git-lfs.",
+     .refusal = "it is only a Git LFS pointer: run git lfs pull",
+     .fails_from = USUAL},
+    {.test = is_empty, .refusal = "it is empty", .fails_from = FILLED},
+    {.test = is_empty_archive, .refusal = inspect_no_code},
     {.magic = "!<thin>\n", .refusal = "a thin archive holds no code: give its members"},
     {.magic = INSPECT_BITCODE_MAGIC,
-     .refusal = "LLVM bitcode has no register counts yet: give the linked file"},
-    {.magic = INSPECT_GZIP_MAGIC, .refusal = PACKED},
-    {.magic = INSPECT_ZSTD_MAGIC, .refusal = PACKED},
-    {.magic = "\3757zXZ", .refusal = PACKED},
+     .refusal = "LLVM bitcode has no register counts yet: give the linked file",
+     .hides_code = true},
     {.test = is_binary,
      .refusal = "unknown format: not a cubin, fatbin, code object, bundle or host file, and its "
-                "NUL bytes rule out text (UTF-16 needs a BOM)"},
-    {.test_text = inspect_is_assembly, .scan_text = inspect_scan_assembly},
-    {.test_text = inspect_is_ptx, .scan_text = inspect_scan_ptx},
-    {.test_text = inspect_is_ptxas_log, .scan_text = inspect_scan_ptxas_log, .mixes = true},
-    {.test_text = inspect_has_remarks, .scan_text = inspect_scan_remarks},
+                "NUL bytes rule out text (UTF-16 needs a BOM)",
+     .fails_from = USUAL},
+    {.test_text = inspect_is_assembly,
+     .phrases = {".amdhsa_kernel"},
+     .scan_text = inspect_scan_assembly},
+    {.test_text = inspect_is_ptx, .phrases = {".entry"}, .scan_text = inspect_scan_ptx},
+    {.test_text = inspect_is_ptxas_log,
+     .phrases = {" registers,", "REG:"},
+     .scan_text = inspect_scan_ptxas_log,
+     .mixes = true},
+    {.test_text = inspect_has_remarks,
+     .phrases = {"Function Name:"},
+     .scan_text = inspect_scan_remarks},
     {.test_text = quotes_a_trace,
+     .phrases = {"\"traceEvents\"", "\"rocprofiler-sdk-tool\""},
      .refusal = "it mentions a trace, but does not start as one: remove any text around the JSON",
+     .fails_from = FILLED,
      .unless_code = true},
-    {.test_text = inspect_is_ncu_csv, .scan_text = inspect_scan_ncu_csv, .unless_code = true},
-    {.test_text = inspect_is_ncu_text, .scan_text = inspect_scan_ncu_text, .unless_code = true},
+    {.test_text = inspect_is_ncu_csv,
+     .phrases = {"Kernel Name"},
+     .scan_text = inspect_scan_ncu_csv,
+     .unless_code = true},
+    {.test_text = inspect_is_ncu_text,
+     .phrases = {", Context "},
+     .scan_text = inspect_scan_ncu_text,
+     .unless_code = true},
+    {.test_text = inspect_is_nsys_csv,
+     .phrases = {"GrdX"},
+     .scan_text = inspect_scan_nsys_csv,
+     .unless_code = true},
     {.test_text = inspect_is_rocprof_csv,
+     .phrases = {"Kernel_Name", "KernelName"},
      .scan_text = inspect_scan_rocprof_csv,
      .unless_code = true},
 };
 
-static bool passes(const struct format *format, struct inspect_bytes bytes, const char *head,
-                   const char *text)
+/* What is left when no row reads a text. */
+static const struct format other_text = {.refusal = NO_FIGURES, .fails_from = FORMAT};
+
+/* The input, and the forms of it that tests have needed so far. */
+struct input {
+    const struct inspect_scan *scan;
+    struct inspect_bytes bytes;
+    enum promise promise;
+    char *head, *text;
+};
+
+static bool has_a_phrase(struct inspect_bytes piece)
 {
-    if (format->test_json)
-        return format->test_json(head);
-    if (format->magic)
-        return bytes.size >= strlen(format->magic) &&
-               memcmp(bytes.data, format->magic, strlen(format->magic)) == 0;
-    return format->test ? format->test(bytes) : format->test_text(text);
+    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
+        for (size_t i = 0; i < COUNT_OF(format->phrases) && format->phrases[i]; i++)
+            if (memmem(piece.data, piece.size, format->phrases[i], strlen(format->phrases[i])))
+                return true;
+    return false;
 }
 
-static bool has_suffix(const char *name, const struct format *format)
+/* A job's folder holds gigabytes of text, which must not be held in memory only to be passed over.
+ */
+static bool is_worth_reading(const struct input *input)
 {
-    const char *suffix = format->suffix ? strrchr(name, '.') : NULL;
+    struct inspect_stream stream = {.source = input->scan->reader->source, .bytes = input->bytes};
+    uint64_t size = inspect_full_size(stream.source, stream.bytes);
+    bool found = false;
 
-    return suffix && strcmp(suffix, format->suffix) == 0;
-}
-
-static char *read_text(struct inspect_reader *reader, struct inspect_bytes bytes)
-{
-    if (bytes.size <= INSPECT_MAX_IMAGE)
-        inspect_fetch(reader->source, bytes);
-    return inspect_clean_input(bytes, &reader->error);
-}
-
-/* Gives the last row that it tried. */
-static int scan_by_table(const struct inspect_scan *scan, struct inspect_bytes bytes,
-                         const struct format **tried)
-{
-    size_t images = inspect_image_count(scan->collection);
-    char *head = NULL, *text = NULL;
-    int result = 0;
-
-    for (size_t i = 0; result == 0 && i < sizeof formats / sizeof formats[0]; i++) {
-        const struct format *format = *tried = &formats[i];
-        if (format->unless_code && inspect_image_count(scan->collection) > images)
-            break;
-        if (format->test_json && !head && !(head = inspect_peek_json(scan->reader->source, bytes)))
-            result = proto_no_memory(&scan->reader->error);
-        if (format->test_text && !text && !(text = read_text(scan->reader, bytes)))
-            result = -1;
-        if (result < 0 || !(passes(format, bytes, head, text) || has_suffix(scan->origin, format)))
-            continue;
-        if (format->scan_text && !text && !(text = read_text(scan->reader, bytes)))
-            result = -1;
-        else if (!format->refusal)
-            result = format->scan ? format->scan(scan, bytes) : format->scan_text(scan, text);
-        if (!format->mixes)
-            break;
-        free(text);
-        text = NULL;
+    if (input->scan->incidental && input->promise == PROSE)
+        return false;
+    if (size < LARGE_TEXT || !inspect_can_seek(stream.source, stream.bytes) ||
+        memchr(stream.bytes.data, '\0', INSPECT_HEAD_SIZE))
+        return true;
+    /* Each piece overlaps the one before, so that no phrase is cut. */
+    for (struct inspect_bytes piece;
+         !found && (piece = inspect_next_piece(&stream, INSPECT_START_SIZE)).size;) {
+        found = has_a_phrase(piece);
+        if (piece.size > LONGEST_PHRASE)
+            stream.position -= LONGEST_PHRASE;
     }
-    free(head);
-    free(text);
+    proto_buffer_free(&stream.buffer);
+    return found;
+}
+
+/* A writer that crashed leaves NULs where its text was lost. */
+static bool has_hole(struct inspect_bytes bytes)
+{
+    for (size_t padding = 0; padding < LONGEST_PADDING && bytes.size && !bytes.data[bytes.size - 1];
+         padding++)
+        bytes.size--;
+    return memmem(bytes.data, bytes.size, "\0\0\0\0", 4);
+}
+
+/* Returns whether the input is in this format, or -1. */
+static int passes(const struct format *format, struct input *input)
+{
+    struct inspect_reader *reader = input->scan->reader;
+    struct inspect_bytes *bytes = &input->bytes;
+
+    if (format->name && fnmatch(format->name, input->scan->name, 0) == 0)
+        return true;
+    if (format->magic)
+        return inspect_is(inspect_first(*bytes, strlen(format->magic)), format->magic);
+    if (format->test_json && !input->head &&
+        !(input->head = inspect_peek_json(reader->source, *bytes)))
+        return proto_no_memory(&reader->error);
+    if (format->test_text && !input->text &&
+        !(input->text = inspect_read_text(reader->source, bytes, &reader->error)))
+        return -1;
+    return format->test_json   ? format->test_json(input->head)
+           : format->test_text ? format->test_text(input->text)
+                               : format->test && format->test(*bytes);
+}
+
+static int read_as(const struct format *format, struct input *input)
+{
+    const struct inspect_scan *scan = input->scan;
+    struct inspect_reader *reader = scan->reader;
+    size_t yield = inspect_yield(scan->collection);
+
+    if (format->stream)
+        return format->stream(scan, input->bytes);
+    if (format->scan)
+        return inspect_take_whole(reader->source, &input->bytes, INSPECT_MAX_MEMBER_GIB,
+                                  &reader->error) < 0
+                   ? -1
+                   : format->scan(scan, input->bytes);
+    if (!input->text &&
+        !(input->text = inspect_read_text(reader->source, &input->bytes, &reader->error)))
+        return -1;
+    int result = format->scan_text(scan, input->text);
+    free(input->text);
+    input->text = NULL;
+    if (result == 0 && inspect_yield(scan->collection) > yield && has_hole(input->bytes))
+        return INSPECT_FAIL(reader,
+                            "damaged: a run of NUL bytes stands where some of its text was lost");
     return result;
 }
 
-/* A README that quotes half a log, or a data file past a limit, is no fault of the folder. */
-static bool may_pass_over(const struct inspect_scan *scan, const struct format *format)
+/* Gives the row that says what the input is, if it yields nothing. */
+static int scan_by_table(struct input *input, const struct format **found)
 {
-    enum proto_code code = scan->reader->error.code;
+    const struct inspect_collection *collection = input->scan->collection;
+    size_t images = inspect_image_count(collection);
 
-    return scan->incidental && (format->common || format->test_text) &&
-           (code == PROTO_INVALID || code == PROTO_LIMIT);
+    *found = &other_text;
+    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
+        if (format->unless_code && inspect_image_count(collection) > images)
+            break;
+        if (format->test_text && !format[-1].test_text && !is_worth_reading(input))
+            break;
+        int passed = passes(format, input);
+
+        if (passed < 0 || (passed && !format->refusal && read_as(format, input) < 0))
+            return -1;
+        if (passed && !format->scan_text)
+            *found = format;
+        if (passed && !format->mixes)
+            break;
+    }
+    return 0;
+}
+
+/* Decides about an input that has yielded nothing. What may hide code or launches is a failure. */
+static int explain_nothing(const struct input *input, const struct format *format)
+{
+    const struct inspect_scan *scan = input->scan;
+    struct inspect_reader *reader = scan->reader;
+
+    if (format->fails ||
+        (scan->incidental && format->fails_from && input->promise >= format->fails_from))
+        return INSPECT_FAIL(reader, "%s",
+                            format == &other_text
+                                ? "truncated or corrupt: it is not what its name says"
+                                : format->refusal);
+    if (format == &other_text && fnmatch("*.json", scan->name, 0) == 0 &&
+        input->bytes.size < INSPECT_START_SIZE &&
+        inspect_json_breaks_off(reader->source, input->bytes, &reader->error))
+        return -1;
+    if (!*scan->foreign)
+        *scan->foreign = format->refusal ? format->refusal : inspect_no_code;
+    /* A .bc file is a library of device functions, such as libdevice. */
+    if (format->hides_code && scan->incidental && *scan->foreign != inspect_no_code &&
+        fnmatch("*.bc", scan->name, 0) != 0)
+        inspect_omit(&scan->collection->unreadable_parts, "%s (%s)", scan->origin, *scan->foreign);
+    return 0;
 }
 
 int inspect_recognise(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    struct inspect_collection *collection = scan->collection;
-    size_t before = collection->images.length, yield = inspect_yield(collection);
-    const struct format *format = formats;
+    struct input input = {.scan = scan, .bytes = bytes, .promise = promise_of(scan->name)};
+    size_t yield = inspect_yield(scan->collection);
+    const struct format *format;
 
     inspect_fetch(scan->reader->source, inspect_first(bytes, INSPECT_HEAD_SIZE));
-    if (scan_by_table(scan, bytes, &format) < 0) {
-        if (!may_pass_over(scan, format))
-            return -1;
-        collection->images.length = before;
-        scan->reader->kernels.length = 0;
-        inspect_omit(&collection->unreadable_parts, "%s (%s)", scan->origin,
-                     scan->reader->error.message);
-        if (format->records)
-            inspect_omit(&collection->damaged_recordings, "%s: %s", scan->origin,
-                         scan->reader->error.message);
-    } else if (inspect_yield(collection) > yield) {
-        if (*scan->foreign)
-            inspect_omit(&collection->unreadable_parts, "part of %s (%s)", scan->origin,
-                         *scan->foreign);
-        *scan->foreign = NULL;
-    } else if (!*scan->foreign) {
-        *scan->foreign = format->refusal     ? format->refusal
-                         : format->test_text ? NO_FIGURES
-                                             : inspect_no_code;
-    }
+    int result = scan_by_table(&input, &format);
+    free(input.head);
+    free(input.text);
+    if (result < 0)
+        return -1;
+    if (inspect_yield(scan->collection) == yield)
+        return explain_nothing(&input, format);
+    if (*scan->foreign)
+        inspect_omit(&scan->collection->unreadable_parts, "part of %s (%s)", scan->origin,
+                     *scan->foreign);
+    *scan->foreign = NULL;
     return 0;
 }

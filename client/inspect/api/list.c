@@ -245,9 +245,6 @@ static int search_launches(struct lister *lister)
 
     if (rows == OCCD_ROWS_KERNELS)
         return 0;
-    if (rows == OCCD_ROWS_LAUNCHES && collection->damaged_recordings.count)
-        return proto_fail(&lister->error, PROTO_INVALID, "%s",
-                          collection->damaged_recordings.first);
     if (rows == OCCD_ROWS_DEFAULT && !collection->launches.asked_for) {
         if (collection->launches.launched.count)
             proto_notef(&lister->notes, "passed over, as lying among builds: the recording %s",

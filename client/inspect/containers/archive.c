@@ -1,17 +1,76 @@
-/* Archives, whose members may be anything. */
+/* Archives and compressed files, whose contents may be anything. One member is read at a time. */
 #include <ar.h>
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
 #include <locale.h>
-#include <sys/mman.h>
 
-#include "client/inspect/collection.h"
+#define ZLIB_CONST
+#include <zlib.h>
+
 #include "client/inspect/formats.h"
+#include "client/inspect/input/elf_file.h"
+#include "client/inspect/recordings/triton.h"
 
-/* ar archives. libelf takes a damaged member for the end, so the headers are walked here. */
-
+#define MOST_NESTING 8
 #define LONGEST_MEMBER_NAME 255
+#define READ_SIZE 65536
+#define GZIP_WINDOW (16 + MAX_WBITS)
+
+struct member {
+    struct inspect_scan scan;
+    const char *foreign;
+};
+
+static int go_deeper(struct inspect_scan *scan)
+{
+    scan->path = NULL;
+    if (++scan->depth <= MOST_NESTING)
+        return 0;
+    return proto_fail(&scan->reader->error, PROTO_LIMIT,
+                      "archives and compression are nested deeper than the limit of %d",
+                      MOST_NESTING);
+}
+
+/* A member's images and errors get its name. */
+static int begin_member(struct member *member, const struct inspect_scan *scan,
+                        struct inspect_bytes name)
+{
+    size_t size = strlen(scan->origin) + name.size + sizeof "()";
+    char *origin = inspect_allocate(scan->reader, size + name.size + 1);
+
+    *member = (struct member){.scan = *scan};
+    if (!origin)
+        return -1;
+    proto_clean_text(origin + size, name.size + 1, name.data, name.size);
+    member->scan.name = origin + size;
+    strcpy(stpcpy(stpcpy(stpcpy(origin, scan->origin), "("), member->scan.name), ")");
+    member->scan.origin = origin;
+    member->scan.incidental = true;
+    member->scan.foreign = &member->foreign;
+    return go_deeper(&member->scan);
+}
+
+static int end_member(const struct member *member, int result)
+{
+    struct proto_error *error = &member->scan.reader->error;
+    struct inspect_bytes name = inspect_string(member->scan.name);
+
+    if (result == 0 && member->foreign)
+        inspect_pass_over(&member->scan);
+    if (result == 0)
+        return 0;
+    struct proto_error cause = *error;
+    name =
+        inspect_after(name, name.size > LONGEST_MEMBER_NAME ? name.size - LONGEST_MEMBER_NAME : 0);
+    return proto_fail(error, cause.code, "member %s: %s", name.data, cause.message);
+}
+
+/*
+ * ar archives, and so .deb files. Their members are stored as they are, so they are read in place:
+ * of a static library only the images for one device are then decoded. libarchive would copy each
+ * member, and takes a cut between two for the end.
+ */
 
 /* A field of decimal digits, padded with spaces. */
 static bool read_decimal(const char *field, size_t width, uint64_t *value)
@@ -24,8 +83,8 @@ static bool read_decimal(const char *field, size_t width, uint64_t *value)
 }
 
 /* GNU keeps long names in a table, and BSD in front of the contents. */
-static struct inspect_bytes member_name(const struct ar_hdr *header, struct inspect_bytes table,
-                                        struct inspect_bytes *contents)
+static struct inspect_bytes ar_member_name(const struct ar_hdr *header, struct inspect_bytes table,
+                                           struct inspect_bytes *contents)
 {
     struct inspect_bytes name = {header->ar_name, sizeof header->ar_name};
     uint64_t number;
@@ -54,14 +113,13 @@ static bool index_fits(struct inspect_source *source, struct inspect_bytes index
     return count == 0 || __builtin_bswap32(inspect_integer(index, 4 * count, 4)) < archive_size;
 }
 
-int inspect_scan_archive(const struct inspect_scan *scan, struct inspect_bytes bytes)
+int inspect_scan_ar(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
     struct inspect_bytes rest = inspect_after(bytes, SARMAG), table = inspect_string(""), contents;
     struct inspect_source *source = scan->reader->source;
+    struct member member;
     uint64_t size;
 
-    if (inspect_check_nesting(scan) < 0)
-        return -1;
     for (; rest.size; rest = inspect_after(rest, sizeof(struct ar_hdr) + size + size % 2)) {
         const struct ar_hdr *header = (const struct ar_hdr *)rest.data;
         inspect_fetch(source, inspect_first(rest, sizeof *header + LONGEST_MEMBER_NAME));
@@ -76,202 +134,380 @@ int inspect_scan_archive(const struct inspect_scan *scan, struct inspect_bytes b
             inspect_fetch(source, table);
             continue;
         }
-        struct inspect_bytes name = member_name(header, table, &contents);
+        struct inspect_bytes name = ar_member_name(header, table, &contents);
         if (name.size && !INSPECT_STARTS(name, "__.SYMDEF") &&
-            inspect_scan_member(scan, name, contents) < 0)
+            (begin_member(&member, scan, name) < 0 ||
+             end_member(&member, scan->recognise(&member.scan, contents)) < 0))
             return -1;
         inspect_release(source, contents);
     }
     return 0;
 }
 
-/* Wheels and other zip files, through libarchive. One member is in memory at a time. */
+/* What is unpacked */
 
-#define LARGEST_MEMBER ((uint64_t)4 << 30)
-#define LONGEST_NAME 255
-#define READ_SIZE 65536
-
-struct zip {
+struct unpacking {
     const struct inspect_scan *scan;
-    struct archive *archive;
-    locale_t utf8;                 /* libarchive drops a name that the locale cannot spell */
-    struct inspect_source *source; /* of the zip file's own bytes */
-    struct inspect_bytes bytes;
-    size_t position, unread;
-    struct proto_buffer block;
-    size_t unpacked; /* of the member in hand */
+    struct inspect_stream packed;
+    struct archive *archive; /* or NULL */
+    z_stream gzip;
+    bool ended;
+    struct set tritons; /* of struct inspect_triton_member */
 };
 
-static la_ssize_t read_block(struct archive *archive __attribute__((unused)), void *context,
+static struct unpacking begin_unpacking(const struct inspect_scan *scan, struct inspect_bytes bytes)
+{
+    return (struct unpacking){.scan = scan,
+                              .packed = {.source = scan->reader->source, .bytes = bytes},
+                              .tritons = SET_BY_BYTES(struct inspect_triton_member)};
+}
+
+static int end_unpacking(struct unpacking *unpacking, int result)
+{
+    archive_read_free(unpacking->archive);
+    proto_buffer_free(&unpacking->packed.buffer);
+    set_free(&unpacking->tritons);
+    return result;
+}
+
+/* Counts bytes against all that the file in hand may unpack to. */
+static int charge(const struct inspect_scan *scan, uint64_t size, struct proto_error *error)
+{
+    if (size > scan->collection->may_unpack)
+        return proto_fail(error, PROTO_LIMIT, "it unpacks to over the limit of %d times its size",
+                          INSPECT_MAX_RATIO);
+    scan->collection->may_unpack -= size;
+    return 0;
+}
+
+/* Scans a source that has begun, and frees it. Its images are decoded while their bytes last. */
+static int scan_unpacked(const struct inspect_scan *scan, struct inspect_source *source)
+{
+    struct inspect_reader *reader = scan->reader;
+    struct inspect_source *outer = reader->source;
+    size_t first = inspect_image_count(scan->collection);
+
+    reader->source = source;
+    int result = source->error.code ? -1 : scan->recognise(scan, source->bytes);
+    reader->source = outer;
+    if (source->error.code) {
+        reader->error = source->error;
+        result = -1;
+    }
+    if (result == 0 && inspect_image_count(scan->collection) > first)
+        result = inspect_decode_latest(scan, first);
+    proto_buffer_free(&source->held);
+    return result;
+}
+
+/* Scans the one content of a compressed file, under the file's name without its last suffix. */
+static int scan_content(struct unpacking *unpacking,
+                        size_t (*unpack)(struct inspect_source *, char *, size_t))
+{
+    struct inspect_source source = {.unpack = unpack, .context = unpacking};
+    struct inspect_scan scan = *unpacking->scan;
+    const char *slash = strrchr(scan.name, '/'), *name = slash ? slash + 1 : scan.name,
+               *dot = strrchr(name, '.');
+    char stem[LONGEST_MEMBER_NAME + 1];
+
+    proto_clean_text(stem, sizeof stem, name, dot ? (size_t)(dot - name) : strlen(name));
+    scan.name = stem;
+    if (go_deeper(&scan) < 0)
+        return -1;
+    inspect_begin_source(&source);
+    return scan_unpacked(&scan, &source);
+}
+
+/* gzip. libarchive's filter does not test the checksum, so damage could pass for other figures. */
+
+static size_t unpack_gzip(struct inspect_source *source, char *to, size_t most)
+{
+    struct unpacking *unpacking = source->context;
+    z_stream *gzip = &unpacking->gzip;
+
+    gzip->next_out = (Bytef *)to;
+    gzip->avail_out = (uInt)inspect_min((int64_t)most, INT32_MAX);
+    while (gzip->avail_out && !source->error.code) {
+        if (!gzip->avail_in) {
+            struct inspect_bytes piece = inspect_next_piece(&unpacking->packed, READ_SIZE);
+
+            gzip->next_in = (const Bytef *)piece.data;
+            gzip->avail_in = (uInt)piece.size;
+        }
+        if (unpacking->ended && !gzip->avail_in)
+            break;
+        if (unpacking->ended)
+            inflateReset(gzip);
+        int status = inflate(gzip, Z_NO_FLUSH);
+
+        unpacking->ended = status == Z_STREAM_END;
+        if (status == Z_MEM_ERROR)
+            proto_no_memory(&source->error);
+        else if (status == Z_BUF_ERROR)
+            proto_fail(&source->error, PROTO_INVALID, "truncated: the gzip data never ends");
+        else if (status != Z_OK && status != Z_STREAM_END)
+            proto_fail(&source->error, PROTO_INVALID, "corrupt gzip data: %s",
+                       gzip->msg ? gzip->msg : "it needs a dictionary");
+    }
+    size_t count = (size_t)((char *)gzip->next_out - to);
+    return charge(unpacking->scan, count, &source->error) < 0 ? 0 : count;
+}
+
+int inspect_scan_gzip(const struct inspect_scan *scan, struct inspect_bytes bytes)
+{
+    struct unpacking unpacking = begin_unpacking(scan, bytes);
+
+    if (inflateInit2(&unpacking.gzip, GZIP_WINDOW) != Z_OK)
+        return proto_no_memory(&scan->reader->error);
+    int result = scan_content(&unpacking, unpack_gzip);
+    inflateEnd(&unpacking.gzip);
+    return end_unpacking(&unpacking, result);
+}
+
+/* CuPy's cache has each binary behind its SHA-1 in hexadecimal, and a cubin without its last NUL.
+ */
+
+#define CUPY_HASH_SIZE 40
+
+bool inspect_is_cupy(struct inspect_bytes bytes)
+{
+    struct inspect_bytes binary = inspect_after(bytes, CUPY_HASH_SIZE);
+
+    return (inspect_is_gpu_machine(binary) || inspect_is_gpu_section(binary)) &&
+           strspn(bytes.data, "0123456789abcdef") >= CUPY_HASH_SIZE;
+}
+
+static size_t unpack_cupy(struct inspect_source *source, char *to, size_t most)
+{
+    struct unpacking *unpacking = source->context;
+    struct inspect_bytes piece = inspect_next_piece(&unpacking->packed, most);
+
+    if (!piece.size) {
+        piece = (struct inspect_bytes){"", !unpacking->ended};
+        unpacking->ended = true;
+    }
+    memcpy(to, piece.data, piece.size);
+    return piece.size;
+}
+
+int inspect_scan_cupy(const struct inspect_scan *scan, struct inspect_bytes bytes)
+{
+    struct unpacking unpacking = begin_unpacking(scan, bytes);
+
+    unpacking.packed.position = CUPY_HASH_SIZE;
+    return end_unpacking(&unpacking, scan_content(&unpacking, unpack_cupy));
+}
+
+/* All else is libarchive's. */
+
+static la_ssize_t read_block(struct archive *archive __attribute__((unused)), void *stream,
                              const void **data)
 {
-    struct zip *zip = context;
-    struct inspect_bytes next = inspect_first(inspect_after(zip->bytes, zip->position), READ_SIZE);
-    struct inspect_bytes block = inspect_look(zip->source, next, &zip->block);
+    struct inspect_bytes piece = inspect_next_piece(stream, READ_SIZE);
 
-    zip->position += block.size;
-    /* The directory at the end is read first, so the position is no measure. */
-    zip->unread -= block.size < zip->unread ? block.size : zip->unread;
-    inspect_show_progress(zip->source, zip->unread);
-    *data = block.data;
-    return (la_ssize_t)block.size;
+    *data = piece.data;
+    return (la_ssize_t)piece.size;
 }
 
 static la_int64_t seek(struct archive *archive __attribute__((unused)), void *context,
                        la_int64_t offset, int whence)
 {
-    struct zip *zip = context;
+    struct inspect_stream *stream = context;
+    uint64_t size = inspect_full_size(stream->source, stream->bytes);
     uint64_t position = (uint64_t)offset + (whence == SEEK_SET   ? 0
-                                            : whence == SEEK_CUR ? zip->position
-                                                                 : zip->bytes.size);
+                                            : whence == SEEK_CUR ? stream->position
+                                                                 : size);
 
-    if (position > zip->bytes.size)
+    if (position > size)
         return ARCHIVE_FATAL;
-    zip->position = position;
+    stream->position = position;
     return (la_int64_t)position;
 }
 
-static la_int64_t skip(struct archive *archive __attribute__((unused)), void *context,
-                       la_int64_t count)
+/* Where this skips nothing, libarchive reads instead. */
+static la_int64_t skip(struct archive *archive, void *stream, la_int64_t count)
 {
-    struct zip *zip = context;
-    size_t skipped = inspect_first(inspect_after(zip->bytes, zip->position), (uint64_t)count).size;
-
-    zip->position += skipped;
-    return (la_int64_t)skipped;
+    return seek(archive, stream, count, SEEK_CUR) < 0 ? 0 : count;
 }
 
-static int fail_zip(const struct zip *zip, struct proto_error *error)
+static int fail_archive(const struct unpacking *unpacking, struct proto_error *error)
 {
-    const char *cause = archive_error_string(zip->archive);
+    const char *cause = archive_error_string(unpacking->archive);
 
-    if (archive_errno(zip->archive) == ENOMEM)
+    if (archive_errno(unpacking->archive) == ENOMEM)
         return proto_no_memory(error);
     if (!cause)
         cause = "its size is not as stated";
-    return proto_fail(error, PROTO_INVALID, "the zip file cannot be unpacked: %.*s",
+    return proto_fail(error, PROTO_INVALID, "truncated or corrupt: it cannot be unpacked: %.*s",
                       (int)strcspn(cause, "\n"), cause);
 }
 
-/* A member is unpacked only as far as it is read, so data that its start gives away costs little.
- */
-static void unpack_member(struct inspect_source *member, size_t end)
+/* `filter` may be NULL. */
+static int open_archive(struct unpacking *unpacking, int (*format)(struct archive *),
+                        int (*filter)(struct archive *))
 {
-    struct zip *zip = member->context;
-    char beyond;
+    struct inspect_stream *packed = &unpacking->packed;
+    struct archive *archive = unpacking->archive = archive_read_new();
+    bool seeks = inspect_can_seek(packed->source, packed->bytes);
 
-    if (end <= zip->unpacked)
-        return;
-    if (end > INSPECT_HEAD_SIZE && member->bytes.size > LARGEST_MEMBER) {
-        proto_fail(&member->error, PROTO_LIMIT, "it unpacks to %zu bytes, over the limit of 4 GiB",
-                   member->bytes.size);
-        return;
-    }
-    la_ssize_t count = 1;
-    while (zip->unpacked < end && count > 0) {
-        count = archive_read_data(zip->archive, (char *)member->bytes.data + zip->unpacked,
-                                  end - zip->unpacked);
-        zip->unpacked += count > 0 ? (size_t)count : 0;
-    }
-    /* The checksum is tested when the end is met. */
-    if (count <= 0 ||
-        (end == member->bytes.size && archive_read_data(zip->archive, &beyond, 1) != 0))
-        fail_zip(zip, &member->error);
+    if (!archive)
+        return proto_no_memory(&unpacking->scan->reader->error);
+    if (format(archive) == ARCHIVE_OK && (!filter || filter(archive) == ARCHIVE_OK) &&
+        archive_read_support_format_empty(archive) == ARCHIVE_OK &&
+        archive_read_set_seek_callback(archive, seeks ? seek : NULL) == ARCHIVE_OK &&
+        archive_read_open2(archive, packed, NULL, read_block, seeks ? skip : NULL, NULL) ==
+            ARCHIVE_OK)
+        return 0;
+    return fail_archive(unpacking, &unpacking->scan->reader->error);
 }
 
-/* The images are decoded at once, since their bytes cannot be found again without unpacking. */
-static int scan_contents(struct zip *zip, const char *name, struct inspect_source *member)
+/* A checksum is tested when the end is met. A size that is stated has been charged before. */
+static size_t unpack_entry(struct inspect_source *source, char *to, size_t most)
 {
-    struct inspect_scan scan = *zip->scan;
-    struct inspect_reader *reader = scan.reader;
-    struct inspect_bytes shown = inspect_string(name);
-    size_t first = inspect_image_count(scan.collection);
+    const struct unpacking *unpacking = source->context;
+    la_ssize_t count = unpacking->ended ? 0 : archive_read_data(unpacking->archive, to, most);
 
-    shown = inspect_after(shown, shown.size > LONGEST_NAME ? shown.size - LONGEST_NAME : 0);
-    scan.incidental = !inspect_names_a_build(name);
-    reader->source = member;
-    int result = inspect_scan_member(&scan, shown, member->bytes);
-    bool holds_code = result == 0 && inspect_image_count(scan.collection) > first;
-    if (holds_code)
-        inspect_fetch(member, member->bytes);
-    reader->source = zip->source;
-    if (member->error.code)
-        return proto_fail(&reader->error, member->error.code, "member %s: %s", shown.data,
-                          member->error.message);
-    return holds_code ? inspect_decode_latest(&scan, first) : result;
+    if (count < 0)
+        fail_archive(unpacking, &source->error);
+    else if (!source->size)
+        charge(unpacking->scan, (uint64_t)count, &source->error);
+    return source->error.code ? 0 : (size_t)count;
 }
 
-static int scan_entry(struct zip *zip, struct archive_entry *entry)
+static const struct {
+    struct inspect_bytes magic;
+    int (*filter)(struct archive *archive);
+} compressions[] = {
+    {INSPECT_MAGIC(INSPECT_ZSTD_MAGIC), archive_read_support_filter_zstd},
+    {INSPECT_MAGIC("P*M\x18"), archive_read_support_filter_zstd}, /* pzstd's first frame */
+    {INSPECT_MAGIC("\3757zXZ"), archive_read_support_filter_xz},
+    {INSPECT_MAGIC("\4\"M\x18"), archive_read_support_filter_lz4},
+    {INSPECT_MAGIC("BZh"), archive_read_support_filter_bzip2},
+};
+
+static size_t find_compression(struct inspect_bytes bytes)
 {
-    const struct inspect_scan *scan = zip->scan;
+    size_t row = 0;
+
+    while (
+        row < COUNT_OF(compressions) &&
+        !inspect_equal(inspect_first(bytes, compressions[row].magic.size), compressions[row].magic))
+        row++;
+    return row;
+}
+
+bool inspect_is_compressed(struct inspect_bytes bytes)
+{
+    return find_compression(bytes) < COUNT_OF(compressions);
+}
+
+int inspect_scan_compressed(const struct inspect_scan *scan, struct inspect_bytes bytes)
+{
+    struct unpacking unpacking = begin_unpacking(scan, bytes);
+    struct archive_entry *entry;
+
+    if (open_archive(&unpacking, archive_read_support_format_raw,
+                     compressions[find_compression(bytes)].filter) < 0)
+        return end_unpacking(&unpacking, -1);
+    /* libarchive hands on as it is what its filter does not take. */
+    if (archive_filter_count(unpacking.archive) < 2)
+        return end_unpacking(
+            &unpacking,
+            INSPECT_FAIL(scan->reader, "truncated or corrupt: bad header of a compressed file"));
+    int status = archive_read_next_header(unpacking.archive, &entry);
+    unpacking.ended = status == ARCHIVE_EOF;
+    return end_unpacking(&unpacking, status < 0 ? fail_archive(&unpacking, &scan->reader->error)
+                                                : scan_content(&unpacking, unpack_entry));
+}
+
+static int scan_entry(struct unpacking *unpacking, struct archive_entry *entry, bool compressed)
+{
+    const struct inspect_scan *scan = unpacking->scan;
+    struct proto_error *error = &scan->reader->error;
     const char *name = archive_entry_pathname(entry) ? archive_entry_pathname(entry) : "?";
-    uint64_t size = (uint64_t)archive_entry_size(entry);
+    struct inspect_source source = {
+        .size = (uint64_t)archive_entry_size(entry), .unpack = unpack_entry, .context = unpacking};
+    struct member member;
 
-    if (archive_entry_filetype(entry) != AE_IFREG || size == 0 ||
+    /* An image's layer marks a deleted file with an empty one, named .wh.NAME. */
+    if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) ||
+        strncmp(name, ".wh.", 4) == 0 || strstr(name, "/.wh.") ||
         inspect_is_excluded(scan->collection, name))
         return 0;
-    if (archive_entry_is_encrypted(entry)) {
-        inspect_omit(&scan->collection->unreadable_parts, "%s(%s), which is encrypted",
-                     scan->origin, name);
-        return 0;
-    }
-    if (size > scan->collection->may_unpack)
-        return proto_fail(&scan->reader->error, PROTO_LIMIT,
-                          "its members unpack to over the limit of %d times its size",
-                          INSPECT_MAX_RATIO);
-    scan->collection->may_unpack -= size;
-    char *memory = inspect_blank_memory(size);
-    if (!memory)
-        return proto_no_memory(&scan->reader->error);
-    struct inspect_source member = {.bytes = {memory, size}, .fill = unpack_member, .context = zip};
-    zip->unpacked = 0;
-    int result = scan_contents(zip, name, &member);
-    munmap(memory, size);
-    return result;
+    if (begin_member(&member, scan, inspect_string(name)) < 0)
+        return -1;
+    if (archive_entry_is_encrypted(entry))
+        return end_member(&member, INSPECT_FAIL(scan->reader, "it is encrypted"));
+    if ((compressed || archive_entry_sparse_count(entry)) && charge(scan, source.size, error) < 0)
+        return end_member(&member, -1);
+    /* libarchive fails on an empty member of some methods. */
+    unpacking->ended = source.size == 0;
+    inspect_begin_source(&source);
+    int triton = source.whole && !source.error.code
+                     ? inspect_keep_triton(&unpacking->tritons, &member.scan, source.bytes)
+                     : 0;
+    if (triton)
+        proto_buffer_free(&source.held);
+    return end_member(&member, triton < 0 ? -1 : triton ? 0 : scan_unpacked(&member.scan, &source));
 }
 
-static int next_entry(const struct zip *zip, struct archive_entry **entry)
+static int scan_entries(struct unpacking *unpacking, bool compressed)
 {
-    locale_t callers = uselocale(zip->utf8);
-    int status = archive_read_next_header(zip->archive, entry);
-
-    uselocale(callers);
-    return status;
-}
-
-static int scan_entries(struct zip *zip)
-{
+    size_t first = inspect_image_count(unpacking->scan->collection);
+    /* libarchive drops a name that the locale cannot spell. */
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), callers = uselocale(utf8);
     struct archive_entry *entry;
-    int status;
+    int status, result = 0;
 
-    /* Only the directory at the end of the file shows that no member is missing. */
-    if (archive_read_support_format_zip_seekable(zip->archive) != ARCHIVE_OK ||
-        archive_read_set_seek_callback(zip->archive, seek) != ARCHIVE_OK ||
-        archive_read_open2(zip->archive, zip, NULL, read_block, skip, NULL) != ARCHIVE_OK)
-        return archive_errno(zip->archive) == ENOMEM
-                   ? proto_no_memory(&zip->scan->reader->error)
-                   : INSPECT_FAIL(zip->scan->reader,
-                                  "truncated or corrupt: the zip file has no directory at its end");
-    while ((status = next_entry(zip, &entry)) == ARCHIVE_OK || status == ARCHIVE_WARN)
-        if (scan_entry(zip, entry) < 0)
-            return -1;
-    return status == ARCHIVE_EOF ? 0 : fail_zip(zip, &zip->scan->reader->error);
+    while (result == 0 &&
+           (status = archive_read_next_header(unpacking->archive, &entry)) != ARCHIVE_EOF)
+        result = status == ARCHIVE_OK || status == ARCHIVE_WARN
+                     ? scan_entry(unpacking, entry, compressed)
+                     : fail_archive(unpacking, &unpacking->scan->reader->error);
+    uselocale(callers);
+    if (utf8)
+        freelocale(utf8);
+    return result < 0 ? -1 : inspect_pair_tritons(&unpacking->tritons, unpacking->scan, first);
 }
 
+/* Only the directory at the end of a zip file shows that no member is missing. */
 int inspect_scan_zip(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    struct zip zip = {
-        .scan = scan, .source = scan->reader->source, .bytes = bytes, .unread = bytes.size};
+    struct inspect_reader *reader = scan->reader;
 
-    if (inspect_check_nesting(scan) < 0)
+    if (!inspect_can_seek(reader->source, bytes) &&
+        inspect_take_whole(reader->source, &bytes, INSPECT_MAX_MEMBER_GIB, &reader->error) < 0)
         return -1;
-    if (!(zip.archive = archive_read_new()))
-        return proto_no_memory(&scan->reader->error);
-    zip.utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-    int result = scan_entries(&zip);
-    archive_read_free(zip.archive);
-    if (zip.utf8)
-        freelocale(zip.utf8);
-    proto_buffer_free(&zip.block);
-    return result;
+    struct unpacking unpacking = begin_unpacking(scan, bytes);
+    int result = open_archive(&unpacking, archive_read_support_format_zip_seekable, NULL);
+
+    if (result < 0 && reader->error.code == PROTO_INVALID)
+        INSPECT_FAIL(reader, "truncated or corrupt: the zip file has no directory at its end");
+    return end_unpacking(&unpacking, result < 0 ? -1 : scan_entries(&unpacking, true));
+}
+
+bool inspect_is_tar(struct inspect_bytes bytes)
+{
+    struct inspect_bytes magic = inspect_after(bytes, 257);
+
+    return INSPECT_STARTS(magic, "ustar\0") || INSPECT_STARTS(magic, "ustar  \0");
+}
+
+int inspect_scan_tar(const struct inspect_scan *scan, struct inspect_bytes bytes)
+{
+    struct unpacking unpacking = begin_unpacking(scan, bytes);
+
+    if (open_archive(&unpacking, archive_read_support_format_tar, NULL) < 0 ||
+        scan_entries(&unpacking, false) < 0)
+        return end_unpacking(&unpacking, -1);
+    /* libarchive takes a cut between two members for the end, which blocks of zeros must mark. */
+    if (archive_filter_bytes(unpacking.archive, 0) ==
+        archive_read_header_position(unpacking.archive))
+        return end_unpacking(&unpacking,
+                             INSPECT_FAIL(scan->reader, "truncated: the tar file has no end mark"));
+    /* The checksum of a compression around it is tested at its very end. */
+    while (!inspect_can_seek(unpacking.packed.source, bytes) &&
+           inspect_next_piece(&unpacking.packed, READ_SIZE).size)
+        continue;
+    return end_unpacking(&unpacking, 0);
 }

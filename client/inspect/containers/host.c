@@ -123,18 +123,16 @@ static int scan_zstd(const struct inspect_scan *scan, struct inspect_bytes bytes
     return 0;
 }
 
-#define MAGIC(text) {text, sizeof text - 1}
-
 static const struct signature {
     struct inspect_bytes magic;
     size_t rare_byte; /* the one to search for */
     container_scanner *scan;
 } signatures[] = {
-    {MAGIC(INSPECT_FATBIN_MAGIC "\1\0\20\0"), 3, scan_fatbin},
-    {MAGIC(INSPECT_BUNDLE_MAGIC), 6, scan_bundle},
-    {MAGIC(INSPECT_PACKED_BUNDLE_MAGIC), 2, scan_packed_bundle},
-    {MAGIC(INSPECT_ELF_MAGIC "\2\1\1"), 0, scan_elf},
-    {MAGIC(INSPECT_ZSTD_MAGIC), 1, scan_zstd},
+    {INSPECT_MAGIC(INSPECT_FATBIN_MAGIC "\1\0\20\0"), 3, scan_fatbin},
+    {INSPECT_MAGIC(INSPECT_BUNDLE_MAGIC), 6, scan_bundle},
+    {INSPECT_MAGIC(INSPECT_PACKED_BUNDLE_MAGIC), 2, scan_packed_bundle},
+    {INSPECT_MAGIC(INSPECT_ELF_MAGIC "\2\1\1"), 0, scan_elf},
+    {INSPECT_MAGIC(INSPECT_ZSTD_MAGIC), 1, scan_zstd},
 };
 #define SIGNATURE_COUNT (sizeof signatures / sizeof signatures[0])
 
@@ -157,9 +155,9 @@ static size_t find_signature(const struct signature *signature, struct inspect_b
     return bytes.size;
 }
 
-/* What only looks like GPU code is no reason to refuse the file, but is worth a note. */
+/* What only looks like GPU code is no reason to refuse the file, but is a gap in its listing. */
 static int try_signature(const struct inspect_scan *scan, const struct signature *signature,
-                         const struct inspect_elf *elf, struct inspect_bytes bytes, size_t *size)
+                         const char *start, struct inspect_bytes bytes, size_t *size)
 {
     struct inspect_collection *collection = scan->collection;
     size_t before = collection->images.length;
@@ -171,13 +169,13 @@ static int try_signature(const struct inspect_scan *scan, const struct signature
     if (scan->reader->error.code != PROTO_INVALID)
         return -1;
     collection->images.length = before;
-    inspect_omit(&collection->unreadable_parts, "data at offset %td of %s (%s)",
-                 bytes.data - elf->bytes.data, scan->origin, scan->reader->error.message);
+    inspect_omit(&collection->unreadable_parts, "data at offset %td of %s (%s)", bytes.data - start,
+                 scan->origin, scan->reader->error.message);
     return 0;
 }
 
 /* Tries what starts in the first WINDOW bytes of `data`. Gives how many bytes it is done with. */
-static int search_window(const struct inspect_scan *scan, const struct inspect_elf *elf,
+static int search_window(const struct inspect_scan *scan, const char *start,
                          struct inspect_bytes data, size_t *done)
 {
     struct inspect_bytes window = inspect_look(
@@ -194,7 +192,7 @@ static int search_window(const struct inspect_scan *scan, const struct inspect_e
         size_t at = next[first];
         if (at == window.size || at >= WINDOW)
             return 0;
-        if (try_signature(scan, &signatures[first], elf, inspect_after(data, at), &size) < 0)
+        if (try_signature(scan, &signatures[first], start, inspect_after(data, at), &size) < 0)
             return -1;
         at += size ? size : 1;
         *done = at > WINDOW ? at : WINDOW;
@@ -204,15 +202,20 @@ static int search_window(const struct inspect_scan *scan, const struct inspect_e
     }
 }
 
-static int search_data(const struct inspect_scan *scan, const struct inspect_elf *elf,
+static int search_data(const struct inspect_scan *scan, const char *start,
                        struct inspect_bytes data)
 {
     for (size_t done; data.size; data = inspect_after(data, done)) {
-        if (search_window(scan, elf, data, &done) < 0)
+        if (search_window(scan, start, data, &done) < 0)
             return -1;
         inspect_release(scan->reader->source, inspect_first(data, done));
     }
     return 0;
+}
+
+int inspect_scan_data(const struct inspect_scan *scan, struct inspect_bytes bytes)
+{
+    return search_data(scan, bytes.data, bytes);
 }
 
 static bool holds_linked_code(const struct inspect_elf *elf)
@@ -253,7 +256,7 @@ static int scan_section(const struct inspect_scan *scan, const struct inspect_el
             *scan->foreign = "its GPU code is kept outside it, in a kpack archive";
         bool data = section->sh_type == SHT_PROGBITS && !(section->sh_flags & SHF_EXECINSTR) &&
                     !INSPECT_STARTS(name, ".debug_") && !INSPECT_STARTS(name, ".eh_frame");
-        return data ? search_data(scan, elf, bytes) : 0;
+        return data ? search_data(scan, elf->bytes.data, bytes) : 0;
     }
     if (section->sh_type == SHT_NOBITS && !*scan->foreign)
         *scan->foreign = "its GPU code was stripped, or is kept outside it";
@@ -268,7 +271,7 @@ int inspect_scan_host(const struct inspect_scan *scan, struct inspect_bytes byte
 
     inspect_begin_group(scan);
     if (result == 0 && elf.section_count == 0)
-        result = search_data(scan, &elf, inspect_after(bytes, 1));
+        result = search_data(scan, bytes.data, inspect_after(bytes, 1));
     for (size_t i = 0; result == 0 && i < elf.section_count; i++)
         result = scan_section(scan, &elf, &elf.sections[i], linked);
     inspect_elf_close(&elf);

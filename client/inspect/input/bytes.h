@@ -72,6 +72,9 @@ static inline int inspect_compare(struct inspect_bytes one, struct inspect_bytes
     return one.size ? memcmp(one.data, other.data, one.size) : 0;
 }
 
+/* An initializer, for a string literal that may hold NULs. */
+#define INSPECT_MAGIC(text) {text, sizeof text - 1}
+
 /* The prefix is a string literal, which may hold NULs. */
 #define INSPECT_STARTS(bytes, prefix)                                                              \
     ((bytes).size >= sizeof prefix - 1 && memcmp((bytes).data, prefix, sizeof prefix - 1) == 0)

@@ -1,5 +1,6 @@
 #include "client/inspect/input/database.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -76,11 +77,11 @@ static int open_copy(struct inspect_database *database, struct inspect_bytes byt
 }
 
 /* SQLite would read a cut page as ending in zeros. */
-static bool has_whole_pages(struct inspect_bytes bytes)
+static bool has_whole_pages(struct inspect_bytes header, uint64_t size)
 {
-    uint64_t page = __builtin_bswap16((uint16_t)inspect_integer(bytes, PAGE_SIZE_AT, 2));
+    uint64_t page = __builtin_bswap16((uint16_t)inspect_integer(header, PAGE_SIZE_AT, 2));
 
-    return bytes.size > HEADER_SIZE && page && bytes.size % (page == 1 ? 65536 : page) == 0;
+    return size > HEADER_SIZE && page && size % (page == 1 ? 65536 : page) == 0;
 }
 
 int inspect_open_database(struct inspect_database *database, const char *path,
@@ -88,16 +89,21 @@ int inspect_open_database(struct inspect_database *database, const char *path,
                           struct proto_error *error)
 {
     struct stat status;
+    bool is_file = path && stat(path, &status) == 0 && S_ISREG(status.st_mode);
 
-    *database = (struct inspect_database){.rows_left = bytes.size, .error = error};
-    if (!has_whole_pages(bytes))
+    *database = (struct inspect_database){.error = error};
+    if (!is_file && inspect_take_whole(source, &bytes, 1, error) < 0)
+        return -1;
+    database->rows_left = inspect_full_size(source, bytes);
+    if (!has_whole_pages(bytes, database->rows_left))
         return proto_fail(error, PROTO_INVALID, "truncated: the database ends within a page");
-    char *real =
-        path && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
-    if (!real && bytes.size > INSPECT_MAX_IMAGE)
+    if (!is_file && bytes.size > INSPECT_MAX_IMAGE)
         return proto_fail(error, PROTO_LIMIT,
                           "a database is over the limit of 1 GiB: give it as a file of its own");
-    if (!real)
+    char *real = is_file ? realpath(path, NULL) : NULL;
+    if (is_file && !real)
+        return proto_fail(error, PROTO_INVALID, "%s", strerror(errno));
+    if (!is_file)
         inspect_fetch(source, bytes);
     int code = real ? open_path(database, real) : open_copy(database, bytes);
 

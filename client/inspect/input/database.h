@@ -32,6 +32,8 @@ typedef int inspect_row_taker(void *context, const struct inspect_table_row *row
 int inspect_list_tables(struct inspect_database *database, const char *glob,
                         inspect_row_taker *take, void *context);
 
+#define INSPECT_COLUMNS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* `names` are the columns, and end with NULL. Returns 1, or 0 if there is no such table. */
 int inspect_read_table(struct inspect_database *database, const char *table,
                        const char *const *names, inspect_row_taker *take, void *context);

@@ -61,14 +61,6 @@ static int read_whole(int descriptor, const struct stat *status, struct inspect_
                : 0;
 }
 
-void *inspect_blank_memory(size_t size)
-{
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-    return memory == MAP_FAILED ? NULL : memory;
-}
-
 /* Takes over the descriptor. */
 static int prepare_parts(const char *path, int descriptor, const struct stat *status,
                          struct inspect_file *file, struct proto_error *error)
@@ -84,13 +76,24 @@ static int prepare_parts(const char *path, int descriptor, const struct stat *st
     /* A file in memory has only its name under /proc. */
     if (!disk->path)
         disk->path = strdup(path);
-    file->size = (size_t)status->st_size;
-    if (!disk->path || !(file->memory = inspect_blank_memory(file->size)) ||
-        !(disk->fetched = calloc(file->size / disk->page + 1, sizeof(bool))))
+    return disk->path ? 0 : proto_no_memory(error);
+}
+
+/* The memory takes up room only where it is written. */
+static int reserve_memory(struct inspect_file *file, struct proto_error *error)
+{
+    size_t size = (size_t)file->disk->status.st_size;
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (memory == MAP_FAILED)
         return proto_no_memory(error);
+    file->memory = memory;
+    file->size = size;
     /* One small part must not take up a huge page. */
-    madvise(file->memory, file->size, MADV_NOHUGEPAGE);
-    return 0;
+    madvise(memory, size, MADV_NOHUGEPAGE);
+    file->disk->fetched = calloc(size / file->disk->page + 1, sizeof(bool));
+    return file->disk->fetched ? 0 : proto_no_memory(error);
 }
 
 static int open_file(const char *path, bool in_parts, struct inspect_file *file,
@@ -227,11 +230,8 @@ void inspect_fetch(struct inspect_source *source, struct inspect_bytes part)
 {
     size_t offset;
 
-    if (!source || source->error.code || !find_offset(source->bytes, part, &offset))
-        return;
-    if (!source->file)
-        source->fill(source, offset + part.size);
-    else if (source->file->disk)
+    if (source && source->file && source->file->disk && !source->error.code &&
+        find_offset(inspect_file_bytes(source->file), part, &offset))
         fetch_pages(source, offset, part.size);
 }
 
@@ -240,7 +240,7 @@ void inspect_release(struct inspect_source *source, struct inspect_bytes part)
     const struct inspect_disk *disk = source && source->file ? source->file->disk : NULL;
     size_t offset;
 
-    if (!disk || !find_offset(source->bytes, part, &offset))
+    if (!disk || !find_offset(inspect_file_bytes(source->file), part, &offset))
         return;
     /* The pages at its ends also hold its neighbours. */
     size_t first = (offset + disk->page - 1) / disk->page, end = (offset + part.size) / disk->page;
@@ -256,9 +256,102 @@ struct inspect_bytes inspect_look(struct inspect_source *source, struct inspect_
 {
     if (source && source->file && !source->error.code)
         inspect_read_part(source->file, &part, buffer, &source->error);
-    else
-        inspect_fetch(source, part);
     return source && source->error.code ? inspect_string("") : part;
+}
+
+/* Appends up to `most` bytes from that position of a source that is not whole. */
+static void read_on(struct inspect_source *source, uint64_t position, size_t most,
+                    struct proto_buffer *to)
+{
+    const struct inspect_disk *disk = source->file ? source->file->disk : NULL;
+    size_t count = 1;
+
+    if (disk)
+        most = position < source->size
+                   ? (size_t)inspect_min((int64_t)most, (int64_t)(source->size - position))
+                   : 0;
+    if (!source->error.code && !proto_buffer_reserve(to, most + 1))
+        proto_no_memory(&source->error);
+    if (disk && !source->error.code &&
+        read_at(disk->descriptor, to->data + to->length, most, position, &source->error) == 0)
+        to->length += most;
+    if (disk && !source->error.code && !is_unchanged(disk->descriptor, &disk->status))
+        fail_changed(&source->error);
+    for (; !disk && most && count && !source->error.code; most -= count) {
+        count = source->unpack(source, to->data + to->length, most);
+        to->length += count;
+    }
+}
+
+void inspect_begin_source(struct inspect_source *source)
+{
+    const struct inspect_file *file = source->file;
+
+    if (file && !file->disk) {
+        source->bytes = inspect_file_bytes(file);
+        source->size = file->size;
+        source->whole = true;
+        return;
+    }
+    if (file)
+        source->size = (uint64_t)file->disk->status.st_size;
+    read_on(source, 0, INSPECT_START_SIZE, &source->held);
+    source->bytes = (struct inspect_bytes){source->held.data, source->held.length};
+    source->whole = !file && source->held.length < INSPECT_START_SIZE;
+}
+
+int inspect_take_whole(struct inspect_source *source, struct inspect_bytes *bytes, unsigned gib,
+                       struct proto_error *error)
+{
+    if (!inspect_is_start(source, *bytes))
+        return 0;
+    struct proto_buffer *held = &source->held;
+    uint64_t limit = (uint64_t)gib << 30;
+
+    if (source->file) {
+        if (reserve_memory(source->file, error) < 0)
+            return -1;
+        *bytes = source->bytes = inspect_file_bytes(source->file);
+        inspect_fetch(source, inspect_first(*bytes, 1));
+    } else {
+        for (size_t before = 0;
+             held->length > before && held->length <= limit && source->size <= limit;) {
+            before = held->length;
+            read_on(source, before,
+                    source->size > before ? source->size - before : INSPECT_START_SIZE, held);
+        }
+        *bytes = source->bytes = (struct inspect_bytes){held->data, held->length};
+        if (held->length > limit || source->size > limit)
+            proto_fail(&source->error, PROTO_LIMIT, "it unpacks to over the limit of %u GiB", gib);
+    }
+    source->whole = true;
+    if (source->error.code)
+        *error = source->error;
+    return source->error.code ? -1 : 0;
+}
+
+struct inspect_bytes inspect_next_piece(struct inspect_stream *stream, size_t most)
+{
+    struct inspect_source *source = stream->source;
+    struct inspect_bytes piece =
+        inspect_first(inspect_after(stream->bytes, stream->position), most);
+
+    stream->buffer.length = 0;
+    if (!inspect_is_start(source, stream->bytes) || (piece.size && !source->file)) {
+        piece = inspect_look(source, piece, &stream->buffer);
+    } else {
+        read_on(source, stream->position, most, &stream->buffer);
+        piece = (struct inspect_bytes){stream->buffer.data,
+                                       source->error.code ? 0 : stream->buffer.length};
+    }
+    stream->position += piece.size;
+    /* A zip file's directory is read first, so the position is no measure of progress. */
+    if (source && source->progress.show) {
+        source->streamed =
+            (uint64_t)inspect_min((int64_t)(source->streamed + piece.size), (int64_t)source->size);
+        source->progress.show(source->progress.context, source->streamed, source->size);
+    }
+    return piece;
 }
 
 int inspect_name_failure(struct proto_error *failure, const char *path,

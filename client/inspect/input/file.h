@@ -1,6 +1,7 @@
 /*
  * The contents of files. None is mapped, since a mapped file that shrinks kills its reader. A large
- * one gets blank memory of its size, into which only the parts that are asked for are read.
+ * one that is taken whole gets blank memory of its size, into which only the parts that are asked
+ * for are read.
  */
 #ifndef INSPECT_INPUT_FILE_H
 #define INSPECT_INPUT_FILE_H
@@ -42,26 +43,63 @@ struct inspect_progress {
     void *context;
 };
 
+/* A source holds this much of its start, by which its format is told. */
+#define INSPECT_START_SIZE ((size_t)256 << 10)
+
 /*
- * Bytes that are being scanned, and that read as zeros until they are fetched. So do those that
- * could not be fetched: whoever made the source reports its error in place of the scan's result.
+ * A file, or what is unpacked from one, while it is scanned. Only its start is at hand until a
+ * scanner takes it whole or streams it. A large file that is taken whole reads as zeros until its
+ * parts are fetched. Whoever made the source reports its error in place of the scan's result.
  */
 struct inspect_source {
     struct inspect_bytes bytes;
-    const struct inspect_file *file; /* or NULL, and then `fill` brings all up to `end` */
-    void (*fill)(struct inspect_source *source, size_t end);
+    bool whole;
+    uint64_t size;             /* as stated, or 0 if that is not known */
+    struct inspect_file *file; /* or NULL, and then `unpack` gives the bytes, in order and once */
+    size_t (*unpack)(struct inspect_source *source, char *to, size_t most); /* 0 at the end */
     void *context;
-    struct inspect_progress progress; /* for a reader that streams it */
+    struct proto_buffer held; /* the caller frees it */
+    struct inspect_progress progress;
+    uint64_t streamed;
     struct proto_error error;
 };
 
-/* Tells how far the source, which may be NULL, has been read. */
-static inline void inspect_show_progress(const struct inspect_source *source, size_t left)
+/* Reads the start. */
+void inspect_begin_source(struct inspect_source *source);
+
+/* In the calls below the source may be NULL, and `bytes` may be its start or any other bytes. */
+
+static inline bool inspect_is_start(const struct inspect_source *source, struct inspect_bytes bytes)
 {
-    if (source && source->progress.show)
-        source->progress.show(source->progress.context, source->bytes.size - left,
-                              source->bytes.size);
+    return source && !source->whole && bytes.data == source->bytes.data;
 }
+
+static inline uint64_t inspect_full_size(const struct inspect_source *source,
+                                         struct inspect_bytes bytes)
+{
+    return inspect_is_start(source, bytes) ? source->size : bytes.size;
+}
+
+/* Whether a stream of the bytes may be read in any order. */
+static inline bool inspect_can_seek(const struct inspect_source *source, struct inspect_bytes bytes)
+{
+    return !inspect_is_start(source, bytes) || source->file;
+}
+
+/* Widens the start to all of the source. It fails if that unpacks to more than `gib` GiB. */
+int inspect_take_whole(struct inspect_source *source, struct inspect_bytes *bytes, unsigned gib,
+                       struct proto_error *error);
+
+/* Bytes that are read a piece at a time, and not kept. The caller frees `buffer`. */
+struct inspect_stream {
+    struct inspect_source *source;
+    struct inspect_bytes bytes;
+    uint64_t position;
+    struct proto_buffer buffer;
+};
+
+/* The piece lasts until the next call. It is empty at the end, and after the source's error. */
+struct inspect_bytes inspect_next_piece(struct inspect_stream *stream, size_t most);
 
 /* These leave alone what is not in the source, which may be NULL. */
 void inspect_fetch(struct inspect_source *source, struct inspect_bytes part);
@@ -71,9 +109,6 @@ void inspect_release(struct inspect_source *source, struct inspect_bytes part);
  */
 struct inspect_bytes inspect_look(struct inspect_source *source, struct inspect_bytes part,
                                   struct proto_buffer *buffer);
-
-/* Memory that takes up room only where it is written, or NULL. Free it with munmap(). */
-void *inspect_blank_memory(size_t size);
 
 /* Puts the path before the cause, which may be the failure itself. Returns -1. */
 int inspect_name_failure(struct proto_error *failure, const char *path,

@@ -3,31 +3,16 @@
 #include <stdlib.h>
 #include <yajl/yajl_parse.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include "client/inspect/input/text.h"
 #include "client/inspect/input/unpack.h"
 #include "proto/base/utf8.h"
 
 #define CHUNK_SIZE ((size_t)256 << 10)
-#define PACKED_CHUNK_SIZE 32768
 #define LONGEST_VALUE ((size_t)16 << 20)
 #define MOST_DEPTH 1000
 #define MOST_NAMED_DEPTH 12
-#define GZIP_WINDOW (16 + MAX_WBITS)
 #define BLANKS " \t\r\n"
 #define BOM "\xef\xbb\xbf"
-
-/* The document's bytes, a piece at a time. */
-struct stream {
-    struct inspect_source *source;
-    struct inspect_bytes rest;
-    struct proto_buffer looked;
-    bool packed, member_ended;
-    z_stream gzip;
-    struct proto_error *error;
-};
 
 struct walk {
     const struct inspect_json_reader *reader;
@@ -41,108 +26,26 @@ struct walk {
     bool advanced;  /* a token has ended */
 };
 
-static struct inspect_bytes take(struct stream *stream, size_t most)
-{
-    struct inspect_bytes piece =
-        inspect_look(stream->source, inspect_first(stream->rest, most), &stream->looked);
-
-    stream->rest = inspect_after(stream->rest, piece.size ? piece.size : stream->rest.size);
-    return piece;
-}
-
-static int open_stream(struct stream *stream)
-{
-    stream->packed = INSPECT_STARTS(stream->rest, INSPECT_GZIP_MAGIC);
-    if (stream->packed && inflateInit2(&stream->gzip, GZIP_WINDOW) != Z_OK)
-        return proto_no_memory(stream->error);
-    return 0;
-}
-
-static void close_stream(struct stream *stream)
-{
-    if (stream->packed)
-        inflateEnd(&stream->gzip);
-    proto_buffer_free(&stream->looked);
-}
-
-static int inflate_some(struct stream *stream)
-{
-    z_stream *gzip = &stream->gzip;
-
-    while (gzip->avail_out) {
-        if (!gzip->avail_in) {
-            struct inspect_bytes piece = take(stream, PACKED_CHUNK_SIZE);
-
-            gzip->next_in = (const Bytef *)piece.data;
-            gzip->avail_in = (uInt)piece.size;
-        }
-        if (stream->member_ended && !gzip->avail_in)
-            return 0;
-        if (stream->member_ended)
-            inflateReset(gzip);
-        int status = inflate(gzip, Z_NO_FLUSH);
-
-        stream->member_ended = status == Z_STREAM_END;
-        if (status == Z_MEM_ERROR)
-            return proto_no_memory(stream->error);
-        if (status == Z_BUF_ERROR)
-            return proto_fail(stream->error, PROTO_INVALID, "truncated: the gzip data never ends");
-        if (status != Z_OK && status != Z_STREAM_END)
-            return proto_fail(stream->error, PROTO_INVALID, "corrupt gzip data: %s",
-                              gzip->msg ? gzip->msg : "it needs a dictionary");
-    }
-    return 0;
-}
-
-/* Adds to `*length`, also when it fails. It stops short of `size` only at the end. */
-static int read_stream(struct stream *stream, char *text, size_t *length, size_t size)
-{
-    if (!stream->packed) {
-        struct inspect_bytes piece = take(stream, size - *length);
-
-        if (piece.size)
-            memcpy(text + *length, piece.data, piece.size);
-        *length += piece.size;
-        return 0;
-    }
-    stream->gzip.next_out = (Bytef *)text + *length;
-    stream->gzip.avail_out = (uInt)(size - *length);
-    int result = inflate_some(stream);
-    *length = size - stream->gzip.avail_out;
-    return result;
-}
-
 static bool is_utf16(struct inspect_bytes bytes)
 {
     return INSPECT_STARTS(bytes, "\xff\xfe") || INSPECT_STARTS(bytes, "\xfe\xff");
 }
 
-/* By its first bytes, which spares most files a longer look. */
-static bool may_be_json(struct inspect_bytes bytes)
-{
-    return bytes.size && (memchr("{[" BLANKS, bytes.data[0], sizeof "{[" BLANKS - 1) ||
-                          INSPECT_STARTS(bytes, BOM) || is_utf16(bytes) ||
-                          INSPECT_STARTS(bytes, INSPECT_GZIP_MAGIC));
-}
-
 char *inspect_peek_json(struct inspect_source *source, struct inspect_bytes bytes)
 {
+    struct inspect_bytes start = inspect_first(bytes, INSPECT_START_SIZE);
     struct proto_error error = {0};
-    struct stream stream = {.source = source, .rest = bytes, .error = &error};
-    size_t length = 0;
+    size_t length;
 
-    if (!may_be_json(bytes))
+    /* The first byte spares most files a longer look. */
+    if (!bytes.size || !(memchr("{[" BLANKS, bytes.data[0], sizeof "{[" BLANKS - 1) ||
+                         INSPECT_STARTS(bytes, BOM) || is_utf16(bytes)))
         return strdup("");
-    char *head = malloc(CHUNK_SIZE), *text = NULL;
+    inspect_fetch(source, start);
     /* Damage is for the reader to report. */
-    if (head && open_stream(&stream) == 0) {
-        read_stream(&stream, head, &length, CHUNK_SIZE);
-        text = proto_to_utf8(head, length & ~(size_t)is_utf16(bytes), &length, &error);
-    }
-    close_stream(&stream);
-    free(head);
+    char *text = proto_to_utf8(start.data, start.size & ~(size_t)is_utf16(bytes), &length, &error);
     if (!text)
-        return head && error.code != PROTO_NO_MEMORY ? strdup("") : NULL;
+        return error.code != PROTO_NO_MEMORY ? strdup("") : NULL;
     char first = text[strspn(text, BLANKS)];
     if (first != '{' && first != '[')
         text[0] = '\0';
@@ -253,13 +156,16 @@ static int fail_syntax(yajl_handle parser, size_t offset, struct proto_error *er
     return -1;
 }
 
-static int parse_stream(struct stream *stream, struct walk *walk, yajl_handle parser, char *text)
+static int parse_stream(struct inspect_stream *stream, struct walk *walk, yajl_handle parser,
+                        char *text)
 {
     size_t length = 0, offset = 0, stalled = 0;
 
     for (bool more = true; more;) {
-        if (read_stream(stream, text, &length, CHUNK_SIZE) < 0)
-            return -1;
+        for (struct inspect_bytes next;
+             length < CHUNK_SIZE && (next = inspect_next_piece(stream, CHUNK_SIZE - length)).size;
+             length += next.size)
+            memcpy(text + length, next.data, next.size);
         if (offset == 0 && INSPECT_STARTS(((struct inspect_bytes){text, length}), BOM))
             memset(text, ' ', sizeof BOM - 1);
         /* A piece ends between members, so that none is cut for replace_infinities(). */
@@ -276,7 +182,6 @@ static int parse_stream(struct stream *stream, struct walk *walk, yajl_handle pa
             return proto_fail(walk->error, PROTO_LIMIT, "a JSON value is over the limit of 16 MiB");
         memmove(text, text + piece, length -= piece);
         offset += piece;
-        inspect_show_progress(stream->source, stream->rest.size);
     }
     if (walk->depth || walk->skipped || yajl_complete_parse(parser) != yajl_status_ok)
         return proto_fail(walk->error, PROTO_INVALID,
@@ -298,20 +203,29 @@ static int parse_bytes(struct inspect_source *source, struct inspect_bytes bytes
         .yajl_start_array = on_start,
         .yajl_end_array = on_end,
     };
-    struct stream stream = {.source = source, .rest = bytes, .error = error};
+    struct inspect_stream stream = {.source = source, .bytes = bytes};
     struct walk walk = {.reader = reader, .error = error, .levels = {{.next = reader->root}}};
     yajl_handle parser = yajl_alloc(&callbacks, NULL, &walk);
     char *text = malloc(CHUNK_SIZE);
-    int result = parser && text ? open_stream(&stream) : proto_no_memory(error);
+    int result = parser && text ? 0 : proto_no_memory(error);
 
     /* Names are cleaned where they are kept, and no other text is. */
     if (result == 0 && yajl_config(parser, yajl_dont_validate_strings, 1))
         result = parse_stream(&stream, &walk, parser, text);
-    close_stream(&stream);
+    proto_buffer_free(&stream.buffer);
     free(text);
     if (parser)
         yajl_free(parser);
     return result;
+}
+
+bool inspect_json_breaks_off(struct inspect_source *source, struct inspect_bytes bytes,
+                             struct proto_error *error)
+{
+    const struct inspect_json_reader nothing = {0};
+
+    return inspect_stream_json(source, bytes, &nothing, error) < 0 &&
+           strncmp(error->message, "truncated", strlen("truncated")) == 0;
 }
 
 int inspect_stream_json(struct inspect_source *source, struct inspect_bytes bytes,
@@ -319,9 +233,7 @@ int inspect_stream_json(struct inspect_source *source, struct inspect_bytes byte
 {
     if (!is_utf16(bytes))
         return parse_bytes(source, bytes, reader, error);
-    if (bytes.size <= INSPECT_MAX_IMAGE)
-        inspect_fetch(source, bytes);
-    char *text = inspect_clean_input(bytes, error);
+    char *text = inspect_read_text(source, &bytes, error);
     int result = text ? parse_bytes(NULL, inspect_string(text), reader, error) : -1;
 
     free(text);

@@ -1,10 +1,8 @@
-/* JSON of any size, plain or gzip, through yajl. Only the values that a reader names reach it. */
+/* JSON of any size through yajl. Only the values that a reader names reach it. */
 #ifndef INSPECT_INPUT_JSON_STREAM_H
 #define INSPECT_INPUT_JSON_STREAM_H
 
 #include "client/inspect/input/file.h"
-
-#define INSPECT_GZIP_MAGIC "\x1f\x8b"
 
 /* A place in the document. */
 struct inspect_json_node {
@@ -35,6 +33,10 @@ struct inspect_json_reader {
  * The caller frees it. NULL without memory.
  */
 char *inspect_peek_json(struct inspect_source *source, struct inspect_bytes bytes);
+
+/* Whether the bytes are the start of a document, and no more. It then sets the error. */
+bool inspect_json_breaks_off(struct inspect_source *source, struct inspect_bytes bytes,
+                             struct proto_error *error);
 
 int inspect_stream_json(struct inspect_source *source, struct inspect_bytes bytes,
                         const struct inspect_json_reader *reader, struct proto_error *error);

@@ -56,14 +56,18 @@ static size_t copy_character(const char *in, char **out)
     return 1;
 }
 
+static bool is_too_long(uint64_t size, struct proto_error *error)
+{
+    return size > INSPECT_MAX_IMAGE &&
+           proto_fail(error, PROTO_LIMIT, "the text is over the limit of 1 GiB");
+}
+
 char *inspect_clean_input(struct inspect_bytes bytes, struct proto_error *error)
 {
     size_t length;
 
-    if (bytes.size > INSPECT_MAX_IMAGE) {
-        proto_fail(error, PROTO_LIMIT, "the text is over the limit of 1 GiB");
+    if (is_too_long(bytes.size, error))
         return NULL;
-    }
     char *text = proto_to_utf8(bytes.data, bytes.size, &length, error), *out = text;
     if (!text)
         return NULL;
@@ -71,6 +75,16 @@ char *inspect_clean_input(struct inspect_bytes bytes, struct proto_error *error)
         at += copy_character(text + at, &out);
     *out = '\0';
     return text;
+}
+
+char *inspect_read_text(struct inspect_source *source, struct inspect_bytes *bytes,
+                        struct proto_error *error)
+{
+    if (is_too_long(inspect_full_size(source, *bytes), error) ||
+        inspect_take_whole(source, bytes, 1, error) < 0)
+        return NULL;
+    inspect_fetch(source, *bytes);
+    return inspect_clean_input(*bytes, error);
 }
 
 char *inspect_next_line(char **text)

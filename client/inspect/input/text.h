@@ -2,7 +2,7 @@
 #ifndef INSPECT_INPUT_TEXT_H
 #define INSPECT_INPUT_TEXT_H
 
-#include "client/inspect/input/bytes.h"
+#include "client/inspect/input/file.h"
 #include "proto/base/buffer.h"
 #include "proto/base/error.h"
 
@@ -13,6 +13,10 @@ bool inspect_is_text(struct inspect_bytes bytes);
  * typographic spaces and quotes. The caller frees it. NULL with the error set.
  */
 char *inspect_clean_input(struct inspect_bytes bytes, struct proto_error *error);
+
+/* The same for a source, which is taken whole first. */
+char *inspect_read_text(struct inspect_source *source, struct inspect_bytes *bytes,
+                        struct proto_error *error);
 
 /* Cuts the next line off the text and trims it. NULL after the last. */
 char *inspect_next_line(char **text);

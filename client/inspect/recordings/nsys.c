@@ -1,9 +1,10 @@
-/* What Nsight Systems exports as SQLite. */
+/* What Nsight Systems exports as SQLite, and its report cuda_gpu_trace as CSV. */
 #include "client/inspect/formats.h"
 
+#include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
+#include "proto/base/hash.h"
 
-#define COLUMNS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define USUAL_COOPERATIVE_TYPES (1u << 2 | 1u << 3)
 #define LAUNCH_TYPES 32
 
@@ -217,16 +218,17 @@ static int read_tables(struct nsys *nsys, struct inspect_database *database)
         const char *const *columns;
         inspect_row_taker *take;
     } tables[] = {
-        {"ENUM_CUDA_KERNEL_LAUNCH_TYPE", COLUMNS("id", "name"), take_launch_type},
-        {"TARGET_INFO_GPU", COLUMNS("id", "name", "smCount", "computeMajor", "computeMinor"),
-         take_gpu},
-        {"TARGET_INFO_CUDA_DEVICE", COLUMNS("gpuId", "pid", "cudaId", "numMultiprocessors"),
+        {"ENUM_CUDA_KERNEL_LAUNCH_TYPE", INSPECT_COLUMNS("id", "name"), take_launch_type},
+        {"TARGET_INFO_GPU",
+         INSPECT_COLUMNS("id", "name", "smCount", "computeMajor", "computeMinor"), take_gpu},
+        {"TARGET_INFO_CUDA_DEVICE", INSPECT_COLUMNS("gpuId", "pid", "cudaId", "numMultiprocessors"),
          take_cuda_device},
         {"TARGET_INFO_CUDA_CONTEXT_INFO",
-         COLUMNS("processId", "contextId", "isGreenContext", "numMultiprocessors"), take_context},
+         INSPECT_COLUMNS("processId", "contextId", "isGreenContext", "numMultiprocessors"),
+         take_context},
         {"CUPTI_ACTIVITY_KIND_KERNEL", kernel_columns, take_kernel},
-        {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", COLUMNS("start"), take_graph},
-        {"StringIds", COLUMNS("id", "value"), take_string},
+        {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", INSPECT_COLUMNS("start"), take_graph},
+        {"StringIds", INSPECT_COLUMNS("id", "value"), take_string},
     };
     int found = 0;
 
@@ -253,4 +255,120 @@ int inspect_read_nsys(const struct inspect_scan *scan, struct inspect_database *
     set_free(&nsys.gpus);
     set_free(&nsys.green_contexts);
     return found;
+}
+
+/* CSV, from nsys stats */
+
+enum csv_column {
+    CSV_NAME,
+    CSV_DEVICE,
+    CSV_GREEN_CONTEXT,
+    /* The rest are numbers. */
+    CSV_START,
+    CSV_DURATION,
+    CSV_STREAM,
+    CSV_REGS,
+    CSV_GRID,
+    CSV_BLOCK = CSV_GRID + 3,
+    CSV_STATIC_SMEM = CSV_BLOCK + 3,
+    CSV_DYNAMIC_SMEM,
+    CSV_END,
+};
+
+struct report {
+    struct inspect_recording recording;
+    struct inspect_csv csv;
+    size_t columns[CSV_END], width;
+    int size_scale; /* the power of 10 of the unit of shared memory */
+};
+
+bool inspect_is_nsys_csv(const char *text)
+{
+    return inspect_find_csv_header(text, "GrdX", "Reg/Trd");
+}
+
+/* A size in another unit stays unknown, and so do times. */
+static void read_report_header(struct report *report)
+{
+    static const char *const headings[CSV_STATIC_SMEM] = {
+        "Name", "Device", "GreenCtx", "Start (ns)", "Duration (ns)", "Strm", "Reg/Trd",
+        "GrdX", "GrdY",   "GrdZ",     "BlkX",       "BlkY",          "BlkZ"};
+    bool in_bytes = inspect_find_column(&report->csv, "StcSMem (B)") != INSPECT_NO_COLUMN;
+
+    for (int column = 0; column < CSV_STATIC_SMEM; column++)
+        report->columns[column] = inspect_find_column(&report->csv, headings[column]);
+    report->columns[CSV_STATIC_SMEM] =
+        inspect_find_column(&report->csv, in_bytes ? "StcSMem (B)" : "StcSMem (MB)");
+    report->columns[CSV_DYNAMIC_SMEM] =
+        inspect_find_column(&report->csv, in_bytes ? "DymSMem (B)" : "DymSMem (MB)");
+    report->size_scale = in_bytes ? 0 : 6;
+    report->width = report->csv.count;
+}
+
+static int read_report_row(struct report *report)
+{
+    struct inspect_recording *recording = &report->recording;
+    const struct inspect_csv *csv = &report->csv;
+    struct inspect_sighting sighting = inspect_blank_sighting(PROTO_NVIDIA);
+    struct inspect_shape *shape = &sighting.shape;
+    int64_t numbers[CSV_END], rounding[CSV_END] = {0}, end;
+    const char *name = inspect_cell(csv, report->columns[CSV_NAME]),
+               *device = inspect_cell(csv, report->columns[CSV_DEVICE]);
+
+    if (csv->count < report->width || csv->unended || !*name)
+        return INSPECT_FAIL(
+            recording->reader,
+            "line %zu: truncated or damaged: it lacks a column, the name or its end", csv->line);
+    /* Copies and fills have names such as [CUDA memset]. */
+    if (*name == '[')
+        return 0;
+    for (int column = CSV_START; column < CSV_END; column++) {
+        const char *text = inspect_cell(csv, report->columns[column]);
+
+        numbers[column] =
+            *text ? inspect_parse_printed(text, column >= CSV_STATIC_SMEM ? report->size_scale : 0,
+                                          &rounding[column])
+                  : PROTO_UNSET;
+    }
+    shape->traits = INSPECT_RESPELT;
+    shape->figures.regs = numbers[CSV_REGS];
+    shape->figures.static_smem = numbers[CSV_STATIC_SMEM];
+    shape->figures.smem = numbers[CSV_DYNAMIC_SMEM];
+    shape->launch.static_below = shape->launch.static_above = rounding[CSV_STATIC_SMEM];
+    shape->launch.smem_below = shape->launch.smem_above = rounding[CSV_DYNAMIC_SMEM];
+    if (inspect_parse_count(inspect_string(inspect_cell(csv, report->columns[CSV_GREEN_CONTEXT]))) >
+        0)
+        shape->launch.sms = 0;
+    sighting.device = (int64_t)hash_text(HASH_START, device);
+    sighting.stream = numbers[CSV_STREAM];
+    if (numbers[CSV_DURATION] < 0 ||
+        __builtin_add_overflow(numbers[CSV_START], numbers[CSV_DURATION], &end))
+        numbers[CSV_START] = end = PROTO_UNSET;
+    /* A device is such as "NVIDIA H100 80GB HBM3 (0)". */
+    const char *ordinal = strrchr(device, '(');
+    struct inspect_bytes model = {
+        device, ordinal && ordinal > device ? (size_t)(ordinal - 1 - device) : strlen(device)};
+    if (!(shape->name = inspect_recorded_name(recording, inspect_string(name))) ||
+        inspect_set_geometry(recording, &numbers[CSV_GRID], &numbers[CSV_BLOCK], false,
+                             &shape->launch) < 0 ||
+        inspect_record_gpu(recording, sighting.device, model, "", PROTO_UNSET) < 0)
+        return -1;
+    return inspect_record_kernel(recording, &sighting, numbers[CSV_START], end, 0);
+}
+
+int inspect_scan_nsys_csv(const struct inspect_scan *scan, char *text)
+{
+    struct report report = {
+        .recording = inspect_begin_recording(scan),
+        .csv = inspect_begin_csv(text, inspect_find_csv_header(text, "GrdX", "Reg/Trd"), "GrdX")};
+    int more;
+
+    while ((more = inspect_next_row(&report.csv, &scan->reader->error)) > 0) {
+        if (!report.width || inspect_find_column(&report.csv, "GrdX") != INSPECT_NO_COLUMN)
+            read_report_header(&report);
+        else if ((more = read_report_row(&report)) < 0)
+            break;
+    }
+    proto_buffer_free(&report.csv.cells);
+    return inspect_end_recording(&report.recording, more);
 }

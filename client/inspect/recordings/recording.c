@@ -389,7 +389,10 @@ static int add_recording(struct inspect_recording *recording)
     if (result < 0)
         inspect_fail_file(collection, SIZE_MAX, "the recordings", &recording->reader->error);
     launches->recordings++;
-    return 0;
+    uint64_t series = inspect_hash_series(recording->scan);
+    return set_add(&collection->recorded_series, &series)
+               ? 0
+               : proto_no_memory(&recording->reader->error);
 }
 
 int inspect_end_recording(struct inspect_recording *recording, int result)

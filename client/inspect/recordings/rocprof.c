@@ -42,30 +42,21 @@ enum field {
 struct rocprof {
     struct inspect_recording recording;
     struct set symbols;
+    struct set tracks, timestamps; /* of rocpd's schema 4 */
     struct proto_buffer names;
     uint64_t process; /* a hash that tells each one's agents and kernels from the others' */
     bool has_agprs, has_odd_vgprs;
     int64_t numbers[NUMBERS_END]; /* of the record in hand */
 };
 
-/* It must stay where it is until its end, which is as inspect_end_recording(). */
-void inspect_rocprof_begin(struct rocprof *rocprof, const struct inspect_scan *scan);
-int inspect_rocprof_end(struct rocprof *rocprof, int result);
-
-/* Unsets the numbers, for the next record. */
-void inspect_rocprof_forget(struct rocprof *rocprof);
-
-/* These take the record in hand. Without a name, a kernel's own figures come from its symbol. */
-int inspect_rocprof_add_dispatch(struct rocprof *rocprof, const struct inspect_name *name);
-int inspect_rocprof_add_symbol(struct rocprof *rocprof, struct inspect_bytes name);
-int inspect_rocprof_add_agent(struct rocprof *rocprof, struct inspect_bytes name,
-                              struct inspect_bytes product);
-
-/* The dispatches, symbols and agents that rocprofv3 writes in each of its forms. */
-
 #define LDS_STEP 512
 #define SGPRS_OF_RDNA 128 /* which it reports for every kernel */
 #define MOST_VGPRS 512
+
+/* A row that a dispatch refers to: an agent, a queue and a stream, or a time. */
+struct lookup {
+    int64_t id, values[3];
+};
 
 struct symbol {
     int64_t id;
@@ -73,7 +64,7 @@ struct symbol {
     size_t name, name_length; /* in `names`: few of a library's kernels run */
 };
 
-void inspect_rocprof_forget(struct rocprof *rocprof)
+static void unset_numbers(struct rocprof *rocprof)
 {
     for (int field = 0; field < NUMBERS_END; field++)
         rocprof->numbers[field] = PROTO_UNSET;
@@ -129,6 +120,9 @@ static int complete(void *context, struct inspect_sighting *sighting,
         if (!symbol)
             return INSPECT_FAIL(rocprof->recording.reader,
                                 "damaged: a dispatch is of a kernel that is not among the symbols");
+        if (!symbol->name_length)
+            return INSPECT_FAIL(rocprof->recording.reader,
+                                "damaged: a dispatched kernel has no name");
         struct inspect_bytes name = {rocprof->names.data + symbol->name, symbol->name_length};
         if (!(shape->name = inspect_recorded_name(&rocprof->recording, name)))
             return -1;
@@ -163,7 +157,8 @@ static int read_geometry(struct rocprof *rocprof, struct inspect_launch *launch)
     return 0;
 }
 
-int inspect_rocprof_add_dispatch(struct rocprof *rocprof, const struct inspect_name *name)
+/* These take the record in hand. Without a name, a kernel's own figures come from its symbol. */
+static int add_dispatch(struct rocprof *rocprof, const struct inspect_name *name)
 {
     const int64_t *numbers = rocprof->numbers;
     struct inspect_sighting sighting = inspect_blank_sighting(PROTO_AMD);
@@ -194,7 +189,7 @@ int inspect_rocprof_add_dispatch(struct rocprof *rocprof, const struct inspect_n
     return inspect_record_kernel(&rocprof->recording, &sighting, numbers[START], numbers[END], 0);
 }
 
-int inspect_rocprof_add_symbol(struct rocprof *rocprof, struct inspect_bytes name)
+static int add_symbol(struct rocprof *rocprof, struct inspect_bytes name)
 {
     const int64_t *numbers = rocprof->numbers;
     struct symbol symbol = {in_process(rocprof, numbers[KERNEL]),
@@ -212,8 +207,8 @@ int inspect_rocprof_add_symbol(struct rocprof *rocprof, struct inspect_bytes nam
 }
 
 /* The CPUs are agents too. */
-int inspect_rocprof_add_agent(struct rocprof *rocprof, struct inspect_bytes name,
-                              struct inspect_bytes product)
+static int add_agent(struct rocprof *rocprof, struct inspect_bytes name,
+                     struct inspect_bytes product)
 {
     char arch[PROTO_TARGET_SIZE];
     int64_t cus = rocprof->numbers[CUS];
@@ -225,19 +220,23 @@ int inspect_rocprof_add_agent(struct rocprof *rocprof, struct inspect_bytes name
                               product, arch, cus > 0 && proto_parse_gfx(arch).wgp ? cus / 2 : cus);
 }
 
-void inspect_rocprof_begin(struct rocprof *rocprof, const struct inspect_scan *scan)
+static void begin_rocprof(struct rocprof *rocprof, const struct inspect_scan *scan)
 {
     *rocprof = (struct rocprof){.recording = inspect_begin_recording(scan),
-                                .symbols = SET_OF(struct symbol, static_lds)};
+                                .symbols = SET_OF(struct symbol, static_lds),
+                                .tracks = SET_OF(struct lookup, values),
+                                .timestamps = SET_OF(struct lookup, values)};
     rocprof->recording.complete = complete;
     rocprof->recording.context = rocprof;
-    inspect_rocprof_forget(rocprof);
+    unset_numbers(rocprof);
 }
 
-int inspect_rocprof_end(struct rocprof *rocprof, int result)
+static int end_rocprof(struct rocprof *rocprof, int result)
 {
     result = inspect_end_recording(&rocprof->recording, result);
     set_free(&rocprof->symbols);
+    set_free(&rocprof->tracks);
+    set_free(&rocprof->timestamps);
     proto_buffer_free(&rocprof->names);
     return result;
 }
@@ -336,16 +335,15 @@ static int end_record(void *context, int record)
     struct document *document = context;
     struct rocprof *rocprof = &document->rocprof;
     struct inspect_bytes name = inspect_buffered(&document->name);
-    int result =
-        record == DISPATCH_RECORD ? inspect_rocprof_add_dispatch(rocprof, NULL)
-        : record == SYMBOL_RECORD ? inspect_rocprof_add_symbol(rocprof, name)
-        : record == AGENT_RECORD
-            ? inspect_rocprof_add_agent(rocprof, name, inspect_buffered(&document->product))
-            : 0;
+    int result = record == DISPATCH_RECORD ? add_dispatch(rocprof, NULL)
+                 : record == SYMBOL_RECORD ? add_symbol(rocprof, name)
+                 : record == AGENT_RECORD
+                     ? add_agent(rocprof, name, inspect_buffered(&document->product))
+                     : 0;
 
     if (record == PROCESS_RECORD)
         rocprof->process = hash_text(rocprof->process ^ HASH_START, "next");
-    inspect_rocprof_forget(rocprof);
+    unset_numbers(rocprof);
     document->name.length = document->product.length = 0;
     return result;
 }
@@ -355,11 +353,11 @@ int inspect_scan_rocprof_json(const struct inspect_scan *scan, struct inspect_by
     struct document document = {0};
     const struct inspect_json_reader reader = {&results, take_value, end_record, &document};
 
-    inspect_rocprof_begin(&document.rocprof, scan);
+    begin_rocprof(&document.rocprof, scan);
     int result = inspect_stream_json(scan->reader->source, bytes, &reader, &scan->reader->error);
     proto_buffer_free(&document.name);
     proto_buffer_free(&document.product);
-    return inspect_rocprof_end(&document.rocprof, result);
+    return end_rocprof(&document.rocprof, result);
 }
 
 /* Reads the tables of dispatches that ROCm's profilers write as CSV. */
@@ -401,6 +399,17 @@ static const struct heading dispatch_headings[] = {
     {"Workgroup_Size_X", BLOCK},
     {"Workgroup_Size_Y", BLOCK + 1},
     {"Workgroup_Size_Z", BLOCK + 2},
+    /* The first rocprof's. */
+    {"KernelName", NAME},
+    {"gpu-id", AGENT},
+    {"queue-id", QUEUE},
+    {"BeginNs", START},
+    {"EndNs", END},
+    {"grd", FLAT_GRID},
+    {"wgr", FLAT_BLOCK},
+    {"lds", STATIC_LDS},
+    {"scr", SCRATCH},
+    {"vgpr", VGPRS},
     {0},
 };
 
@@ -411,6 +420,7 @@ static const struct heading agent_headings[] = {
 struct table {
     struct inspect_csv csv;
     const struct heading *headings;
+    const char *name_heading; /* by which a header is told */
     size_t columns[FIELD_END], width;
     bool has_counters; /* it has a row for each */
 };
@@ -444,7 +454,7 @@ static int read_numbers(struct rocprof *rocprof, const struct table *table)
                             csv->line, csv->count, table->width);
     if (table->headings == dispatch_headings && text_of(table, NAME).size == 0)
         return INSPECT_FAIL(reader, "line %zu: damaged: it has no Kernel_Name", csv->line);
-    inspect_rocprof_forget(rocprof);
+    unset_numbers(rocprof);
     for (const struct heading *heading = table->headings; heading->text; heading++) {
         enum field field = heading->field;
         struct inspect_bytes text = text_of(table, field);
@@ -474,7 +484,7 @@ static int read_rows(struct rocprof *rocprof, struct table *table)
     while ((more = inspect_next_row(&table->csv, &rocprof->recording.reader->error)) > 0) {
         /* Files that were joined have a header each. */
         if (!table->width ||
-            inspect_find_column(&table->csv, table->headings->text) != INSPECT_NO_COLUMN) {
+            inspect_find_column(&table->csv, table->name_heading) != INSPECT_NO_COLUMN) {
             read_header(table);
             previous = PROTO_UNSET;
             continue;
@@ -484,8 +494,7 @@ static int read_rows(struct rocprof *rocprof, struct table *table)
         if (read_numbers(rocprof, table) < 0)
             return -1;
         if (table->headings == agent_headings) {
-            if (inspect_rocprof_add_agent(rocprof, text_of(table, NAME), text_of(table, PRODUCT)) <
-                0)
+            if (add_agent(rocprof, text_of(table, NAME), text_of(table, PRODUCT)) < 0)
                 return -1;
             continue;
         }
@@ -494,7 +503,7 @@ static int read_rows(struct rocprof *rocprof, struct table *table)
         previous = rocprof->numbers[DISPATCH];
         const struct inspect_name *name =
             inspect_recorded_name(&rocprof->recording, text_of(table, NAME));
-        if (!name || inspect_rocprof_add_dispatch(rocprof, name) < 0)
+        if (!name || add_dispatch(rocprof, name) < 0)
             return -1;
     }
     return more;
@@ -503,8 +512,11 @@ static int read_rows(struct rocprof *rocprof, struct table *table)
 static int read_csv(struct rocprof *rocprof, char *text, const char *header,
                     const struct heading *headings)
 {
-    struct table table = {.csv = inspect_begin_csv(text, header, headings->text),
-                          .headings = headings};
+    const char *name = inspect_find_csv_header(header, "KernelName", "grd") == header
+                           ? "KernelName"
+                           : headings->text;
+    struct table table = {
+        .csv = inspect_begin_csv(text, header, name), .headings = headings, .name_heading = name};
     int result = read_rows(rocprof, &table);
 
     proto_buffer_free(&table.csv.cells);
@@ -551,7 +563,8 @@ static const char *find_dispatch_header(const char *text)
 {
     const char *header = inspect_find_csv_header(text, "Kernel_Name", "Grid_Size_X");
 
-    return header ? header : inspect_find_csv_header(text, "Kernel_Name", "Grid_Size");
+    header = header ? header : inspect_find_csv_header(text, "Kernel_Name", "Grid_Size");
+    return header ? header : inspect_find_csv_header(text, "KernelName", "grd");
 }
 
 bool inspect_is_rocprof_csv(const char *text)
@@ -563,14 +576,16 @@ int inspect_scan_rocprof_csv(const struct inspect_scan *scan, char *text)
 {
     struct rocprof rocprof;
 
-    inspect_rocprof_begin(&rocprof, scan);
+    begin_rocprof(&rocprof, scan);
     int result = read_csv(&rocprof, text, find_dispatch_header(text), dispatch_headings);
-    return inspect_rocprof_end(&rocprof, result < 0 ? -1 : read_agent_info(&rocprof));
+    return end_rocprof(&rocprof, result < 0 ? -1 : read_agent_info(&rocprof));
 }
 
 /* Reads the SQLite database that rocprofv3 writes by default. */
 
 #define DISPATCH_TABLE "rocpd_kernel_dispatch"
+
+#define TRACK_COLUMN STATIC_LDS /* the first after those that fill fields */
 
 /* Each list is in the order of the fields that it fills, after the guid. */
 static const char *const dispatch_columns[] = {
@@ -589,6 +604,10 @@ static const char *const dispatch_columns[] = {
     "workgroup_size_x",
     "workgroup_size_y",
     "workgroup_size_z",
+    /* Schema 4 has these in place of the agent, the queue, the stream and the times. */
+    "track_id",
+    "start_id",
+    "end_id",
     NULL,
 };
 static const char *const symbol_columns[] = {
@@ -602,9 +621,52 @@ static struct rocprof *begin_row(void *context, const struct inspect_table_row *
 {
     struct rocprof *rocprof = context;
 
-    inspect_rocprof_forget(rocprof);
+    unset_numbers(rocprof);
     rocprof->process = hash_bytes(HASH_START, row->texts[0].data, row->texts[0].size);
     return rocprof;
+}
+
+static struct lookup *look_up(const struct rocprof *rocprof, const struct set *set, int64_t id)
+{
+    return proto_given(id) ? set_find(set, &(int64_t){in_process(rocprof, id)}) : NULL;
+}
+
+static int keep_lookup(struct rocprof *rocprof, struct set *set, struct lookup lookup)
+{
+    lookup.id = in_process(rocprof, lookup.id);
+    return set_add(set, &lookup) ? 0 : proto_no_memory(&rocprof->recording.reader->error);
+}
+
+static int take_track(void *context, const struct inspect_table_row *row)
+{
+    struct rocprof *rocprof = begin_row(context, row);
+    const int64_t *numbers = row->numbers;
+
+    return keep_lookup(rocprof, &rocprof->tracks,
+                       (struct lookup){numbers[1], {numbers[2], numbers[3], numbers[4]}});
+}
+
+/* Most timestamps are those of calls, so only the ones that dispatches refer to are kept. */
+static int want_timestamps(void *context, const struct inspect_table_row *row)
+{
+    struct rocprof *rocprof = begin_row(context, row);
+
+    for (int column = 1; column <= 2; column++)
+        if (proto_given(row->numbers[column]) &&
+            keep_lookup(rocprof, &rocprof->timestamps,
+                        (struct lookup){row->numbers[column], {PROTO_UNSET}}) < 0)
+            return -1;
+    return 0;
+}
+
+static int take_timestamp(void *context, const struct inspect_table_row *row)
+{
+    struct rocprof *rocprof = begin_row(context, row);
+    struct lookup *wanted = look_up(rocprof, &rocprof->timestamps, row->numbers[1]);
+
+    if (wanted)
+        wanted->values[0] = row->numbers[2];
+    return 0;
 }
 
 static int take_dispatch(void *context, const struct inspect_table_row *row)
@@ -612,7 +674,22 @@ static int take_dispatch(void *context, const struct inspect_table_row *row)
     struct rocprof *rocprof = begin_row(context, row);
 
     memcpy(&rocprof->numbers[KERNEL], &row->numbers[1], (STATIC_LDS - KERNEL) * sizeof(int64_t));
-    return inspect_rocprof_add_dispatch(rocprof, NULL);
+    const struct lookup *track = look_up(rocprof, &rocprof->tracks, row->numbers[TRACK_COLUMN]);
+    if (track)
+        memcpy(&rocprof->numbers[AGENT], track->values, sizeof track->values);
+    for (int i = 0; track && i < 2; i++) {
+        const struct lookup *time =
+            look_up(rocprof, &rocprof->timestamps, row->numbers[TRACK_COLUMN + 1 + i]);
+
+        rocprof->numbers[START + i] = time ? time->values[0] : PROTO_UNSET;
+    }
+    if (!proto_given(rocprof->numbers[AGENT]) || !proto_given(rocprof->numbers[START]) ||
+        !proto_given(rocprof->numbers[END]) ||
+        !(proto_given(rocprof->numbers[QUEUE]) || proto_given(rocprof->numbers[STREAM])))
+        return INSPECT_FAIL(
+            rocprof->recording.reader,
+            "damaged, or of an unknown rocpd schema: a dispatch has no agent, queue or times");
+    return add_dispatch(rocprof, NULL);
 }
 
 static int take_symbol(void *context, const struct inspect_table_row *row)
@@ -621,7 +698,7 @@ static int take_symbol(void *context, const struct inspect_table_row *row)
 
     rocprof->numbers[KERNEL] = row->numbers[1];
     memcpy(&rocprof->numbers[STATIC_LDS], &row->numbers[3], (CUS - STATIC_LDS) * sizeof(int64_t));
-    return inspect_rocprof_add_symbol(rocprof, row->texts[2]);
+    return add_symbol(rocprof, row->texts[2]);
 }
 
 static int take_cus(void *context, int field, size_t index __attribute__((unused)),
@@ -643,7 +720,7 @@ static int take_agent(void *context, const struct inspect_table_row *row)
     if (row->texts[4].size &&
         inspect_stream_json(NULL, row->texts[4], &reader, &rocprof->recording.reader->error) < 0)
         return -1;
-    return inspect_rocprof_add_agent(rocprof, row->texts[2], row->texts[3]);
+    return add_agent(rocprof, row->texts[2], row->texts[3]);
 }
 
 struct rocpd {
@@ -654,12 +731,16 @@ struct rocpd {
 /* The tables of one process end in its id. */
 static int take_process(void *context, const struct inspect_table_row *row)
 {
-    static const struct {
+    const struct {
         const char *stem;
         const char *const *columns;
         inspect_row_taker *take;
     } tables[] = {{"rocpd_info_agent", agent_columns, take_agent},
                   {"rocpd_info_kernel_symbol", symbol_columns, take_symbol},
+                  {"rocpd_track",
+                   INSPECT_COLUMNS("guid", "id", "agent_id", "queue_id", "stream_id"), take_track},
+                  {DISPATCH_TABLE, INSPECT_COLUMNS("guid", "start_id", "end_id"), want_timestamps},
+                  {"rocpd_timestamp", INSPECT_COLUMNS("guid", "id", "value"), take_timestamp},
                   {DISPATCH_TABLE, dispatch_columns, take_dispatch}};
     const struct rocpd *rocpd = context;
     struct inspect_bytes suffix = inspect_after(row->texts[0], sizeof DISPATCH_TABLE - 1);
@@ -689,8 +770,8 @@ int inspect_read_rocpd(const struct inspect_scan *scan, struct inspect_database 
         return -1;
     if (count == 0)
         return 0;
-    inspect_rocprof_begin(&rocprof, scan);
+    begin_rocprof(&rocprof, scan);
     int result = inspect_list_tables(database, DISPATCH_TABLE "*", take_process,
                                      &(struct rocpd){&rocprof, database});
-    return inspect_rocprof_end(&rocprof, result) < 0 ? -1 : 1;
+    return end_rocprof(&rocprof, result) < 0 ? -1 : 1;
 }

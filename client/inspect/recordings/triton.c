@@ -69,3 +69,49 @@ int inspect_apply_triton(const struct inspect_triton *triton, struct inspect_ima
     }
     return 0;
 }
+
+static struct inspect_bytes stem_of(const char *origin)
+{
+    const char *dot = strrchr(origin, '.');
+
+    return (struct inspect_bytes){origin, dot ? (size_t)(dot - origin) : 0};
+}
+
+int inspect_keep_triton(struct set *members, const struct inspect_scan *scan,
+                        struct inspect_bytes json)
+{
+    struct inspect_triton_member member = {.stem = stem_of(scan->origin)};
+
+    if (strcmp(scan->origin + member.stem.size, ".json)") != 0 || !mentions(json, "\"num_warps\""))
+        return 0;
+    int found = inspect_parse_triton(json, false, &member.triton, &scan->reader->error);
+    return found > 0 && !set_add(members, &member) ? proto_no_memory(&scan->reader->error) : found;
+}
+
+int inspect_pair_tritons(struct set *members, const struct inspect_scan *scan, size_t first)
+{
+    struct proto_buffer *all = &scan->collection->images;
+    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, *all);
+    struct proto_error *error = &scan->reader->error;
+    size_t kept = first;
+
+    for (size_t i = first; i < inspect_image_count(scan->collection); i++) {
+        struct inspect_bytes stem = stem_of(images[i].origin);
+        struct inspect_triton_member *member = set_find(members, &stem);
+
+        if (member && images[i].form != INSPECT_CUBIN && images[i].form != INSPECT_CODE_OBJECT)
+            continue;
+        if (member && inspect_apply_triton(&member->triton, &images[i], error) < 0)
+            return inspect_name_failure(error, images[i].origin + strlen(scan->origin), error);
+        if (member)
+            member->paired = true;
+        images[kept++] = images[i];
+    }
+    all->length = kept * sizeof *images;
+    ARRAY_EACH (struct inspect_triton_member, member, members->items)
+        if (!member->paired)
+            return INSPECT_FAIL(scan->reader, "member %s: the %s of this Triton kernel is missing",
+                                member->stem.data + strlen(scan->origin),
+                                member->triton.binary_suffix);
+    return 0;
+}

@@ -62,6 +62,10 @@ def written(path, data):
     return path
 
 
+def zstd(data):
+    return subprocess.check_output(["zstd", "-c"], input=data)
+
+
 def host_object(tmp_path, data, section=".rodata"):
     path, blob = tmp_path / "host.o", written(tmp_path / "blob", data)
     tool("llvm-objcopy-22", f"--add-section={section}={blob}", "host_only.o", path)

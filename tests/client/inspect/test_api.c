@@ -500,6 +500,95 @@ static void a_listed_row_loads_with_a_doubt(void **state)
     occd_free(kernel);
 }
 
+static struct occd_listing *list_gaps(occd_build *build, const char *device)
+{
+    struct occd_search search = OCCD_SEARCH_INIT;
+    struct occd_listing *listing;
+
+    search.device_target = device;
+    search.gaps = 1;
+    assert_int_equal(occd_list_kernels(build, &search, &listing, NULL), OCCD_OK);
+    return listing;
+}
+
+TEST(another_file_hides_no_gap)
+{
+    const char *paths[] = {"sm_80.cubin", "ptx.fatbin", "lto.fatbin", "host_only.o"};
+    occd_build *build = open_file("sm_90.cubin", "plain");
+
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        assert_int_equal(occd_build_add_path(build, paths[i], NULL), OCCD_OK);
+    occd_build_find_waits(build);
+    struct occd_listing *listing = list_gaps(build, "sm_90");
+    const struct occd_gap *const *gaps = listing->gaps;
+
+    assert_int_equal(listing->count, 1);
+    assert_null(listing->failures[0]);
+    assert_contains(listing->asides[0], "host_only.o");
+    for (size_t i = 0; i < 3; i++) {
+        assert_string_equal(gaps[i]->file, paths[i]);
+        assert_int_equal(gaps[i]->why, i ? OCCD_ABSENT_INTERMEDIATE : OCCD_ABSENT_CANNOT_LOAD);
+    }
+    assert_int_equal(gaps[0]->kernel->waits, OCCD_WAITS_NONE_FOUND);
+    assert_string_equal(gaps[1]->built_for, "sm_80 (PTX)");
+    assert_string_equal(gaps[1]->kernel->name, "plain");
+    assert_null(gaps[2]->kernel);
+    assert_null(gaps[3]);
+    occd_free(listing);
+    occd_build_close(build);
+}
+
+TEST(an_exclusion_matches_any_part_of_a_path)
+{
+    const struct {
+        const char *glob;
+        bool gone;
+    } cases[] = {
+        {"tile_dot.*", true}, {"*/tile_dot.json", true}, {"tile_dot", false}, {"triton", false}};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        occd_build *build = occd_build_open("tile_dot");
+
+        assert_int_equal(occd_build_exclude(build, cases[i].glob), OCCD_OK);
+        assert_int_equal(occd_build_add_path(build, "triton/", NULL), OCCD_OK);
+        struct occd_listing *listing = list(build, NULL, NULL);
+        assert_int_equal(listing->count == 0, cases[i].gone);
+        occd_free(listing);
+        occd_build_close(build);
+    }
+}
+
+#define KERNEL_EVENT(name, times, place)                                                           \
+    "{\"cat\": \"kernel\", \"name\": \"" name "\", " times ", \"args\": {" place "}},"
+
+TEST(a_launch_has_the_streams_of_each_process)
+{
+    /* clang-format off */
+    static const char trace[] = "{\"traceEvents\": ["
+        KERNEL_EVENT("a", "\"ts\": 1, \"dur\": 1", "\"stream\": 7, \"original_stream\": 20")
+        KERNEL_EVENT("a", "\"ts\": 3, \"dur\": 1", "\"stream\": 7")
+        KERNEL_EVENT("a", "\"ts\": 5, \"dur\": 1", "\"stream\": 7")
+        KERNEL_EVENT("b", "\"ts\": 7", "\"stream\": 7, \"device\": 1")
+        "{\"cat\": \"cuda_runtime\", \"name\": \"cudaGraphLaunch\", \"args\": {\"correlation\": 9}}]}";
+    /* clang-format on */
+    const struct occd_stream expected[] = {{1, 7}, {1, 20}, {3, 7}, {3, 20}};
+    occd_build *build = occd_build_open(NULL);
+
+    for (int rank = 0; rank < 2; rank++)
+        assert_int_equal(occd_build_add_memory(build, "rank", trace, sizeof trace - 1, NULL),
+                         OCCD_OK);
+    struct occd_listing *listing = list(build, NULL, NULL);
+    const struct occd_launch_record *a = listing->kernels[1]->recorded,
+                                    *b = listing->kernels[0]->recorded;
+
+    assert_int_equal(a->stream_count, COUNT_OF(expected));
+    assert_memory_equal(a->streams, expected, sizeof expected);
+    assert_true(a->finished && !b->finished && b->streams[0].gpu == 0);
+    assert_int_equal(listing->hidden_launches, 2);
+    occd_free(listing);
+    occd_build_close(build);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -517,6 +606,9 @@ int main(void)
         cmocka_unit_test(an_older_query_is_filled_only_up_to_its_size),
         cmocka_unit_test(another_kernel_takes_its_room_and_hands_on_its_doubt),
         cmocka_unit_test(triton_gives_its_launch_from_memory),
+        cmocka_unit_test(another_file_hides_no_gap),
+        cmocka_unit_test(an_exclusion_matches_any_part_of_a_path),
+        cmocka_unit_test(a_launch_has_the_streams_of_each_process),
         cmocka_unit_test(ratings_follow_the_kernels),
         cmocka_unit_test(threads_with_small_stacks_can_read_at_once),
     };

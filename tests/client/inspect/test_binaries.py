@@ -231,7 +231,6 @@ def test_directories_and_several_files(tmp_path):
     result = occ("inspect", "--json", tmp_path / "tree", "sm_90.cubin")
     expected = sorted(row for sm in (80, 86, 90) for row in ptxas(f"sm_{sm}.log")[0])
     assert figures(json.loads(result.stdout), *NVIDIA_KEYS) == expected
-    assert "README" in result.stderr and "loop" in result.stderr
 
 
 def test_a_binary_on_standard_input():
@@ -255,7 +254,7 @@ BAD_FILES = {
     "unknown format": lambda: bytes(range(256)),
     "no kernel's resources": lambda: b"make: Nothing to be done.\n",
     "no GPU code": lambda: contents("host_only.o"),
-    "unpack it first": lambda: b"\x1f\x8b" + bytes(20),
+    "corrupt gzip data": lambda: b"\x1f\x8b" + bytes(20),
     "thin archive": lambda: b"!<thin>\n",
     "truncated": lambda: contents("sm_90.cubin")[:-100],
     "corrupt zstd": lambda: zeroed(contents("zstd.fatbin"), 90),
@@ -267,7 +266,7 @@ BAD_FILES = {
     "unknown cubin": lambda: patched(contents("sm_90.cubin"), 8, "B", 9),
     "no valid .vgpr_count": lambda: contents("v4.hsaco").replace(b".vgpr_count", b".vgpr_cou_t"),
     "has no descriptor": lambda: contents("v4.hsaco").replace(b"plain.kd\0", b"plain.xx\0"),
-    "nested deeper than the limit of 4": lambda: nested_archive(5),
+    "nested deeper than the limit of 8": lambda: nested_archive(9),
 }
 
 
@@ -287,7 +286,7 @@ def test_code_kept_outside_the_library_is_named(tmp_path):
 
 
 def test_a_bad_file_does_not_hide_the_others():
-    result = occ("inspect", "--json", "missing", "sm_80.cubin", "host_only.o", status=2)
+    result = occ("inspect", "--json", "missing", "sm_80.cubin", "lost", status=2)
     assert figures(json.loads(result.stdout), *NVIDIA_KEYS) == ptxas("sm_80.log")[0]
     assert len(result.stderr.splitlines()) == 2
 

@@ -1,17 +1,23 @@
 """Builds as they are deployed: in wheels, in site-packages, in notebooks, and being replaced."""
 
+import bz2
+import gzip
+import hashlib
 import io
 import json
+import lzma
 import os
 import random
 import shutil
 import struct
 import subprocess
+import tarfile
 import zipfile
 
 import pytest
-from harness import OCC
+from harness import OCC, SANITIZED
 from readers import (
+    FIXTURES,
     H100,
     ask,
     contents,
@@ -23,6 +29,7 @@ from readers import (
     refusal,
     tool,
     written,
+    zstd,
 )
 
 KEYS = "name", "arch", "regs", "static_smem", "stack", "barriers"
@@ -48,7 +55,6 @@ def package(tmp_path):
         "pkg/lib/libgr\u00f6\u00dfe.so": contents("libhip.so"),
         "pkg/lib/libxpu.so": sycl.read_bytes(),
         "pkg/model.pt": zipped({"data/0": bytes(100000)}, zipfile.ZIP_STORED),
-        "pkg/broken.npz": zipped({"array": bytes(1000)})[:60],
         "pkg/noise": b"\0" + random.Random(1).randbytes(100000),
     }
 
@@ -83,11 +89,14 @@ def test_a_folder_passes_over_what_holds_no_gpu_code(tmp_path):
     site = tmp_path / "site-packages"
     site.mkdir()
     zipfile.ZipFile(io.BytesIO(zipped(package(tmp_path)))).extractall(site)
-    for name in ("corpus.txt", "vocabulary.json"):
+    for name in ("train.log", "corpus.jsonl"):
         os.truncate(written(site / name, b"words " * 1000), (1 << 30) + 1)
     os.truncate(written(site / "weights.bin", b"\0"), 5 << 30)
-    check_package(inspect(site))
-    assert "limit of 1 GiB" in refusal(site / "corpus.txt")
+    # ASan reserves terabytes of addresses.
+    limited = () if SANITIZED else ("prlimit", f"--as={2 << 30}")
+    check_package(json.loads(tool(*limited, OCC, "inspect", "--json", site)))
+    os.truncate(written(tmp_path / "build.log", contents("sm_90.log")), (1 << 30) + 1)
+    assert "limit of 1 GiB" in refusal(tmp_path / "build.log")
     assert "cut short" in refusal(site / "pkg/README.md")
     assert "no GPU code" in refusal(site / "pkg/lib/libxpu.so")
 
@@ -129,7 +138,7 @@ def with_one_bit_flipped():
 BAD_ZIPS = {
     "no directory at its end": lambda: nested_zip(1)[:-30],
     "CRC": with_one_bit_flipped,
-    "nested deeper than the limit of 4": lambda: nested_zip(5),
+    "nested deeper than the limit of 8": lambda: nested_zip(9),
     "limit of 1032 times its size": lambda: declaring(1 << 40),
     "limit of 4 GiB": lambda: declaring((4 << 30) + 1, filler=5 << 20),
     "cannot be unpacked": lambda: declaring(1 << 21),
@@ -148,8 +157,100 @@ def test_a_bad_zip_file_gets_one_line(tmp_path, cause):
 
 
 def test_zip_files_nest_up_to_the_limit(tmp_path):
-    rows = inspect(written(tmp_path / "nested.zip", nested_zip(4)))
+    rows = inspect(written(tmp_path / "nested.zip", nested_zip(8)))
     assert figures(rows, *KEYS) == ptxas("sm_80.log")[0]
+
+
+def tarred(members):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as archive:
+        for name, content in members.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return data.getvalue()
+
+
+def debian(members):
+    parts = {"debian-binary": b"2.0\n", "data.tar.xz": lzma.compress(tarred(members), preset=0)}
+    return b"!<arch>\n" + b"".join(
+        f"{name:48}{len(data):<10}`\n".encode() + data + b"\n" * (len(data) % 2)
+        for name, data in parts.items()
+    )
+
+
+def image(members):
+    """As docker save writes one, with an empty layer and a deleted library."""
+    layer = gzip.compress(tarred(members | {"usr/lib/.wh.old.cubin": b""}), 1)
+    return tarred({"blobs/sha256/1": layer, "0/layer.tar": bytes(1024), "index.json": b"{}"})
+
+
+PACKAGES = {
+    "a.tar": tarred,
+    "a.tgz": lambda members: gzip.compress(tarred(members), 1),
+    "a.tar.bz2": lambda members: bz2.compress(tarred(members), 1),
+    "a.conda": lambda members: zipped({"pkg-a.tar.zst": zstd(tarred(members))}, zipfile.ZIP_STORED),
+    "a.deb": debian,
+    "image.tar": image,
+    "wheels.tar.gz": lambda members: gzip.compress(tarred({"a.whl": zipped(members)}), 1),
+}
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_a_package_gives_the_kernels_of_its_libraries(tmp_path, name):
+    data = PACKAGES[name](package(tmp_path))
+    check_package(inspect(written(tmp_path / name, data)))
+    assert "truncated" in refusal(written(tmp_path / name, data[: len(data) // 2]))
+
+
+def test_a_tar_file_that_is_cut_between_its_members_is_refused(tmp_path):
+    data = tarred({"a.log": contents("sm_80.log").ljust(8192), "b.log": contents("sm_90.log")})
+    assert "no end mark" in refusal(written(tmp_path / "a.tar", data[: 512 + 8192]))
+
+
+def test_a_compressed_file_may_not_unpack_without_bound(tmp_path):
+    bomb = zstd(b" " * (1 << 20)) * 100
+    assert "limit of 1032 times its size" in refusal(written(tmp_path / "a.zst", bomb))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_tritons_json_is_joined_in_an_archive(tmp_path, order):
+    paths = sorted(FIXTURES.glob("triton/*/*"))[::order]
+    cache = {str(path.relative_to(FIXTURES)): path.read_bytes() for path in paths}
+    keys = *KEYS[:5], "smem", "required_threads"
+    result = occ("inspect", "--json", written(tmp_path / "cache.zip", zipped(cache)))
+    assert figures(json.loads(result.stdout), *keys) == figures(inspect("triton"), *keys)
+    assert "intermediate" not in result.stderr
+    cache = {name: data for name, data in cache.items() if not name.endswith(".hsaco")}
+    assert "the .hsaco of this Triton kernel" in refusal(written(tmp_path / "a.zip", zipped(cache)))
+
+
+def test_the_caches_of_cupy_and_cute_dsl_give_their_kernels(tmp_path):
+    cubin = contents("sm_90.cubin")
+    cached = {
+        "0123.cubin": hashlib.sha1(cubin[:-1]).hexdigest().encode() + cubin[:-1],
+        "cute_dsl_0123.mlir": b"ML\xefR\rMLIR22.0\0" + bytes(99) + cubin + b"\0CRC.",
+    }
+    for name, data in cached.items():
+        assert figures(inspect(written(tmp_path / name, data)), *KEYS) == ptxas("sm_90.log")[0]
+
+
+def test_a_link_to_a_folder_is_followed_once(tmp_path):
+    for name in "job", "scratch":
+        (tmp_path / name).mkdir()
+    written(tmp_path / "scratch/k.cubin", contents("sm_90.cubin"))
+    for link, target in (
+        ("job/a", "scratch"),
+        ("job/b", "scratch"),
+        ("job/up", ""),
+        ("scratch/back", "job"),
+    ):
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert figures(inspect(tmp_path / "job"), *KEYS) == ptxas("sm_90.log")[0]
+
+
+def test_a_library_without_gpu_code_among_others_is_passed_over():
+    assert inspect("host_only.o", "sm_90.cubin") == inspect("sm_90.cubin")
 
 
 def notebook(*texts):

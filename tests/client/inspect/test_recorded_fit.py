@@ -406,3 +406,32 @@ def test_a_name_joins_in_the_words_of_nvidias_demangler(saved):
     )
     log = saved("".join(map(entry.format, symbols)).encode(), "log")
     assert inspect(saved(write.ncu_raw([Launch(name)], A100)), log)[0]["name"] == symbols[-1]
+
+
+def test_the_carveout_that_a_launch_ran_with_counts(saved):
+    # A block takes 25 KiB with the driver's one, so 32 KiB hold one and 64 KiB two.
+    launch = Launch("k", (132, 1, 1), regs=16, dynamic=24576)
+    tables = write.nsys_tables([launch], H100)
+    (kernel,) = tables["CUPTI_ACTIVITY_KIND_KERNEL"]
+    kernel["sharedMemoryExecuted"] = 32768
+    assert room(saved(write.database(tables)), "--barriers", 1) == (132, 132)
+    size = b"Shared Memory Configuration Size  Kbyte  65.54\n    # SMs"
+    assert room(saved(write.ncu_text([launch], H100).replace(b"# SMs", size)), "--barriers", 1) == (
+        264,
+        264,
+    )
+    # The driver's own choice costs no block, and is made anew for another launch.
+    kernel["dynamicSharedMemory"] = 0
+    assert room(saved(write.database(tables)), "--barriers", 1, "--smem", 24576)[1] == 8 * 132
+
+
+def test_a_graph_without_its_kernels_leaves_a_doubt(saved):
+    tables = write.nsys_tables([PAIRS], A100) | {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE": [{"start": 1}]}
+    answer = fit(saved(write.database(tables)), status=UNCERTAIN)
+    assert any("--cuda-graph-trace=node" in note for note in answer["notes"])
+    fit(saved(write.database(tables)), "--as-shown")
+
+
+def test_a_recorded_cluster_of_one_block_is_a_cluster(saved):
+    launch = Launch("k", block=(128, 1, 1), cluster=1)
+    assert room(saved(write.nsys([launch], H100)), "--barriers", 1)[0] == 8 * 132

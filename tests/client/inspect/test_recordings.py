@@ -33,8 +33,11 @@ FORMATS = {
     "rocprof json": (write.rocprof_json(LAUNCHES, MI300X), ("gfx942", 304, 96, 512, 256)),
     "rocpd": (write.rocpd(LAUNCHES, MI300X), ("gfx942", 304, 96, 512, 256)),
     "rocprof csv": (write.rocprof_csv(LAUNCHES), (None, None, 96, 512, None)),
+    "nsys csv": (write.nsys_csv(LAUNCHES, H100), (None, None, 96, 512, 256)),
+    "rocpd 4": (write.rocpd_4(LAUNCHES, MI300X), ("gfx942", 304, 96, 512, 256)),
+    "rocprof v1": (write.rocprof_v1(LAUNCHES), (None, None, 96, 512, None)),
 }
-TEXTS = [name for name in FORMATS if name not in ("kineto.gz", "nsys", "rocpd")]
+TEXTS = [name for name in FORMATS if name not in ("kineto.gz", "nsys", "rocpd", "rocpd 4")]
 
 
 @pytest.fixture
@@ -94,6 +97,8 @@ def test_a_cut_recording_gets_one_line(refused, name):
     if name.startswith("ncu"):
         ends = (data.rindex(b"allreduce") + 5 if name != "ncu text" else data.rindex(b"Section"),)
         ends += (data.rindex(b"96") + 1,)
+    if name == "rocprof v1":
+        ends = (len(data) - 12,)
     for end in ends:
         assert "truncated" in refused(data[:end])
 
@@ -137,7 +142,11 @@ def test_what_holds_no_launch_says_why(refused):
     assert "shows no kernel" in refused(write.kineto([], H100))
     assert "shows no kernel" in refused(write.nsys([], H100))
     assert "neither Nsight Systems" in refused(write.database({"users": [{"id": 1}]}))
-    assert "unpack it first" in refused(gzip.compress(FORMATS["ncu text"][0]))
+    assert "unknown schema" in refused(write.database({"rocpd_op": [{"id": 1}]}))
+    tables = write.rocpd_tables(LAUNCHES, MI300X, guid="u")
+    for row in tables["rocpd_kernel_dispatch_u"]:
+        row["began"] = row.pop("start")
+    assert "unknown rocpd schema" in refused(write.database(tables))
     summary = b"  k (1, 1, 1)x(32, 1, 1), Device 0, CC 8.6, Invocations 9\n  Metric Name Minimum\n"
     assert "--print-summary" in refused(summary)
 
@@ -216,6 +225,13 @@ def test_on_rocm_the_call_tells_the_shape(rows):
     ]
 
 
+def test_events_whose_categories_were_renamed_still_count(rows):
+    trace = write.kineto_trace(LAUNCHES, MI300X)
+    copy = {"name": "Memcpy HtoD", "args": {"device": 0, "stream": 7, "correlation": 99}}
+    trace["traceEvents"] = [event | {"cat": "x"} for event in (*trace["traceEvents"], copy)]
+    assert figures(rows(json.dumps(trace).encode()), *SHAPE) == SHAPES
+
+
 def test_names_stay_text(rows, tmp_path):
     found = rows(write.kineto([replace(COPY, name="=a\x1b[2Jb")] * 2, H100))
     assert figures(found, "name", "launches") == [("=a?[2Jb", 2)]
@@ -233,8 +249,19 @@ def test_gpus_of_one_model_share_a_row(rows, writer):
 def test_the_traces_of_several_ranks_add_up(tmp_path):
     for rank in range(3):
         written(tmp_path / f"rank{rank}.json", write.kineto([COPY], H100))
-    written(tmp_path / "notes.json", b'{"traceEvents": [')
+    written(tmp_path / "clang.json", b'{"traceEvents": [{"ph": "X", "name": "Frontend"}]}')
     assert figures(inspect(tmp_path), "launches", "file") == [(3, str(tmp_path / "rank0.json"))]
+
+
+def test_many_ranks_may_each_have_launches_of_their_own(tmp_path):
+    for rank in range(512):
+        lines = (f"k,{(600 * rank + i + 1) * 64},64\n" for i in range(600))
+        written(
+            tmp_path / f"{rank}.csv",
+            f"Kernel_Name,Grid_Size,Workgroup_Size,\n{''.join(lines)}".encode(),
+        )
+    question = "--file", tmp_path, "--device", "mi300x", "--regs", 32
+    assert f"{512 * 600} different launches match" in occ("fit", *question, status=1).stdout
 
 
 def test_a_recording_among_builds_does_not_replace_their_kernels(tmp_path):

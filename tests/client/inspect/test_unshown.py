@@ -1,11 +1,13 @@
 """What a build does not show is a range, and hangs that are no matter of the grid."""
 
 import json
+import os
 import shutil
 import subprocess
 import textwrap
 
 import pytest
+import recordings
 from harness import OCC
 from readers import FIXTURES, H100, WHEELS, ask, contents, inspect, occ, tool, written
 
@@ -131,7 +133,90 @@ def test_no_wrapped_or_cut_log_says_fits_where_the_binary_does_not(tmp_path):
         assert not fits(written(tmp_path / "view.log", view), *launch, "--blocks", known + 1), view
 
 
-def test_setmaxnreg_that_the_block_cannot_meet_is_uncertain():
+CLUSTERS = r"""
+#define KERNEL extern "C" __global__ void
+KERNEL __cluster_dims__(1, 1, 1) cluster_of_one(float *x) { x[threadIdx.x] = 1; }
+KERNEL sized_at_launch() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;"); }
+KERNEL needs_a_pair()
+{
+    __shared__ unsigned slot;
+    asm volatile("tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [%0], 32;"
+                 :: "r"((unsigned)__cvta_generic_to_shared(&slot)));
+    asm volatile("tcgen05.dealloc.cta_group::2.sync.aligned.b32 %0, 32;" :: "r"(slot));
+}
+KERNEL __launch_bounds__(384, 1) may_balance(float *x)
+{
+    if (threadIdx.x < 128)
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 152;");
+    else
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 200;");
+    x[threadIdx.x] = 1;
+}
+"""
+NESTED = """
+extern "C" __global__ void child(float *x) { *x = 1; }
+__device__ __noinline__ void launch(float *x) { child<<<1, 1>>>(x); }
+extern "C" __global__ void parent(float *x) { launch(x); }
+"""
+NVCC = f"{os.environ['CUDA_HOME']}/bin/nvcc"
+B200 = {"device": ("--device", "b200")}
+
+
+@pytest.fixture(scope="module")
+def clusters(tmp_path_factory):
+    source = written(tmp_path_factory.mktemp("clusters") / "k.cu", CLUSTERS.encode())
+    tool(NVCC, "-cubin", "-arch=sm_100a", source, "-o", source.with_suffix(".cubin"))
+    return source.with_suffix(".cubin")
+
+
+def test_a_cluster_of_one_block_has_the_cap_of_clusters(clusters):
+    launch = clusters, "cluster_of_one", "--threads", 128, "--blocks"
+    fit(*launch, 8 * 148, **B200)
+    assert fit(*launch, 16 * 148, "--cluster", 1, status=3, **B200)["capacity"] == 8 * 148
+
+
+def test_a_clusters_barrier_leaves_the_size_open(clusters):
+    launch = clusters, "sized_at_launch", "--threads", 128, "--smem", "200K", "--blocks", 144
+    fit(*launch, status=3, **B200)
+    fit(*launch, "--cluster", 2, **B200)
+
+
+@pytest.mark.parametrize(("size", "status"), [(None, 3), (1, 1), (3, 1), (2, 0)])
+def test_tensor_memory_of_two_blocks_needs_an_even_cluster(clusters, size, status):
+    typed = ("--cluster", size) if size else ()
+    fit(clusters, "needs_a_pair", "--threads", 128, "--blocks", 120, *typed, status=status, **B200)
+
+
+def test_a_kernel_that_launches_others_cannot_be_cooperative(tmp_path):
+    source, linked = written(tmp_path / "k.cu", NESTED.encode()), tmp_path / "linked.cubin"
+    tool(NVCC, "-cubin", "-rdc=true", "-arch=sm_90", source, "-o", tmp_path / "k.cubin")
+    tool(NVCC, "-dlink", "-cubin", "-arch=sm_90", tmp_path / "k.cubin", "-o", linked)
+    launch = "--threads", 32, "--blocks", 1, "--launch"
+    fit(linked, "parent", *launch, "cooperative", status=1)
+    fit(linked, "parent", *launch[:-1])
+    fit(linked, "child", *launch, "cooperative")
+
+
+def test_setmaxnreg_that_only_some_warpgroups_can_meet_needs_a_run(clusters, tmp_path):
+    # 152 + 152 + 200 is 3 * 168, but 152 + 200 + 200 is more.
+    fit(clusters, "may_balance", "--threads", 384, "--blocks", 148, status=3, **B200)
+    for regs, status in (168, 0), (160, 3):
+        ran = recordings.Launch("may_balance", (148, 1, 1), (384, 1, 1), regs)
+        trace = written(tmp_path / "trace.json", recordings.kineto([ran], recordings.B200))
+        fit(clusters, "may_balance", "--file", trace, status=status, **B200)
+
+
+def test_an_image_for_a_rare_mode_may_not_load(tmp_path):
+    path = tmp_path / "k.hsaco"
+    compile = "clang++-22 -x hip -nogpulib -nogpuinc --offload-device-only --no-gpu-bundle-output"
+    source = written(tmp_path / "k.hip", b"__attribute__((global)) void k() {}")
+    tool(*compile.split(), "-O2", "--offload-arch=gfx942:xnack+", source, "-o", path)
+    launch = path, "k", "--threads", 64, "--blocks", 1
+    fit(*launch, status=3, device=MI300X)
+    fit(*launch, "--as-shown", device=MI300X)
+
+
+def test_setmaxnreg_that_the_block_cannot_meet_never_fits():
     balanced = fit("setmaxnreg.cubin", "balanced", "--threads", 384, "--blocks", SMS)
     assert any("setmaxnreg 40, 232" in note for note in balanced["notes"])
     for grid in 1, SMS:
