@@ -14,6 +14,7 @@ enum descriptor_field {
     LDS = 0,
     SCRATCH = 4,
     RESOURCES_1 = 48,
+    RESOURCES_2 = 52,
     PROPERTIES = 56,
     DESCRIPTOR_SIZE = 64,
 };
@@ -57,6 +58,8 @@ static struct inspect_descriptor decode_descriptor(const char *target, struct in
         .wave = wave,
         .cu_mode = rdna && !(resources & RESOURCES_WGP_MODE),
         .dynamic_stack = properties & PROPERTY_DYNAMIC_STACK,
+        .resources_2 = inspect_integer(bytes, RESOURCES_2, 4),
+        .properties = properties,
     };
 }
 

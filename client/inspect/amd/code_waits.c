@@ -2,11 +2,9 @@
 
 #include <stdlib.h>
 
-#include "client/inspect/amd/gcn_signs.h"
-#include "client/inspect/waits/calls.h"
+#include "client/inspect/waits/code.h"
 
 #define ABI_VERSION_5 3
-#define GETPC_REACH 4 /* words in which the offset of a callee follows s_getpc_b64 */
 
 struct function {
     struct inspect_bytes name, code;
@@ -19,8 +17,7 @@ struct finder {
     struct proto_gfx gfx;
     struct proto_buffer functions; /* in the order of the file */
     struct proto_buffer pending;   /* of their numbers */
-    struct proto_buffer targets;   /* of the calls in the function in hand */
-    struct inspect_calls calls;
+    struct inspect_module search;  /* has the same functions, by the same numbers */
 };
 
 static struct function *function_at(const struct finder *finder, size_t number)
@@ -46,6 +43,8 @@ static int add_function(struct finder *finder, const struct inspect_symbol *symb
     /* Hand-written assembly often gives no size. */
     if (symbol->entry.st_size)
         code = inspect_first(code, symbol->entry.st_size);
+    if (code.size > INSPECT_LARGEST_FUNCTION)
+        return 0;
     struct function function = {.name = symbol->name, .code = code};
     return code.size
                ? inspect_append(finder->elf->reader, &finder->functions, &function, sizeof function)
@@ -69,7 +68,7 @@ static int list_functions(struct finder *finder, const struct inspect_symbols *s
         struct inspect_bytes *code = &function_at(finder, i)->code;
         *code = inspect_first(*code, (size_t)(function_at(finder, i + 1)->code.data - code->data));
     }
-    return inspect_calls_init(&finder->calls, finder->elf->reader, count);
+    return inspect_module_init(&finder->search, finder->elf->reader, count);
 }
 
 static int reach(struct finder *finder, size_t number)
@@ -82,93 +81,98 @@ static int reach(struct finder *finder, size_t number)
 
 static int add_call(struct finder *finder, size_t caller, size_t callee)
 {
-    return inspect_add_call(&finder->calls, caller, callee) < 0 ? -1 : reach(finder, callee);
+    return inspect_add_call(&finder->search, caller, callee) < 0 ? -1 : reach(finder, callee);
 }
 
-static int follow_call(struct finder *finder, size_t caller, int64_t target)
+static int follow_call(struct finder *finder, size_t caller, struct inspect_mark *mark)
 {
-    struct inspect_bytes own = function_at(finder, caller)->code, file = finder->elf->bytes;
-    struct inspect_bytes start;
+    struct inspect_function *function = &finder->search.functions[caller];
+    struct inspect_bytes own = function->code, file = finder->elf->bytes, start;
     const struct function *callee = NULL;
 
     /* Before the link, the offset of a callee is not yet filled in. */
-    if (finder->elf->header.e_type != ET_REL && target != INSPECT_GCN_INDIRECT) {
-        if (target >= 0 && (size_t)target < own.size)
+    if (finder->elf->header.e_type != ET_REL && mark->target != INSPECT_NO_TARGET) {
+        if ((size_t)mark->target < own.size) {
+            /* A branch that is too long for its instruction is made as a call is. */
+            mark->action = mark->returns ? INSPECT_CALLS : INSPECT_BRANCHES;
+            mark->callee = mark->returns ? function : NULL;
+            function->signs |= INSPECT_SIGN_LOOP;
             return 0;
-        if (inspect_slice(file, (uint64_t)(own.data - file.data + target), 1, &start))
-            callee = bsearch(&(struct function){.code = start}, finder->functions.data,
-                             finder->calls.count, sizeof *callee, compare_starts);
-    }
-    if (callee)
-        return add_call(finder, caller, (size_t)(callee - function_at(finder, 0)));
-    finder->calls.functions[caller].signs |= INSPECT_SIGN_UNREAD;
-    return 0;
-}
-
-/* From gfx10 on, loops are not read. The marks of a grid sync, and calls, are found by their bits.
- */
-static int rdna_signs(struct finder *finder, struct inspect_bytes code)
-{
-    const uint32_t gws_barrier = 0xd8760000, add_literal = 0x8000ff00, sgpr_field = 0x7f0000;
-    const uint32_t sleep = finder->gfx.generation == 10 ? 0xbf8e : 0xbf83;
-    const uint32_t getpc = finder->gfx.generation == 10 ? 0xbe801f00 : 0xbe804700;
-    int signs = INSPECT_SIGN_UNREAD;
-
-    for (size_t at = 0; at < code.size; at += 4) {
-        uint32_t word = inspect_integer(code, at, 4), sgpr = word & sgpr_field;
-
-        if (word >> 16 == sleep)
-            signs |= INSPECT_SIGN_SLEEP;
-        if (word == gws_barrier && inspect_integer(code, at + 4, 4) >> 8 == 0)
-            signs |= INSPECT_SIGN_GRID_BARRIER;
-        for (size_t i = 1; word - sgpr == getpc && i <= GETPC_REACH; i++) {
-            if (inspect_integer(code, at + 4 * i, 4) != (add_literal | sgpr | sgpr >> 16))
-                continue;
-            int64_t target = (int64_t)at + 4 + (int32_t)inspect_integer(code, at + 4 * i + 4, 4);
-            if (inspect_append(finder->elf->reader, &finder->targets, &target, sizeof target) < 0)
-                return -1;
         }
+        if (inspect_slice(file, (uint64_t)(own.data - file.data + mark->target), 1, &start))
+            callee = bsearch(&(struct function){.code = start}, finder->functions.data,
+                             finder->search.count, sizeof *callee, compare_starts);
     }
-    return signs;
+    if (!callee) {
+        function->signs |= INSPECT_SIGN_UNREAD;
+        return 0;
+    }
+    while (callee->code.size == 0)
+        callee++;
+    size_t number = (size_t)(callee - function_at(finder, 0));
+    mark->callee = &finder->search.functions[number];
+    mark->target = 0;
+    return add_call(finder, caller, number);
 }
 
 static int read_function(struct finder *finder, size_t number)
 {
+    struct inspect_function *function = &finder->search.functions[number];
     struct inspect_bytes text = function_at(finder, number)->code;
-    struct inspect_code code = inspect_gcn_code(text, finder->module->target);
+    const struct inspect_amd_kernel *first =
+        ARRAY_ITEMS(struct inspect_amd_kernel, finder->module->kernels);
 
     if (text.size == 0)
         return add_call(finder, number, number + 1);
-    finder->targets.length = 0;
-    int signs = finder->gfx.generation == 9
-                    ? inspect_gcn_signs(&code, finder->elf->reader, &finder->targets)
-                    : rdna_signs(finder, text);
-    if (signs < 0)
-        return -1;
-    finder->calls.functions[number].signs |= (unsigned)signs;
-    for (size_t i = 0; i < ARRAY_COUNT(int64_t, finder->targets); i++)
-        if (follow_call(finder, number, ARRAY_ITEMS(int64_t, finder->targets)[i]) < 0)
+    function->address = (uint32_t)(text.data - finder->elf->bytes.data);
+    inspect_scan_gcn(function, text, finder->module->target, first->descriptor.wave == 32);
+    ARRAY_EACH (struct inspect_mark, mark, function->marks)
+        if (mark->action == INSPECT_CALLS && follow_call(finder, number, mark) < 0)
             return -1;
     return 0;
 }
 
-static enum occd_waits judge(const struct finder *finder, const struct inspect_amd_kernel *kernel,
-                             unsigned signs)
+/* The first SGPRs hold what the descriptor asks for, in a fixed order. */
+static struct inspect_inputs inputs_of(const struct finder *finder,
+                                       const struct inspect_amd_kernel *kernel)
+{
+    enum {
+        STACK = 1 << 0,
+        PACKET = 1 << 1,
+        QUEUE = 1 << 2,
+        ARGUMENTS = 1 << 3,
+        FIRST_BLOCK_NUMBER = 1 << 7,
+        TTMP7 = 115,
+        TTMP9 = 117
+    };
+    uint32_t wanted = kernel->descriptor.properties, system = kernel->descriptor.resources_2;
+    unsigned block = 1 + (system >> 1 & 31);
+    unsigned arguments =
+        1 + (wanted & STACK ? 4 : 0) + (wanted & PACKET ? 2 : 0) + (wanted & QUEUE ? 2 : 0);
+    struct inspect_inputs inputs = {{TTMP7 + 1, TTMP9 + 1},
+                                    .arguments = (uint16_t)(wanted & ARGUMENTS ? arguments : 0),
+                                    .grid_size = kernel->grid_size_argument};
+
+    for (unsigned i = 0; i < 3 && finder->gfx.generation < 12; i++)
+        inputs.block_numbers[i] = (uint16_t)(system & FIRST_BLOCK_NUMBER << i ? block++ : 0);
+    return inputs;
+}
+
+/* A grid sync without its own instruction sleeps and polls, and needs a hidden argument. */
+static void set_waits(const struct finder *finder, struct inspect_amd_kernel *kernel)
 {
     /* Older compilers pass the argument to every kernel. They know none of the newer targets. */
     bool new_compiler = finder->elf->header.e_ident[EI_ABIVERSION] >= ABI_VERSION_5 ||
                         finder->gfx.fixed_extras || finder->gfx.generation >= 11;
     bool passed_blindly = kernel->takes_grid && (kernel->takes_queue || !new_compiler);
+    unsigned signs = kernel->signs;
 
-    if (kernel->takes_grid && !passed_blindly)
-        return inspect_waits_of(signs, finder->gfx.generation == 9
-                                           ? INSPECT_SIGN_SLEEP | INSPECT_SIGN_POLL
-                                           : INSPECT_SIGN_SLEEP);
     /* So does a build with -O0, which keeps every value on the stack. */
     if (passed_blindly && kernel->descriptor.scratch)
-        signs = (kernel->takes_queue ? signs & ~INSPECT_SIGN_GRID_BARRIER : signs) |
-                INSPECT_SIGN_UNREAD;
-    return inspect_waits_of(signs, INSPECT_SIGN_GRID_BARRIER);
+        signs = (kernel->takes_queue ? 0 : signs) | INSPECT_SIGN_UNREAD;
+    inspect_set_waits(&kernel->metadata, signs,
+                      kernel->takes_grid && !passed_blindly ? INSPECT_SIGN_SLEEP | INSPECT_SIGN_POLL
+                                                            : INSPECT_SIGN_GRID_SYNC);
 }
 
 static int read_kernels(struct finder *finder, struct inspect_amd_module *module)
@@ -176,7 +180,7 @@ static int read_kernels(struct finder *finder, struct inspect_amd_module *module
     struct inspect_reader *reader = module->reader;
     size_t count;
 
-    for (size_t i = 0; i < finder->calls.count; i++) {
+    for (size_t i = 0; i < finder->search.count; i++) {
         struct inspect_amd_kernel **named =
             inspect_amd_named(module, function_at(finder, i)->name, &count);
         const struct inspect_name *name =
@@ -184,14 +188,19 @@ static int read_kernels(struct finder *finder, struct inspect_amd_module *module
 
         if (count && !name)
             return proto_no_memory(&reader->error);
-        if (name && name->matches && reach(finder, i) < 0)
+        if (!name || !name->matches)
+            continue;
+        finder->search.functions[i].is_kernel = true;
+        if (count == 1)
+            finder->search.functions[i].inputs = inputs_of(finder, named[0]);
+        if (reach(finder, i) < 0)
             return -1;
     }
     size_t kernels = ARRAY_COUNT(size_t, finder->pending);
     for (size_t i = 0; i < ARRAY_COUNT(size_t, finder->pending); i++)
         if (read_function(finder, ARRAY_ITEMS(size_t, finder->pending)[i]) < 0)
             return -1;
-    if (inspect_spread_signs(&finder->calls) < 0)
+    if (inspect_search_module(&finder->search) < 0)
         return -1;
     /* Linked objects can each have a local kernel of one name. Each then gets the signs of all. */
     for (size_t i = 0; i < kernels; i++) {
@@ -200,8 +209,8 @@ static int read_kernels(struct finder *finder, struct inspect_amd_module *module
             inspect_amd_named(module, function_at(finder, number)->name, &count);
 
         for (size_t k = 0; k < count; k++) {
-            named[k]->signs |= finder->calls.functions[number].signs;
-            named[k]->metadata.waits = judge(finder, named[k], named[k]->signs);
+            named[k]->signs |= finder->search.functions[number].signs;
+            set_waits(finder, named[k]);
         }
     }
     return 0;
@@ -212,12 +221,11 @@ int inspect_find_amd_waits(struct inspect_amd_module *module, const struct inspe
 {
     struct finder finder = {.module = module, .elf = elf, .gfx = proto_parse_gfx(module->target)};
 
-    if (finder.gfx.generation < 9 || finder.gfx.generation > 12)
+    if (!inspect_knows_gcn(module->target))
         return 0;
     int result = list_functions(&finder, symbols) < 0 ? -1 : read_kernels(&finder, module);
     proto_buffer_free(&finder.functions);
     proto_buffer_free(&finder.pending);
-    proto_buffer_free(&finder.targets);
-    inspect_calls_free(&finder.calls);
+    inspect_module_free(&finder.search);
     return result;
 }

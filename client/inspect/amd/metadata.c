@@ -81,6 +81,11 @@ static void read_arguments(struct inspect_amd_kernel *kernel, const msgpack_obje
 
         kernel->takes_grid |= inspect_is(kind, "hidden_multigrid_sync_arg");
         kernel->takes_queue |= inspect_is(kind, "hidden_default_queue");
+        const msgpack_object *offset = inspect_is(kind, "hidden_block_count_x")
+                                           ? member(&arguments->via.array.ptr[i], ".offset")
+                                           : NULL;
+        if (offset && offset->type == MSGPACK_OBJECT_POSITIVE_INTEGER)
+            kernel->grid_size_argument = (uint32_t)offset->via.u64 + 1;
     }
 }
 

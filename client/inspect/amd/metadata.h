@@ -11,6 +11,7 @@ struct inspect_descriptor {
     int64_t wave; /* or unset, where assembly leaves it to the target */
     bool cu_mode;
     bool dynamic_stack;
+    uint32_t resources_2, properties; /* from a binary only. They tell what the SGPRs start with */
     /* From assembly only. */
     int64_t extra_sgprs;
     int64_t accum_offset;
@@ -24,7 +25,8 @@ struct inspect_amd_kernel {
     bool described;
     /* Hidden arguments: the state of a cooperative launch, and the queue for nested launches. */
     bool takes_grid, takes_queue;
-    unsigned signs; /* of waiting */
+    uint32_t grid_size_argument; /* the offset of another, counted from 1 */
+    unsigned signs;              /* of waiting */
 };
 
 /* All zeros but for the reader is an empty one. */

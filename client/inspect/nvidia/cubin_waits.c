@@ -2,17 +2,12 @@
 
 #include <stdlib.h>
 
-#include "client/inspect/nvidia/sass.h"
-#include "client/inspect/waits/calls.h"
+#include "client/inspect/waits/code.h"
 
 #define SECTION_CALL_GRAPH 0x70000001
 #define CALL_RECORD_SIZE 8
+#define INSTRUCTION_SIZE 16
 #define LONGEST_NOTE 4096
-
-/* It finds its workspace, traps if there is none, arrives and waits. */
-#define GRID_SYNC                                                                                  \
-    (INSPECT_SIGN_WORKSPACE_LOW | INSPECT_SIGN_WORKSPACE_HIGH | INSPECT_SIGN_TRAP |                \
-     INSPECT_SIGN_ARRIVAL | INSPECT_SIGN_POLL)
 
 /* The call graph has lists of pairs. A pair of 0 and one of these starts each. */
 enum call_list {
@@ -28,7 +23,7 @@ struct finder {
     const struct inspect_elf *elf;
     const struct inspect_symbols *symbols;
     int sm;
-    struct inspect_calls calls;
+    struct inspect_module module;
     bool *needed; /* by section */
 };
 
@@ -81,12 +76,12 @@ static int add_call_to(struct finder *finder, size_t caller, uint64_t symbol)
         return found < 0 ? -1 : 0;
     if (!callee.section) {
         if (!is_system_call(callee.name))
-            finder->calls.functions[caller].signs |= INSPECT_SIGN_UNREAD;
+            finder->module.functions[caller].signs |= INSPECT_SIGN_UNREAD;
         return 0;
     }
     size_t text = (size_t)(callee.section - finder->elf->sections);
     finder->needed[text] = true;
-    return inspect_add_call(&finder->calls, caller, text);
+    return inspect_add_call(&finder->module, caller, text);
 }
 
 static int add_record(struct finder *finder, int32_t list, uint64_t first, uint64_t second)
@@ -101,7 +96,7 @@ static int add_record(struct finder *finder, int32_t list, uint64_t first, uint6
     size_t text = (size_t)(caller.section - finder->elf->sections);
     if (list == DIRECT_CALLS)
         return add_call_to(finder, text, second);
-    return list == INDIRECT_CALLS ? inspect_add_call(&finder->calls, text, ANY_POINTER) : 0;
+    return list == INDIRECT_CALLS ? inspect_add_call(&finder->module, text, ANY_POINTER) : 0;
 }
 
 static int read_call_graph(struct finder *finder, const GElf_Shdr *section)
@@ -123,15 +118,47 @@ static int read_call_graph(struct finder *finder, const GElf_Shdr *section)
     return result;
 }
 
+/* A call to another section has a relocation, which names the callee. */
+static int find_callees(struct finder *finder, const GElf_Shdr *relocations)
+{
+    struct inspect_function *caller = &finder->module.functions[relocations->sh_info];
+    size_t size = relocations->sh_type == SHT_REL ? sizeof(Elf64_Rel) : sizeof(Elf64_Rela);
+    struct inspect_symbol callee;
+    struct inspect_bytes records;
+
+    if (inspect_section_bytes(finder->elf, relocations, &records) < 0)
+        return -1;
+    for (size_t at = 0; at + size <= records.size; at += size) {
+        uint64_t offset = inspect_integer(records, at, 8);
+        size_t number = inspect_find_mark(caller, (uint32_t)offset);
+        struct inspect_mark *mark = number < ARRAY_COUNT(struct inspect_mark, caller->marks)
+                                        ? ARRAY_ITEMS(struct inspect_mark, caller->marks) + number
+                                        : NULL;
+
+        if (!mark || mark->at != offset || mark->action != INSPECT_CALLS)
+            continue;
+        int found =
+            find_function(finder, ELF64_R_SYM(inspect_integer(records, at + 8, 8)), &callee);
+        if (found < 0)
+            return -1;
+        if (found && callee.section && callee.entry.st_value % INSTRUCTION_SIZE == 0) {
+            mark->callee = &finder->module.functions[callee.section - finder->elf->sections];
+            mark->target = (int32_t)callee.entry.st_value;
+        }
+    }
+    return 0;
+}
+
 static int read_functions(struct finder *finder)
 {
     const struct inspect_elf *elf = finder->elf;
+    struct inspect_function *functions = finder->module.functions;
     size_t left = elf->bytes.size; /* sections that overlap could take for ever */
     struct inspect_bytes text;
 
     /* Before the device link, a pointer may lead to another module. */
     if (elf->header.e_type == ET_REL)
-        finder->calls.functions[ANY_POINTER].signs = INSPECT_SIGN_UNREAD;
+        functions[ANY_POINTER].signs = INSPECT_SIGN_UNREAD;
     for (size_t i = 0; i < elf->section_count; i++)
         if (elf->sections[i].sh_type == SECTION_CALL_GRAPH) {
             if (read_call_graph(finder, &elf->sections[i]) < 0)
@@ -143,13 +170,25 @@ static int read_functions(struct finder *finder)
             continue;
         if (inspect_section_bytes(elf, &elf->sections[i], &text) < 0)
             return -1;
-        struct inspect_code code = inspect_sass_code(text, finder->sm);
-        bool readable = code.bytes.size && text.size <= left;
-        left -= readable ? text.size : 0;
-        finder->calls.functions[i].signs |=
-            readable ? inspect_sass_signs(&code) : INSPECT_SIGN_UNREAD;
+        if (text.size < INSTRUCTION_SIZE || text.size > left ||
+            text.size > INSPECT_LARGEST_FUNCTION) {
+            functions[i].signs |= INSPECT_SIGN_UNREAD;
+            continue;
+        }
+        left -= text.size;
+        inspect_scan_sass(&functions[i], text, finder->sm);
     }
-    return inspect_spread_signs(&finder->calls);
+    for (const GElf_Shdr *section = elf->sections; section < elf->sections + elf->section_count;
+         section++) {
+        if ((section->sh_type != SHT_REL && section->sh_type != SHT_RELA) ||
+            section->sh_info >= elf->section_count || !finder->needed[section->sh_info] ||
+            section->sh_size > left)
+            continue;
+        left -= section->sh_size;
+        if (find_callees(finder, section) < 0)
+            return -1;
+    }
+    return inspect_search_module(&finder->module);
 }
 
 int inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
@@ -164,14 +203,15 @@ int inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect
         return 0;
     if (!(finder.needed = calloc(elf->section_count, sizeof *finder.needed)))
         return proto_no_memory(&reader->error);
-    for (size_t i = 0; i < count; i++)
-        finder.needed[texts[i]] = true;
-    int result = inspect_calls_init(&finder.calls, reader, elf->section_count);
+    int result = inspect_module_init(&finder.module, reader, elf->section_count);
+    for (size_t i = 0; result == 0 && i < count; i++)
+        finder.needed[texts[i]] = finder.module.functions[texts[i]].is_kernel = true;
     if (result == 0)
         result = read_functions(&finder);
     for (size_t i = 0; result == 0 && i < count; i++)
-        kernels[i].waits = inspect_waits_of(finder.calls.functions[texts[i]].signs, GRID_SYNC);
-    inspect_calls_free(&finder.calls);
+        inspect_set_waits(&kernels[i], finder.module.functions[texts[i]].signs,
+                          INSPECT_SIGN_WORKSPACE | INSPECT_SIGN_POLL);
+    inspect_module_free(&finder.module);
     free(finder.needed);
     return result;
 }

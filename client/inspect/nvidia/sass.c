@@ -1,13 +1,25 @@
-#include "client/inspect/nvidia/sass.h"
-
+/*
+ * Decodes as much of NVIDIA's machine code as the search for waits takes. NVIDIA does not publish
+ * the encodings: the tests hold them against nvdisasm.
+ */
 #include <endian.h>
 
-#include "client/inspect/waits/calls.h"
+#include "client/inspect/waits/code.h"
 
+#define SIZE 16 /* of an instruction */
 #define RZ 255
 #define PT 7
-#define STACK_PLACES 128
-#define COPY_REACH 24 /* instructions that are searched for the source of a value */
+#define STACK_POINTER 1
+#define FIRST_ARGUMENT 4 /* of a function, and its result */
+
+/* The first place of each kind. */
+enum place {
+    R = 0,
+    UR = 256,
+    P = 512,
+    UP = 520,
+    BLOCK_VOTE = 528,
+};
 
 /* Where the fields of an instruction start. */
 enum field {
@@ -17,10 +29,17 @@ enum field {
     FIRST = 24,
     SECOND = 32,
     OFFSET = 40,
+    BANK = 54,
+    SECOND_NEGATED = 63,
     THIRD = 64,
+    FIRST_NEGATED = 72,
     SPECIAL_REGISTER = 72,
     ACCESS_SIZE = 73,
+    TAKES_CARRY = 74,
+    THIRD_NEGATED = 75,
+    SHIFTS_RIGHT = 76,
     ORDERING = 77,
+    UPPER_HALF = 80,
     RESULT_PREDICATE = 81,
     OTHER_RESULT_PREDICATE = 84,
     SOURCE_PREDICATE = 87,
@@ -29,7 +48,7 @@ enum field {
     HAS_UNIFORM = 91,
 };
 
-/* What stands in the second operand's field. */
+/* What stands in the second operand's field. In a LAST form, that is the third operand. */
 enum form {
     REGISTERS = 1,
     LAST_IMMEDIATE = 2,
@@ -42,305 +61,171 @@ enum form {
 
 /* clang-format off */
 enum opcode {
-    MOV = 0x002, P2R, R2P, CS2R, VOTE, SEL, FSEL, FMNMX, FSET, FSETP, ISETP,
-    IADD3 = 0x010, LEA, LOP3, IABS, PRMT = 0x016, IMNMX, SHF = 0x019, SGXT, BMSK, PLOP3,
+    MOV = 0x002, P2R, R2P, CS2R, VOTE, SEL, FSEL, FMNMX, FSET, FSETP, ISETP, VIMNMX3 = 0x00f,
+    IADD3, LEA, LOP3, IABS, PRMT = 0x016, IMNMX, SHF = 0x019, SGXT, BMSK, PLOP3,
     FMUL = 0x020, FADD, FFMA = 0x023, IMAD, IMAD_WIDE, IDP, IMAD_HI, DMUL, DADD, DSETP, DFMA,
-    HADD2 = 0x030, HFMA2, HMUL2, HSET2, HSETP2, IADD, VIADD, F2FP = 0x03e,
-    I2FP = 0x045, VIADDMNMX, VIMNMX = 0x048,
-    UMOV = 0x082, VOTEU = 0x086, USEL, UISETP = 0x08c, UIADD3 = 0x090, ULEA, ULOP3,
-    UPRMT = 0x096, UIADD3_64, USHF = 0x099, USGXT, UPLOP3 = 0x09c, UIMAD = 0x0a4, UIMAD_WIDE,
-    ULDC = 0x0b9, UFLO = 0x0bd, UBREV, UPOPC, R2UR = 0x0ca, CS2UR,
-    FLO = 0x100, BREV, F2F = 0x104, F2I, I2F, FRND, MUFU, POPC,
-    F2F_64 = 0x110, F2I_64, I2F_64, FRND_64, S2R = 0x119, B2R = 0x11c, BAR,
-    CALL = 0x144, BRA = 0x147, BRX = 0x149, JMP, JMX = 0x14c, EXIT, RET = 0x150, BPT = 0x15c,
-    LD = 0x180, LDG, LDC, LDL, LDS, ST, STG, STL, STS, SHFL, ATOM, ATOM_CAS, ATOMS, ATOMS_CAS, RED,
-    CCTL, MATCH = 0x1a1, ATOM_FLOAT, ATOMG_FLOAT, RED_FLOAT = 0x1a6, ATOMG = 0x1a8, ATOMG_CAS,
-    LDCU = 0x1ac, OLD_R2UR = 0x1c2, S2UR, REDUX,
+    PREEXIT = 0x02d, ACQBULK, ELECT, HADD2, HFMA2, HMUL2, HSET2, HSETP2, IADD, VIADD, IMMA, I2I,
+    I2IP, MOVM, LDSM, HMMA, F2FP = 0x03e, DMMA, HMNMX2, F2IP = 0x043, STSM, I2FP, VIADDMNMX, VHMNMX,
+    VIMNMX, FFMA2, FMUL2, FADD2, UVIRTCOUNT,
+    UFMNMX = 0x050, UFSEL, UFSETP = 0x053, UFADD, UFFMA, UFMUL, UI2F = 0x05a, UF2F, UF2I, UFRND,
+    UI2FP, FMNMX3 = 0x076, QMMA = 0x07a, OMMA = 0x07f,
+    UMOV = 0x082, UP2UR, UR2UP, UIMNMX, VOTEU, USEL, UISETP = 0x08c, UIADD3 = 0x090, ULEA, ULOP3,
+    UPRMT = 0x096, UIADD3_64, USHF = 0x099, USGXT, UBMSK, UPLOP3, UIMAD = 0x0a4, UIMAD_WIDE,
+    UIMAD_HI, ULDC = 0x0b9, ULDC_INDEXED = 0x0bb, UFLO = 0x0bd, UBREV, UPOPC, R2UR = 0x0ca, CS2UR,
+    CREDUX, FLO = 0x100, BREV, FCHK, F2F = 0x104, F2I, I2F, FRND, MUFU, POPC,
+    F2F_64 = 0x110, F2I_64, I2F_64, FRND_64, NOP = 0x118, S2R, DEPBAR, ENDCOLLECTIVE, B2R, BAR,
+    CCTL_CONSTANT = 0x140, BSYNC, BREAK, CALL_ABSOLUTE, CALL, BSSY, YIELD, BRA, WARPSYNC, BRX, JMP,
+    JMX = 0x14c, EXIT, LEPC, RET = 0x150, TO_RPC = 0x152, FROM_RPC, FROM_BMOV = 0x155, TO_BMOV,
+    BRXU = 0x158, BPT = 0x15c, NANOSLEEP, UREDGR = 0x178, LDG_256 = 0x17e, STG_256,
+    LD, LDG, LDC, LDL, LDS, ST, STG, STL, STS, SHFL, ATOM, ATOM_CAS, ATOMS, ATOMS_CAS, RED,
+    CCTL, MEMBAR = 0x192, MATCH = 0x1a1, ATOM_FLOAT, ATOMG_FLOAT, LDGMC, LDGMC_FLOAT, RED_FLOAT,
+    SYNCS, ATOMG, ATOMG_CAS, QSPC, ERRBAR, LDCU, LDGSTS = 0x1ae, LDGDEPBAR, ARRIVES, SYNCS_CCTL,
+    SYNCS_UNIFORM, UTMALDG = 0x1b4, UTMASTG, UTMAREDG, UTMACMDFLUSH, UTMAPF, UTMACCTL, UBLKCP,
+    UBLKRED, UBLKPF, STAS, OLD_R2UR = 0x1c2, S2UR, REDUX, WARPGROUP, FENCE, UCGABAR, USETMAXREG,
+    UGETNEXTWORKID = 0x1ca, UTCATOMSWS = 0x1e3, UTCCP = 0x1e7, UTCBAR = 0x1e9, UTCMMA, STTM = 0x1ed,
+    LDTM, HGMMA = 0x1f0, IGMMA, QGMMA = 0x1f3,
     OPCODES = 0x200,
 };
 
-/* The operands that an opcode has. One that is not in the table has none that matter here. */
+/* The operands that an opcode has. */
 enum shape {
     D = 1 << 0, A = 1 << 1, B = 1 << 2, C = 1 << 3,
     SETS = 1 << 4, SETS_TWO = SETS | 1 << 5, TESTS = 1 << 6,  /* predicates */
     PAIR_D = D | 1 << 7, PAIR_A = A | 1 << 8, PAIR_B = B | 1 << 9, PAIR_C = C | 1 << 10,
     TO_UNIFORM = 1 << 11, UNIFORM = TO_UNIFORM | 1 << 12,
+    NONE = 1 << 13, /* or none that a wait passes through, as with matrices and copies of tiles */
     DAB = D | A | B, DABC = DAB | C, PAIRS = PAIR_D | PAIR_A | PAIR_B,
 };
 
+/* An opcode that has no shape here is not known. */
 static const uint16_t shapes[OPCODES] = {
     [MOV] = D | B, [P2R] = DAB, [R2P] = A | B, [CS2R] = D, [VOTE] = D | SETS | TESTS,
     [SEL] = DAB | TESTS, [FSEL] = DAB | TESTS, [FMNMX] = DAB | TESTS, [FSET] = DAB | TESTS,
     [FSETP] = A | B | SETS_TWO | TESTS, [ISETP] = A | B | SETS_TWO | TESTS,
-    [IADD3] = DABC | SETS_TWO | TESTS, [LEA] = DABC | SETS | TESTS, [LOP3] = DABC | SETS | TESTS,
-    [IABS] = D | B, [PRMT] = DABC, [IMNMX] = DAB | TESTS, [SHF] = DABC, [SGXT] = DAB, [BMSK] = DAB,
-    [PLOP3] = SETS_TWO | TESTS, [FMUL] = DAB, [FADD] = DAB, [FFMA] = DABC, [IMAD] = DABC | TESTS,
+    [VIMNMX3] = DABC | TESTS, [IADD3] = DABC | SETS_TWO | TESTS, [LEA] = DABC | SETS | TESTS,
+    [LOP3] = DABC | SETS | TESTS, [IABS] = D | B, [PRMT] = DABC, [IMNMX] = DAB | TESTS,
+    [SHF] = DABC, [SGXT] = DAB, [BMSK] = DAB, [PLOP3] = SETS_TWO | TESTS, [FMUL] = DAB,
+    [FADD] = DAB, [FFMA] = DABC, [IMAD] = DABC | TESTS,
     [IMAD_WIDE] = DAB | PAIR_D | PAIR_C | SETS | TESTS, [IDP] = DABC,
     [IMAD_HI] = DAB | PAIR_C | SETS | TESTS, [DMUL] = PAIRS, [DADD] = PAIR_D | PAIR_A | PAIR_C,
-    [DSETP] = PAIR_A | PAIR_B | SETS_TWO | TESTS, [DFMA] = PAIRS | PAIR_C,
+    [DSETP] = PAIR_A | PAIR_B | SETS_TWO | TESTS, [DFMA] = PAIRS | PAIR_C, [ELECT] = SETS,
     [HADD2] = DAB, [HFMA2] = DABC, [HMUL2] = DAB, [HSET2] = DAB | TESTS,
-    [HSETP2] = A | B | SETS_TWO | TESTS, [IADD] = DAB | SETS | TESTS, [VIADD] = DAB, [F2FP] = DAB,
-    [I2FP] = D | B, [VIADDMNMX] = DABC | TESTS, [VIMNMX] = DAB | TESTS,
-    [UMOV] = UNIFORM | D | B, [VOTEU] = TO_UNIFORM | D | SETS | TESTS,
+    [HSETP2] = A | B | SETS_TWO | TESTS, [IADD] = DAB | SETS | TESTS, [VIADD] = DAB, [I2I] = D | B,
+    [I2IP] = DABC, [MOVM] = D | A, [F2FP] = DAB, [HMNMX2] = DAB | TESTS, [F2IP] = DABC,
+    [I2FP] = D | B, [VIADDMNMX] = DABC | TESTS, [VHMNMX] = DABC | TESTS, [VIMNMX] = DAB | TESTS,
+    [FFMA2] = DABC | PAIR_D, [FMUL2] = DAB | PAIR_D, [FADD2] = DAB | PAIR_D,
+    [UFMNMX] = UNIFORM | DAB | TESTS, [UFSEL] = UNIFORM | DAB | TESTS,
+    [UFSETP] = UNIFORM | A | B | SETS_TWO | TESTS, [UFADD] = UNIFORM | DAB,
+    [UFFMA] = UNIFORM | DABC, [UFMUL] = UNIFORM | DAB, [UI2F] = UNIFORM | D | B,
+    [UF2F] = UNIFORM | D | B, [UF2I] = UNIFORM | D | B, [UFRND] = UNIFORM | D | B,
+    [UI2FP] = UNIFORM | D | B, [FMNMX3] = DABC | TESTS,
+    [UMOV] = UNIFORM | D | B, [UP2UR] = UNIFORM | DAB, [UR2UP] = UNIFORM | A | B,
+    [UIMNMX] = UNIFORM | DAB | TESTS, [VOTEU] = TO_UNIFORM | D | SETS | TESTS,
     [USEL] = UNIFORM | DAB | TESTS, [UISETP] = UNIFORM | A | B | SETS_TWO | TESTS,
     [UIADD3] = UNIFORM | DABC | SETS_TWO | TESTS, [ULEA] = UNIFORM | DABC | SETS | TESTS,
     [ULOP3] = UNIFORM | DABC | SETS | TESTS, [UPRMT] = UNIFORM | DABC,
     [UIADD3_64] = UNIFORM | PAIRS | PAIR_C | SETS_TWO | TESTS, [USHF] = UNIFORM | DABC,
-    [USGXT] = UNIFORM | DAB, [UPLOP3] = UNIFORM | SETS_TWO | TESTS,
+    [USGXT] = UNIFORM | DAB, [UBMSK] = UNIFORM | DAB, [UPLOP3] = UNIFORM | SETS_TWO | TESTS,
     [UIMAD] = UNIFORM | DABC | TESTS, [UIMAD_WIDE] = UNIFORM | DAB | PAIR_D | PAIR_C | SETS | TESTS,
-    [ULDC] = UNIFORM | D, [UFLO] = UNIFORM | D | B, [UBREV] = UNIFORM | D | B,
+    [UIMAD_HI] = UNIFORM | DAB | PAIR_C | SETS | TESTS, [ULDC] = UNIFORM | D,
+    [ULDC_INDEXED] = UNIFORM | D, [UFLO] = UNIFORM | D | B, [UBREV] = UNIFORM | D | B,
     [UPOPC] = UNIFORM | D | B, [R2UR] = TO_UNIFORM | D | A, [CS2UR] = UNIFORM | D,
-    [FLO] = D | B | SETS, [BREV] = D | B, [F2F] = D | B, [F2I] = D | B, [I2F] = D | B,
-    [FRND] = D | B, [MUFU] = D | B, [POPC] = D | B, [F2F_64] = D | B, [F2I_64] = D | B,
-    [I2F_64] = D | B, [FRND_64] = PAIR_D | PAIR_B, [S2R] = D, [B2R] = D | SETS,
-    [CALL] = TESTS, [BRA] = TESTS, [EXIT] = TESTS, [RET] = TESTS,
-    [LD] = D, [LDG] = D, [LDC] = D | A, [LDL] = D | A, [LDS] = D | A, [SHFL] = D | A | SETS,
-    [ATOM] = D, [ATOM_CAS] = D, [ATOMS] = D | A, [ATOMS_CAS] = D | A, [MATCH] = D | A | SETS,
-    [ATOM_FLOAT] = D, [ATOMG_FLOAT] = D, [ATOMG] = D, [ATOMG_CAS] = D, [LDCU] = UNIFORM | D | A,
+    [CREDUX] = TO_UNIFORM | D | A, [FLO] = D | B | SETS, [BREV] = D | B, [FCHK] = A | B | SETS,
+    [F2F] = D | B, [F2I] = D | B, [I2F] = D | B, [FRND] = D | B, [MUFU] = D | B, [POPC] = D | B,
+    [F2F_64] = D | B, [F2I_64] = D | B, [I2F_64] = D | B, [FRND_64] = PAIR_D | PAIR_B, [S2R] = D,
+    [B2R] = D | SETS, [CALL_ABSOLUTE] = TESTS, [CALL] = TESTS, [BRA] = TESTS, [BRX] = A | TESTS,
+    [EXIT] = TESTS, [LEPC] = PAIR_D, [RET] = TESTS, [FROM_RPC] = D, [FROM_BMOV] = D,
+    [BRXU] = NONE, [LDG_256] = D, [LD] = D, [LDG] = D, [LDC] = D, [LDL] = D, [LDS] = D,
+    [SHFL] = D | A | SETS, [ATOM] = D, [ATOM_CAS] = D, [ATOMS] = D, [ATOMS_CAS] = D,
+    [MATCH] = D | A | SETS, [ATOM_FLOAT] = D, [ATOMG_FLOAT] = D, [LDGMC] = D, [LDGMC_FLOAT] = D,
+    [ATOMG] = D, [ATOMG_CAS] = D, [QSPC] = D | A | SETS, [LDCU] = UNIFORM | D,
     [OLD_R2UR] = TO_UNIFORM | D | A, [S2UR] = UNIFORM | D, [REDUX] = TO_UNIFORM | D | A,
+    [PREEXIT ... ACQBULK] = NONE, [IMMA] = NONE, [LDSM ... HMMA] = NONE, [DMMA] = NONE,
+    [STSM] = NONE, [UVIRTCOUNT] = NONE, [QMMA] = NONE, [OMMA] = NONE, [NOP] = NONE,
+    [DEPBAR ... ENDCOLLECTIVE] = NONE, [BAR] = NONE, [CCTL_CONSTANT ... BREAK] = NONE,
+    [BSSY ... YIELD] = NONE, [WARPSYNC] = NONE, [JMP] = NONE, [JMX] = NONE, [TO_RPC] = NONE,
+    [TO_BMOV] = NONE, [BPT ... NANOSLEEP] = NONE, [UREDGR] = NONE, [STG_256] = NONE,
+    [ST ... STS] = NONE, [RED ... CCTL] = NONE, [MEMBAR] = NONE, [RED_FLOAT ... SYNCS] = NONE,
+    [ERRBAR] = NONE, [LDGSTS ... SYNCS_UNIFORM] = NONE, [UTMALDG ... STAS] = NONE,
+    [WARPGROUP ... USETMAXREG] = NONE, [UGETNEXTWORKID] = NONE, [UTCATOMSWS] = NONE, [UTCCP] = NONE,
+    [UTCBAR ... UTCMMA] = NONE, [STTM ... LDTM] = NONE, [HGMMA ... IGMMA] = NONE, [QGMMA] = NONE,
 };
 
 static const uint8_t actions[OPCODES] = {
-    [LD] = INSPECT_LOADS, [LDG] = INSPECT_LOADS, [ST] = INSPECT_STORES, [STG] = INSPECT_STORES,
+    [LD] = INSPECT_LOADS, [LDG] = INSPECT_LOADS, [LDG_256] = INSPECT_LOADS,
+    [LDGMC] = INSPECT_WATCHES, [LDGMC_FLOAT] = INSPECT_WATCHES,
+    [ST] = INSPECT_STORES, [STG] = INSPECT_STORES, [STG_256] = INSPECT_STORES,
     [ATOM] = INSPECT_UPDATES, [ATOM_CAS] = INSPECT_UPDATES, [ATOM_FLOAT] = INSPECT_UPDATES,
     [ATOMG] = INSPECT_UPDATES, [ATOMG_CAS] = INSPECT_UPDATES, [ATOMG_FLOAT] = INSPECT_UPDATES,
     [RED] = INSPECT_UPDATES, [RED_FLOAT] = INSPECT_UPDATES,
-    [BRA] = INSPECT_BRANCHES, [CALL] = INSPECT_BRANCHES,
-    [BRX] = INSPECT_LEAVES, [JMP] = INSPECT_LEAVES, [JMX] = INSPECT_LEAVES, [EXIT] = INSPECT_LEAVES,
-    [RET] = INSPECT_LEAVES, [BPT] = INSPECT_LEAVES,
+    [NANOSLEEP] = INSPECT_SLEEPS, [CCTL] = INSPECT_FENCES, [BRA] = INSPECT_BRANCHES,
+    [BRX] = INSPECT_JUMPS, [BRXU] = INSPECT_JUMPS, [JMP] = INSPECT_JUMPS, [JMX] = INSPECT_JUMPS,
+    [CALL] = INSPECT_CALLS, [CALL_ABSOLUTE] = INSPECT_CALLS, [RET] = INSPECT_RETURNS,
+    [EXIT] = INSPECT_EXITS, [BPT] = INSPECT_TRAPS,
+};
+
+static const uint8_t operations[OPCODES] = {
+    [MOV] = INSPECT_COPY, [UMOV] = INSPECT_COPY, [R2UR] = INSPECT_COPY, [OLD_R2UR] = INSPECT_COPY,
+    [S2R] = INSPECT_COPY, [S2UR] = INSPECT_COPY, [CS2R] = INSPECT_COPY, [CS2UR] = INSPECT_COPY,
+    [LDC] = INSPECT_COPY, [LDCU] = INSPECT_COPY, [ULDC] = INSPECT_COPY,
+    [ULDC_INDEXED] = INSPECT_COPY, [SEL] = INSPECT_SELECT, [USEL] = INSPECT_SELECT,
+    [IADD3] = INSPECT_ADD, [UIADD3] = INSPECT_ADD, [UIADD3_64] = INSPECT_ADD, [IADD] = INSPECT_ADD,
+    [VIADD] = INSPECT_ADD, [LEA] = INSPECT_LINEAR, [ULEA] = INSPECT_LINEAR, [SHF] = INSPECT_LINEAR,
+    [USHF] = INSPECT_LINEAR, [IMAD] = INSPECT_LINEAR, [UIMAD] = INSPECT_LINEAR,
+    [IMAD_WIDE] = INSPECT_LINEAR, [UIMAD_WIDE] = INSPECT_LINEAR, [IMAD_HI] = INSPECT_SHRINK,
+    [UIMAD_HI] = INSPECT_SHRINK, [IMNMX] = INSPECT_SHRINK, [UIMNMX] = INSPECT_SHRINK,
+    [VIMNMX] = INSPECT_SHRINK, [FMUL2] = INSPECT_SHRINK, [VIMNMX3] = INSPECT_SHRINK, [VIADDMNMX] = INSPECT_SHRINK,
+};
+
+/* By an atomic's own field: ADD, MIN, MAX, INC, DEC, AND, OR, XOR and EXCH. */
+static const uint8_t atomic_operations[16] = {
+    INSPECT_FETCH_ADD, INSPECT_FETCH_SET, INSPECT_FETCH_SET, INSPECT_FETCH_WRAP, INSPECT_FETCH_WRAP,
+    INSPECT_FETCH_SET, INSPECT_FETCH_SET, INSPECT_FETCH_ADD, INSPECT_EXCHANGE,
+};
+
+/* Where the driver puts what a kernel asks of its launch, in constant bank 0. */
+static const struct bank {
+    uint16_t grid, clusters; /* three words each */
+    uint16_t windows, windows_end; /* the generic addresses of shared memory and the stack */
+    uint16_t workspace; /* %envreg1 and %envreg2 */
+} banks[] = {
+    {0x00c, 0x00c, 0x018, 0x028, 0x08c}, /* before sm_90 */
+    {0x00c, 0x15c, 0x018, 0x028, 0x044},
+    {0x370, 0x2c0, 0x2f8, 0x300, 0x254}, /* from sm_100 on */
 };
 /* clang-format on */
 
-struct instruction {
+struct word {
     uint64_t halves[2];
     unsigned opcode;
     int sm;
 };
 
-static struct instruction fetch(const struct inspect_code *code, size_t at)
+static struct word fetch(const struct inspect_function *function, size_t at)
 {
     uint64_t halves[2];
 
-    memcpy(halves, code->bytes.data + at, sizeof halves);
-    return (struct instruction){
-        {le64toh(halves[0]), le64toh(halves[1])}, le64toh(halves[0]) % OPCODES, code->generation};
+    memcpy(halves, function->code.data + at, sizeof halves);
+    return (struct word){{le64toh(halves[0]), le64toh(halves[1])},
+                         le64toh(halves[0]) % OPCODES,
+                         function->generation};
 }
 
 /* No field that is read spans the two halves. */
-static unsigned bits(const struct instruction *word, unsigned first, unsigned count)
+static unsigned bits(const struct word *word, unsigned first, unsigned count)
 {
     return (unsigned)(word->halves[first / 64] >> first % 64 & (((uint64_t)1 << count) - 1));
 }
 
-static void add_registers(struct inspect_places *set, const struct instruction *word,
-                          unsigned field, bool uniform, unsigned count)
+static const struct bank *bank_of(const struct word *word)
 {
-    unsigned width = uniform && word->sm < 100 ? 6 : 8, number = bits(word, field, width);
-
-    if (number != (1u << width) - 1)
-        inspect_add_places(set, (uniform ? INSPECT_SASS_UR : INSPECT_SASS_R) + number, count);
+    return &banks[(word->sm >= 90) + (word->sm >= 100)];
 }
 
-static void add_predicate(struct inspect_places *set, const struct instruction *word,
-                          unsigned field, bool uniform)
-{
-    if (bits(word, field, 3) != PT)
-        inspect_add_places(set, (uniform ? INSPECT_SASS_UP : INSPECT_SASS_P) + bits(word, field, 3),
-                           1);
-}
-
-/* The registers that a load or a store moves. */
-static unsigned access_width(const struct instruction *word)
-{
-    unsigned size = bits(word, ACCESS_SIZE, 3);
-
-    return size < 5 ? 1 : size == 5 ? 2 : 4;
-}
-
-static bool has_wide_result(const struct instruction *word)
-{
-    switch (word->opcode) {
-    case CS2R:
-    case CS2UR:
-        return bits(word, 80, 1);
-    case MOV:
-    case UMOV:
-        return word->sm >= 100 && bits(word, 80, 1);
-    case IADD:
-        return word->sm >= 100 && bits(word, 73, 1);
-    case F2F_64:
-    case F2I_64:
-    case I2F_64:
-        return bits(word, 75, 2) == 3;
-    case ATOM:
-    case ATOMG:
-    case ATOM_CAS:
-    case ATOMG_CAS:
-        /* U64 is 2. Before sm_90, 3 is F32, and S64 and F64 are 5 and 6. */
-        return (word->sm < 90 ? 0x64 : 0x0c) >> bits(word, ACCESS_SIZE, 3) & 1;
-    default:
-        return false;
-    }
-}
-
-static unsigned result_width(const struct instruction *word, unsigned shape)
-{
-    if ((word->opcode >= LD && word->opcode <= LDS) || word->opcode == ULDC || word->opcode == LDCU)
-        return access_width(word);
-    return (shape & PAIR_D) == PAIR_D || has_wide_result(word) ? 2 : 1;
-}
-
-static unsigned shape_of(const struct instruction *word)
-{
-    /* Before Blackwell, this opcode is a form of HFMA2. */
-    if (word->opcode == IADD && word->sm < 100)
-        return DABC;
-    return shapes[word->opcode];
-}
-
-static void add_regular_operands(const struct instruction *word, struct inspect_operands *operands)
-{
-    unsigned shape = shape_of(word), form = bits(word, FORM, 3);
-    bool uniform = (shape & UNIFORM) == UNIFORM, to_uniform = shape & TO_UNIFORM;
-    bool moves_pair = (word->opcode == MOV || word->opcode == UMOV) && has_wide_result(word);
-    unsigned second = (shape & PAIR_B) == PAIR_B || moves_pair ? 2 : 1;
-
-    add_predicate(&operands->guard, word, GUARD, uniform);
-    operands->keeps = bits(word, GUARD, 3) != PT;
-    if (shape & D)
-        add_registers(&operands->writes, word, DESTINATION, to_uniform, result_width(word, shape));
-    if (shape & SETS)
-        add_predicate(&operands->writes, word, RESULT_PREDICATE, to_uniform);
-    if ((shape & SETS_TWO) == SETS_TWO)
-        add_predicate(&operands->writes, word, OTHER_RESULT_PREDICATE, to_uniform);
-    if (shape & A)
-        add_registers(&operands->reads, word, FIRST, uniform, (shape & PAIR_A) == PAIR_A ? 2 : 1);
-    if ((shape & B && form == REGISTERS) || (shape & (B | C) && form >= FIRST_UNIFORM))
-        add_registers(&operands->reads, word, SECOND, uniform || form != REGISTERS, second);
-    if (shape & C && (shape & B || form == REGISTERS))
-        add_registers(&operands->reads, word, THIRD, uniform, (shape & PAIR_C) == PAIR_C ? 2 : 1);
-    if (shape & TESTS)
-        add_predicate(&operands->reads, word, SOURCE_PREDICATE, uniform);
-}
-
-static void add_address(const struct instruction *word, struct inspect_operands *operands)
-{
-    bool loads = actions[word->opcode] == INSPECT_LOADS, uniform = bits(word, HAS_UNIFORM, 1);
-    bool narrow = loads && uniform && !bits(word, WIDE_ADDRESS, 1);
-
-    add_registers(&operands->address, word, FIRST, false, narrow ? 1 : 2);
-    if (uniform)
-        add_registers(&operands->address, word, loads ? SECOND : THIRD, true, 2);
-    for (size_t i = 0; i < INSPECT_PLACES / 64; i++)
-        operands->reads.bits[i] |= operands->address.bits[i];
-}
-
-static void add_stack_words(struct inspect_places *set, const struct instruction *word)
-{
-    inspect_add_places(set, INSPECT_SASS_STACK + bits(word, OFFSET, 24) / 4 % STACK_PLACES,
-                       access_width(word));
-}
-
-/* Clocks do. So, for our purpose, does what makes a generic address one of shared memory. */
-static bool special_register_varies(const struct instruction *word)
-{
-    enum {
-        SHARED_WINDOW = 0x2f,
-        FIRST_CLOCK = 0x50,
-        LAST_CLOCK = 0x53
-    };
-    unsigned number = bits(word, SPECIAL_REGISTER, 8);
-
-    return number == SHARED_WINDOW || (number >= FIRST_CLOCK && number <= LAST_CLOCK);
-}
-
-static void add_special_operands(const struct instruction *word, struct inspect_operands *operands)
-{
-    struct inspect_places *reads = &operands->reads, *writes = &operands->writes;
-    bool uniform = (shapes[word->opcode] & UNIFORM) == UNIFORM;
-    unsigned form = bits(word, FORM, 3);
-
-    switch (word->opcode) {
-    case ISETP:
-    case UISETP:
-        add_predicate(reads, word, 68, uniform);
-        break;
-    case PLOP3:
-    case UPLOP3:
-        add_predicate(reads, word, 68, uniform || bits(word, 67, 1));
-        __attribute__((fallthrough));
-    case IADD3:
-    case UIADD3:
-        add_predicate(reads, word, 77, uniform);
-        break;
-    case P2R:
-    case R2P:
-        for (unsigned i = 0; i < PT; i++)
-            inspect_add_places(word->opcode == P2R ? reads : writes, INSPECT_SASS_P + i,
-                               bits(word, SECOND + i, 1));
-        break;
-    case CS2R:
-    case CS2UR:
-    case S2R:
-    case S2UR:
-        operands->varies = special_register_varies(word);
-        break;
-    case BRA:
-        if (form != IMMEDIATE)
-            add_predicate(reads, word, FIRST, true);
-        break;
-    case BAR:
-        if (bits(word, 77, 2) == 2) {
-            add_predicate(reads, word, SOURCE_PREDICATE, false);
-            inspect_add_places(writes, INSPECT_SASS_BARRIER, 1);
-        }
-        break;
-    case B2R:
-        inspect_add_places(reads, INSPECT_SASS_BARRIER, 1);
-        break;
-    case ATOMS:
-    case ATOMS_CAS:
-        operands->varies = true;
-        break;
-    case SHFL:
-        add_registers(reads, word, SECOND, false, form <= LAST_IMMEDIATE);
-        add_registers(reads, word, THIRD, false, form == REGISTERS || form == IMMEDIATE);
-        break;
-    case LDS:
-        add_registers(reads, word, SECOND, true, bits(word, HAS_UNIFORM, 1));
-        inspect_add_places(reads, INSPECT_SASS_SHARED, 1);
-        break;
-    case LDL:
-        add_registers(reads, word, SECOND, true, bits(word, HAS_UNIFORM, 1));
-        add_stack_words(reads, word);
-        break;
-    case STS:
-        operands->keeps = true;
-        inspect_add_places(writes, INSPECT_SASS_SHARED, 1);
-        add_registers(reads, word, SECOND, false, access_width(word));
-        break;
-    case STL:
-        add_stack_words(writes, word);
-        add_registers(reads, word, SECOND, false, access_width(word));
-        break;
-    default:
-        break;
-    }
-}
-
-static void decode_operands(const struct inspect_code *code, size_t at,
-                            struct inspect_operands *operands)
-{
-    struct instruction word = fetch(code, at);
-
-    add_regular_operands(&word, operands);
-    add_special_operands(&word, operands);
-    if (actions[word.opcode] >= INSPECT_LOADS && actions[word.opcode] <= INSPECT_UPDATES)
-        add_address(&word, operands);
-}
+/* The scan */
 
 /* At the scope of the GPU or the system. */
-static bool is_strong(const struct instruction *word)
+static bool is_strong(const struct word *word)
 {
     unsigned ordering = bits(word, ORDERING, 4);
 
@@ -349,194 +234,558 @@ static bool is_strong(const struct instruction *word)
     return ordering == 7 || ordering == 8 || ordering == 10 || ordering == 12;
 }
 
-/* Atomics that add 0 and the like only read. One that leaves 0 takes a signal. */
-static bool fetch_waits(const struct instruction *word)
+static bool is_conditional(const struct word *word)
 {
-    enum {
-        ADD = 0,
-        MAX = 2,
-        OR = 6,
-        XOR = 7,
-        EXCHANGE = 8
-    };
-    unsigned operation = bits(word, ATOMIC_OPERATION, 4);
-
-    return bits(word, SECOND, 8) == RZ &&
-           (operation == ADD || operation == MAX || operation == OR || operation == XOR ||
-            operation == EXCHANGE);
+    /* A branch may also depend on a uniform predicate, or on whether the warp has diverged. */
+    return bits(word, GUARD, 4) != PT ||
+           (shapes[word->opcode] & TESTS && bits(word, SOURCE_PREDICATE, 4) != PT) ||
+           (word->opcode == BRA &&
+            (bits(word, FORM, 3) != IMMEDIATE || bits(word, SECOND, 2) >= 2));
 }
 
-/* What a copy takes: a form, and the register or constant. 0 for any other instruction. */
-static uint64_t copied_value(const struct instruction *word)
+static bool has_target(const struct word *word)
 {
-    uint64_t form = bits(word, FORM, 3), value = bits(word, SECOND, 32);
-
-    if (word->opcode == MOV)
-        return form << 32 | value;
-    if (word->opcode == LDC && form == CONSTANT && bits(word, FIRST, 8) == RZ)
-        return form << 32 | value;
-    /* RZ * RZ + C is a copy too, on another of the SM's units. */
-    if ((word->opcode != IMAD && word->opcode != HFMA2 && word->opcode != IADD) ||
-        bits(word, FIRST, 8) != RZ || (word->opcode == IADD && word->sm >= 100))
-        return 0;
-    if (form == REGISTERS)
-        return bits(word, 75, 1) ? 0 : form << 32 | bits(word, THIRD, 8);
-    form = form == LAST_IMMEDIATE  ? IMMEDIATE
-           : form == LAST_CONSTANT ? CONSTANT
-           : form == LAST_UNIFORM  ? FIRST_UNIFORM
-                                   : 0;
-    return form ? form << 32 | value : 0;
+    return word->opcode == BRA || (word->opcode == CALL && bits(word, FORM, 3) == IMMEDIATE);
 }
 
-/* Follows the copies that lead to a register. Equal results are equal values. */
-static uint64_t source_of(const struct inspect_code *code, size_t at, unsigned number)
+static enum inspect_action action_of(const struct word *word)
 {
-    for (size_t seen = 0; at && seen < COPY_REACH && number != RZ; seen++) {
-        struct instruction word = fetch(code, at -= INSPECT_SASS_SIZE);
-        unsigned shape = shape_of(&word), first = bits(&word, DESTINATION, 8);
+    enum inspect_action action = actions[word->opcode];
 
-        if (!(shape & D) || shape & TO_UNIFORM || number < first ||
-            number >= first + result_width(&word, shape))
-            continue;
-        if (word.opcode == CS2R && bits(&word, SPECIAL_REGISTER, 8) == RZ)
-            return (uint64_t)IMMEDIATE << 32;
-        uint64_t value = number == first ? copied_value(&word) : 0;
-        if (value >> 32 != REGISTERS)
-            return value ? value : (uint64_t)1 << 63 | at << 8 | number;
-        number = value & RZ;
-    }
-    return number == RZ ? (uint64_t)IMMEDIATE << 32 : number;
+    /* What is not known may be a new kind of load. */
+    if (!shapes[word->opcode] || (action == INSPECT_LOADS && is_strong(word)))
+        return INSPECT_WATCHES;
+    /* A call with a condition is how ptxas leaves a long loop. */
+    if (action == INSPECT_CALLS && has_target(word) && is_conditional(word))
+        return INSPECT_BRANCHES;
+    /* Of the operations on the cache, the first three prefetch. */
+    return action == INSPECT_FENCES && bits(word, ATOMIC_OPERATION, 4) < 3 ? INSPECT_COMPUTES
+                                                                           : action;
 }
 
-/*
- * A compare-and-swap of a value for itself only reads, and one of a constant other than 0 takes a
- * signal. Any other takes a lock, or computes.
- */
-static bool swap_waits(const struct inspect_code *code, size_t at, const struct instruction *word)
-{
-    uint64_t expected = source_of(code, at, bits(word, SECOND, 8));
-    uint64_t desired = source_of(code, at, bits(word, THIRD, 8));
-
-    return expected == desired ||
-           (expected >> 32 == IMMEDIATE && desired >> 32 == IMMEDIATE && (uint32_t)expected);
-}
-
-static bool watches(const struct inspect_code *code, size_t at, const struct instruction *word)
-{
-    switch (word->opcode) {
-    case LD:
-    case LDG:
-        return is_strong(word);
-    case ATOM:
-    case ATOMG:
-    case ATOM_FLOAT:
-    case ATOMG_FLOAT:
-        return fetch_waits(word);
-    case ATOM_CAS:
-    case ATOMG_CAS:
-        return swap_waits(code, at, word);
-    default:
-        return false;
-    }
-}
-
-static size_t branch_target(const struct instruction *word, size_t next)
+static int32_t target_of(const struct word *word, size_t next)
 {
     int64_t words = (int32_t)bits(word, SECOND, 32) >> 2;
 
     if (word->sm >= 90)
         words = words * 256 + bits(word, DESTINATION, 8);
-    return (next + (size_t)words * 4) & ~(size_t)(INSPECT_SASS_SIZE - 1);
+    return (int32_t)((next + (size_t)words * 4) & ~(size_t)(SIZE - 1));
 }
 
-static struct inspect_step decode_step(const struct inspect_code *code, size_t at)
+/* The offset of a constant, after the number of its bank. */
+static unsigned constant_address(const struct word *word)
 {
-    struct instruction word = fetch(code, at);
-    struct inspect_step step = {.action = actions[word.opcode],
-                                .conditional = bits(&word, GUARD, 4) != PT,
-                                .next = at + INSPECT_SASS_SIZE};
-
-    if (step.action == INSPECT_COMPUTES)
-        return step;
-    if (shapes[word.opcode] & TESTS)
-        step.conditional |= bits(&word, SOURCE_PREDICATE, 4) != PT;
-    /* These depend on a uniform predicate, or on whether the warp has diverged. */
-    if (word.opcode == BRA)
-        step.conditional |= bits(&word, FORM, 3) != IMMEDIATE || bits(&word, SECOND, 2) >= 2;
-    /* A call comes back. But with a condition, it is how ptxas leaves a long loop. */
-    if (word.opcode == CALL && (!step.conditional || bits(&word, FORM, 3) != IMMEDIATE))
-        step.action = INSPECT_COMPUTES;
-    if (step.action == INSPECT_BRANCHES)
-        step.target = branch_target(&word, step.next);
-    else if (watches(code, at, &word))
-        step.action = INSPECT_WATCHES;
-    return step;
+    return bits(word, BANK, 5) << 16 | bits(word, word->opcode == LDCU ? 37 : 38, 16);
 }
 
-bool inspect_knows_sass(int number)
+/* A grid sync needs both halves of the workspace's address. */
+static bool reads_workspace(const struct inspect_function *function)
 {
-    return number >= 70 && number < 130;
+    unsigned halves = 0;
+
+    for (size_t at = 0; at < function->code.size; at += SIZE) {
+        struct word word = fetch(function, at);
+        unsigned form = bits(&word, FORM, 3);
+        unsigned offset = constant_address(&word) - bank_of(&word)->workspace;
+
+        if ((offset == 0 || offset == 4) && shapes[word.opcode] & (D | B) &&
+            (form == LAST_CONSTANT || form == CONSTANT || word.opcode == LDCU))
+            halves |= offset ? 2 : 1;
+    }
+    return halves == 3;
 }
 
-struct inspect_code inspect_sass_code(struct inspect_bytes text, int number)
+static void mark(struct inspect_function *function, size_t at)
 {
-    return (struct inspect_code){inspect_first(text, text.size - text.size % INSPECT_SASS_SIZE),
-                                 number, decode_step, decode_operands};
+    struct word word = fetch(function, at);
+    struct inspect_mark found = {(uint32_t)at, (uint32_t)at + SIZE, INSPECT_NO_TARGET,
+                                 (uint8_t)action_of(&word), .conditional = is_conditional(&word)};
+
+    if (found.action < INSPECT_WATCHES)
+        return;
+    if (has_target(&word))
+        found.target = target_of(&word, found.next);
+    if (has_target(&word) && found.action == INSPECT_CALLS)
+        found.callee = function;
+    found.returns = found.action == INSPECT_CALLS ||
+                    (shapes[word.opcode] & D && bits(&word, DESTINATION, 8) != RZ);
+    inspect_add_mark(function, found);
 }
 
-/* Where an instruction reads constant bank 0, or else 0. */
-static unsigned constant_offset(const struct instruction *word)
+/* Operands */
+
+struct decoder {
+    const struct word *word;
+    struct inspect_instruction *to;
+    bool uniform; /* its operands are */
+};
+
+/* The place of a register, or -1 for the one that is always 0. */
+static int register_at(const struct word *word, unsigned field, bool uniform)
 {
+    unsigned width = uniform && word->sm < 100 ? 6 : 8, number = bits(word, field, width);
+
+    return number == (1u << width) - 1 ? -1 : (int)((uniform ? UR : R) + number);
+}
+
+static void add_register(const struct decoder *decoder, enum inspect_role role, unsigned field,
+                         bool uniform, unsigned words)
+{
+    int place = register_at(decoder->word, field, uniform);
+
+    inspect_add_operand(decoder->to, role, place < 0 ? INSPECT_NUMBER : INSPECT_PLACE,
+                        place < 0 ? 0 : (uint32_t)place, words);
+}
+
+static void add_predicate(const struct decoder *decoder, enum inspect_role role, unsigned field,
+                          bool uniform)
+{
+    unsigned number = bits(decoder->word, field, 3);
+
+    inspect_add_operand(decoder->to, role, INSPECT_PLACE, (uniform ? UP : P) + number,
+                        number != PT);
+}
+
+static void add_constant(const struct decoder *decoder, unsigned words)
+{
+    const struct bank *bank = bank_of(decoder->word);
+    struct inspect_instruction *to = decoder->to;
+
+    for (unsigned i = 0, at = constant_address(decoder->word); i < words; i++, at += 4) {
+        inspect_add_operand(to, INSPECT_DATA,
+                            at - bank->grid < 12 || at - bank->clusters < 12 ? INSPECT_GRID_SIZE
+                            : at >= bank->windows && at < bank->windows_end  ? INSPECT_ON_CHIP_BASE
+                                                                             : INSPECT_FIXED,
+                            at, 1);
+        to->operands[to->operand_count - 1].word = (uint8_t)i;
+    }
+}
+
+static bool is_float_atomic(const struct word *word)
+{
+    return word->opcode == ATOM_FLOAT || word->opcode == ATOMG_FLOAT || word->opcode == RED_FLOAT;
+}
+
+/* The registers that a load or a store moves. */
+static unsigned access_width(const struct word *word)
+{
+    unsigned size = bits(word, ACCESS_SIZE, 3);
+
+    if (word->opcode == LDG_256 || word->opcode == STG_256)
+        return 4;
+    if (word->opcode == LDGMC_FLOAT)
+        return 1; /* its lowest word */
+    /* An atomic's U64 is 2. Before sm_90, its 3 is F32, and S64 and F64 are 5 and 6. */
+    if (actions[word->opcode] == INSPECT_UPDATES || word->opcode == ATOMS ||
+        word->opcode == ATOMS_CAS || word->opcode == LDGMC)
+        return (word->sm < 90 ? 0x64 : 0x0c) >> size & 1 && !is_float_atomic(word) ? 2 : 1;
+    return size < 5 ? 1 : size == 5 ? 2 : 4;
+}
+
+/* Blackwell has given some opcodes new meanings, and some a form for 64 bits. */
+static unsigned shape_of(const struct word *word)
+{
+    unsigned shape = shapes[word->opcode], form = bits(word, FORM, 3);
+    bool last_form = form == LAST_IMMEDIATE || form == LAST_CONSTANT || form == LAST_UNIFORM;
+
+    switch (word->opcode) {
+    case IADD: /* or a form of HFMA2 */
+        return word->sm < 100 ? DABC : bits(word, 73, 1) ? shape | PAIRS : shape;
+    case VIADD: /* or HMMA */
+        return word->sm < 90 ? NONE : shape;
+    case FMUL2: /* or UVIMNMX, a minimum or a maximum */
+        return word->sm >= 120 ? UNIFORM | DAB | TESTS : shape;
+    case MOV:
+    case UMOV:
+        return word->sm >= 100 && (last_form || bits(word, 80, 1)) ? shape | PAIR_D | PAIR_B
+                                                                   : shape;
+    case SEL:
+    case USEL:
+        return word->sm >= 100 && (last_form || (word->opcode == USEL && form == FIRST_UNIFORM))
+                   ? shape | PAIRS
+                   : shape;
+    case ISETP:
+    case UISETP:
+        return word->sm >= 100 && bits(word, 80, 1) ? shape | PAIR_A | PAIR_B : shape;
+    case CS2R:
+    case CS2UR:
+        return bits(word, 80, 1) ? shape | PAIR_D : shape;
+    case F2F_64:
+    case F2I_64:
+    case I2F_64:
+        return bits(word, 75, 2) == 3 ? shape | PAIR_D : shape;
+    case SYNCS: /* one form tests the barrier */
+        return form == LAST_IMMEDIATE ? SETS : shape;
+    default:
+        return shape;
+    }
+}
+
+static unsigned words_of(unsigned shape, unsigned pair)
+{
+    return (shape & pair) == pair ? 2 : 1;
+}
+
+static bool is_access(const struct word *word)
+{
+    unsigned opcode = word->opcode;
+
+    return (actions[opcode] >= INSPECT_LOADS && actions[opcode] <= INSPECT_UPDATES) ||
+           (opcode >= LDC && opcode <= ATOMS_CAS && opcode != SHFL) || opcode == LDCU ||
+           opcode == ULDC || opcode == ULDC_INDEXED;
+}
+
+static void add_results(const struct decoder *decoder, unsigned shape)
+{
+    const struct word *word = decoder->word;
+    bool uniform = shape & TO_UNIFORM;
+    int place = shape & D ? register_at(word, DESTINATION, uniform) : -1;
+
+    if (place >= 0)
+        inspect_add_result(decoder->to, (unsigned)place,
+                           is_access(word) ? access_width(word) : words_of(shape, PAIR_D));
+    else if (!is_access(word))
+        decoder->to->operation = INSPECT_OTHER; /* a carry alone is a comparison */
+    if (word->opcode == LDG_256 && (place = register_at(word, THIRD, false)) >= 0)
+        inspect_add_result(decoder->to, (unsigned)place, 4);
+    for (unsigned i = 0; shape & SETS && i < words_of(shape, SETS_TWO); i++) {
+        unsigned number = bits(word, i ? OTHER_RESULT_PREDICATE : RESULT_PREDICATE, 3);
+
+        inspect_add_result(decoder->to, (uniform ? UP : P) + number, number != PT);
+    }
+}
+
+/* The operand in the second field, whose kind the form gives. */
+static void add_second(const struct decoder *decoder, unsigned words)
+{
+    const struct word *word = decoder->word;
+    unsigned form = bits(word, FORM, 3);
+    bool wide_immediate = words == 2 && operations[word->opcode] == INSPECT_COPY;
+
+    if (form == IMMEDIATE || form == LAST_IMMEDIATE)
+        inspect_add_operand(decoder->to, INSPECT_DATA, INSPECT_NUMBER,
+                            bits(word, wide_immediate ? FIRST : SECOND, 32), words);
+    else if ((form == CONSTANT || form == LAST_CONSTANT) && word->sm < 100)
+        add_constant(decoder, words);
+    else
+        add_register(decoder, INSPECT_DATA, SECOND, decoder->uniform || form >= FIRST_UNIFORM,
+                     words);
+}
+
+static void add_sources(const struct decoder *decoder, unsigned shape)
+{
+    unsigned form = bits(decoder->word, FORM, 3);
+    bool last_form = form == LAST_IMMEDIATE || form == LAST_CONSTANT || form == LAST_UNIFORM;
+    bool swapped = last_form && shape & C;
+
+    if (shape & A)
+        add_register(decoder, INSPECT_DATA, FIRST, decoder->uniform, words_of(shape, PAIR_A));
+    if (shape & B && swapped)
+        add_register(decoder, INSPECT_DATA, THIRD, decoder->uniform, words_of(shape, PAIR_B));
+    if (shape & B || swapped)
+        add_second(decoder, words_of(shape, swapped ? PAIR_C : PAIR_B));
+    if (shape & C && !swapped)
+        add_register(decoder, INSPECT_DATA, THIRD, decoder->uniform, words_of(shape, PAIR_C));
+    if (shape & TESTS)
+        add_predicate(decoder,
+                      decoder->to->operation == INSPECT_SELECT ? INSPECT_GUARD : INSPECT_DATA,
+                      SOURCE_PREDICATE, decoder->uniform);
+}
+
+static bool is_number(const struct inspect_operand *operand, uint32_t number)
+{
+    return operand->kind == INSPECT_NUMBER && operand->value == number;
+}
+
+/* ptxas copies and adds with whichever of the SM's units is free: RZ * RZ + C, and A * 1 + C. */
+static void refine_operation(const struct decoder *decoder, struct inspect_operand *sources)
+{
+    const struct word *word = decoder->word;
+    struct inspect_instruction *to = decoder->to;
+    unsigned form = bits(word, FORM, 3), opcode = word->opcode;
+    bool negates = bits(word, THIRD_NEGATED, 1) ||
+                   (form != IMMEDIATE && form != LAST_IMMEDIATE && bits(word, SECOND_NEGATED, 1));
+    bool halves = opcode == HFMA2 || (opcode == IADD && word->sm < 100);
+    bool multiplies =
+        (opcode == IMAD || opcode == UIMAD) && !negates && !bits(word, TAKES_CARRY, 1);
+
+    if (halves)
+        to->operation = INSPECT_OTHER;
+    if ((multiplies || (halves && form == LAST_IMMEDIATE)) && is_number(&sources[0], 0)) {
+        to->operation = INSPECT_COPY;
+        sources[0] = sources[2];
+        to->operand_count = (uint8_t)(sources - to->operands + 1);
+    } else if (multiplies && is_number(&sources[1], 1)) {
+        to->operation = INSPECT_ADD;
+        sources[1].value = 0;
+    } else if (to->operation == INSPECT_ADD && (negates || bits(word, FIRST_NEGATED, 1))) {
+        to->operation = INSPECT_LINEAR;
+    } else if (opcode == SHF || opcode == USHF
+                   ? bits(word, SHIFTS_RIGHT, 1)
+                   : (opcode == LEA || opcode == ULEA) && bits(word, UPPER_HALF, 1) &&
+                         !bits(word, TAKES_CARRY, 1)) {
+        to->operation = INSPECT_SHRINK;
+    }
+}
+
+static void add_special_register(const struct decoder *decoder, unsigned words)
+{
+    unsigned number = bits(decoder->word, SPECIAL_REGISTER, 8);
+    enum inspect_operand_kind kind = INSPECT_BLOCK_NUMBER; /* or its SM's, which serves alike */
+
+    switch (number) {
+    case 0x00:          /* the lane */
+    case 0x21 ... 0x23: /* the thread */
+    case 0x38 ... 0x3c: /* masks of lanes */
+    case 0x88:          /* the rank in the cluster, and the cluster's size */
+    case 0x8a:
+        kind = INSPECT_FIXED;
+        break;
+    case 0x2f:
+        kind = INSPECT_ON_CHIP_BASE;
+        break;
+    case 0x50 ... 0x53:
+        kind = INSPECT_CHANGING;
+        break;
+    case RZ:
+        kind = INSPECT_NUMBER;
+        break;
+    default:
+        break;
+    }
+    inspect_add_operand(decoder->to, INSPECT_DATA, kind, number == RZ ? 0 : 1u << 24 | number,
+                        words);
+}
+
+static bool is_reduction(const struct word *word)
+{
+    return word->opcode == RED || word->opcode == RED_FLOAT;
+}
+
+/* Without a uniform register, a generic load or store has room for a longer offset. */
+static bool has_long_offset(const struct word *word)
+{
+    return (word->opcode == LD || word->opcode == ST) && !bits(word, HAS_UNIFORM, 1);
+}
+
+/* The bit that makes the first register a pair, where a uniform one stands beside it. */
+static unsigned wide_address_bit(const struct word *word)
+{
+    if (actions[word->opcode] != INSPECT_UPDATES || is_reduction(word))
+        return WIDE_ADDRESS;
+    return word->sm < 100 ? 70 : 63;
+}
+
+static uint32_t offset_of(const struct word *word)
+{
+    bool in_units = word->opcode == LDG_256 || word->opcode == STG_256;
+    unsigned count = in_units                                                     ? 17
+                     : bits(word, HAS_UNIFORM, 1) && wide_address_bit(word) == 63 ? 23
+                                                                                  : 24;
+
+    if (has_long_offset(word))
+        return bits(word, SECOND, 32);
+    return (uint32_t)((int32_t)(bits(word, OFFSET, count) << (32 - count)) >> (32 - count)) *
+           (in_units ? 32 : 1);
+}
+
+/* From sm_80 on, the uniform register beside a pair is a descriptor, and no part of the address. */
+static void add_global_address(const struct decoder *decoder)
+{
+    const struct word *word = decoder->word;
+    bool multimem = actions[word->opcode] == INSPECT_WATCHES,
+         has_uniform = bits(word, HAS_UNIFORM, 1);
+    bool narrow = has_uniform && !multimem && !bits(word, wide_address_bit(word), 1);
+
+    add_register(decoder, INSPECT_ADDRESS, FIRST, false, narrow ? 1 : 2);
+    if (has_uniform && (narrow || multimem || word->sm < 80))
+        add_register(decoder, INSPECT_ADDRESS,
+                     actions[word->opcode] == INSPECT_LOADS ? SECOND : THIRD, true, 2);
+    inspect_add_operand(decoder->to, INSPECT_ADDRESS, INSPECT_NUMBER, offset_of(word), 1);
+}
+
+static void add_data(const struct decoder *decoder)
+{
+    const struct word *word = decoder->word;
+    bool swaps = word->opcode == ATOM_CAS || word->opcode == ATOMG_CAS || word->opcode == ATOMS_CAS;
+
+    add_register(decoder, swaps ? INSPECT_EXPECTED : INSPECT_DATA,
+                 has_long_offset(word) ? THIRD : SECOND, false, access_width(word));
+    if (swaps) {
+        add_register(decoder, INSPECT_DATA, THIRD, false, access_width(word));
+        decoder->to->operation = INSPECT_COMPARE_SWAP;
+    } else if (actions[word->opcode] == INSPECT_UPDATES || word->opcode == ATOMS) {
+        unsigned count = is_float_atomic(word) ? 2 : is_reduction(word) ? 3 : 4;
+
+        decoder->to->operation = atomic_operations[bits(word, ATOMIC_OPERATION, count)];
+    }
+}
+
+static void add_access(const struct decoder *decoder)
+{
+    const struct word *word = decoder->word;
+    struct inspect_instruction *to = decoder->to;
+    unsigned opcode = word->opcode;
+    bool local = opcode == LDL || opcode == STL, has_uniform = bits(word, HAS_UNIFORM, 1);
+    bool writes = to->action == INSPECT_STORES || to->action == INSPECT_UPDATES ||
+                  (opcode >= STL && opcode <= ATOMS_CAS);
+    enum inspect_memory memory = to->action != INSPECT_COMPUTES ? INSPECT_IN_GENERIC
+                                 : !local                       ? INSPECT_IN_SHARED
+                                 : bits(word, FIRST, 8) == STACK_POINTER && !has_uniform
+                                     ? INSPECT_IN_FRAME
+                                     : INSPECT_IN_STACK;
+
+    if (to->operation == INSPECT_COPY) { /* of a constant */
+        if (opcode != ULDC && register_at(word, FIRST, decoder->uniform) >= 0)
+            add_register(decoder, INSPECT_ADDRESS, FIRST, decoder->uniform, 1);
+        add_constant(decoder, access_width(word));
+        return;
+    }
+    if (writes)
+        add_data(decoder);
+    if (memory == INSPECT_IN_GENERIC) {
+        add_global_address(decoder);
+    } else if (memory != INSPECT_IN_FRAME) {
+        add_register(decoder, INSPECT_ADDRESS, FIRST, false, 1);
+        add_register(decoder, INSPECT_ADDRESS, writes ? THIRD : SECOND, true, has_uniform);
+        inspect_add_operand(to, INSPECT_ADDRESS, INSPECT_NUMBER, offset_of(word), 1);
+    }
+    to->generic = opcode == LD || opcode == ST || opcode == ATOM || opcode == ATOM_CAS ||
+                  opcode == ATOM_FLOAT;
+    if (memory == INSPECT_IN_GENERIC && !to->generic)
+        return;
+    if (shapes[opcode] & D)
+        inspect_add_load(to, memory, offset_of(word), access_width(word));
+    if (writes && to->action != INSPECT_UPDATES)
+        inspect_add_store(to, memory, offset_of(word), access_width(word));
+}
+
+/* P2R and R2P move the predicates of a mask, and leave the others. */
+static void add_predicate_mask(const struct decoder *decoder, bool reads)
+{
+    unsigned mask = bits(decoder->word, SECOND, PT), first = decoder->uniform ? UP : P;
+    unsigned lowest = (unsigned)__builtin_ctz(mask | 1u << PT), count = 0;
+
+    for (unsigned i = lowest; i < PT; i++) {
+        inspect_add_operand(decoder->to, INSPECT_DATA, INSPECT_PLACE, first + i,
+                            reads && mask >> i & 1);
+        count = mask >> i & 1 ? i + 1 - lowest : count;
+    }
+    inspect_add_result(decoder->to, first + lowest, reads ? 0 : count);
+    decoder->to->keeps |= !reads && count != (unsigned)__builtin_popcount(mask);
+}
+
+static void add_irregular_operands(const struct decoder *decoder, unsigned shape)
+{
+    const struct word *word = decoder->word;
+    struct inspect_instruction *to = decoder->to;
     unsigned form = bits(word, FORM, 3);
 
-    if (word->opcode == LDCU)
-        return bits(word, 37, 22);
-    return form == LAST_CONSTANT || form == CONSTANT ? bits(word, 38, 21) : 0;
-}
-
-/* The driver puts the address of a cooperative launch's workspace in %envreg1 and %envreg2. */
-static unsigned workspace_signs(const struct inspect_code *code)
-{
-    unsigned high = code->generation < 90 ? 0x8c : code->generation < 100 ? 0x44 : 0x254;
-    unsigned signs = 0;
-
-    for (size_t at = 0; at < code->bytes.size; at += INSPECT_SASS_SIZE) {
-        struct instruction word = fetch(code, at);
-        unsigned offset = shapes[word.opcode] ? constant_offset(&word) : 0;
-
-        if (offset == high)
-            signs |= INSPECT_SIGN_WORKSPACE_HIGH;
-        if (offset == high + 4)
-            signs |= INSPECT_SIGN_WORKSPACE_LOW;
-    }
-    return signs;
-}
-
-/* From the end, so that a load is known to lie in a loop when it is met. */
-unsigned inspect_sass_signs(const struct inspect_code *code)
-{
-    size_t loops_from = SIZE_MAX;
-    unsigned signs = 0;
-
-    for (size_t at = code->bytes.size; at;) {
-        struct instruction word = fetch(code, at -= INSPECT_SASS_SIZE);
-        enum inspect_action action = actions[word.opcode];
-
-        if (action == INSPECT_COMPUTES && word.opcode != CCTL)
-            continue;
-        if (word.opcode == BRA) {
-            size_t target = branch_target(&word, at + INSPECT_SASS_SIZE);
-            loops_from = target < loops_from ? target : loops_from;
+    switch (word->opcode) {
+    case ISETP:
+    case UISETP:
+        add_predicate(decoder, INSPECT_DATA, 68, decoder->uniform);
+        break;
+    case PLOP3:
+    case UPLOP3:
+        add_predicate(decoder, INSPECT_DATA, 68, decoder->uniform || bits(word, 67, 1));
+        __attribute__((fallthrough));
+    case IADD3:
+    case UIADD3:
+        add_predicate(decoder, INSPECT_DATA, 77, decoder->uniform);
+        break;
+    case P2R:
+    case UP2UR:
+    case R2P:
+    case UR2UP:
+        add_predicate_mask(decoder, shape & D);
+        break;
+    case CS2R:
+    case CS2UR:
+    case S2R:
+    case S2UR:
+        add_special_register(decoder, words_of(shape, PAIR_D));
+        break;
+    case BRA:
+        if (form != IMMEDIATE)
+            add_predicate(decoder, INSPECT_DATA, FIRST, true);
+        break;
+    case BRXU:
+        add_register(decoder, INSPECT_DATA, FIRST, true, 1);
+        break;
+    case BAR:
+        if (bits(word, 77, 2) == 2) {
+            add_predicate(decoder, INSPECT_DATA, SOURCE_PREDICATE, false);
+            inspect_add_result(to, BLOCK_VOTE, 1);
         }
-        if (word.opcode == BPT)
-            signs |= INSPECT_SIGN_TRAP;
-        if (action == INSPECT_UPDATES)
-            signs |= INSPECT_SIGN_ARRIVAL;
-        if (at < loops_from || signs & INSPECT_SIGN_POLL)
-            continue;
-        if (word.opcode == CCTL ? inspect_is_polled_past(code, at)
-                                : watches(code, at, &word) && inspect_is_polled(code, at))
-            signs |= INSPECT_SIGN_POLL;
+        break;
+    case B2R:
+        inspect_add_operand(to, INSPECT_DATA, INSPECT_PLACE, BLOCK_VOTE, 1);
+        break;
+    case SYNCS:
+        inspect_add_operand(to, INSPECT_DATA, INSPECT_CHANGING, 0, 1);
+        break;
+    case SHFL:
+        add_register(decoder, INSPECT_DATA, SECOND, false, form <= LAST_IMMEDIATE);
+        add_register(decoder, INSPECT_DATA, THIRD, false, form == REGISTERS || form == IMMEDIATE);
+        break;
+    default:
+        break;
     }
-    return signs & INSPECT_SIGN_TRAP ? signs | workspace_signs(code) : signs;
+}
+
+static void decode(const struct inspect_function *function, size_t at,
+                   const struct inspect_instruction *previous __attribute__((unused)),
+                   struct inspect_instruction *to)
+{
+    struct word word = fetch(function, at);
+    unsigned shape = shape_of(&word);
+    struct decoder decoder = {&word, to, (shape & UNIFORM) == UNIFORM};
+
+    to->size = SIZE;
+    to->action = (uint8_t)action_of(&word);
+    to->operation = operations[word.opcode];
+    to->opcode = word.opcode << 16 | bits(&word, FIRST_NEGATED, 9);
+    add_predicate(&decoder, INSPECT_GUARD, GUARD, decoder.uniform);
+    if ((to->keeps = to->operand_count))
+        to->guard = (uint16_t)(2 * to->operands[0].value + bits(&word, GUARD + 3, 1));
+    add_results(&decoder, shape ? shape : D | SETS);
+    if (!shape || to->action == INSPECT_CALLS) {
+        to->operation = INSPECT_UNKNOWN;
+        to->keeps = true;
+        inspect_add_result(to, FIRST_ARGUMENT, shape ? 4 : 0);
+    } else if (is_access(&word)) {
+        add_access(&decoder);
+    } else {
+        struct inspect_operand *sources = to->operands + to->operand_count;
+
+        add_sources(&decoder, shape);
+        add_irregular_operands(&decoder, shape);
+        refine_operation(&decoder, sources);
+    }
+}
+
+bool inspect_knows_sass(int sm)
+{
+    return sm >= 70 && sm < 130;
+}
+
+void inspect_scan_sass(struct inspect_function *function, struct inspect_bytes text, int sm)
+{
+    const unsigned syncs = INSPECT_SIGN_TRAP | INSPECT_SIGN_WATCH | INSPECT_SIGN_ATOMIC;
+    size_t size = text.size - text.size % SIZE;
+
+    function->code = inspect_first(text, size);
+    function->generation = sm;
+    function->shortest = SIZE;
+    function->decode = decode;
+    for (size_t at = 0; at < size; at += SIZE) {
+        uint16_t start;
+
+        memcpy(&start, text.data + at, sizeof start);
+        if (actions[le16toh(start) % OPCODES] | !shapes[le16toh(start) % OPCODES])
+            mark(function, at);
+    }
+    if ((function->signs & syncs) == syncs && reads_workspace(function))
+        function->signs |= INSPECT_SIGN_WORKSPACE;
 }

@@ -12,9 +12,7 @@ occd_cmocka_test(test_inspect_waits SOURCES test_library.c LIBRARIES occd::inspe
 occd_pytest(test_waits.py)
 occd_pytest(test_decoders.py PLAIN_ONLY)
 
-foreach(decoder sass gcn)
-  occd_fuzzer(fuzz_${decoder} SOURCES fuzz_${decoder}.c LIBRARIES occd_inspect
-    SEEDS ${kernels}/seeds/${decoder} RUNS 3000)
-endforeach()
+occd_fuzzer(fuzz_code SOURCES fuzz_code.c LIBRARIES occd_inspect SEEDS ${kernels}/seeds/code
+  RUNS 4000)
 occd_fuzzer(fuzz_calls SOURCES ../fuzz_kernels.c LIBRARIES occd_inspect
   SEEDS ${kernels}/seeds/linked RUNS 2000)

@@ -9,12 +9,17 @@ backends=$(dirname "$triton")/backends
 
 nvidia() {
     nvcc -ptx -arch=sm_75 "$sources/kernels.cu" -o kernels.ptx
-    for sm in 75 80 86 87 88 89 90 90a 100 103 110 120 121; do
+    for sm in 75 80 89 90 100 110 120; do
         ptxas -arch "sm_$sm" kernels.ptx -o "sm_$sm.cubin"
+    done
+    nvcc -ptx -arch=sm_90 "$sources/newer.cu" -o newer.ptx
+    nvcc -ptx -arch=sm_80 "$sources/cub.cu" -o cub.ptx
+    for name in newer_90 newer_120 cub_80 cub_120; do
+        ptxas -arch "sm_${name#*_}" "${name%_*}.ptx" -o $name.cubin
     done
     # CUDA 12 still knows Volta and Pascal, and writes the older ELF ABI.
     sed 's/^.version .*/.version 8.7/; s/^.target .*/.target sm_70/' kernels.ptx >old.ptx
-    for sm in 70 72 90; do
+    for sm in 70 90; do
         "$backends/nvidia/bin/ptxas" -arch "sm_$sm" old.ptx -o "cuda12_sm_$sm.cubin"
     done
     printf '.version 8.7\n.target sm_60\n.address_size 64\n.entry empty() { ret; }\n' >pascal.ptx
@@ -22,8 +27,8 @@ nvidia() {
 }
 
 nvidia_linked() {
-    nvcc -cubin -G -arch=sm_90 "$sources/kernels.cu" -o debug.cubin
-    ptxas -O0 -arch sm_90 kernels.ptx -o unoptimised.cubin
+    nvcc -cubin -G -arch=sm_90 "$sources/newer.cu" -o debug.cubin
+    ptxas -O0 -arch sm_90 newer.ptx -o unoptimised.cubin
     ptxas -c -arch sm_90 kernels.ptx -o relocatable.cubin
     nvlink -arch sm_90 relocatable.cubin -o rdc.cubin
     for name in caller callee; do
@@ -56,27 +61,27 @@ amd() {
         hip "gfx${gfx%:*}.hsaco" "gfx${gfx%:*}" "${gfx#*:}"
     done
     hip gfx90a_without_gws.hsaco gfx90a 9402
-    hip gfx1100_with_gws.hsaco gfx1100 10300
+    hip gfx1100_with_gws.hsaco gfx1100 10300 -mwavefrontsize64
     hip gfx942_v4.hsaco gfx942 9402 -mcode-object-version=4
     hip debug.hsaco gfx942 9402 -O0
     llvm-strip-22 gfx942.hsaco -o stripped.hsaco
     TRITON_HOME=$PWD/triton TRITON_CACHE_DIR=$PWD/triton "$python" -B "$sources/triton_kernels.py"
 }
 
-# seed FUZZER FILE BYTE. The fuzzers take a byte that chooses the target, and then bare code.
+# seed FILE BYTE. The fuzzer takes a byte that chooses the target, and then bare code.
 seed() {
-    local pattern='s/.*\] \.text[^ ]* *PROGBITS *[^ ]* \([^ ]*\) \([^ ]*\).*/\1 \2/p'
-    mkdir -p "seeds/$1"
-    llvm-readelf-22 -SW "$2" | sed -n "$pattern" | while read -r offset size; do
-        dd if="$2" iflag=skip_bytes,count_bytes status=none skip=$((16#$offset)) count=$((16#$size)) |
-            split -b 1024 --filter="{ printf $3; cat; } >\$FILE" - "seeds/$1/$2-$offset-"
+    local pattern='s/.*\] \.text\(\.grid[^ ]*\)\? *PROGBITS *[^ ]* \([^ ]*\) \([^ ]*\).*/\2 \3/p'
+    mkdir -p seeds/code
+    llvm-readelf-22 -SW "$1" | sed -n "$pattern" | while read -r offset size; do
+        dd if="$1" iflag=skip_bytes,count_bytes status=none skip=$((16#$offset)) count=$((16#$size)) |
+            split -b 2048 --filter="{ printf $2; cat; } >\$FILE" - "seeds/code/$1-$offset-"
     done
 }
 
 mkdir -p "$(dirname "$directory")"
 exec 9>>"$directory.stamp"
 flock 9
-wanted=$(cat "$0" "$sources"/{*.cu,*.hip,triton_kernels.py} <(nvcc -V; clang-22 --version) | sha256sum)
+wanted=$(cat "$0" "$sources"/{*.cu,*.hip,forms.h,triton_kernels.py} <(nvcc -V; clang-22 --version) | sha256sum)
 [[ ! -d $directory || $(<"$directory.stamp") != "$wanted" ]] || exit 0
 : >"$directory.stamp"
 rm -rf "$directory"
@@ -86,11 +91,14 @@ amd &
 nvidia
 nvidia_linked
 wait $!
-seed sass sm_75.cubin 0
-seed sass sm_90.cubin 2
-seed sass sm_120.cubin 3
-seed gcn gfx90a.hsaco 1
-seed gcn gfx942.hsaco 2
+seed sm_75.cubin 0
+seed sm_90.cubin 2
+seed sm_120.cubin 3
+seed gfx90a.hsaco 4
+seed gfx942.hsaco 5
+seed gfx1030.hsaco 6
+seed gfx1100.hsaco 7
+seed gfx1201.hsaco 8
 mkdir seeds/linked
 cp linked_90.cubin caller_90.cubin gfx942.hsaco gfx1100.hsaco seeds/linked
 echo "$wanted" >&9

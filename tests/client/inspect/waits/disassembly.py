@@ -26,10 +26,12 @@ class Instruction:
 class Decoded:
     size: int
     action: str
+    operation: str
     conditional: bool
     target: int  # in bytes from this instruction
     writes: set[int]
     reads: set[int]
+    offset: int  # of its address
 
 
 def nvdisasm(cubin: Path, program: Path = NVDISASM) -> list[Instruction]:
@@ -70,15 +72,24 @@ def objdump(code_object: Path) -> list[Instruction]:
 def decode(target: str, code: bytes) -> list[Decoded]:
     rows = []
     for line in subprocess.check_output([DECODE, target], input=code).decode().splitlines():
-        at, size, action, conditional, goal, *places = line.split("\t")
+        at, size, action, operation, conditional, goal, *places, offset = line.split("\t")
         writes, reads = ({*map(int, numbers.split())} for numbers in places)
-        rows.append(
-            Decoded(int(size), action, conditional == "1", int(goal) - int(at), writes, reads)
-        )
+        jump = conditional == "1", int(goal) - int(at)
+        rows.append(Decoded(int(size), action, operation, *jump, writes, reads, int(offset)))
     return rows
 
 
 def side_by_side(target: str, instructions: list[Instruction]) -> list[tuple[Instruction, Decoded]]:
-    rows = decode(target, b"".join(instruction.code for instruction in instructions))
-    assert [row.size for row in rows] == [len(instruction.code) for instruction in instructions]
-    return list(zip(instructions, rows))
+    """The decoder makes two instructions of a pair of RDNA's, which are joined again here."""
+    rows = iter(decode(target, b"".join(instruction.code for instruction in instructions)))
+    pairs = []
+    for instruction, row in zip(instructions, rows):
+        if "::" in instruction.text:
+            second = next(rows)
+            row.size += second.size
+            row.writes |= second.writes
+            row.reads |= second.reads
+        assert row.size == len(instruction.code), instruction
+        pairs.append((instruction, row))
+    assert len(pairs) == len(instructions)
+    return pairs

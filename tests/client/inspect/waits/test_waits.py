@@ -2,61 +2,83 @@
 
 import csv
 import io
+import re
 import zipfile
 
 import pytest
 from disassembly import KERNELS
 from readers import H100, ask, by_name, inspect, occ
 
-MEANINGS = {"sync": "grid_sync", "poll": "polls", "none": "none_found", "unknown": None}
-NVIDIA = [f"sm_{sm}.cubin" for sm in (75, 80, 86, 87, 88, 89, 90, "90a", 100, 103, 110, 120, 121)]
-NVIDIA += [f"cuda12_sm_{sm}.cubin" for sm in (70, 72, 90)]
-AMD = [f"gfx{name}.hsaco" for name in ["908", "90a", "942", "950", "90a_without_gws", "942_v4"]]
+KINDS = {
+    ("grid_sync", "grid"): "sync",
+    ("polls", "grid"): "grid",
+    ("polls", None): "poll",
+    ("none_found", None): "none",
+    (None, None): "unknown",
+}
+NVIDIA = [f"sm_{sm}.cubin" for sm in (75, 80, 89, 90, 100, 110, 120)]
+NVIDIA += [f"cuda12_sm_{sm}.cubin" for sm in (70, 90)]
+CDNA = ["908", "90a", "942", "950", "90a_without_gws"]
+AMD = [f"gfx{name}.hsaco" for name in [*CDNA, "1030", "1100", "1100_with_gws", "1201"]]
 SM_90 = KERNELS / "sm_90.cubin"
 
 
 def waits(path, *options):
-    return {
-        name: row.get("waits") for name, row in by_name("--waits", KERNELS / path, *options).items()
-    }
+    """What is found in each kernel, in the words that the kernels' names start with."""
+    rows = by_name("--waits", KERNELS / path, *options)
+    return {name: KINDS[row.get("waits"), row.get("waits_for")] for name, row in rows.items()}
 
 
 def as_named(found):
-    return {name: MEANINGS[name.partition("_")[0]] for name in found}
+    return {name: name.partition("_")[0] for name in found}
 
 
 @pytest.mark.parametrize("file", [*NVIDIA, *AMD, "rdc.cubin", "relocatable.cubin"])
 def test_each_kernel_is_what_its_name_says(file):
     found = waits(file)
-    assert len(found) > 25 and found == as_named(found)
+    assert len(found) > 70 and found == as_named(found)
+
+
+@pytest.mark.parametrize("sm", [90, 120])
+def test_multimem_and_clusters(sm):
+    found = waits(f"newer_{sm}.cubin")
+    assert len(found) == 3 and found == as_named(found)
+
+
+@pytest.mark.parametrize("sm", [80, 120])
+def test_cub_looks_back_in_its_scan_and_its_selection(sm):
+    found = waits(f"cub_{sm}.cubin")
+    looks_back = [name for name in found if re.search("Device(Scan|SelectSweep)Kernel", name)]
+    assert len(looks_back) == 2 and len(found) > 5
+    assert found == dict.fromkeys(found, "none") | dict.fromkeys(looks_back, "poll")
+
+
+def test_a_code_object_of_version_4_does_not_show_the_size_of_its_grid():
+    found = waits("gfx942_v4.hsaco")
+    barriers = [name for name in found if name.startswith("grid") and "132" not in name]
+    assert found == as_named(found) | dict.fromkeys(barriers, "poll")
 
 
 @pytest.mark.parametrize("sm", [80, 90, 120])
 def test_calls_into_another_module_are_unknown_until_the_link(sm):
     linked = waits(f"linked_{sm}.cubin")
     assert len(linked) == 4 and linked == as_named(linked)
-    assert waits(f"caller_{sm}.cubin") == dict.fromkeys(linked)
+    assert waits(f"caller_{sm}.cubin") == dict.fromkeys(linked, "unknown")
 
 
 def test_triton():
     files = list(KERNELS.glob("triton_*"))
-    assert len(files) == 7
+    assert len(files) == 12
     for file in files:
         found = waits(file)
         assert found == as_named(found), file
-
-
-@pytest.mark.parametrize("name", ["1030", "1100", "1100_with_gws", "1201"])
-def test_rdna_shows_a_grid_sync_and_nothing_else(name):
-    found = waits(f"gfx{name}.hsaco")
-    assert found == {name: "grid_sync" if name.startswith("sync") else None for name in found}
 
 
 @pytest.mark.parametrize(
     "file", ["debug.cubin", "unoptimised.cubin", "debug.hsaco", "pascal.cubin", "gfx803.hsaco"]
 )
 def test_code_that_cannot_be_read_is_unknown(file):
-    assert set(waits(file).values()) == {None}
+    assert set(waits(file).values()) == {"unknown"}
 
 
 @pytest.mark.parametrize("file", ["sm_90.log", "gfx942.s", "gfx942.remarks", "cuobjdump.txt"])
@@ -71,13 +93,14 @@ def test_an_amd_object_is_read_before_its_link(file):
 
 def test_a_callee_without_a_symbol_is_unknown():
     found = waits("stripped.hsaco")
-    assert found == as_named(found) | {name: None for name in found if name.endswith("callee")}
+    changed = {name: kind for name, kind in found.items() if kind != as_named(found)[name]}
+    assert "poll_in_a_callee" in changed and set(changed.values()) == {"unknown"}
 
 
 @pytest.mark.parametrize("file", ["rdc.cubin", "gfx942.hsaco"])
 def test_a_pattern_does_not_hide_a_callee(file):
     found = waits(file, "--kernel", "*_in_a_callee")
-    assert found == {"sync_in_a_callee": "grid_sync", "poll_in_a_callee": "polls"}
+    assert len(found) == 3 and found == as_named(found)
 
 
 def test_the_key_is_there_only_on_request(tmp_path):
@@ -93,7 +116,9 @@ def test_the_key_is_there_only_on_request(tmp_path):
 
 def test_csv_and_the_table():
     rows = csv.DictReader(io.StringIO(occ("inspect", "--waits", "--csv", SM_90).stdout))
-    assert {row["name"]: row["waits"] for row in rows} == waits(SM_90)
+    assert {row["name"]: row["waits"] for row in rows} == {
+        row["name"]: row["waits"] for row in inspect("--waits", SM_90)
+    }
     lines = occ("inspect", "--sort", "waits", KERNELS / "gfx942.hsaco").stdout.splitlines()
     column = lines[0].index("waits")
     shown = [line[column:].split()[0] for line in lines[1:] if line.startswith("gfx942")]

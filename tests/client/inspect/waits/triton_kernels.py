@@ -8,15 +8,27 @@ from triton.backends.compiler import GPUTarget
 
 
 @triton.jit
-def poll_volatile(count):
+def grid_volatile(count):
     tl.atomic_add(count, 1)
     while tl.load(count, volatile=True) < tl.num_programs(0):
         pass
 
 
 @triton.jit
-def poll_add_zero(count):
+def grid_add_zero(count):
+    tl.atomic_add(count, 1)
     while tl.atomic_add(count, 0, sem="acquire") < tl.num_programs(0):
+        pass
+
+
+@triton.jit
+def grid_sign_flip(count):
+    """As Inductor's cooperative reductions."""
+    tl.debug_barrier()
+    last = tl.num_programs(0).to(tl.uint32) - 1
+    addend = tl.where(tl.program_id(0) == 0, 0x80000000 - last, 1).to(tl.int32)
+    old = tl.atomic_add(count, addend, sem="release")
+    while (old ^ tl.atomic_add(count, 0, sem="acquire")) >= 0:
         pass
 
 
@@ -33,14 +45,20 @@ def none_mutex(lock):
     tl.atomic_xchg(lock, 0)
 
 
-for kernel in poll_volatile, poll_add_zero, poll_swap_alike, none_mutex:
+def build(kernel, backend, arch, **options):
     source = triton.compiler.ASTSource(kernel, {kernel.arg_names[0]: "*i32"})
-    for target, form in (
-        (GPUTarget("cuda", 90, 32), "cubin"),
-        (GPUTarget("hip", "gfx942", 64), "hsaco"),
-    ):
-        # The AMD backend ignores `volatile`, and moves the load out of the loop.
-        if (kernel, form) == (poll_volatile, "hsaco"):
-            continue
-        binary = triton.compile(source, target=target).asm[form]
-        Path(f"triton_{kernel.__name__}.{form}").write_bytes(binary)
+    target = GPUTarget(backend, arch, 64 if arch == "gfx942" else 32)
+    form = "cubin" if backend == "cuda" else "hsaco"
+    name = "_".join([kernel.__name__, str(arch), *options])
+    binary = triton.compile(source, target=target, options=options).asm[form]
+    Path(f"triton_{name}.{form}").write_bytes(binary)
+
+
+for kernel in grid_add_zero, grid_sign_flip, poll_swap_alike, none_mutex:
+    build(kernel, "cuda", 90)
+    build(kernel, "hip", "gfx942")
+# The AMD backend ignores `volatile`, and moves the load out of the loop.
+build(grid_volatile, "cuda", 90)
+build(grid_add_zero, "hip", "gfx1100")
+for arch in 90, 100:
+    build(grid_add_zero, "cuda", arch, num_ctas=2)

@@ -1,0 +1,404 @@
+/*
+ * Which loops wait, and which of those are barriers of the whole grid. A loop waits if only another
+ * block's store can end it: its end depends on a read that can see one, and no count ends it.
+ */
+#include "client/inspect/waits/flow.h"
+
+#define MOST_STEPS (32 << 20) /* for one function */
+
+#define BIT(action) (1u << (action))
+
+/* What can end a loop without another block's help. */
+enum bound {
+    NOT_YET_KNOWN,
+    UNBOUNDED,
+    ATTEMPTS, /* a count that goes through no memory, as does the limit of a wait */
+    WORK
+};
+
+struct loop {
+    struct inspect_flow *flow;
+    struct inspect_block *header;
+    bool sleeps; /* outside its inner loops */
+    /* A plain load sees a store once the cache is emptied, and a sleep shows that it is meant to.
+     */
+    bool refreshes;
+    enum bound bound;
+};
+
+static bool same_value(struct inspect_flow *flow, struct inspect_node *one, enum inspect_role role,
+                       struct inspect_node *other, enum inspect_role other_role)
+{
+    return inspect_value_of(flow, one, role).number ==
+           inspect_value_of(flow, other, other_role).number;
+}
+
+static bool same_address(struct inspect_flow *flow, struct inspect_node *one,
+                         struct inspect_node *other)
+{
+    return same_value(flow, one, INSPECT_ADDRESS, other, INSPECT_ADDRESS);
+}
+
+static bool is_zero(struct inspect_flow *flow, struct inspect_node *node, enum inspect_role role)
+{
+    struct inspect_value value = inspect_value_of(flow, node, role);
+
+    return value.constant && value.number == 0;
+}
+
+/* The next atomic after `node` in the loop's blocks, or with `stores` also the next store. */
+static struct inspect_node *next_write(struct inspect_flow *flow, struct inspect_block *loop,
+                                       struct inspect_node *after, bool stores)
+{
+    for (struct inspect_block *block = after ? after->block : inspect_next_block(flow, loop, NULL);
+         block; block = inspect_next_block(flow, loop, block), after = NULL) {
+        if (!stores && !(block->actions & BIT(INSPECT_UPDATES)))
+            continue;
+        struct inspect_decoded *decoded = inspect_decode_block(flow, block);
+        for (struct inspect_node *node = after ? after + 1 : decoded->nodes;
+             node < decoded->nodes + decoded->count && inspect_spend(flow, 1); node++)
+            if (node->is.action == INSPECT_UPDATES || (stores && node->is.action == INSPECT_STORES))
+                return node;
+    }
+    return NULL;
+}
+
+#define EACH_ATOMIC(node, flow, loop)                                                              \
+    for (struct inspect_node *node = NULL; (node = next_write(flow, loop, node, false));)
+#define EACH_WRITE(node, flow)                                                                     \
+    for (struct inspect_node *node = NULL; (node = next_write(flow, NULL, node, true));)
+
+/* Loops that end without any other block's help */
+
+/* Whether `write` can put back what the attempt to take a lock has replaced. */
+static bool restores(struct inspect_flow *flow, struct inspect_node *attempt,
+                     struct inspect_node *write)
+{
+    bool stores_operand =
+        write->is.action == INSPECT_STORES || write->is.operation >= INSPECT_EXCHANGE;
+
+    if (attempt->is.operation != INSPECT_COMPARE_SWAP)
+        return !same_value(flow, attempt, INSPECT_DATA, write, INSPECT_DATA) ||
+               write->is.operation == INSPECT_FETCH_ADD;
+    return stores_operand ? same_value(flow, attempt, INSPECT_EXPECTED, write, INSPECT_DATA)
+                          : is_zero(flow, attempt, INSPECT_EXPECTED);
+}
+
+/* Whoever holds a lock is running. A function may leave the release to its caller. */
+static bool takes_lock(struct inspect_flow *flow, struct inspect_node *atomic)
+{
+    bool swaps = atomic->is.operation == INSPECT_COMPARE_SWAP;
+
+    if (atomic->is.operation < INSPECT_FETCH_SET ||
+        (swaps ? same_value(flow, atomic, INSPECT_DATA, atomic, INSPECT_EXPECTED)
+               : is_zero(flow, atomic, INSPECT_DATA)))
+        return false;
+    if (!flow->function->is_kernel && (!swaps || is_zero(flow, atomic, INSPECT_EXPECTED)))
+        return true;
+    EACH_WRITE(write, flow)
+    if (write != atomic && same_address(flow, atomic, write) && restores(flow, atomic, write))
+        return true;
+    return false;
+}
+
+/* A compare-and-swap that expects what it last saw fails only when another has got ahead. */
+static bool retries(const struct loop *loop, struct inspect_node *atomic)
+{
+    struct inspect_flow *flow = loop->flow;
+
+    if (atomic->is.operation != INSPECT_COMPARE_SWAP)
+        return false;
+    inspect_begin_trace(flow, loop->header, 0);
+    inspect_trace_operands(flow, atomic, INSPECT_EXPECTED);
+    inspect_end_trace(flow);
+    if (inspect_is_traced(flow, atomic))
+        return true;
+    ARRAY_EACH (struct inspect_member, member, flow->trace.members)
+        if (member->node->is.action != INSPECT_COMPUTES && same_address(flow, member->node, atomic))
+            return true;
+    return false;
+}
+
+static bool runs_in_every_lap(const struct loop *loop, struct inspect_node *node)
+{
+    size_t base = loop->flow->stack.length;
+    bool always = !node->is.guard;
+
+    inspect_push_guards(loop->flow, node->block, loop->header);
+    for (struct inspect_block *guard; (guard = inspect_pop(loop->flow, base));)
+        always &= inspect_leaves(loop->flow, guard, loop->header);
+    return always;
+}
+
+/* Whether a load only prepares an atomic that takes a lock, or that computes. */
+static bool prepares_atomic(const struct loop *loop, struct inspect_node *load)
+{
+    struct inspect_flow *flow = loop->flow;
+
+    EACH_ATOMIC(atomic, flow, loop->header->outer ? loop->header->outer : loop->header)
+    if (atomic->is.operation >= INSPECT_FETCH_SET && atomic->is.result_count &&
+        same_address(flow, load, atomic) &&
+        (takes_lock(flow, atomic) || (inspect_in_loop(atomic->block, loop->header) &&
+                                      retries(loop, atomic) && runs_in_every_lap(loop, atomic))))
+        return true;
+    return false;
+}
+
+/* Whether an atomic can fail again and again, until another block changes the word. */
+static bool atomic_watches(const struct loop *loop, struct inspect_node *atomic)
+{
+    struct inspect_flow *flow = loop->flow;
+
+    if (inspect_takes_ticket(flow, atomic) || retries(loop, atomic))
+        return false;
+    if (is_zero(flow, atomic, INSPECT_DATA) ||
+        (atomic->is.operation == INSPECT_COMPARE_SWAP &&
+         same_value(flow, atomic, INSPECT_DATA, atomic, INSPECT_EXPECTED)))
+        return true;
+    /* An atomic that offers a value to one word after another fills a table. */
+    return (loop->sleeps ||
+            inspect_trend_of(flow, loop->header, atomic, INSPECT_ADDRESS | INSPECT_DATA, false) ==
+                INSPECT_STAYS) &&
+           !takes_lock(flow, atomic);
+}
+
+static bool goes_through_memory(const struct loop *loop)
+{
+    INSPECT_EACH_BLOCK(block, loop->flow, loop->header)
+    INSPECT_EACH_NODE(node, loop->flow, block)
+    if (inspect_trend_of(loop->flow, loop->header, node, INSPECT_ADDRESS, false) == INSPECT_MOVES)
+        return true;
+    return false;
+}
+
+static enum bound find_bound(const struct loop *loop)
+{
+    struct inspect_flow *flow = loop->flow;
+
+    inspect_begin_trace(flow, loop->header, 0);
+    inspect_trace_exits(flow, loop->header);
+    if (inspect_end_trace(flow) & INSPECT_FROM_TICKET)
+        return WORK;
+    ARRAY_EACH (struct inspect_member, member, flow->trace.members) {
+        struct inspect_node *node = member->node;
+
+        if ((node->is.operation == INSPECT_ADD || node->is.operation == INSPECT_LINEAR) &&
+            inspect_trend_of(flow, loop->header, node, INSPECT_DATA, false) == INSPECT_MOVES)
+            return goes_through_memory(loop) ? WORK : ATTEMPTS;
+    }
+    return UNBOUNDED;
+}
+
+/* Whether a read that the loop's end depends on can find the same value for ever. */
+static bool is_polled(struct loop *loop, struct inspect_node *read)
+{
+    struct inspect_flow *flow = loop->flow;
+    bool plain = read->is.action == INSPECT_LOADS;
+
+    if (plain && !loop->refreshes)
+        return false;
+    if (!loop->sleeps) {
+        loop->bound = loop->bound ? loop->bound : find_bound(loop);
+        if (loop->bound == WORK || (loop->bound == ATTEMPTS && plain) ||
+            inspect_trend_of(flow, loop->header, read, INSPECT_ADDRESS, true) == INSPECT_MOVES)
+            return false;
+    }
+    return !inspect_is_on_chip(flow, read) &&
+           (read->is.action == INSPECT_UPDATES ? atomic_watches(loop, read)
+                                               : !prepares_atomic(loop, read));
+}
+
+/* Barriers of the whole grid */
+
+#define EVERY_WAY (INSPECT_BY_CONTROL | INSPECT_BY_ANY_ADDRESS | INSPECT_BY_LAST_STORE)
+#define BY_SIZE (INSPECT_UNDIMINISHED | INSPECT_BY_LAST_STORE | INSPECT_PAST_BLOCK_NUMBER)
+
+/* An instruction that is not understood may give the block's number. */
+#define PER_BLOCK (INSPECT_FROM_BLOCK_NUMBER | INSPECT_FROM_UNKNOWN)
+
+enum part {
+    ADDRESS,
+    ADDEND,
+    GUARDS,
+    BRANCHES /* of the loop that holds the instruction */
+};
+
+static void trace_branches(const struct loop *loop)
+{
+    INSPECT_EACH_BLOCK(block, loop->flow, loop->header)
+    inspect_trace_branch(loop->flow, block);
+}
+
+static unsigned sources_of(const struct loop *loop, struct inspect_node *node, enum part part,
+                           unsigned rules)
+{
+    inspect_begin_trace(loop->flow, NULL, rules);
+    if (part == BRANCHES)
+        trace_branches(loop);
+    else if (part == GUARDS)
+        inspect_trace_guards(loop->flow, node);
+    else
+        inspect_trace_operands(loop->flow, node, part == ADDRESS ? INSPECT_ADDRESS : INSPECT_DATA);
+    return inspect_end_trace(loop->flow);
+}
+
+static bool has_grid_size(const struct loop *loop, struct inspect_node *node, enum part part)
+{
+    return sources_of(loop, node, part, BY_SIZE) & INSPECT_FROM_GRID_SIZE;
+}
+
+/* An address that is a constant still awaits its relocation, and equals every other such. */
+static bool is_one_word_for_all(const struct loop *loop, struct inspect_node *node)
+{
+    return !(sources_of(loop, node, ADDRESS, EVERY_WAY) & (PER_BLOCK | INSPECT_FROM_TICKET)) &&
+           !inspect_value_of(loop->flow, node, INSPECT_ADDRESS).constant;
+}
+
+/* Whether every block adds to one counter before it waits. */
+static bool is_arrival(const struct loop *loop, struct inspect_node *atomic)
+{
+    return inspect_takes_ticket(loop->flow, atomic) &&
+           inspect_precedes(loop->flow, atomic->block, loop->header) &&
+           is_one_word_for_all(loop, atomic) &&
+           !(sources_of(loop, atomic, GUARDS, EVERY_WAY) & (PER_BLOCK | INSPECT_FROM_TICKET));
+}
+
+/* One block may add so much that the sum flips the counter's sign, for a grid of a fixed size. */
+static bool adds_up_to_grid(const struct loop *loop, struct inspect_node *arrival)
+{
+    const unsigned flips = INSPECT_FROM_SIGN_FLIP | INSPECT_FROM_BLOCK_NUMBER;
+
+    return has_grid_size(loop, arrival, ADDEND) ||
+           (sources_of(loop, arrival, ADDEND, EVERY_WAY | INSPECT_PAST_BLOCK_NUMBER) & flips) ==
+               flips;
+}
+
+/* Whether the polled word is written by the block whose arrival completes the grid. */
+static bool last_arrival_releases(const struct loop *loop, struct inspect_node *arrival,
+                                  struct inspect_node *read)
+{
+    struct inspect_flow *flow = loop->flow;
+
+    EACH_WRITE(write, flow)
+    if (write != arrival && same_address(flow, read, write) &&
+        !(sources_of(loop, write, GUARDS, EVERY_WAY) & PER_BLOCK) &&
+        inspect_is_traced(flow, arrival) && has_grid_size(loop, write, GUARDS))
+        return true;
+    return false;
+}
+
+static bool is_grid_barrier(const struct loop *loop, struct inspect_node *read)
+{
+    struct inspect_flow *flow = loop->flow;
+
+    if (!is_one_word_for_all(loop, read))
+        return false;
+    unsigned guards = sources_of(loop, read, GUARDS, EVERY_WAY);
+    if (guards & PER_BLOCK)
+        return false;
+    bool same_end_for_all = !(sources_of(loop, read, BRANCHES, EVERY_WAY) & PER_BLOCK);
+    EACH_ATOMIC(arrival, flow, NULL)
+    {
+        /* Behind a test of its ticket, a single block may be the only one that waits. */
+        bool polls_counter = !(guards & INSPECT_FROM_TICKET) && same_address(flow, arrival, read);
+
+        if ((!polls_counter && !arrival->is.result_count) || !is_arrival(loop, arrival))
+            continue;
+        if (polls_counter && (adds_up_to_grid(loop, arrival) ||
+                              (same_end_for_all && has_grid_size(loop, read, BRANCHES))))
+            return true;
+        if (same_end_for_all && last_arrival_releases(loop, arrival, read))
+            return true;
+    }
+    return false;
+}
+
+/* The search */
+
+/* Begins a trace of the exits. In a loop without any, each branch chooses between work and none. */
+static void trace_end_of(const struct loop *loop)
+{
+    struct inspect_flow *flow = loop->flow;
+
+    inspect_begin_trace(flow, loop->header, INSPECT_BY_CONTROL | INSPECT_BY_PLAIN_ADDRESS);
+    inspect_trace_exits(flow, loop->header);
+    if (flow->trace.members.length == 0)
+        trace_branches(loop);
+}
+
+/* Large kernels have hundreds of atomics that compute. No loop around one need be traced. */
+static bool only_computes(const struct loop *loop, struct inspect_block *block)
+{
+    if (block->actions & BIT(INSPECT_WATCHES) ||
+        (block->actions & BIT(INSPECT_CALLS) && !block->enters_callee))
+        return false;
+    INSPECT_EACH_NODE(node, loop->flow, block)
+    if (node->is.action == INSPECT_UPDATES && node->is.result_count &&
+        !inspect_takes_ticket(loop->flow, node) && !retries(loop, node))
+        return false;
+    return true;
+}
+
+static unsigned search_loop(struct inspect_flow *flow, struct inspect_block *header,
+                            bool seeks_barrier)
+{
+    const unsigned reads = BIT(INSPECT_WATCHES) | BIT(INSPECT_UPDATES);
+    struct loop loop = {.flow = flow, .header = header};
+    struct proto_buffer members = {0};
+    unsigned signs = 0, actions = 0, own_actions = 0;
+    bool may_watch = false;
+
+    INSPECT_EACH_BLOCK(block, flow, header)
+    {
+        if (block->may_watch && block->loop == header && only_computes(&loop, block))
+            block->may_watch = false;
+        may_watch |= block->may_watch;
+        actions |= block->actions;
+        own_actions |= block->loop == header ? block->actions : 0;
+    }
+    /* Beside an atomic or a load that acquires, a fence belongs to that. */
+    loop.sleeps = own_actions & BIT(INSPECT_SLEEPS);
+    loop.refreshes = loop.sleeps || (own_actions & BIT(INSPECT_FENCES) && !(actions & reads));
+    if (!may_watch && !loop.refreshes)
+        return 0;
+    trace_end_of(&loop);
+    if (inspect_end_trace(flow) & INSPECT_FROM_UNKNOWN)
+        signs |= INSPECT_SIGN_UNREAD;
+    proto_buffer_swap(&members, &flow->trace.members);
+    ARRAY_EACH (struct inspect_member, member, members) {
+        struct inspect_node *read = member->node;
+
+        if (!(BIT(read->is.action) & (reads | BIT(INSPECT_LOADS))) ||
+            read->is.operation == INSPECT_UNKNOWN || !is_polled(&loop, read) || flow->steps <= 0)
+            continue;
+        signs |= INSPECT_SIGN_POLL;
+        if (seeks_barrier && is_grid_barrier(&loop, read) && flow->steps > 0)
+            signs |= INSPECT_SIGN_BARRIER;
+        if (!seeks_barrier || signs & INSPECT_SIGN_BARRIER)
+            break;
+    }
+    if (signs & INSPECT_SIGN_POLL)
+        INSPECT_EACH_BLOCK(block, flow, header)
+    block->may_watch = false;
+    proto_buffer_free(&members);
+    return signs;
+}
+
+int inspect_search_function(struct inspect_function *function, int64_t *steps)
+{
+    bool seeks_barrier = function->is_kernel && function->signs & INSPECT_SIGN_ATOMIC;
+    unsigned signs = 0, enough = seeks_barrier ? INSPECT_SIGN_BARRIER : INSPECT_SIGN_POLL;
+    int64_t granted = inspect_min(*steps, MOST_STEPS);
+    struct inspect_flow flow;
+
+    /* Inner loops come last in the order. They are the likelier waits, and the cheaper to judge. */
+    if (inspect_build_flow(&flow, function, granted))
+        for (size_t i = flow.count; i-- && !(signs & enough) && flow.steps > 0;)
+            if (flow.in_order[i]->loop == flow.in_order[i])
+                signs |= search_loop(&flow, flow.in_order[i], seeks_barrier);
+    if (flow.steps <= 0 || flow.partial)
+        signs |= INSPECT_SIGN_UNREAD;
+    *steps -= granted - flow.steps;
+    inspect_free_flow(&flow);
+    return flow.no_memory ? -1 : (int)signs;
+}
