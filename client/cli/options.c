@@ -158,6 +158,8 @@ static void set(const struct cli_option *option, const char *label, const char *
 {
     if (option->flag)
         *option->flag = read_flag(label, value);
+    else if (option->query_flag)
+        *option->query_flag = read_flag(label, value);
     else if (!value || !*value)
         cli_die(CLI_BAD_INPUT, "%s needs a value: %s", label, option->value);
     else if (option->text)
@@ -235,18 +237,16 @@ char *cli_next_item(char **rest)
     return *item ? item : NULL;
 }
 
-void cli_parse_list(const struct cli_parser *parser, const char *flag, const char *list)
+void cli_parse_list(const struct cli_parser *parser, const char *flag, char *list)
 {
-    char *copy = cli_allocated(strdup(list)), *rest;
+    char *rest;
 
-    for (char *item = strtok_r(copy, ", ", &rest); item; item = strtok_r(NULL, ", ", &rest)) {
+    for (char *item = strtok_r(list, ", ", &rest); item; item = strtok_r(NULL, ", ", &rest)) {
         const struct cli_option *option = find_option(parser, item, strcspn(item, "="), "", flag);
         const char *equals = strchr(item, '=');
         char label[2 * LONGEST_NAME];
 
-        assert(!option->text);
         snprintf(label, sizeof label, "%s %s", flag, option->name);
         set(option, label, equals ? equals + 1 : NULL);
     }
-    free(copy);
 }

@@ -12,6 +12,7 @@ struct cli_option {
     const char *alias; /* or NULL */
 
     bool *flag;
+    int64_t *query_flag; /* 0 or 1, as in struct occd_query */
     const char **text;
     int64_t *count;
     int64_t *bytes;             /* also 48K and 48KiB */
@@ -49,12 +50,11 @@ void cli_add_options(struct cli_parser *parser, const char *title,
 size_t cli_parse(const struct cli_parser *parser, const struct cli_command *command,
                  char **arguments);
 
-/* Cuts off a list's next item, or gives NULL. A comma within brackets, as in gemm<half, 128>, is
- * part of it. */
+/* Cuts off a list's next item, or gives NULL. A comma in brackets, as in f<half, 8>, ends none. */
 char *cli_next_item(char **rest);
 
-/* Sets the targets from a list such as threads=32,regs=32, which was the value of `flag`. */
-void cli_parse_list(const struct cli_parser *parser, const char *flag, const char *list);
+/* Sets the targets from the value of `flag`, such as threads=32,regs=32. Texts point into it. */
+void cli_parse_list(const struct cli_parser *parser, const char *flag, char *list);
 
 /* The nearest name to a misspelt one. All zeros is none yet. */
 struct cli_guess {

@@ -9,7 +9,6 @@
 #include "client/cli/print/spelling.h"
 #include "client/cli/progress.h"
 #include "client/lib/request.h"
-#include "client/lib/visible_gpus.h"
 
 /* Dies of bad input, with a message that marks its keys. */
 #define REFUSE(...)                                                                                \
@@ -18,24 +17,6 @@
         proto_fail(&refusal, PROTO_INVALID, __VA_ARGS__);                                          \
         cli_die_of(&refusal);                                                                      \
     } while (0)
-
-static void take_text(const char *key, const char *text, char *member, size_t most)
-{
-    if (strlen(text) > most)
-        REFUSE("`%s` is longer than %zu bytes", key, most);
-    proto_clean_text(member, most + 1, text, strlen(text));
-}
-
-/* Each key of text gets a function for its option's `take`. */
-#define TAKER_INT(key, most)
-#define TAKER_BOOL(key, most)
-#define TAKER_TEXT(key, most)                                                                      \
-    static void take_##key(void *member, const char *text)                                         \
-    {                                                                                              \
-        take_text(#key, text, member, most);                                                       \
-    }
-#define TAKER(key, type, least, most, ...) PROTO_BY_TYPE(TAKER, type)(key, most)
-PROTO_LAUNCH_KEYS(TAKER)
 
 /* A row of proto/query_keys.h, as an option that sets that member of `keys`. */
 struct key_option {
@@ -47,8 +28,8 @@ struct key_option {
 #define TARGET_COUNT(key) .count = &keys->key
 #define TARGET_BYTES(key) .bytes = &keys->key
 #define TARGET_DIMENSIONS(key) .product = &keys->key
-#define TARGET_FLAG(key) .flag = &keys->key
-#define TARGET_TEXT(key) .take = take_##key, .context = keys->key
+#define TARGET_FLAG(key) .query_flag = &keys->key
+#define TARGET_TEXT(key) .text = &keys->key
 #define KEY_OPTION(key, type, least, most, vendor, value_name, help_text)                          \
     {names.key, vendor, {.value = (value_name), .help = (help_text), TARGET_##type(key)}},
 
@@ -70,12 +51,12 @@ static void add_key(struct cli_parser *parser, const char *title, const struct k
 }
 
 /* Those of both vendors come first, and then each vendor's own. */
-static void add_figures(struct proto_kernel *keys, int64_t *threads_z, struct cli_parser *parser)
+static void add_figures(struct occd_query *keys, int64_t *threads_z, struct cli_parser *parser)
 {
     struct key_option figures[] = {PROTO_KERNEL_KEYS(KEY_OPTION)};
 
     for (unsigned vendor = 0; vendor <= PROTO_VENDOR_COUNT; vendor++) {
-        for (struct key_option *key = figures; key < figures + sizeof figures / sizeof *key;
+        for (struct key_option *key = figures; key < figures + COUNT_OF(figures);
              key++) {
             if (key->name == names.threads)
                 key->option.third = threads_z;
@@ -87,11 +68,11 @@ static void add_figures(struct proto_kernel *keys, int64_t *threads_z, struct cl
     }
 }
 
-static void add_build(struct proto_build *keys, struct cli_parser *parser)
+static void add_build(struct occd_query *keys, struct cli_parser *parser)
 {
     const struct key_option build[] = {PROTO_BUILD_KEYS(KEY_OPTION)};
 
-    for (const struct key_option *key = build; key < build + sizeof build / sizeof *key; key++)
+    for (const struct key_option *key = build; key < build + COUNT_OF(build); key++)
         add_key(parser, key == build ? "What a build adds, or leaves open" : NULL, key);
 }
 
@@ -107,13 +88,12 @@ static void take_file(void *context, const char *path)
 static void take_grid(void *context, const char *text)
 {
     struct query_options *options = context;
-    struct proto_query *query = &options->typed;
+    struct occd_query *query = &options->query;
     const char *slash = strchr(text, '/');
     struct spelt label = spelling_of("`blocks`");
     char count[32];
 
-    query->blocks = query->grid_per_sm = PROTO_UNSET;
-    options->in_programs = false;
+    query->blocks = query->grid_per_sm = options->programs = OCCD_UNSET;
     if (!slash) {
         query->blocks = number_product(label.text, text, NULL);
         return;
@@ -130,20 +110,8 @@ static void take_programs(void *context, const char *text)
 {
     struct query_options *options = context;
 
-    options->typed.blocks = number_product(spelling_of("`programs`").text, text, NULL);
-    options->typed.grid_per_sm = PROTO_UNSET;
-    options->in_programs = true;
-}
-
-/* Triton launches a cluster of num_ctas blocks for each program. */
-static void count_programs_as_blocks(struct proto_query *query)
-{
-    int64_t cluster = proto_or(query->kernel.cluster, 1);
-
-    if (query->build.cluster_max > cluster)
-        REFUSE("`programs` needs the blocks of one: give `cluster`");
-    if (__builtin_mul_overflow(query->blocks, cluster, &query->blocks))
-        REFUSE("`programs` is too large");
+    options->programs = number_product(spelling_of("`programs`").text, text, NULL);
+    options->query.blocks = options->query.grid_per_sm = OCCD_UNSET;
 }
 
 static void *allocate(struct query_options *options, size_t size)
@@ -173,19 +141,19 @@ static void take_other_kernel(void *context, const char *list)
     struct query_options *options = context;
     struct cli_parser parser = {0};
 
-    if (options->typed.with.count == PROTO_MAX_WITH)
+    if (options->query.with_count == PROTO_MAX_WITH)
         REFUSE("`with` can be given %d times", PROTO_MAX_WITH);
-    struct other_source *source = &options->others[options->typed.with.count];
-    struct proto_shape *shape = &options->with[options->typed.with.count++];
-    proto_init(&proto_shape_message, shape);
-    add_figures(&shape->kernel, NULL, &parser);
-    add_build(&shape->build, &parser);
+    struct other_source *source = &options->others[options->query.with_count];
+    struct occd_query *shape = &options->with[options->query.with_count++];
+    *shape = (struct occd_query)OCCD_QUERY_INIT;
+    add_figures(shape, NULL, &parser);
+    add_build(shape, &parser);
     cli_add_options(&parser, NULL,
                     (struct cli_option[]){{"blocks", "N", "", "grid", .product = &shape->blocks},
                                           {"as-shown", NULL, "", .flag = &source->as_shown},
                                           {0}});
     char *rest = memcpy(allocate(options, strlen(list) + 1), list, strlen(list) + 1);
-    for (const char *item; (item = cli_next_item(&rest));) {
+    for (char *item; (item = cli_next_item(&rest));) {
         if (!take_name(item, "file", &source->file) && !take_name(item, "kernel", &source->pattern))
             cli_parse_list(&parser, spelling_of("`with`").text, item);
     }
@@ -195,19 +163,19 @@ static void take_other_kernel(void *context, const char *list)
 
 static void add_launch(struct query_options *options, struct cli_parser *parser)
 {
-    struct proto_query *keys = &options->typed;
+    struct occd_query *keys = &options->query;
     struct key_option launch[] = {PROTO_LAUNCH_KEYS(KEY_OPTION)};
     const struct cli_option others[] = {
         {"programs", "N", "the grid in Triton's units: num_ctas blocks each", .take = take_programs,
          .context = options},
         {"launch", "KIND", "persistent (default), cooperative or independent",
-         .choice = &keys->launch, .choices = proto_launch_names},
+         .choice = &options->launch, .choices = proto_launch_names},
         {"with", "KERNEL", "another kernel: threads=32,blocks=8, regs= or file=",
          .take = take_other_kernel, .context = options},
         {0},
     };
 
-    for (struct key_option *key = launch; key < launch + sizeof launch / sizeof *key; key++) {
+    for (struct key_option *key = launch; key < launch + COUNT_OF(launch); key++) {
         if (key->name == names.blocks)
             key->option = (struct cli_option){.value = key->option.value,
                                               .help = key->option.help,
@@ -218,12 +186,11 @@ static void add_launch(struct query_options *options, struct cli_parser *parser)
             add_key(parser, key == launch ? "The launch" : NULL, key);
     }
     cli_add_options(parser, NULL, others);
-    add_build(&keys->build, parser);
+    add_build(keys, parser);
 }
 
 void query_options_add(struct query_options *options, struct cli_parser *parser, unsigned parts)
 {
-    struct proto_query *typed = &options->typed;
     const struct cli_option files[] = {
         {"file", "PATH", "a build, a log or a recording to read; repeatable", .take = take_file,
          .context = options},
@@ -233,25 +200,44 @@ void query_options_add(struct query_options *options, struct cli_parser *parser,
     };
     const struct cli_option device[] = {
         {"device", "NAME", "ordinal, UUID, PCI id or catalog name", "gpu",
-         .text = &options->device},
+         .text = &options->query.device},
         {0},
     };
 
-    *options = (struct query_options){0};
-    proto_init(&proto_query_message, typed);
-    typed->with.items = options->with;
+    *options = (struct query_options){.query = OCCD_QUERY_INIT, .programs = OCCD_UNSET};
+    options->query.with = options->with;
     if (parts & QUERY_OPTIONS_DEVICE)
         cli_add_options(parser, "The GPU", device);
-    add_figures(&typed->kernel, &typed->threads_z, parser);
+    add_figures(&options->query, &options->query.threads_z, parser);
     cli_add_options(parser, NULL, files);
     if (parts & QUERY_OPTIONS_LAUNCH)
         add_launch(options, parser);
 }
 
+/* The figures as the wire has them. Its own table then checks their ranges. */
+static void read_figures(const struct occd_query *query, struct request *request)
+{
+    struct proto_error error;
+
+    if (request_read(query, query->size, request, &error) < 0 ||
+        request_check_ranges(&request->query, &error) < 0)
+        cli_die_of(&error);
+}
+
+void query_options_check_ranges(const struct occd_query *typed)
+{
+    struct request request;
+
+    read_figures(typed, &request);
+}
+
 bool query_options_has_kernel(const struct query_options *options)
 {
+    struct request typed;
+
+    read_figures(&options->query, &typed);
     for (unsigned vendor = 0; vendor <= PROTO_VENDOR_COUNT; vendor++) {
-        if (proto_kernel_key_of(&options->typed.kernel, vendor))
+        if (proto_kernel_key_of(&typed.query.kernel, vendor))
             return true;
     }
     return options->file_count || options->pattern;
@@ -259,28 +245,43 @@ bool query_options_has_kernel(const struct query_options *options)
 
 bool query_options_reads_builds(const struct query_options *options)
 {
-    for (size_t i = 0; i < options->typed.with.count; i++) {
-        if (options->others[i].build)
+    for (size_t i = 0; i < options->query.with_count; i++) {
+        if (options->with_sources[i])
             return true;
     }
     return options->build;
 }
 
-unsigned query_options_vendors(const struct query_options *options)
+unsigned query_options_vendors(const struct query_options *options, struct session *session,
+                               enum proto_vendor vendor)
 {
-    if (proto_query_key_of(&options->typed, PROTO_AMD))
+    unsigned built = occd_build_vendors(options->build);
+    struct request typed;
+
+    if (vendor)
+        return 1u << vendor;
+    if (options->query.device)
+        return 1u << session_device(session, options->query.device)->vendor;
+    read_figures(&options->query, &typed);
+    if (proto_query_key_of(&typed.query, PROTO_AMD))
         return 1u << PROTO_AMD;
-    if (proto_query_key_of(&options->typed, PROTO_NVIDIA))
-        return 1u << PROTO_NVIDIA;
-    return occd_build_vendors(options->build);
+    return built && !proto_query_key_of(&typed.query, PROTO_NVIDIA) ? built : 1u << PROTO_NVIDIA;
 }
 
-void query_options_check_ranges(const struct proto_query *typed)
+struct proto_list query_options_catalog(const struct query_options *options,
+                                        struct session *session, enum proto_vendor vendor)
 {
-    struct proto_error error;
+    unsigned vendors = query_options_vendors(options, session, vendor);
+    struct proto_list catalog =
+        session_devices(session, &(struct proto_devices_request){.catalog = true});
+    struct proto_device *devices = catalog.items;
+    size_t kept = 0;
 
-    if (request_check_ranges(typed, &error) < 0)
-        cli_die_of(&error);
+    for (size_t i = 0; i < catalog.count; i++) {
+        if (vendors & 1u << devices[i].vendor)
+            devices[kept++] = devices[i];
+    }
+    return (struct proto_list){devices, kept};
 }
 
 static occd_build *open_files(const char *pattern, const char *const *files, size_t count)
@@ -297,9 +298,19 @@ static occd_build *open_files(const char *pattern, const char *const *files, siz
     return build;
 }
 
-static void open_other(struct query_options *options, struct other_source *source)
+static struct occd_source source_of(occd_build *build, bool as_shown)
 {
-    const char *path = source->file;
+    struct occd_source source = OCCD_SOURCE_INIT;
+
+    source.build = build;
+    source.flags = as_shown ? OCCD_AS_SHOWN : 0;
+    return source;
+}
+
+static const struct occd_source *open_other(struct query_options *options,
+                                            struct other_source *other)
+{
+    const char *path = other->file;
 
     if (options->directory && *path != '/') {
         size_t size = strlen(options->directory) + strlen(path) + sizeof "/";
@@ -308,249 +319,92 @@ static void open_other(struct query_options *options, struct other_source *sourc
         snprintf(joined, size, "%s/%s", options->directory, path);
         path = joined;
     }
-    source->build = open_files(source->pattern, &path, 1);
+    other->source = source_of(open_files(other->pattern, &path, 1), other->as_shown);
+    return &other->source;
 }
 
-static _Noreturn void refuse_without_grid(void)
+void query_options_open_with(struct query_options *options)
 {
-    REFUSE("`blocks` is missing: the size of the grid, such as 264 or 2/sm");
+    options->query.launch = options->launch == PROTO_COOPERATIVE   ? OCCD_COOPERATIVE
+                            : options->launch == PROTO_INDEPENDENT ? OCCD_INDEPENDENT
+                                                                   : OCCD_PERSISTENT;
+    query_options_check_ranges(&options->query);
+    for (size_t i = 0; i < options->query.with_count; i++) {
+        if (options->others[i].file)
+            options->with_sources[i] = open_other(options, &options->others[i]);
+    }
 }
 
+static void require_grid(const struct occd_query *query)
+{
+    if (!proto_given(query->blocks) && !proto_given(query->grid_per_sm))
+        REFUSE("`blocks` is missing: the size of the grid, such as 264 or 2/sm");
+}
+
+/* The daemon would refuse most of these too, but a mistake in usage needs no daemon and no GPU. */
 void query_options_check(struct query_options *options, bool needs_grid)
 {
-    const struct proto_query *typed = &options->typed;
+    const struct occd_query *typed = &options->query;
 
-    if (options->in_programs && !options->file_count)
-        count_programs_as_blocks(&options->typed);
-    query_options_check_ranges(typed);
+    query_options_open_with(options);
     if (options->pattern && !options->file_count)
         REFUSE("`kernel` needs `file`");
     if (options->as_shown && !options->file_count)
         REFUSE("`as_shown` needs `file`");
-    if (!options->file_count && !proto_given(typed->kernel.threads))
+    if (!options->file_count && !proto_given(typed->threads))
         REFUSE("`threads` is missing: the threads of one block");
-    if (!options->file_count && !proto_given(typed->kernel.regs) &&
-        !proto_given(typed->kernel.vgprs))
+    if (!options->file_count && !proto_given(typed->regs) && !proto_given(typed->vgprs))
         REFUSE("`regs` is missing: the registers of one thread; `file` reads them from a build");
     if (options->file_count)
         options->build = open_files(options->pattern, options->files, options->file_count);
-    if (needs_grid && !proto_has_grid(typed) && !occd_build_has_launches(options->build))
-        refuse_without_grid();
+    if (needs_grid && !proto_given(options->programs) && !occd_build_has_launches(options->build))
+        require_grid(typed);
     options->needs_grid = needs_grid;
-    for (size_t i = 0; i < typed->with.count; i++) {
-        if (options->others[i].file)
-            open_other(options, &options->others[i]);
+}
+
+struct occd_question *query_options_question(const struct query_options *options,
+                                             occd_client *client, const struct occd_device *device,
+                                             const struct occd_kernel *kernel,
+                                             struct occd_failure **failure)
+{
+    struct occd_source source = source_of(kernel ? NULL : options->build, options->as_shown);
+    struct occd_question_parts parts = OCCD_QUESTION_PARTS_INIT;
+    struct occd_query query = options->query;
+    struct occd_question *question;
+
+    source.kernel = kernel;
+    if (device) {
+        query.device = device->id;
+        parts.device_target = device->target;
     }
-}
-
-void query_options_take_recorded_device(struct query_options *options, struct session *session)
-{
-    const struct occd_recorded_gpu *gpu;
-    struct occd_query query = OCCD_QUERY_INIT;
-    struct occd_failure *failure;
-
-    if (options->device || !options->build)
-        return;
-    if (occd_build_recorded_gpu(options->build, OCCD_MARK_KEYS, &gpu, &failure) != OCCD_OK)
-        cli_die_of_failure(failure);
-    if (!gpu)
-        return;
-    query.sms = options->typed.sms;
-    if (occd_recorded_device(session_client(session), gpu, OCCD_MARK_KEYS, &query, &failure) !=
-        OCCD_OK)
-        cli_die_of_failure(failure);
-    options->device = query.device;
-    options->typed.sms = query.sms;
-}
-
-static struct occd_source source_of(occd_build *build, bool as_shown,
-                                    const struct proto_device *device)
-{
-    struct occd_source source = OCCD_SOURCE_INIT;
-
-    source.build = build;
-    source.device_target = device->target[0] ? device->target : device->arch;
-    source.flags = OCCD_MARK_KEYS | (as_shown ? OCCD_AS_SHOWN : 0);
-    return source;
-}
-
-/* Takes back the library's query, and releases `filled`. */
-static void take_filled(const struct occd_query *figures, struct occd_filled *filled,
-                        struct proto_query *query, struct proto_notes *notes)
-{
-    const struct proto_query before = *query;
-    struct proto_error error;
-
-    if (request_read_own(figures, query, &error) < 0)
-        cli_die_of(&error);
-    /* The library's query cannot tell a typed `persistent` from none. */
-    if (before.launch)
-        query->launch = before.launch;
-    query->with = before.with;
-    query->over = before.over;
-    for (const char *const *note = filled->notes; *note; note++)
-        proto_note(notes, *note);
-    occd_free(filled);
-}
-
-static bool cannot_load(const struct occd_source *source)
-{
-    struct occd_search search = OCCD_SEARCH_INIT;
-    struct occd_listing *found;
-
-    search.device_target = source->device_target;
-    bool cannot = occd_list_kernels(source->build, &search, &found, NULL) == OCCD_OK &&
-                  found->absence == OCCD_ABSENT_CANNOT_LOAD;
-    occd_free(found);
-    return cannot;
-}
-
-/* False if the device cannot load that kernel. The job cannot run there, and the query says so. */
-static bool fill_other(const struct occd_source *source, struct proto_shape *shape,
-                       struct proto_query *query, struct proto_notes *notes)
-{
-    struct occd_query figures = OCCD_QUERY_INIT, other = OCCD_QUERY_INIT;
-    struct proto_query own;
-    struct occd_filled *filled;
-    struct occd_failure *failure;
-    struct proto_error error;
-
-    proto_init(&proto_query_message, &own);
-    own.kernel = shape->kernel;
-    own.build = shape->build;
-    own.blocks = shape->blocks;
-    request_write(&own, &other);
-    request_write(query, &figures);
-    if (occd_fill_with(NULL, source, &figures, &other, &filled, &failure) != OCCD_OK) {
-        if (!failure || !cannot_load(source))
-            cli_die_of_failure(failure);
-        if (!query->cannot_load[0])
-            PROTO_SET_TEXT(query->cannot_load, failure->message);
-        occd_free(failure);
-        return false;
-    }
-    if (request_read_own(&other, &own, &error) < 0)
-        cli_die_of(&error);
-    *shape = (struct proto_shape){own.kernel, own.build, own.blocks};
-    take_filled(&figures, filled, query, notes);
-    return true;
-}
-
-static void fill_others(struct query_options *options, const struct proto_device *device,
-                        struct proto_query *query, struct proto_notes *notes)
-{
-    struct proto_shape *shapes = allocate(options, options->typed.with.count * sizeof *shapes);
-    size_t count = 0;
-
-    for (size_t i = 0; i < options->typed.with.count; i++) {
-        const struct other_source *other = &options->others[i];
-        struct occd_source source = source_of(other->build, other->as_shown, device);
-
-        shapes[count] = options->with[i];
-        count += !other->build || fill_other(&source, &shapes[count], query, notes);
-    }
-    query->with = (struct proto_list){shapes, count};
-}
-
-/* Takes the listed kernel, or for NULL the one that --kernel chooses. */
-static int fill(struct query_options *options, const struct proto_device *device,
-                const struct occd_kernel *kernel, struct proto_query *query,
-                struct proto_notes *notes, struct occd_failure **failure)
-{
-    *query = options->typed;
-    if (options->build) {
-        struct occd_source source =
-            source_of(kernel ? NULL : options->build, options->as_shown, device);
-        struct occd_query figures = OCCD_QUERY_INIT;
-        struct occd_filled *filled;
-
-        source.kernel = kernel;
-        request_write(&options->typed, &figures);
-        if (occd_fill(NULL, &source, &figures, &filled, failure) != OCCD_OK)
-            return -1;
-        take_filled(&figures, filled, query, notes);
-        if (options->in_programs)
-            count_programs_as_blocks(query);
-    }
-    if (query->with.count)
-        fill_others(options, device, query, notes);
-    return 0;
+    parts.query = &query;
+    parts.source = options->build ? &source : NULL;
+    parts.with_sources = options->with_sources;
+    parts.programs = options->programs;
+    parts.keeps_launch = options->launch != 0;
+    parts.flags = OCCD_MARK_KEYS;
+    if (occd_make_question(client, &parts, &question, failure) == OCCD_OK && options->needs_grid &&
+        !kernel)
+        require_grid(question->query);
+    return question;
 }
 
 void query_options_for(struct query_options *options, const struct proto_device *device,
                        struct proto_query *query, struct proto_notes *notes)
 {
+    struct occd_device shown = device ? request_show_device(device) : (struct occd_device){0};
+    struct request *request = allocate(options, sizeof *request);
     struct occd_failure *failure;
+    struct occd_question *question =
+        query_options_question(options, NULL, device ? &shown : NULL, NULL, &failure);
 
-    if (fill(options, device, NULL, query, notes, &failure) < 0)
+    if (!question)
         cli_die_of_failure(failure);
-    if (options->needs_grid && !proto_has_grid(query))
-        refuse_without_grid();
-}
-
-static int environment_locate(occd_client *client, const char *name, struct proto_query *query)
-{
-    if (gpus_resolve(client, name ? name : "0", query->kernel.cluster > 1) < 0)
-        return -1;
-    return gpus_address_query(client, ARRAY_ITEMS(struct named_gpu, client->named), query);
-}
-
-static void pose(struct query_options *options, struct session *session, const char *name,
-                 struct posed *posed)
-{
-    posed->notes.count = posed->notes.used = 0;
-    query_options_for(options, posed->device, &posed->query, &posed->notes);
-    if (environment_locate(session_client(session), name, &posed->query) < 0)
-        session_die(session);
-}
-
-void query_options_pose(struct query_options *options, struct session *session, struct posed *posed)
-{
-    query_options_take_recorded_device(options, session);
-    posed->device = session_named_device(session, options->device);
-    /* By the name as typed: whether an ordinal is ambiguous depends on the kernel's clusters. */
-    pose(options, session, options->device, posed);
-}
-
-void query_options_pose_on(struct query_options *options, struct session *session,
-                           const struct proto_device *device, struct posed *posed)
-{
-    posed->device = device;
-    pose(options, session, device->id, posed);
-}
-
-int query_options_pose_variant(struct query_options *options, struct session *session,
-                               const struct occd_kernel *kernel, struct posed *posed,
-                               struct proto_error *error)
-{
-    struct occd_failure *failure;
-
-    posed->notes.count = posed->notes.used = 0;
-    if (fill(options, posed->device, kernel, &posed->query, &posed->notes, &failure) < 0) {
-        if (!failure)
-            cli_die_of_failure(NULL);
-        proto_fail(error, (enum proto_code)failure->error, "%s", failure->message);
-        occd_free(failure);
-        return -1;
-    }
-    if (environment_locate(session_client(session), options->device, &posed->query) < 0)
-        session_die(session);
-    return 0;
-}
-
-static void add_spelt(const struct proto_notes *marked, struct proto_notes *notes)
-{
-    for (const char *note = NULL; (note = proto_next_note(marked, note));)
-        proto_note(notes, spelling_of(note).text);
-}
-
-void query_options_annotate(const struct posed *posed, struct proto_answer *answer)
-{
-    const struct proto_notes own = answer->notes;
-
-    answer->notes.count = answer->notes.used = 0;
-    add_spelt(&own, &answer->notes);
-    add_spelt(&posed->notes, &answer->notes);
+    read_figures(question->query, request);
+    *query = request->query;
+    for (const char *const *note = question->notes; *note; note++)
+        proto_note(notes, *note);
+    occd_free(question);
 }
 
 void query_options_remark(const struct proto_notes *notes, struct proto_notes *said)
@@ -566,7 +420,7 @@ void query_options_remark(const struct proto_notes *notes, struct proto_notes *s
 void query_options_free(struct query_options *options)
 {
     occd_build_close(options->build);
-    for (size_t i = 0; i < options->typed.with.count; i++)
-        occd_build_close(options->others[i].build);
+    for (size_t i = 0; i < options->query.with_count; i++)
+        occd_build_close(options->others[i].source.build);
     msgpack_zone_free(options->zone);
 }

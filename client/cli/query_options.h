@@ -1,4 +1,4 @@
-/* The options that describe a kernel and its launch, and the query that they make on a device. */
+/* The options that describe a kernel and its launch, and the question that they make. */
 #ifndef CLI_QUERY_OPTIONS_H
 #define CLI_QUERY_OPTIONS_H
 
@@ -12,23 +12,27 @@
 struct other_source {
     const char *file, *pattern;
     bool as_shown;
-    occd_build *build;
+    struct occd_source source;
 };
 
 struct query_options {
-    const char *device; /* --device, or NULL */
-    struct proto_query typed;
-    bool in_programs; /* with --file, typed.blocks counts Triton's programs */
-    struct proto_shape with[PROTO_MAX_WITH];
+    struct occd_query query; /* what was typed, with --device and --with */
+    int64_t programs;        /* the grid in Triton's units, in place of the query's */
+    unsigned launch;         /* an enum proto_launch, or 0 if it was not given */
     const char *files[QUERY_OPTIONS_MOST_FILES];
     size_t file_count;
     const char *pattern;
     bool as_shown;
+    const char *directory; /* of relative paths in --with, or NULL for the current one */
+
+    /* These are set when the files are opened. */
     occd_build *build; /* NULL without --file */
+    const struct occd_source *with_sources[PROTO_MAX_WITH];
     bool needs_grid;
+
+    struct occd_query with[PROTO_MAX_WITH];
     struct other_source others[PROTO_MAX_WITH];
-    const char *directory; /* of their relative paths, or NULL for the current one */
-    msgpack_zone *zone;    /* holds their texts, and the `with` of each query; or NULL */
+    msgpack_zone *zone; /* holds texts, and the `with` of each query for the wire; or NULL */
 };
 
 enum {
@@ -45,48 +49,45 @@ bool query_options_has_kernel(const struct query_options *options);
 /* Whether the query depends on the device's target, as this kernel or another is from a build. */
 bool query_options_reads_builds(const struct query_options *options);
 
-/* Dies on a figure that the wire's own table refuses, with no need of a daemon or GPU. */
-void query_options_check_ranges(const struct proto_query *typed);
+/* Dies on a figure that is out of range, with no need of a daemon or GPU. */
+void query_options_check_ranges(const struct occd_query *typed);
 
-/* Call after parsing. Dies on what is missing or out of range, and opens the files. */
+/* Call after parsing. Dies on what is out of range, and opens the files of --with. */
+void query_options_open_with(struct query_options *options);
+
+/* The same, but it also dies on what is missing, and opens those of --file. */
 void query_options_check(struct query_options *options, bool needs_grid);
 
-/* Without --device, takes the GPU that made the files' recording, if they have one. */
-void query_options_take_recorded_device(struct query_options *options, struct session *session);
+/*
+ * The question for that device, or with a NULL `device` for the one that the options mean. The
+ * client may be NULL if the device is not. `kernel` is a listed one, or NULL for that of --kernel.
+ * Returns NULL with a failure. It dies if a grid is needed and neither typed nor recorded.
+ */
+struct occd_question *query_options_question(const struct query_options *options,
+                                             occd_client *client, const struct occd_device *device,
+                                             const struct occd_kernel *kernel,
+                                             struct occd_failure **failure);
 
-/* The typed figures, with the files' for this device. Adds the readers' remarks to `notes`. */
+/*
+ * The same as the wire has it, for the methods that liboccd has no call for. It names no device,
+ * and `device` may be NULL if no build is read. It adds the readers' notes, and dies on failure.
+ */
 void query_options_for(struct query_options *options, const struct proto_device *device,
                        struct proto_query *query, struct proto_notes *notes);
 
-/* A query as it is sent to one device. */
-struct posed {
-    const struct proto_device *device; /* the session's */
-    struct proto_query query;
-    struct proto_notes notes; /* the readers' */
-};
-
-/* Looks up --device or the recording's GPU, and adds the caller's share of it. */
-void query_options_pose(struct query_options *options, struct session *session,
-                        struct posed *posed);
-
-/* The same for a device that is already known. */
-void query_options_pose_on(struct query_options *options, struct session *session,
-                           const struct proto_device *device, struct posed *posed);
-
-/* The same for one listed kernel of the files, on `posed->device`. Fails if the options rule it
- * out. */
-int query_options_pose_variant(struct query_options *options, struct session *session,
-                               const struct occd_kernel *kernel, struct posed *posed,
-                               struct proto_error *error);
-
-/* Adds the readers' remarks to the daemon's, and spells the keys of both. */
-void query_options_annotate(const struct posed *posed, struct proto_answer *answer);
-
-/* Where a result has no place for them: prints on standard error those not yet in `said`. */
+/* Where a result has no place for notes: prints on standard error those not yet in `said`. */
 void query_options_remark(const struct proto_notes *notes, struct proto_notes *said);
 
-/* The vendors that the kernel is for, as bits (1 << vendor). 0 where its figures suit either. */
-unsigned query_options_vendors(const struct query_options *options);
+/*
+ * The vendors whose GPUs --catalog means, as bits (1 << vendor): `vendor` unless that is 0, or else
+ * the device's, the kernel's or NVIDIA.
+ */
+unsigned query_options_vendors(const struct query_options *options, struct session *session,
+                               enum proto_vendor vendor);
+
+/* Those GPUs of the catalog, as struct proto_device in the session's zone. */
+struct proto_list query_options_catalog(const struct query_options *options,
+                                        struct session *session, enum proto_vendor vendor);
 
 void query_options_free(struct query_options *options);
 

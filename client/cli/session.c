@@ -247,19 +247,34 @@ const struct proto_device *session_device(struct session *session, const char *n
     return device;
 }
 
+void session_die_of(int code, const char *message)
+{
+    struct proto_error error;
+
+    proto_fail(&error, (enum proto_code)code, "%s%s", message,
+               code == OCCD_ERROR_NO_GPU
+                   ? "; name one of the catalog, as in --device h100-sxm (see occ devices --catalog)"
+                   : "");
+    cli_die_of(&error);
+}
+
 const struct proto_device *session_named_device(struct session *session, const char *name)
 {
     const struct proto_device *device = try_device(session, name);
-    struct proto_error *error = &session->client->error;
 
-    if (device)
-        return device;
-    if (error->code == PROTO_NO_GPU)
-        proto_fail(
-            error, PROTO_NO_GPU,
-            "%s; name one of the catalog, as in --device h100-sxm (see occ devices --catalog)",
-            error->message);
-    session_die(session);
+    if (!device)
+        session_die_of((int)session->client->error.code, session->client->error.message);
+    return device;
+}
+
+struct occd_device *session_find_device(struct session *session, const char *name)
+{
+    struct occd_device *device;
+    int code = occd_find_device(session_client(session), name, &device);
+
+    if (code != OCCD_OK)
+        session_die_of(code, occd_error_message(session->client));
+    return device;
 }
 
 enum cli_status session_end(struct session *session, enum cli_status status)

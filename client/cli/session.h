@@ -54,6 +54,12 @@ const struct proto_device *session_device(struct session *session, const char *n
 /* The same for a --device that may name one of the catalog, which a failure then suggests. */
 const struct proto_device *session_named_device(struct session *session, const char *name);
 
+/* The same through liboccd's public call. The caller releases it with occd_free(). */
+struct occd_device *session_find_device(struct session *session, const char *name);
+
+/* Dies of a failure about --device. Where there is no GPU, it suggests one of the catalog. */
+_Noreturn void session_die_of(int code, const char *message);
+
 /* Returns `status`, for use in a command's last line. */
 enum cli_status session_end(struct session *session, enum cli_status status);
 

@@ -349,7 +349,8 @@ struct occd_filled {
  * Fills in what the query leaves unset, for the query's device, as --file does. What the input
  * leaves open becomes a range or a doubt, and so does a figure of the caller's that is below the
  * kernel's. Where kernels with different resources match, it fails with OCCD_ERROR_INVALID and
- * candidates. A failure leaves the query as it was.
+ * candidates. A failure leaves the query as it was. Without a `device`, the figures cover the
+ * images that all the caller's GPUs would load.
  *
  * A recorded launch also gives `threads`, `blocks`, `smem`, `cluster` and `launch`. Of several that
  * match, it takes the one that needs the most of everything, or else fails with candidates.
@@ -379,6 +380,41 @@ int occd_build_recorded_gpu(occd_build *build, unsigned flags, const struct occd
  */
 int occd_recorded_device(occd_client *client, const struct occd_recorded_gpu *gpu, unsigned flags,
                          struct occd_query *query, struct occd_failure **failure);
+
+/* Questions */
+
+/* All that a user may say about a launch. Start from OCCD_QUESTION_PARTS_INIT. */
+struct occd_question_parts {
+    size_t size;
+    const struct occd_query *query;   /* what was typed, with its `device` and its `with` */
+    const struct occd_source *source; /* where the other figures come from, or NULL */
+    /* NULL, or a source for each entry of `with`, which is NULL for one that is all typed. */
+    const struct occd_source *const *with_sources;
+    int64_t programs; /* in place of `blocks`: Triton's grid, which counts clusters */
+    /* That of the query's device, for all the sources. The client may then be NULL. */
+    const char *device_target;
+    int keeps_launch; /* 1 if `launch` was chosen, so that no source makes it cooperative */
+    unsigned flags;   /* OCCD_MARK_KEYS; each source has its own OCCD_AS_SHOWN */
+};
+/* clang-format off */
+#define OCCD_QUESTION_PARTS_INIT                                                                   \
+    {sizeof(struct occd_question_parts), NULL, NULL, NULL, OCCD_UNSET, NULL, 0, 0}
+/* clang-format on */
+
+/* It borrows nothing. */
+struct occd_question {
+    struct occd_query *query; /* for any call of liboccd's; the caller may change it */
+    const char *const *notes; /* to show beside the answer's; ends with NULL */
+};
+
+/*
+ * Makes the query that `occ fit` sends for those options and files. Without a `device`, a recorded
+ * launch is asked about on the GPU that ran it. Each source is used as by occd_fill(). If the device
+ * cannot load a kernel of `with`, the job cannot run there, and the query's `cannot_load` says so.
+ * The client may be NULL where there is no source.
+ */
+int occd_make_question(occd_client *client, const struct occd_question_parts *parts,
+                       struct occd_question **question, struct occd_failure **failure);
 
 /* Ratings */
 

@@ -1,30 +1,28 @@
-#include "client/cli/fit/answer_view.h"
-
+/* One answer, as text for people and as JSON. */
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "client/cli/print/phrases.h"
+#include "client/cli/fit/views.h"
 
 #define BAR_CELLS 16
 #define CANNOT_LAUNCH "cannot launch: "
 
 /* Barriers are left out where the block slots run out first, as they mostly do. */
-static bool is_shown(const struct proto_answer *answer, enum proto_resource resource)
+static bool is_shown(const struct occd_answer *answer, enum proto_resource resource)
 {
-    int64_t limit = answer->limits.by_resource[resource];
+    int64_t limit = answer->limits[resource];
 
-    return proto_given(limit) && (resource != PROTO_BARRIERS || limit < answer->limits.blocks ||
+    return proto_given(limit) && (resource != PROTO_BARRIERS || limit < answer->limits[OCCD_BLOCK_SLOTS] ||
                                   answer->limiters & 1u << resource);
 }
 
-static void print_limit(const struct posed *posed, const struct proto_answer *answer,
+static void print_limit(const struct asked *asked, const struct occd_answer *answer,
                         enum proto_resource resource)
 {
-    int64_t limit = answer->limits.by_resource[resource];
+    int64_t limit = answer->limits[resource];
     int cells = limit < BAR_CELLS ? (int)limit : BAR_CELLS;
     bool binds = answer->limiters & 1u << resource;
 
-    printf("  %-15s", phrase_resource(posed->device->vendor, resource));
+    printf("  %-15s", phrase_resource((enum proto_vendor)asked->device->vendor, resource));
     terminal_print(binds ? STYLE_DOUBT : STYLE_ACCENT, "%s", terminal_bar(cells));
     printf("%*" PRId64, BAR_CELLS - cells + 4, limit);
     if (binds)
@@ -32,9 +30,9 @@ static void print_limit(const struct posed *posed, const struct proto_answer *an
     putchar('\n');
 }
 
-static void print_limits(const struct posed *posed, const struct proto_answer *answer, bool is_open)
+static void print_limits(const struct asked *asked, const struct occd_answer *answer, bool is_open)
 {
-    const int64_t *limits = answer->limits.by_resource;
+    const int64_t *limits = answer->limits;
     unsigned left = 0;
 
     for (enum proto_resource resource = PROTO_THREADS; resource < PROTO_RESOURCE_END; resource++)
@@ -42,7 +40,7 @@ static void print_limits(const struct posed *posed, const struct proto_answer *a
     if (!left)
         return;
     printf("\n  blocks per %s allowed by%s\n",
-           phrase_block_home(posed->device, &posed->query.kernel),
+           phrase_unit(asked->device, asked->query),
            is_open ? " the figures as read" : "");
     while (left) {
         enum proto_resource tightest = (enum proto_resource)__builtin_ctz(left);
@@ -50,24 +48,24 @@ static void print_limits(const struct posed *posed, const struct proto_answer *a
         for (enum proto_resource resource = tightest; resource < PROTO_RESOURCE_END; resource++)
             tightest =
                 left & 1u << resource && limits[resource] < limits[tightest] ? resource : tightest;
-        print_limit(posed, answer, tightest);
+        print_limit(asked, answer, tightest);
         left &= ~(1u << tightest);
     }
 }
 
-static void print_occupancy(const struct posed *posed, const struct proto_answer *answer)
+static void print_occupancy(const struct asked *asked, const struct occd_answer *answer)
 {
     printf("\n  occupancy %s", phrase_percent(answer->occupancy).text);
     if (answer->occupancy > 0)
         printf(" (%" PRId64 " of %.0f %s)", answer->warps_per_sm,
                (double)answer->warps_per_sm / answer->occupancy,
-               posed->device->vendor == PROTO_AMD ? "waves" : "warps");
+               asked->device->vendor == OCCD_AMD ? "waves" : "warps");
     if (!proto_given(answer->capacity))
         printf(", %s per %s\n", phrase_count(answer->blocks_per_sm, "block").text,
-               phrase_block_home(posed->device, &posed->query.kernel));
+               phrase_unit(asked->device, asked->query));
 }
 
-static void print_capacity(const struct posed *posed, const struct proto_answer *answer)
+static void print_capacity(const struct asked *asked, const struct occd_answer *answer)
 {
     static const char *const bases[] = {"", "", ", by the driver", ", measured"};
 
@@ -75,38 +73,45 @@ static void print_capacity(const struct posed *posed, const struct proto_answer 
     if (answer->capacity < answer->capacity_max)
         printf("%" PRId64 " to ", answer->capacity);
     fputs(phrase_count(answer->capacity_max, "block").text, stdout);
-    if (answer->usable_sms != posed->device->sms)
+    if (answer->usable_sms != asked->device->sms)
         printf(" on %s", phrase_count(answer->usable_sms,
-                                      phrase_block_home(posed->device, &posed->query.kernel))
+                                      phrase_unit(asked->device, asked->query))
                              .text);
     puts(bases[answer->basis]);
+    if (asked->query->cluster > 1)
+        printf("  Triton's grid counts clusters of %" PRId64 " blocks: its capacity is %s\n", asked->query->cluster,
+               phrase_count(answer->capacity / asked->query->cluster, "program").text);
 }
 
-static struct phrase consequence(const struct posed *posed, const struct proto_answer *answer)
+static struct phrase consequence(const struct asked *asked, const struct occd_answer *answer)
 {
-    const struct proto_query *query = &posed->query;
-    /* HIP overstates capacity, and no driver knows of a margin or of other kernels. */
-    bool unchecked =
-        posed->device->vendor == PROTO_AMD || query->sm_margin > 0 || query->with.count > 0;
+    const struct occd_query *query = asked->query;
+    /*
+     * HIP overstates capacity. NVIDIA's driver ignores barriers before sm_90, and a carve-out that
+     * comes with the launch. No driver knows of a margin, of other kernels or of a probe's count.
+     */
+    bool unchecked = asked->device->vendor == OCCD_AMD || answer->limiters & 1u << OCCD_BARRIERS ||
+                     proto_given(query->carveout) || answer->usable_sms != asked->device->sms ||
+                     query->with_count > 0 || answer->basis == OCCD_BASIS_MEASURED;
 
-    if (query->launch == PROTO_COOPERATIVE)
+    if (query->launch == OCCD_COOPERATIVE)
         return phrase_format("the cooperative launch is refused%s",
                              unchecked ? ", or else accepted and may hang" : "");
-    if (query->launch != PROTO_INDEPENDENT)
+    if (query->launch != OCCD_INDEPENDENT)
         return phrase_format("a grid-wide barrier deadlocks");
     return answer->waves > 0
                ? phrase_format("it runs in %s", phrase_count(answer->waves, "wave").text)
                : phrase_format("it waits for the other kernels to end");
 }
 
-static struct phrase explain_verdict(const struct posed *posed, const struct proto_answer *answer)
+static struct phrase explain_verdict(const struct asked *asked, const struct occd_answer *answer)
 {
-    int64_t grid = proto_or(answer->blocks, posed->query.blocks);
+    int64_t grid = proto_or(answer->blocks, asked->query->blocks);
 
-    if (answer->verdict == PROTO_FITS)
+    if (answer->verdict == OCCD_FITS)
         return grid == 1 ? phrase_format("the one block is resident")
                          : phrase_format("all %" PRId64 " blocks are resident together", grid);
-    if (answer->verdict == PROTO_UNCERTAIN)
+    if (answer->verdict == OCCD_UNCERTAIN)
         return phrase_format("%s may fit, but %s known to", phrase_count(grid, "block").text,
                              answer->capacity
                                  ? phrase_format("only %" PRId64 " are", answer->capacity).text
@@ -114,30 +119,34 @@ static struct phrase explain_verdict(const struct posed *posed, const struct pro
     return phrase_format("%s%" PRId64 " of %s can be resident together, so %s",
                          answer->capacity < answer->capacity_max ? "at most " : "only ",
                          answer->capacity_max, phrase_count(grid, "block").text,
-                         consequence(posed, answer).text);
+                         consequence(asked, answer).text);
 }
 
 /* Returns how many of the notes it has told. */
-static int print_verdict(const struct posed *posed, const struct proto_answer *answer)
+static int print_verdict(const struct asked *asked, const struct occd_answer *answer, const struct proto_notes *notes)
 {
     static const char *const leads[] = {"  ", "  FITS: ", "  UNCERTAIN: ", "  DOES NOT FIT: "};
-    const char *first = proto_next_note(&answer->notes, NULL);
+    const char *first = proto_next_note(notes, NULL);
 
     if (first && strncmp(first, CANNOT_LAUNCH, strlen(CANNOT_LAUNCH)) == 0) {
         terminal_paragraph(STYLE_BAD, leads[answer->verdict], first);
         return 1;
     }
     if (answer->verdict)
-        terminal_paragraph(phrase_verdict_style(answer->verdict), leads[answer->verdict],
-                           explain_verdict(posed, answer).text);
-    if (answer->verdict == PROTO_DOES_NOT_FIT && answer->capacity > 0)
-        printf("  the largest grid %s is %s\n",
-               answer->capacity < answer->capacity_max ? "known to fit" : "that fits",
-               phrase_count(answer->capacity, "block").text);
+        terminal_paragraph(phrase_verdict_style((enum proto_verdict)answer->verdict), leads[answer->verdict],
+                           explain_verdict(asked, answer).text);
+    if (answer->verdict != OCCD_DOES_NOT_FIT || answer->capacity <= 0)
+        return 0;
+    printf("  the largest grid %s is %s",
+           answer->capacity < answer->capacity_max ? "known to fit" : "that fits",
+           phrase_count(answer->capacity, "block").text);
+    if (asked->query->cluster > 1)
+        printf(", or in Triton %s", phrase_count(answer->capacity / asked->query->cluster, "program").text);
+    putchar('\n');
     return 0;
 }
 
-static bool has_changes(const struct proto_amounts *advice)
+static bool has_changes(const struct occd_amounts *advice)
 {
     return proto_given(advice->threads) || proto_given(advice->regs) ||
            proto_given(advice->sgprs) || proto_given(advice->smem) ||
@@ -154,18 +163,27 @@ static void print_change(const char *what, int64_t most, int64_t now, const char
     printf("%s%s\n", *setting ? ": " : "", setting);
 }
 
-static void print_changes(const struct posed *posed, const struct proto_answer *answer)
+/* Whether the grid is too large even for the blocks per SM that the advice reaches. */
+static bool falls_short(const struct occd_query *query, const struct occd_answer *answer)
 {
-    const struct proto_kernel *kernel = &posed->query.kernel;
-    const struct proto_amounts *advice = &answer->advice;
-    bool amd = posed->device->vendor == PROTO_AMD;
-    bool falls_short = answer->verdict == PROTO_DOES_NOT_FIT &&
-                       proto_blocks_needed(&posed->query, answer) > answer->tuning.blocks_per_sm;
+    /* Other kernels and clusters leave SMs of the share unused. */
+    bool leaves_sms = (query->with_count > 0 || query->cluster > 1) && answer->blocks_per_sm > 0;
+    int64_t sms = leaves_sms ? answer->capacity / answer->blocks_per_sm : answer->usable_sms;
 
-    printf("  for %s per %s%s:\n", phrase_count(answer->tuning.blocks_per_sm, "block").text,
-           phrase_block_home(posed->device, kernel),
-           falls_short ? ", which is still too few for this grid" : "");
-    if (proto_given(posed->query.required_threads) && proto_given(advice->threads))
+    return answer->verdict == OCCD_DOES_NOT_FIT &&
+           proto_or(answer->blocks, query->blocks) > sms * answer->advised_blocks_per_sm;
+}
+
+static void print_changes(const struct asked *asked, const struct occd_answer *answer)
+{
+    const struct occd_query *kernel = asked->query;
+    const struct occd_amounts *advice = answer->advice;
+    bool amd = asked->device->vendor == OCCD_AMD;
+
+    printf("  for %s per %s%s:\n", phrase_count(answer->advised_blocks_per_sm, "block").text,
+           phrase_unit(asked->device, kernel),
+           falls_short(kernel, answer) ? ", which is still too few for this grid" : "");
+    if (proto_given(asked->query->required_threads) && proto_given(advice->threads))
         printf("    the %" PRId64 " threads that the kernel requires\n", advice->threads);
     else
         print_change("threads", advice->threads, kernel->threads, "");
@@ -173,7 +191,7 @@ static void print_changes(const struct posed *posed, const struct proto_answer *
                  : kernel->agprs > 0 ? "VGPRs, counted with the AGPRs,"
                                      : "VGPRs",
                  advice->regs, kernel->regs,
-                 phrase_register_setting(posed->device, kernel, answer).text);
+                 phrase_register_limit(asked->device, kernel, answer).text);
     print_change("SGPRs", advice->sgprs, kernel->sgprs, "");
     print_change(amd ? "bytes of dynamic LDS" : "bytes of dynamic shared memory", advice->smem,
                  kernel->smem, "");
@@ -182,77 +200,138 @@ static void print_changes(const struct posed *posed, const struct proto_answer *
     print_change("barriers", advice->barriers, kernel->barriers, "");
 }
 
-static void print_headroom(const struct posed *posed, const struct proto_amounts *headroom)
+static void print_headroom(const struct asked *asked, const struct occd_amounts *headroom)
 {
-    bool amd = posed->device->vendor == PROTO_AMD;
+    bool amd = asked->device->vendor == OCCD_AMD;
 
     printf("  headroom: %s",
            phrase_count(headroom->regs, amd ? "more VGPR" : "more register").text);
     if (proto_given(headroom->sgprs))
         printf(", %s", phrase_count(headroom->sgprs, "more SGPR").text);
     printf(" and %s of %s cost no block\n", phrase_count(headroom->smem, "more byte").text,
-           phrase_resource(posed->device->vendor, PROTO_SHARED_MEMORY));
+           phrase_resource((enum proto_vendor)asked->device->vendor, PROTO_SHARED_MEMORY));
 }
 
 /* What to change, and the headroom. */
-static void print_advice(const struct posed *posed, const struct proto_answer *answer)
+static void print_advice(const struct asked *asked, const struct occd_answer *answer)
 {
-    const struct proto_tuning *tuning = &answer->tuning;
-
-    if (!answer->advice.present || !tuning->present)
+    /* An architecture without rules has no limiter, and gets no advice. */
+    if (!answer->advice || !answer->limiters)
         return;
     putchar('\n');
-    if (has_changes(&answer->advice))
-        print_changes(posed, answer);
+    if (has_changes(answer->advice))
+        print_changes(asked, answer);
     else
         printf("  no smaller figure gives more blocks per %s\n",
-               phrase_block_home(posed->device, &posed->query.kernel));
-    if (proto_given(tuning->best_threads))
+               phrase_unit(asked->device, asked->query));
+    if (proto_given(answer->best_threads))
         printf("  the best block size is %" PRId64 " threads, with occupancy %s\n",
-               tuning->best_threads, phrase_percent(tuning->best_occupancy).text);
-    if (answer->headroom.present)
-        print_headroom(posed, &answer->headroom);
+               answer->best_threads, phrase_percent(answer->best_occupancy).text);
+    if (answer->headroom)
+        print_headroom(asked, answer->headroom);
 }
 
-bool answer_take_as_read(struct proto_query *query)
+/* The answer without the ranges of what the build leaves open, or NULL if there are none. */
+static struct occd_answer *ask_as_read(struct session *session, const struct asked *asked)
 {
-    struct proto_build *build = &query->build;
-    bool is_open = proto_given(build->regs_max) || proto_given(build->smem_max) ||
-                   proto_given(build->static_smem_max) || proto_given(build->barriers_max) ||
-                   proto_given(build->tensor_memory_max);
+    struct occd_query query = *asked->query;
+    struct occd_answer *answer;
 
-    build->regs_max = build->smem_max = build->static_smem_max = build->barriers_max = PROTO_UNSET;
-    build->tensor_memory_max = PROTO_UNSET;
-    return is_open;
+    if (!proto_given(query.regs_max) && !proto_given(query.smem_max) &&
+        !proto_given(query.static_smem_max) && !proto_given(query.barriers_max) &&
+        !proto_given(query.tensor_memory_max))
+        return NULL;
+    query.regs_max = query.smem_max = query.static_smem_max = query.barriers_max =
+        query.tensor_memory_max = OCCD_UNSET;
+    query.device = query.device ? query.device : asked->device->id;
+    if (occd_occupancy(session_client(session), &query, &answer) != OCCD_OK)
+        session_die(session);
+    return answer;
 }
 
-/* The answer without the ranges of what the build leaves open. Returns whether it has any. */
-static bool ask_as_read(struct session *session, struct proto_query query,
-                        struct proto_answer *answer)
+void answer_print(struct session *session, const struct occd_device *device,
+                  const struct reply *reply)
 {
-    if (!answer_take_as_read(&query))
-        return false;
-    session_decode(session, session_call(session, "occupancy", &proto_query_message, &query),
-                   &proto_answer_message, answer);
-    return true;
-}
+    const struct asked asked = {device, reply->question->query};
+    struct occd_answer *as_read = ask_as_read(session, &asked);
+    const struct occd_answer *answer = reply->answer, *shown = as_read ? as_read : answer;
 
-void answer_print(struct session *session, const struct posed *posed,
-                  const struct proto_answer *answer)
-{
-    struct proto_answer as_read;
-    const struct proto_answer *shown =
-        ask_as_read(session, posed->query, &as_read) ? &as_read : answer;
-
-    terminal_print(STYLE_BOLD, "%s", phrase_device(posed->device).text);
+    terminal_print(STYLE_BOLD, "%s", phrase_gpu(device).text);
     putchar('\n');
-    print_limits(posed, shown, shown->blocks_per_sm != answer->blocks_per_sm);
-    print_occupancy(posed, shown);
+    print_limits(&asked, shown, shown->blocks_per_sm != answer->blocks_per_sm);
+    print_occupancy(&asked, shown);
     if (proto_given(answer->capacity))
-        print_capacity(posed, answer);
-    int told = print_verdict(posed, answer);
-    print_advice(posed, answer);
-    if (answer->notes.count > told)
+        print_capacity(&asked, answer);
+    int told = print_verdict(&asked, answer, &reply->notes);
+    print_advice(&asked, answer);
+    if (reply->notes.count > told)
         putchar('\n');
-    terminal_notes(&answer->notes, told);
+    terminal_notes(&reply->notes, told);
+    occd_free(as_read);
+}
+
+#define PUT_NUMBER(from, key) json_put_number(json, #key, (from)->key)
+
+static void put_amounts(struct json *json, const char *key, const struct occd_amounts *amounts)
+{
+    if (!amounts)
+        return;
+    json_begin(json, key, JSON_ONE_LINE);
+    PUT_NUMBER(amounts, threads);
+    PUT_NUMBER(amounts, regs);
+    PUT_NUMBER(amounts, sgprs);
+    PUT_NUMBER(amounts, smem);
+    PUT_NUMBER(amounts, static_smem);
+    PUT_NUMBER(amounts, barriers);
+    json_end(json);
+}
+
+void answer_put_limiters(struct json *json, uint64_t limiters)
+{
+    json_begin(json, "limiters", JSON_LIST | JSON_ONE_LINE);
+    for (int resource = PROTO_THREADS; resource < PROTO_RESOURCE_END; resource++) {
+        if (limiters >> resource & 1)
+            json_put_text(json, NULL, proto_resource_names[resource]);
+    }
+    json_end(json);
+}
+
+void answer_put_json(struct json *json, const char *key, const struct reply *reply)
+{
+    const struct occd_answer *answer = reply->answer;
+
+    json_begin(json, key, JSON_MAP);
+    json_put_text(json, "device", answer->device);
+    json_put_text(json, "arch", answer->arch);
+    json_put_text(json, "origin", proto_origin_names[answer->origin]);
+    json_put_text(json, "basis", proto_basis_names[answer->basis]);
+    PUT_NUMBER(answer, blocks_per_sm);
+    PUT_NUMBER(answer, warps_per_sm);
+    json_put_real(json, "occupancy", answer->occupancy);
+    json_begin(json, "limits", JSON_ONE_LINE);
+    for (int resource = PROTO_THREADS; resource < PROTO_RESOURCE_END; resource++)
+        json_put_number(json, proto_resource_names[resource], answer->limits[resource]);
+    json_end(json);
+    answer_put_limiters(json, answer->limiters);
+    PUT_NUMBER(answer, usable_sms);
+    PUT_NUMBER(answer, capacity);
+    PUT_NUMBER(answer, capacity_max);
+    PUT_NUMBER(answer, blocks);
+    json_put_text(json, "verdict", proto_verdict_names[answer->verdict]);
+    PUT_NUMBER(answer, waves);
+    put_amounts(json, "advice", answer->advice);
+    put_amounts(json, "headroom", answer->headroom);
+    if (answer->advice) {
+        json_begin(json, "tuning", JSON_ONE_LINE);
+        json_put_number(json, "blocks_per_sm", answer->advised_blocks_per_sm);
+        PUT_NUMBER(answer, waves_per_eu);
+        PUT_NUMBER(answer, best_threads);
+        json_put_real(json, "best_occupancy", answer->best_occupancy);
+        json_end(json);
+    }
+    json_begin(json, "notes", JSON_LIST | JSON_ONE_LINE);
+    for (const char *note = NULL; (note = proto_next_note(&reply->notes, note));)
+        json_put_text(json, NULL, note);
+    json_end(json);
+    json_end(json);
 }

@@ -1,24 +1,110 @@
-/* occ fit, occ occupancy and occ limiter. Each command's name is its method's. */
-#include "client/cli/fit/answer_view.h"
-#include "client/cli/fit/many_devices.h"
-#include "client/cli/fit/variants.h"
-#include "client/cli/print/json.h"
+/* occ fit, occ occupancy, occ limiter and occ sweep */
+#include "client/cli/fit/views.h"
+#include "client/cli/print/atomic_file.h"
+#include "client/cli/print/spelling.h"
 
-static enum cli_status ask_one(struct query_options *options, struct session *session,
-                               const char *method)
+/* The block size or the registers of the current point, if the swept figure is not given. */
+#define ASSUMED_FIGURE 32
+
+static void add_spelt(const char *const *marked, struct proto_notes *notes)
 {
-    struct proto_answer answer;
-    struct posed posed;
+    for (; *marked; marked++)
+        proto_note(notes, spelling_of(*marked).text);
+}
 
-    query_options_pose(options, session, &posed);
-    session_decode(session, session_call(session, method, &proto_query_message, &posed.query),
-                   &proto_answer_message, &answer);
-    query_options_annotate(&posed, &answer);
-    if (session->json)
-        json_write_message(stdout, &proto_answer_message, &answer);
-    else
-        answer_print(session, &posed, &answer);
-    return cli_status_of_verdict(answer.verdict);
+static void send_question(struct session *session, fit_call *call, struct reply *reply)
+{
+    int code = call(session_client(session), reply->question->query, &reply->answer);
+
+    if (code == OCCD_ERROR_INVALID) {
+        proto_fail(&reply->refusal, PROTO_INVALID, "%s", occd_error_message(session->client));
+    } else if (code != OCCD_OK) {
+        session_die_of(code, occd_error_message(session->client));
+    } else {
+        add_spelt(reply->answer->notes, &reply->notes);
+        add_spelt(reply->question->notes, &reply->notes);
+    }
+}
+
+static void make_question(const struct query_options *options, struct session *session,
+                          const struct occd_device *device, const struct occd_kernel *kernel,
+                          struct reply *reply)
+{
+    struct occd_failure *failure;
+
+    *reply = (struct reply){
+        query_options_question(options, session_client(session), device, kernel, &failure)};
+    if (reply->question)
+        return;
+    if (failure && failure->error == OCCD_ERROR_NO_GPU)
+        session_die_of(failure->error, failure->message);
+    if (!failure || !kernel || failure->error != OCCD_ERROR_INVALID)
+        cli_die_of_failure(failure);
+    proto_fail(&reply->refusal, PROTO_INVALID, "%s", failure->message);
+    occd_free(failure);
+}
+
+void reply_ask(const struct query_options *options, struct session *session, fit_call *call,
+               const struct occd_device *device, const struct occd_kernel *kernel,
+               struct reply *reply)
+{
+    make_question(options, session, device, kernel, reply);
+    if (reply->question)
+        send_question(session, call, reply);
+}
+
+void reply_free(struct reply *reply)
+{
+    occd_free(reply->question);
+    occd_free(reply->answer);
+}
+
+/* Where the query names no device, the answer tells which of the caller's GPUs it is for. */
+static struct occd_device *device_of(struct session *session, const struct reply *reply)
+{
+    const char *named = reply->question->query->device;
+
+    return session_find_device(session, named ? named : reply->answer->device);
+}
+
+static enum cli_status ask_one(const struct query_options *options, struct session *session,
+                               fit_call *call)
+{
+    struct reply reply;
+
+    reply_ask(options, session, call, NULL, NULL, &reply);
+    if (!reply.answer)
+        cli_die_of(&reply.refusal);
+    if (session->json) {
+        answer_put_json(&(struct json){stdout}, NULL, &reply);
+    } else {
+        struct occd_device *device = device_of(session, &reply);
+
+        answer_print(session, device, &reply);
+        occd_free(device);
+    }
+    enum cli_status status = cli_status_of_verdict((enum proto_verdict)reply.answer->verdict);
+    reply_free(&reply);
+    return status;
+}
+
+/* Asks about the GPUs of that list whose vendor is among the bits of `vendors`. */
+static enum cli_status ask_many(const struct query_options *options, struct session *session,
+                                fit_call *call, enum occd_list list, unsigned vendors)
+{
+    struct occd_device **gpus;
+    size_t kept = 0;
+
+    if (occd_devices(session_client(session), list, &gpus) != OCCD_OK)
+        session_die(session);
+    for (size_t i = 0; gpus[i]; i++) {
+        if (vendors & 1u << gpus[i]->vendor)
+            gpus[kept++] = gpus[i];
+    }
+    gpus[kept] = NULL;
+    enum cli_status status = table_of_gpus(options, session, call, gpus);
+    occd_free((void *)gpus);
+    return kept ? status : CLI_UNAVAILABLE;
 }
 
 static enum cli_status run(const struct cli_command *command, char **arguments)
@@ -36,12 +122,13 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         {"variants", NULL, "answer for every kernel of --file that matches", .flag = &variants},
         {0},
     };
+    fit_call *call = command == &cli_fit ? occd_fit : command == &cli_limiter ? occd_limiter : occd_occupancy;
     enum cli_status status;
 
     query_options_add(&options, &parser, QUERY_OPTIONS_DEVICE | QUERY_OPTIONS_LAUNCH);
     session_add_options(&session, &parser, own);
     cli_parse(&parser, command, arguments);
-    if (all && (catalog || options.device))
+    if (all && (catalog || options.query.device))
         cli_die(CLI_BAD_INPUT, "give --all or %s, not both", catalog ? "--catalog" : "--device");
     if (vendor && !catalog)
         cli_die(CLI_BAD_INPUT, "--vendor needs --catalog");
@@ -51,18 +138,125 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         cli_die(CLI_BAD_INPUT, "--variants needs --file");
     query_options_check(&options, command == &cli_fit);
 
-    if (all || catalog)
-        status = many_devices_ask(&options, &session, command->name,
-                                  all ? session_gpus(&session)
-                                      : many_devices_of_catalog(&options, &session, vendor));
-    else if (variants)
-        status = variants_ask(&options, &session, command->name);
-    else
-        status = ask_one(&options, &session, command->name);
+    if (all) {
+        /* This waits for an enumeration, warns of missing GPUs, and dies if there is none. */
+        session_gpus(&session);
+        status = ask_many(&options, &session, call, OCCD_LIST_LOCAL, ~0u);
+    } else if (catalog) {
+        status = ask_many(&options, &session, call, OCCD_LIST_CATALOG,
+                          query_options_vendors(&options, &session, vendor));
+    } else {
+        status = variants ? table_of_variants(&options, &session, call)
+                          : ask_one(&options, &session, call);
+    }
     if (all && session.lacks_gpus)
         status = cli_worse(status, CLI_UNCERTAIN);
     query_options_free(&options);
     return session_end(&session, command == &cli_fit ? status : CLI_OK);
+}
+
+/* The figure that is swept need not be given. Returns whether it was made up. */
+static bool assume_swept_figure(unsigned over, struct occd_query *query)
+{
+    if (over == OCCD_OVER_THREADS && !proto_given(query->threads))
+        query->threads = ASSUMED_FIGURE;
+    else if (over == OCCD_OVER_REGS && !proto_given(query->regs) && !proto_given(query->vgprs))
+        query->regs = ASSUMED_FIGURE;
+    else
+        return false;
+    return true;
+}
+
+static void check_drawable(const struct occd_query *query)
+{
+    if (query->cannot_load)
+        cli_die(CLI_FAILED, "nothing to draw: %s", spelling_of(query->cannot_load).text);
+    if (!proto_given(query->threads) || (!proto_given(query->regs) && !proto_given(query->vgprs)))
+        cli_die(query->doubt ? CLI_UNCERTAIN : CLI_BAD_INPUT, "nothing to draw: %s",
+                query->doubt ? spelling_of(query->doubt).text : "--threads is missing");
+}
+
+/* The answer for the current point of a sweep. */
+static void ask_current(struct query_options *options, struct session *session, unsigned over,
+                        struct reply *reply)
+{
+    bool assumed = !options->file_count && assume_swept_figure(over, &options->query);
+
+    query_options_check(options, false);
+    make_question(options, session, NULL, NULL, reply);
+    /* Only now is it known that the file requires no block size. */
+    assumed |= over == OCCD_OVER_THREADS && assume_swept_figure(over, reply->question->query);
+    check_drawable(reply->question->query);
+    send_question(session, occd_occupancy, reply);
+    if (!reply->answer)
+        cli_die_of(&reply->refusal);
+    if (assumed)
+        proto_notef(&reply->notes, "--%s was not given, so the current point is taken as %d",
+                    proto_axis_names[over], ASSUMED_FIGURE);
+}
+
+static enum cli_status run_sweep(const struct cli_command *command, char **arguments)
+{
+    struct cli_parser parser = {0};
+    struct session session = {0};
+    struct query_options options;
+    struct sweep_curve curves[OCCD_OVER_SMEM];
+    struct reply reply;
+    unsigned over = 0;
+    size_t count = 0;
+    const char *svg = NULL;
+    bool csv = false;
+    const struct cli_option own[] = {
+        {"over", "RESOURCE", "regs, threads or smem (default all three)",
+         .choice = &over, .choices = proto_axis_names},
+        {"svg", "FILE", "also draw it into this file; - is standard output", .text = &svg},
+        {"csv", NULL, "print the steps as CSV", .flag = &csv},
+        {0},
+    };
+
+    query_options_add(&options, &parser, QUERY_OPTIONS_DEVICE | QUERY_OPTIONS_LAUNCH);
+    session_add_options(&session, &parser, own);
+    cli_parse(&parser, command, arguments);
+    bool svg_is_printed = svg && strcmp(svg, "-") == 0;
+    if (csv + session.json + svg_is_printed > 1)
+        cli_die(CLI_BAD_INPUT, "give only one of --csv, --json and --svg -");
+    ask_current(&options, &session, over, &reply);
+    for (enum occd_axis axis = OCCD_OVER_REGS; axis <= OCCD_OVER_SMEM; axis++) {
+        if (over && over != axis)
+            continue;
+        curves[count].over = axis;
+        if (occd_sweep(session.client, reply.question->query, axis, &curves[count++].steps) != OCCD_OK)
+            session_die(&session);
+    }
+    struct occd_device *device = device_of(&session, &reply);
+    const struct asked asked = {device, reply.question->query};
+
+    if (svg) {
+        struct atomic_file output;
+
+        sweep_write_svg(atomic_file_open(&output, svg, OUTPUT_SVG), &asked, reply.answer, curves, count);
+        atomic_file_commit(&output);
+    }
+    if (session.json) {
+        struct json json = {stdout};
+
+        json_begin(&json, NULL, JSON_MAP);
+        answer_put_json(&json, "answer", &reply);
+        sweep_put_json(&json, curves, count);
+        json_end(&json);
+    } else if (csv) {
+        sweep_print_csv(curves, count);
+    } else if (!svg_is_printed) {
+        sweep_print(&asked, curves, count);
+        fputs(reply.notes.count ? "\n" : "", stdout);
+        terminal_notes(&reply.notes, 0);
+    }
+    while (count > 0)
+        occd_free((void *)curves[--count].steps);
+    occd_free(device);
+    reply_free(&reply);
+    query_options_free(&options);
+    return session_end(&session, CLI_OK);
 }
 
 const struct cli_command cli_fit = {
@@ -95,4 +289,14 @@ const struct cli_command cli_limiter = {
     .examples = "  occ limiter --device h100-sxm --threads 256 --regs 96 --smem 48K\n"
                 "  occ limiter --device mi300x --threads 64 --regs 32 --sgprs 92\n",
     .run = run,
+};
+
+const struct cli_command cli_sweep = {
+    .name = "sweep",
+    .summary = "draw occupancy and capacity against a resource",
+    .description = "Draw occupancy and capacity against registers, block size or shared memory,\n"
+                   "with each cliff and the kernel's own point.\n",
+    .examples = "  occ sweep --device h100-sxm --threads 256 --regs 96 --smem 48K --over regs\n"
+                "  occ sweep --device mi300x --threads 256 --regs 96 --sgprs 48 --svg sweep.svg\n",
+    .run = run_sweep,
 };

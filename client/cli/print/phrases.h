@@ -3,6 +3,7 @@
 #define CLI_PRINT_PHRASES_H
 
 #include "client/cli/print/terminal.h"
+#include "client/lib/occd.h"
 
 /* Text that is returned by value, so that several can stand in one printf(). */
 struct phrase {
@@ -17,7 +18,7 @@ const char *phrase_sm(const struct proto_device *device);
 /* The unit that this kernel's blocks are confined to. */
 const char *phrase_block_home(const struct proto_device *device, const struct proto_kernel *kernel);
 
-/* NVIDIA H100 80GB HBM3 (sm_90, 132 SMs, from the catalog) */
+/* phrase_gpu() for a device of the wire. */
 struct phrase phrase_device(const struct proto_device *device);
 
 /* 256 threads, 96 registers, 48K of shared memory */
@@ -27,6 +28,20 @@ struct phrase phrase_kernel(const struct proto_device *device, const struct prot
 struct phrase phrase_register_setting(const struct proto_device *device,
                                       const struct proto_kernel *kernel,
                                       const struct proto_answer *answer);
+
+/* SM, CU or WGP: what holds a block of that kernel, or for NULL what the device's `sms` counts. */
+const char *phrase_unit(const struct occd_device *device, const struct occd_query *kernel);
+
+/* NVIDIA H100 80GB HBM3 (sm_90, 132 SMs, from the catalog) */
+struct phrase phrase_gpu(const struct occd_device *device);
+
+/* 256 threads, 96 registers, 48K of shared memory */
+struct phrase phrase_figures(const struct occd_device *device, const struct occd_query *kernel);
+
+/* How the source or the compiler is told the registers that the answer advises. */
+struct phrase phrase_register_limit(const struct occd_device *device,
+                                    const struct occd_query *kernel,
+                                    const struct occd_answer *answer);
 
 const char *phrase_resource(enum proto_vendor vendor, enum proto_resource resource);
 
