@@ -56,8 +56,7 @@ static void add_figures(struct occd_query *keys, int64_t *threads_z, struct cli_
     struct key_option figures[] = {PROTO_KERNEL_KEYS(KEY_OPTION)};
 
     for (unsigned vendor = 0; vendor <= PROTO_VENDOR_COUNT; vendor++) {
-        for (struct key_option *key = figures; key < figures + COUNT_OF(figures);
-             key++) {
+        for (struct key_option *key = figures; key < figures + COUNT_OF(figures); key++) {
             if (key->name == names.threads)
                 key->option.third = threads_z;
             if (key->name == names.smem)

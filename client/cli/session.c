@@ -251,10 +251,11 @@ void session_die_of(int code, const char *message)
 {
     struct proto_error error;
 
-    proto_fail(&error, (enum proto_code)code, "%s%s", message,
-               code == OCCD_ERROR_NO_GPU
-                   ? "; name one of the catalog, as in --device h100-sxm (see occ devices --catalog)"
-                   : "");
+    proto_fail(
+        &error, (enum proto_code)code, "%s%s", message,
+        code == OCCD_ERROR_NO_GPU
+            ? "; name one of the catalog, as in --device h100-sxm (see occ devices --catalog)"
+            : "");
     cli_die_of(&error);
 }
 

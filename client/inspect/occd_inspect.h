@@ -409,9 +409,9 @@ struct occd_question {
 
 /*
  * Makes the query that `occ fit` sends for those options and files. Without a `device`, a recorded
- * launch is asked about on the GPU that ran it. Each source is used as by occd_fill(). If the device
- * cannot load a kernel of `with`, the job cannot run there, and the query's `cannot_load` says so.
- * The client may be NULL where there is no source.
+ * launch is asked about on the GPU that ran it. Each source is used as by occd_fill(). If the
+ * device cannot load a kernel of `with`, the job cannot run there, and the query's `cannot_load`
+ * says so. The client may be NULL where there is no source.
  */
 int occd_make_question(occd_client *client, const struct occd_question_parts *parts,
                        struct occd_question **question, struct occd_failure **failure);

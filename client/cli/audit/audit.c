@@ -9,7 +9,6 @@
 #include "client/cli/audit/gpus.h"
 #include "client/cli/audit/judge.h"
 #include "client/cli/audit/report.h"
-#include "client/cli/fit/many_devices.h"
 #include "client/cli/inspect/handle.h"
 #include "client/cli/print/atomic_file.h"
 #include "client/cli/progress.h"
@@ -92,7 +91,7 @@ static void check(const struct audit *audit, const struct choices *choices, size
 
     if (count == 0)
         cli_die(CLI_BAD_INPUT, "audit needs a build, a recording, or both");
-    if (!!audit->options.device + choices->all + audit->catalog + !!session->inventory > 1)
+    if (!!audit->options.query.device + choices->all + audit->catalog + !!session->inventory > 1)
         cli_die(CLI_BAD_INPUT, "give only one of --device, --all, --catalog and --inventory");
     if (choices->vendor && !audit->catalog)
         cli_die(CLI_BAD_INPUT, "--vendor needs --catalog");
@@ -121,7 +120,7 @@ static void open_inputs(struct audit *audit, size_t count)
 
 static void add_gpus(struct audit *audit, const struct choices *choices)
 {
-    if (audit->options.device)
+    if (audit->options.query.device)
         audit_add_named_gpu(audit);
     else if (audit->session.inventory)
         audit_add_inventory(audit);
@@ -129,7 +128,7 @@ static void add_gpus(struct audit *audit, const struct choices *choices)
         audit_add_gpus(audit, session_gpus(&audit->session));
     else if (audit->catalog)
         audit_add_gpus(audit,
-                       many_devices_of_catalog(&audit->options, &audit->session, choices->vendor));
+                       query_options_catalog(&audit->options, &audit->session, choices->vendor));
     audit->lacks_gpus |= choices->all && audit->session.lacks_gpus;
 }
 

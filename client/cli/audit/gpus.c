@@ -22,10 +22,10 @@ static void add(struct audit *audit, const struct proto_device *device, const ch
 
 void audit_add_named_gpu(struct audit *audit)
 {
-    const char *name = audit->options.device;
+    const char *name = audit->options.query.device;
     const struct proto_device *device = session_named_device(&audit->session, name);
 
-    if (!proto_given(device->sms) && !proto_given(audit->options.typed.sms))
+    if (!proto_given(device->sms) && !proto_given(audit->options.query.sms))
         cli_die(CLI_BAD_INPUT, "%s is an architecture, with no SM count: give --sms, or name a GPU",
                 device->id);
     add(audit, device, name ? name : "");
@@ -40,12 +40,11 @@ void audit_add_gpus(struct audit *audit, struct proto_list devices)
 /* `place` tells which devices are alike, whatever the kernel. */
 void audit_add_inventory(struct audit *audit)
 {
-    struct query_options any = {0};
+    struct query_options any = {.query = OCCD_QUERY_INIT, .programs = OCCD_UNSET};
     struct placement placement;
     struct proto_placement device;
 
-    proto_init(&proto_query_message, &any.typed);
-    any.typed.kernel.threads = any.typed.kernel.regs = any.typed.blocks = 1;
+    any.query.threads = any.query.regs = any.query.blocks = 1;
     placement_ask(&any, &audit->session, &placement);
     placement_warn_of_rejections(&placement);
     audit->lacks_gpus = placement.rejected.count > 0;

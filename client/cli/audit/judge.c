@@ -203,14 +203,14 @@ static void claim_symbols(struct judge *judge, const struct occd_listing *launch
             continue;
         subject->kernel = launches->kernels[i];
         subject->left_out &= !matches(subject->kernel, judge->audit->only);
-        if (proto_given(proto_or(recorded->threads, judge->audit->options.typed.kernel.threads)))
+        if (proto_given(proto_or(recorded->threads, judge->audit->options.query.threads)))
             cli_allocated(tsearch(subject, &judge->by_name, compare_symbols));
     }
 }
 
 static void find_candidates(struct judge *judge, const struct audit_gpu *gpu, struct view *view)
 {
-    const struct proto_query *typed = &judge->audit->options.typed;
+    const struct occd_query *typed = &judge->audit->options.query;
 
     claim_symbols(judge, view->launches);
     learn_waits_of_ptx(judge, view->kernels);
@@ -221,12 +221,13 @@ static void find_candidates(struct judge *judge, const struct audit_gpu *gpu, st
         if (candidate.subject->left_out || candidate.subject->kernel->recorded ||
             candidate.need == AUDIT_NEEDS_NOTHING)
             continue;
-        if (candidate.need < AUDIT_MAY_WAIT || proto_has_grid(typed))
+        if (candidate.need < AUDIT_MAY_WAIT || proto_given(typed->blocks) ||
+            proto_given(typed->grid_per_sm) || proto_given(judge->audit->options.programs))
             audit_append(&view->candidates, &candidate, sizeof candidate);
         else if (candidate.subject->finding > AUDIT_UNKNOWN)
             candidate.subject->finding = AUDIT_UNKNOWN;
     }
-    if (view->candidates.length && !proto_given(typed->kernel.threads))
+    if (view->candidates.length && !proto_given(typed->threads))
         choose_threads(judge, gpu, &view->candidates);
 }
 
@@ -296,7 +297,7 @@ static bool measure(struct judge *judge, struct audit_case *item, bool as_record
 
     if (!audit_pose(judge->audit, item, as_recorded, &question)) {
         judge->refusal = question.refusal;
-        item->room = (struct audit_room){.blocks = judge->audit->options.typed.blocks};
+        item->room = (struct audit_room){.blocks = judge->audit->options.query.blocks};
         return true;
     }
     item->threads = query->kernel.threads;

@@ -1,6 +1,7 @@
 #include "client/cli/audit/question.h"
 
-#include "client/cli/fit/answer_view.h"
+#include "client/lib/request.h"
+#include "client/lib/visible_gpus.h"
 
 static bool pose_kernel(struct audit *audit, const struct audit_gpu *gpu,
                         const struct occd_kernel *kernel, bool as_recorded,
@@ -9,15 +10,34 @@ static bool pose_kernel(struct audit *audit, const struct audit_gpu *gpu,
     struct query_options blank, *options = &audit->options;
 
     if (as_recorded) {
-        blank = (struct query_options){.build = options->build, .as_shown = options->as_shown};
-        proto_init(&proto_query_message, &blank.typed);
+        blank = (struct query_options){OCCD_QUERY_INIT, OCCD_UNSET, .build = options->build,
+                                       .as_shown = options->as_shown};
         options = &blank;
     }
-    options->device = gpu->name[0] ? gpu->name : NULL;
+    occd_client *client = session_client(&audit->session);
+    struct occd_device device = request_show_device(&gpu->device);
+    struct proto_query *query = &question->posed.query;
+    struct occd_failure *failure;
+    struct request request;
+    struct occd_question *made = query_options_question(options, NULL, &device, kernel, &failure);
+
     question->posed.device = &gpu->device;
     question->refusal.code = PROTO_OK;
-    return query_options_pose_variant(options, &audit->session, kernel, &question->posed,
-                                      &question->refusal) == 0;
+    proto_init(&proto_query_message, query);
+    if (!made) {
+        proto_fail(&question->refusal, PROTO_INVALID, "%s",
+                   failure ? failure->message : "out of memory");
+        occd_free(failure);
+        return false;
+    }
+    request_read(made->query, made->query->size, &request, &question->refusal);
+    occd_free(made);
+    *query = request.query;
+    query->with.items = memcpy(question->with, request.with, sizeof request.with);
+    if (gpus_resolve(client, gpu->name[0] ? gpu->name : "0", query->kernel.cluster > 1) < 0 ||
+        gpus_address_query(client, ARRAY_ITEMS(struct named_gpu, client->named), query) < 0)
+        session_die(&audit->session);
+    return true;
 }
 
 /* The recording vouches for the kernel that ran, and not for a heavier build of it. */
@@ -111,5 +131,11 @@ bool audit_take_as_read(struct proto_query *query)
     query->build.cluster_max = PROTO_UNSET;
     if (proto_given(query->kernel.regs))
         query->doubt[0] = '\0';
-    return answer_take_as_read(query) || is_open;
+    struct proto_build *build = &query->build;
+    is_open |= proto_given(build->regs_max) || proto_given(build->smem_max) ||
+               proto_given(build->static_smem_max) || proto_given(build->barriers_max) ||
+               proto_given(build->tensor_memory_max);
+    build->regs_max = build->smem_max = build->static_smem_max = build->barriers_max = PROTO_UNSET;
+    build->tensor_memory_max = PROTO_UNSET;
+    return is_open;
 }

@@ -4,6 +4,11 @@
 
 #include "client/cli/audit/audit.h"
 
+struct posed {
+    const struct proto_device *device;
+    struct proto_query query;
+};
+
 /* It points into itself, so it is not to be copied. */
 struct audit_question {
     struct posed posed;

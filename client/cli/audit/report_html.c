@@ -4,8 +4,9 @@
 #include "client/cli/audit/explain.h"
 #include "client/cli/audit/gpus.h"
 #include "client/cli/audit/report.h"
-#include "client/cli/fit/sweep_view.h"
+#include "client/cli/fit/views.h"
 #include "client/cli/print/svg.h"
+#include "client/lib/request.h"
 
 #define MOST_CARDS 200
 #define OPEN_CARDS 3
@@ -61,19 +62,35 @@ static void write_chart(struct audit *audit, const struct audit_case *item,
 {
     struct proto_query *query = &question->posed.query;
     struct proto_answer answer;
-    struct proto_sweep sweep;
 
     if (question->refusal.code || query->cannot_load[0] || !proto_given(query->kernel.regs))
         return;
     bool narrowed = audit_take_as_read(query);
     if (!audit_ask(audit, question, &answer))
         return;
-    query->over = axis_for(item, query, &answer);
-    session_decode(&audit->session,
-                   session_call(&audit->session, "sweep", &proto_query_message, query),
-                   &proto_sweep_message, &sweep);
+    struct occd_query shown = OCCD_QUERY_INIT, with[PROTO_MAX_WITH];
+    struct occd_device device = request_show_device(question->posed.device);
+    struct sweep_curve curve = {(enum occd_axis)axis_for(item, query, &answer)};
+    struct occd_answer *current;
+
+    for (size_t i = 0; i < query->with.count; i++) {
+        const struct proto_shape *other = (const struct proto_shape *)query->with.items + i;
+        struct proto_query own;
+
+        proto_init(&proto_query_message, &own);
+        own.kernel = other->kernel, own.build = other->build, own.blocks = other->blocks;
+        with[i] = shown;
+        request_write(&own, &with[i]);
+    }
+    request_write(query, &shown);
+    shown.device = query->device, shown.with = with, shown.with_count = query->with.count;
+    if (occd_occupancy(session_client(&audit->session), &shown, &current) != OCCD_OK ||
+        occd_sweep(audit->session.client, &shown, curve.over, &curve.steps) != OCCD_OK)
+        session_die(&audit->session);
     fputs("<figure>", stream);
-    sweep_write_svg(stream, &question->posed, &sweep);
+    sweep_write_svg(stream, &(struct asked){&device, &shown}, current, &curve, 1);
+    occd_free(current);
+    occd_free((void *)curve.steps);
     if (narrowed)
         fputs("<figcaption>The chart shows the known figures, without what the input leaves "
               "open.</figcaption>",

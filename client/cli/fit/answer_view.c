@@ -11,8 +11,9 @@ static bool is_shown(const struct occd_answer *answer, enum proto_resource resou
 {
     int64_t limit = answer->limits[resource];
 
-    return proto_given(limit) && (resource != PROTO_BARRIERS || limit < answer->limits[OCCD_BLOCK_SLOTS] ||
-                                  answer->limiters & 1u << resource);
+    return proto_given(limit) &&
+           (resource != PROTO_BARRIERS || limit < answer->limits[OCCD_BLOCK_SLOTS] ||
+            answer->limiters & 1u << resource);
 }
 
 static void print_limit(const struct asked *asked, const struct occd_answer *answer,
@@ -39,8 +40,7 @@ static void print_limits(const struct asked *asked, const struct occd_answer *an
         left |= (unsigned)is_shown(answer, resource) << resource;
     if (!left)
         return;
-    printf("\n  blocks per %s allowed by%s\n",
-           phrase_unit(asked->device, asked->query),
+    printf("\n  blocks per %s allowed by%s\n", phrase_unit(asked->device, asked->query),
            is_open ? " the figures as read" : "");
     while (left) {
         enum proto_resource tightest = (enum proto_resource)__builtin_ctz(left);
@@ -74,12 +74,12 @@ static void print_capacity(const struct asked *asked, const struct occd_answer *
         printf("%" PRId64 " to ", answer->capacity);
     fputs(phrase_count(answer->capacity_max, "block").text, stdout);
     if (answer->usable_sms != asked->device->sms)
-        printf(" on %s", phrase_count(answer->usable_sms,
-                                      phrase_unit(asked->device, asked->query))
-                             .text);
+        printf(" on %s",
+               phrase_count(answer->usable_sms, phrase_unit(asked->device, asked->query)).text);
     puts(bases[answer->basis]);
     if (asked->query->cluster > 1)
-        printf("  Triton's grid counts clusters of %" PRId64 " blocks: its capacity is %s\n", asked->query->cluster,
+        printf("  Triton's grid counts clusters of %" PRId64 " blocks: its capacity is %s\n",
+               asked->query->cluster,
                phrase_count(answer->capacity / asked->query->cluster, "program").text);
 }
 
@@ -123,7 +123,8 @@ static struct phrase explain_verdict(const struct asked *asked, const struct occ
 }
 
 /* Returns how many of the notes it has told. */
-static int print_verdict(const struct asked *asked, const struct occd_answer *answer, const struct proto_notes *notes)
+static int print_verdict(const struct asked *asked, const struct occd_answer *answer,
+                         const struct proto_notes *notes)
 {
     static const char *const leads[] = {"  ", "  FITS: ", "  UNCERTAIN: ", "  DOES NOT FIT: "};
     const char *first = proto_next_note(notes, NULL);
@@ -133,15 +134,16 @@ static int print_verdict(const struct asked *asked, const struct occd_answer *an
         return 1;
     }
     if (answer->verdict)
-        terminal_paragraph(phrase_verdict_style((enum proto_verdict)answer->verdict), leads[answer->verdict],
-                           explain_verdict(asked, answer).text);
+        terminal_paragraph(phrase_verdict_style((enum proto_verdict)answer->verdict),
+                           leads[answer->verdict], explain_verdict(asked, answer).text);
     if (answer->verdict != OCCD_DOES_NOT_FIT || answer->capacity <= 0)
         return 0;
     printf("  the largest grid %s is %s",
            answer->capacity < answer->capacity_max ? "known to fit" : "that fits",
            phrase_count(answer->capacity, "block").text);
     if (asked->query->cluster > 1)
-        printf(", or in Triton %s", phrase_count(answer->capacity / asked->query->cluster, "program").text);
+        printf(", or in Triton %s",
+               phrase_count(answer->capacity / asked->query->cluster, "program").text);
     putchar('\n');
     return 0;
 }

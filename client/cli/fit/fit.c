@@ -122,7 +122,9 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         {"variants", NULL, "answer for every kernel of --file that matches", .flag = &variants},
         {0},
     };
-    fit_call *call = command == &cli_fit ? occd_fit : command == &cli_limiter ? occd_limiter : occd_occupancy;
+    fit_call *call = command == &cli_fit       ? occd_fit
+                     : command == &cli_limiter ? occd_limiter
+                                               : occd_occupancy;
     enum cli_status status;
 
     query_options_add(&options, &parser, QUERY_OPTIONS_DEVICE | QUERY_OPTIONS_LAUNCH);
@@ -207,8 +209,8 @@ static enum cli_status run_sweep(const struct cli_command *command, char **argum
     const char *svg = NULL;
     bool csv = false;
     const struct cli_option own[] = {
-        {"over", "RESOURCE", "regs, threads or smem (default all three)",
-         .choice = &over, .choices = proto_axis_names},
+        {"over", "RESOURCE", "regs, threads or smem (default all three)", .choice = &over,
+         .choices = proto_axis_names},
         {"svg", "FILE", "also draw it into this file; - is standard output", .text = &svg},
         {"csv", NULL, "print the steps as CSV", .flag = &csv},
         {0},
@@ -225,7 +227,8 @@ static enum cli_status run_sweep(const struct cli_command *command, char **argum
         if (over && over != axis)
             continue;
         curves[count].over = axis;
-        if (occd_sweep(session.client, reply.question->query, axis, &curves[count++].steps) != OCCD_OK)
+        if (occd_sweep(session.client, reply.question->query, axis, &curves[count++].steps) !=
+            OCCD_OK)
             session_die(&session);
     }
     struct occd_device *device = device_of(&session, &reply);
@@ -234,7 +237,8 @@ static enum cli_status run_sweep(const struct cli_command *command, char **argum
     if (svg) {
         struct atomic_file output;
 
-        sweep_write_svg(atomic_file_open(&output, svg, OUTPUT_SVG), &asked, reply.answer, curves, count);
+        sweep_write_svg(atomic_file_open(&output, svg, OUTPUT_SVG), &asked, reply.answer, curves,
+                        count);
         atomic_file_commit(&output);
     }
     if (session.json) {

@@ -70,9 +70,10 @@ static void print_curve(const struct asked *asked, const struct sweep_curve *cur
         table_cell(&table, style, "%s",
                    bar_of((double)step->capacity / (double)largest, CAPACITY_CELLS));
         table_range(&table, step->capacity, step->capacity_max);
-        table_text(&table, step->verdict
-                               ? ""
-                               : phrase_limiters((enum proto_vendor)asked->device->vendor, (unsigned)step->limiters).text);
+        table_text(&table, step->verdict ? ""
+                                         : phrase_limiters((enum proto_vendor)asked->device->vendor,
+                                                           (unsigned)step->limiters)
+                                               .text);
         table_cell(&table, phrase_verdict_style((enum proto_verdict)step->verdict), "%s",
                    phrase_verdict((enum proto_verdict)step->verdict));
     }
@@ -106,8 +107,7 @@ static void print_csv_row(const struct sweep_curve *curve, const struct occd_ste
             separator = " ";
         }
     }
-    printf(",%s,%d\n", proto_verdict_names[step->verdict],
-           is_current(step));
+    printf(",%s,%d\n", proto_verdict_names[step->verdict], is_current(step));
 }
 
 void sweep_print_csv(const struct sweep_curve *curves, size_t count)
@@ -222,7 +222,8 @@ static double magnitude(double value)
     return value < 0 ? -value : value;
 }
 
-/* Cliffs are labelled from the right, where steps are wide, and only where no label is in the way. */
+/* Cliffs are labelled from the right, where steps are wide, and only where no label is in the way.
+ */
 static void label_cliffs(const struct panel *panel)
 {
     struct occd_step *const *steps = panel->curve->steps;
@@ -308,7 +309,7 @@ static void draw_panel(FILE *stream, const struct asked *asked, const struct swe
 
     for (size_t i = 0; of_capacity && steps[i]; i++)
         highest = height_of(&panel, steps[i], true) > highest ? height_of(&panel, steps[i], true)
-                                                               : highest;
+                                                              : highest;
     panel.plot.y_most = highest * LABEL_ROOM;
     plot_frame(&panel.plot,
                phrase_format("%s by %s",
@@ -317,8 +318,7 @@ static void draw_panel(FILE *stream, const struct asked *asked, const struct swe
                                             : "Blocks per SM",
                              axis)
                    .text,
-               curve->over == OCCD_OVER_SMEM ? phrase_format("%s, bytes a block", axis).text
-                                              : axis,
+               curve->over == OCCD_OVER_SMEM ? phrase_format("%s, bytes a block", axis).text : axis,
                of_capacity ? plot_round_step(highest, 5) : 25, of_capacity ? "" : "%");
     draw_ticks(&panel);
     draw_curve(&panel);
@@ -329,15 +329,14 @@ static void draw_panel(FILE *stream, const struct asked *asked, const struct swe
 }
 
 void sweep_write_svg(FILE *stream, const struct asked *asked, const struct occd_answer *answer,
- const struct sweep_curve *curves, size_t count)
+                     const struct sweep_curve *curves, size_t count)
 {
     int64_t grid = proto_or(answer->blocks, asked->query->blocks);
     int height = SVG_HEADER + (int)count * ROW_HEIGHT + FOOTER;
-    struct phrase subtitle = phrase_format("%s: %s per %s, occupancy %s",
-                                           phrase_figures(asked->device, asked->query).text,
-                                           phrase_count(answer->blocks_per_sm, "block").text,
-                                           phrase_unit(asked->device, asked->query),
-                                           phrase_percent(answer->occupancy).text);
+    struct phrase subtitle = phrase_format(
+        "%s: %s per %s, occupancy %s", phrase_figures(asked->device, asked->query).text,
+        phrase_count(answer->blocks_per_sm, "block").text, phrase_unit(asked->device, asked->query),
+        phrase_percent(answer->occupancy).text);
 
     if (answer->verdict)
         subtitle = phrase_format("%s. A grid of %" PRId64 " %s%s.", subtitle.text, grid,

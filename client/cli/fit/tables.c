@@ -55,7 +55,8 @@ static void add_capacity(struct table *table, const struct reply *row, enum occd
 
     table_text(table, phrase_limiters((enum proto_vendor)vendor, (unsigned)answer->limiters).text);
     table_range(table, answer->capacity, answer->capacity_max);
-    table_number(table, cluster > 1 && proto_given(answer->capacity) ? answer->capacity / cluster : OCCD_UNSET);
+    table_number(table, cluster > 1 && proto_given(answer->capacity) ? answer->capacity / cluster
+                                                                     : OCCD_UNSET);
 }
 
 static void add_verdict(struct table *table, const struct reply *row)
@@ -181,7 +182,7 @@ static void take_recorded_device(struct query_options *options, struct session *
 }
 
 static struct occd_listing *list_variants(const struct query_options *options,
-                                 const struct occd_device *device)
+                                          const struct occd_device *device)
 {
     struct occd_search search = OCCD_SEARCH_INIT;
     struct occd_listing *found;

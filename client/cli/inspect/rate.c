@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "client/cli/query_options.h"
-#include "client/lib/request.h"
 
 void take_target(void *context, const char *text)
 {
@@ -20,12 +19,7 @@ void take_target(void *context, const char *text)
 
 void rate_check_launch(const struct occd_query *launch)
 {
-    struct proto_query typed;
-    struct proto_error error;
-
-    if (request_read_own(launch, &typed, &error) < 0)
-        cli_die_of(&error);
-    query_options_check_ranges(&typed);
+    query_options_check_ranges(launch);
 }
 
 struct occd_rating **rate_kernels(struct session *session, const struct occd_kernel *const *kernels,

@@ -46,7 +46,8 @@ struct phrase phrase_gpu(const struct occd_device *device)
     if (!proto_given(device->sms))
         return phrase_format("%s (an architecture)", device->arch);
     bool local = device->origin == OCCD_ORIGIN_LIVE || device->origin == OCCD_ORIGIN_CACHED;
-    struct phrase sms = phrase_count(proto_or(device->sms_max, device->sms), phrase_unit(device, NULL));
+    struct phrase sms =
+        phrase_count(proto_or(device->sms_max, device->sms), phrase_unit(device, NULL));
 
     if (proto_given(device->sms_max))
         sms = phrase_format("%" PRId64 " to %s", device->sms, sms.text);
@@ -169,17 +170,17 @@ struct phrase phrase_figures(const struct occd_device *device, const struct occd
     if (kernel->agprs > 0)
         text = phrase_format("%s, %s", text.text, phrase_count(kernel->agprs, "AGPR").text);
     if (smem > 0)
-        text = phrase_format("%s, %s%s of %s", text.text, phrase_bytes(smem).text,
-                             smem % 1024 ? " bytes" : "",
-                             phrase_resource((enum proto_vendor)device->vendor, PROTO_SHARED_MEMORY));
+        text = phrase_format(
+            "%s, %s%s of %s", text.text, phrase_bytes(smem).text, smem % 1024 ? " bytes" : "",
+            phrase_resource((enum proto_vendor)device->vendor, PROTO_SHARED_MEMORY));
     return kernel->cluster > 1
                ? phrase_format("%s, clusters of %" PRId64, text.text, kernel->cluster)
                : text;
 }
 
 struct phrase phrase_register_limit(const struct occd_device *device,
-                                      const struct occd_query *kernel,
-                                      const struct occd_answer *answer)
+                                    const struct occd_query *kernel,
+                                    const struct occd_answer *answer)
 {
     if (device->vendor == OCCD_AMD)
         return phrase_format("__attribute__((amdgpu_waves_per_eu(%" PRId64 ")))",

@@ -107,7 +107,7 @@ static void take_shape(struct query_options *options, const struct proto_device 
     *shape = (struct proto_probe_shape){
         .kernel = query.kernel, .beside = PROTO_UNSET, .sms = PROTO_UNSET};
     if (options->build) {
-        shape->kernel.barriers = options->typed.kernel.barriers;
+        shape->kernel.barriers = options->query.barriers;
         if (query.kernel.barriers > 1)
             proto_note(&notes, "the probe uses one barrier, so the kernel's count may be lower");
     }
@@ -122,8 +122,8 @@ static enum cli_status measure(struct session *session, struct query_options *op
     struct atomic_file output;
 
     if (request->kind == PROTO_PROBE_REDUCE) {
-        request->threads = options->typed.kernel.threads;
-        options->typed.kernel.threads = PROTO_UNSET;
+        request->threads = options->query.threads;
+        options->query.threads = PROTO_UNSET;
     }
     bool has_shape = query_options_has_kernel(options);
     if (has_shape && request->kind != PROTO_PROBE_CAPACITY)
@@ -136,7 +136,7 @@ static enum cli_status measure(struct session *session, struct query_options *op
     if (svg)
         atomic_file_open(&output, svg, OUTPUT_SVG);
 
-    const struct proto_device *device = session_device(session, options->device);
+    const struct proto_device *device = session_device(session, options->query.device);
     if (has_shape) {
         take_shape(options, device, &shape);
         request->shapes = (struct proto_list){&shape, 1};
@@ -183,7 +183,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     if (request.kind)
         status = measure(&session, &options, &request, svg);
     else if (strcmp(arguments[0], "history") == 0)
-        show_history(&session, options.device);
+        show_history(&session, options.query.device);
     else
         cli_die(CLI_BAD_INPUT, "there is no probe '%s': name capacity, reduce or pdl; or history",
                 arguments[0]);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "client/cli/fit/many_devices.h"
 #include "client/cluster/kubernetes/dra_drivers.h"
 #include "client/cluster/kubernetes/judgement.h"
 #include "client/cluster/kubernetes/selector.h"
@@ -95,7 +94,7 @@ enum cli_status dra_place_from_catalog(struct query_options *options, struct ses
     struct selector selector = {0};
     bool admits_any = false;
 
-    survey_catalog(&survey, many_devices_of_catalog(options, session, vendor));
+    survey_catalog(&survey, query_options_catalog(options, session, vendor));
     if (proto_all_refused(&survey.judgement.refusals))
         cli_die_of(&survey.judgement.refusals.last);
     for (enum proto_vendor each = PROTO_NVIDIA; each <= PROTO_VENDOR_COUNT; each++) {

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "client/cli/fit/many_devices.h"
 #include "client/cli/print/phrases.h"
 #include "client/cluster/kubernetes/affinity.h"
 #include "client/cluster/kubernetes/judgement.h"
@@ -55,7 +54,7 @@ static enum cli_status finish(struct affinity *affinity, const struct session *s
 enum cli_status kubernetes_place_from_catalog(struct query_options *options,
                                               struct session *session, enum proto_vendor vendor)
 {
-    struct proto_list catalog = many_devices_of_catalog(options, session, vendor);
+    struct proto_list catalog = query_options_catalog(options, session, vendor);
     struct judgement judgement = {0};
     struct affinity affinity = {0};
 

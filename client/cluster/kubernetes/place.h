@@ -4,7 +4,7 @@
 
 #include "client/cli/query_options.h"
 
-/* These print it. `vendor` is as for many_devices_of_catalog(). */
+/* These print it. `vendor` is as for query_options_catalog(). */
 enum cli_status kubernetes_place_from_inventory(struct query_options *options,
                                                 struct session *session);
 enum cli_status kubernetes_place_from_catalog(struct query_options *options,

@@ -35,13 +35,20 @@ static const msgpack_object *ask_by_target(struct query_options *options, struct
     return result;
 }
 
+static const msgpack_object *ask_as_typed(struct query_options *options, struct session *session)
+{
+    struct proto_query query;
+
+    query_options_for(options, NULL, &query, &(struct proto_notes){0});
+    return session_call(session, "place", &proto_query_message, &query);
+}
+
 void placement_ask(struct query_options *options, struct session *session,
                    struct placement *placement)
 {
-    const msgpack_object *reply =
-        query_options_reads_builds(options)
-            ? ask_by_target(options, session)
-            : session_call(session, "place", &proto_query_message, &options->typed);
+    const msgpack_object *reply = query_options_reads_builds(options)
+                                      ? ask_by_target(options, session)
+                                      : ask_as_typed(options, session);
     occd_client *client = session->client;
     struct proto_place_result result;
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/fit/answer_view.h"
+#include "client/cli/fit/views.h"
 #include "client/cluster/slurm/slurm.h"
 #include "client/lib/visible_gpus.h"
 
@@ -62,8 +62,12 @@ static void add_vendor(struct session *session, enum proto_vendor vendor,
     visible_openable(client, vendor, &pool);
     /* Under MPS, an ordinal counts the GPUs of the MPS server. */
     bool under_mps = vendor == PROTO_NVIDIA && is_under_mps(), guessed = under_mps;
-    for (size_t i = 0; i < visible.count; i++)
+    for (size_t i = 0; i < visible.count; i++) {
         guessed |= visible.guessed[i];
+        if (client->gpus.withheld[vendor][0] && (!visible.by_uuid[i] || visible.cut_short))
+            cli_die(CLI_UNCERTAIN, "the task may use %s, a GPU that is withheld from occd",
+                    client->gpus.withheld[vendor]);
+    }
 
     for (size_t i = 0; i < pool.count; i++) {
         const struct proto_device *gpu = pool.devices[i];
@@ -111,21 +115,23 @@ enum cli_status slurm_check(struct query_options *options, struct session *sessi
         cli_die(CLI_FAILED, "the task's *_VISIBLE_DEVICES name none of the GPUs that occd knows");
 
     for (size_t i = 0; i < candidates.count; i++) {
-        struct proto_answer answer;
-        struct posed posed;
+        struct occd_device *device = session_find_device(session, candidates.ids[i]);
+        struct reply reply;
 
-        query_options_pose_on(options, session, session_device(session, candidates.ids[i]), &posed);
-        session_decode(session, session_call(session, "fit", &proto_query_message, &posed.query),
-                       &proto_answer_message, &answer);
-        if (answer.verdict != PROTO_FITS) {
-            query_options_annotate(&posed, &answer);
-            if (candidates.guessed)
-                proto_note(&answer.notes, "the task's variables do not tell which GPU it has, so "
-                                          "the grid must fit on each that it can open");
-            answer_print(session, &posed, &answer);
-            return cli_status_of_verdict(answer.verdict);
-        }
-        capacity = answer.capacity < capacity ? answer.capacity : capacity;
+        reply_ask(options, session, occd_fit, device, NULL, &reply);
+        if (!reply.answer)
+            cli_die_of(&reply.refusal);
+        enum cli_status status = cli_status_of_verdict((enum proto_verdict)reply.answer->verdict);
+        if (status != CLI_OK && candidates.guessed)
+            proto_note(&reply.notes, "the task's variables do not tell which GPU it has, so "
+                                     "the grid must fit on each that it can open");
+        if (status != CLI_OK)
+            answer_print(session, device, &reply);
+        capacity = reply.answer->capacity < capacity ? reply.answer->capacity : capacity;
+        reply_free(&reply);
+        occd_free(device);
+        if (status != CLI_OK)
+            return status;
     }
     printf("%" PRId64 "\n", capacity);
     return CLI_OK;

@@ -105,7 +105,7 @@ static void find_least_shares(struct planning *planning)
             int percent = (kinds[i].least_percent + too_small[i]) / 2;
             struct placement placement;
 
-            planning->options->typed.mps_percent = percent;
+            planning->options->query.mps_percent = percent;
             placement_ask(planning->options, planning->session, &placement);
             const struct proto_placement_kind *judged = placement.kinds.items;
             for (size_t k = i; k < planning->kind_count; k++) {

@@ -117,7 +117,8 @@ static void cover(struct proto_query *query, struct proto_query *other)
                                   "of the kernel: give `device`");
 }
 
-/* A query without a device is about every GPU that the caller sees, and each may load its own image. */
+/* A query without a device is about every GPU that the caller sees, and each may load its own
+ * image. */
 static int fill_for_all(struct occd_device *const *gpus, struct filling *filling)
 {
     const struct filling typed = *filling;
@@ -132,8 +133,9 @@ static int fill_for_all(struct occd_device *const *gpus, struct filling *filling
         if (fill_for_target(gpus[i]->target, &other) == 0)
             cover(&filling->query, &other.query);
         else
-            inspect_fill_doubt(&filling->query, "give `device`, since this process also sees %s: %s",
-                               gpus[i]->arch, other.error.message);
+            inspect_fill_doubt(&filling->query,
+                               "give `device`, since this process also sees %s: %s", gpus[i]->arch,
+                               other.error.message);
     }
     return 0;
 }
@@ -195,7 +197,8 @@ int occd_fill(occd_client *client, const struct occd_source *source, struct occd
     struct filling filling = {.source = OCCD_SOURCE_INIT};
     struct stored_filled *stored = NULL;
 
-    if (read_source(&filling, source) == 0 && read_query(query, &filling.query, &filling.error) == 0 &&
+    if (read_source(&filling, source) == 0 &&
+        read_query(query, &filling.query, &filling.error) == 0 &&
         fill(client, query->device, &filling) == 0) {
         doubt_lost_figures(&filling.query, query, &filling.query);
         stored = store(&filling, &filling.query, &filling.notes);
@@ -212,7 +215,8 @@ static int fill_other(occd_client *client, const char *device, const struct occd
     struct proto_query *figures = &filling->query;
 
     if (read_query(other, figures, &filling->error) < 0 || fill(client, device, filling) < 0)
-        return filling->error.code == PROTO_INVALID ? proto_fail_within(&filling->error, "with") : -1;
+        return filling->error.code == PROTO_INVALID ? proto_fail_within(&filling->error, "with")
+                                                    : -1;
     if (figures->cannot_load[0])
         return proto_fail(&filling->error, PROTO_INVALID, "`with`: %s", figures->cannot_load);
     if (figures->doubt[0])
@@ -317,7 +321,8 @@ static int take_recorded_device(occd_client *client, struct draft *draft)
     draft->device = query.device;
     draft->own.query.sms = query.sms;
     if (code != OCCD_OK)
-        proto_fail(&draft->own.error, (enum proto_code)code, "%s", failure ? failure->message : "out of memory");
+        proto_fail(&draft->own.error, (enum proto_code)code, "%s",
+                   failure ? failure->message : "out of memory");
     occd_free(failure);
     return code == OCCD_OK ? 0 : -1;
 }
@@ -384,8 +389,9 @@ static struct occd_question *store_question(struct draft *draft)
 {
     const struct occd_query *typed = draft->parts.query;
     const char *device = draft->device;
-    struct stored_question *stored = calloc(1, sizeof *stored + inspect_room_for_notes(&draft->own.notes) +
-                                            inspect_room_for_text(device ? device : ""));
+    struct stored_question *stored =
+        calloc(1, sizeof *stored + inspect_room_for_notes(&draft->own.notes) +
+                      inspect_room_for_text(device ? device : ""));
 
     if (!stored)
         return NULL;

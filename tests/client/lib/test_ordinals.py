@@ -59,6 +59,51 @@ def test_mixed_cards_need_a_known_order(serve):
     assert position(daemon, 0, CUDA_VISIBLE_DEVICES=daemon.node.devices[0].uuid) == 0
 
 
+@pytest.mark.parametrize("order", [{}, BY_PCI])
+def test_without_a_device_only_what_every_visible_gpu_holds_fits(serve, order):
+    daemon = serve(gpu("h100"), gpu("h20"), gpu("h100"))
+    h100, h20, twin = (device.uuid for device in daemon.node.devices)
+
+    def fit(blocks, status, **env):
+        line = f"fit {KERNEL_FLAGS} --blocks {blocks}"
+        return daemon.occ_json(line, status=status, env={**order, **env})
+
+    # Two blocks on each of 78 SMs, and of 132.
+    for blocks, status in (156, 0), (157, 3), (264, 3), (265, 1):
+        answer = fit(blocks, status)
+        assert (answer["capacity"], answer["capacity_max"], answer["device"]) == (156, 264, h20)
+        assert says(answer, "give --device")
+    assert fit(264, 0, CUDA_VISIBLE_DEVICES=f"{twin},{h100}")["notes"] == []
+    assert "H20" in daemon.occ(ASK, env=order).stdout
+    assert "give --device" in daemon.occ(f"sweep {KERNEL_FLAGS}", env=order, status=2).stderr
+
+
+def test_a_visible_gpu_without_the_feature_holds_nothing(serve):
+    daemon = serve(gpu("h100"), gpu("a100"))
+    answer = daemon.occ_json(f"fit {KERNEL_FLAGS} --blocks 2 --cluster 2", env=BY_PCI, status=3)
+    assert answer["capacity"] == 0 and says(answer, "sm_80 has no thread-block clusters")
+    assert "--wave" in daemon.occ(f"{ASK} --wave 64", env=BY_PCI, status=2).stderr
+
+
+def test_a_mask_makes_equal_visible_gpus_differ(serve):
+    answer = serve(gpu("mi210"), gpu("mi210")).occ_json(ASK, env={"HSA_CU_MASK": "1:0-15"})
+    assert answer["usable_sms"] == 16
+
+
+def test_without_a_device_a_build_covers_the_image_of_every_visible_gpu(serve, tmp_path):
+    daemon, log = serve(gpu("h100"), gpu("a100")), tmp_path / "ptxas.log"
+    entry = "ptxas info    : Compiling entry function 'scan' for 'sm_{}'\n"
+    entry += "ptxas info    : Used {} registers, used 1 barriers\n"
+    line = f"occupancy --file {log} --threads 256 --as-shown"
+    # The A100's 108 SMs each hold one block of its image, and would hold eight of the H100's.
+    log.write_text(entry.format(90, 32) + entry.format(80, 255))
+    assert daemon.occ_json(line, env=BY_PCI)["capacity"] == 108
+    assert daemon.occ_json(f"{line} --device 0", env=BY_PCI)["capacity"] == 8 * 132
+    for arch in (80, 90):
+        log.write_text(entry.format(arch, 32))
+        assert daemon.occ_json(f"{line} --blocks 1", env=BY_PCI)["verdict"] == "uncertain"
+
+
 def test_equal_cards_differ_once_measurements_do(serve):
     daemon = serve(gpu("h100"), gpu("h100", gpcs=(16,) * 6 + (18, 18)))
     for device in "01":
@@ -156,6 +201,8 @@ def test_a_gpu_that_is_withheld_from_the_service_alone(
         assert fit(listed, device)["verdict"] == "fits"
         assert fit(both, device, **{variable: uuid})["verdict"] == "fits"
     assert fit(both, f"--device {uuid}")["verdict"] == "fits"
+    check = "slurm check threads=256,regs=96,blocks=1"
+    assert with_device_files(daemon, both, check, **{variable: "0"}).returncode == 3
 
 
 @pytest.mark.parametrize(

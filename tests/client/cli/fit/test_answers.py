@@ -136,6 +136,30 @@ def test_a_grid_that_is_too_large(launch, consequence):
 
 
 @pytest.mark.parametrize(
+    ("kernel", "is_checked"),
+    [
+        (H100, True),
+        (f"{H100} --carveout 25", False),
+        (f"{H100} --sm-margin 20", False),
+        ("--device a100 --threads 288 --regs 40 --barriers 16", False),
+        ("--device rtx-3060 --threads 32 --regs 24 --barriers 16", False),
+    ],
+)
+def test_a_cooperative_launch_is_called_refused_only_where_the_driver_knows(kernel, is_checked):
+    text = occ(f"fit {kernel} --blocks 540 --launch cooperative", status=1).stdout
+    assert "launch is refused" in text and ("accepted and may hang" not in text) == is_checked
+
+
+def test_a_capacity_in_clusters_is_also_given_in_tritons_programs():
+    line = f"fit {KERNEL_FLAGS} --cluster 2 --programs 133"
+    text = occ(f"{line} --device h100-sxm", status=1).stdout
+    assert "capacity is 132 programs" in text and "264 blocks, or in Triton 132 programs" in text
+    rows = occ(f"{line} --catalog", status=1).stdout.splitlines()
+    (row,) = (row for row in rows if row.startswith("h100-sxm "))
+    assert "capacity  programs" in rows[0] and row.split()[6:8] == ["264", "132"]
+
+
+@pytest.mark.parametrize(
     ("kernel", "why"),
     [
         ("--threads 2048 --regs 32", "more than the 1024"),
