@@ -53,16 +53,18 @@ enum occd_flag {
 
 /* A daemon of one's own */
 
-/* Start from OCCD_DAEMON_OPTIONS_INIT. Strings are copied. */
+/* Start from OCCD_DAEMON_OPTIONS_INIT. The two paths are copied. */
 struct occd_daemon_options {
     size_t size;
     const char *program;   /* NULL: the occd beside this library or the program, or on $PATH */
     const char *inventory; /* as occd --inventory, or NULL. It implies `always` */
     int driver_seconds;    /* how long a GPU's driver may take to start: up to 3,600, or 0 for 20 */
     int always;            /* 1 for a private daemon even beside a service */
+    /* Its variables, as for occd_set_environment() and borrowed likewise; NULL for the caller's. */
+    const char *const *environment;
 };
 /* clang-format off */
-#define OCCD_DAEMON_OPTIONS_INIT {sizeof(struct occd_daemon_options), NULL, NULL, 0, 0}
+#define OCCD_DAEMON_OPTIONS_INIT {sizeof(struct occd_daemon_options), NULL, NULL, 0, 0, NULL}
 /* clang-format on */
 
 /*

@@ -1,6 +1,5 @@
 """The Python package, beside Python's msgpack and redis-py, with everything on one core."""
 
-import ctypes
 import os
 import sys
 import tempfile
@@ -73,7 +72,7 @@ def single_calls(client, daemon, shapes, redis_socket):
 def main():
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     sys.path.append(str(SOURCE / "client/python"))
-    ctypes.CDLL(BUILD / "lib/liboccd.so.0")
+    os.environ["LD_LIBRARY_PATH"] = str(BUILD / "lib")
     import occd
 
     with tempfile.TemporaryDirectory() as name:

@@ -27,7 +27,8 @@
 #define FIRST_OWN_FD (STDERR_FILENO + 1)
 
 struct private_daemon {
-    char *program, *inventory; /* or NULL */
+    char *program, *inventory;      /* or NULL */
+    const char *const *environment; /* or NULL */
     int driver_seconds;
     struct proto_error refusal; /* of the options, unless its code is PROTO_OK */
     pid_t pid, parent;
@@ -87,7 +88,7 @@ static int make_sockets(int ends[2])
     return failure;
 }
 
-/* A pipe of the job's that the daemon held would never end. */
+/* If the daemon held one of the job's pipes, that pipe's reader would never see its end. */
 static int close_the_rest(posix_spawn_file_actions_t *actions)
 {
 #if __GLIBC_PREREQ(2, 34)
@@ -108,7 +109,7 @@ static int close_the_rest(posix_spawn_file_actions_t *actions)
 #endif
 }
 
-/* In a session of its own, Ctrl-C in a terminal or a notebook does not reach it. */
+/* The daemon gets a session of its own, so that Ctrl-C in a terminal or a notebook spares it. */
 static void detach(posix_spawnattr_t *attributes)
 {
     sigset_t signals;
@@ -141,7 +142,8 @@ static int spawn(struct private_daemon *daemon, const char *program, int end)
     if (!failure)
         failure = close_the_rest(&actions);
     if (!failure)
-        failure = posix_spawnp(&daemon->pid, program, &actions, &attributes, arguments, environ);
+        failure = posix_spawnp(&daemon->pid, program, &actions, &attributes, arguments,
+                               daemon->environment ? (char *const *)daemon->environment : environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     daemon->parent = getpid();
@@ -190,7 +192,7 @@ static bool ends_within(pid_t pid, long patience_us)
     return true;
 }
 
-/* It ends with its connection, once it has written the cache that the next one may want. */
+/* The daemon ends with its connection, once it has written the cache that the next one may want. */
 static void see_it_end(void *context, int timed_out)
 {
     struct private_daemon *daemon = context;
@@ -220,6 +222,7 @@ static struct private_daemon *read_options(const struct occd_daemon_options *giv
         return NULL;
     inspect_widen(&options, given, INSPECT_SIZE_UP_TO(occd_daemon_options, always),
                   "OCCD_DAEMON_OPTIONS_INIT", &daemon->refusal);
+    daemon->environment = options.environment;
     daemon->driver_seconds = DEFAULT_DRIVER_SECONDS;
     if (options.driver_seconds < 0 || options.driver_seconds > LONGEST_DRIVER_SECONDS)
         proto_fail(&daemon->refusal, PROTO_INVALID, "`driver_seconds` must be from 0 to %d",

@@ -14,15 +14,16 @@ if(NOT OCCD_PYTHON_INCLUDE_DIR)
   return()
 endif()
 
-add_library(occd_python MODULE answers.c module.c queries.c)
+occd_sources(sources .)
+add_library(occd_python MODULE ${sources})
 target_include_directories(occd_python SYSTEM PRIVATE ${OCCD_PYTHON_INCLUDE_DIR})
 # A Python without the GIL has no stable ABI, so pip builds for that one alone.
 if(NOT SKBUILD OR SKBUILD_SABI_COMPONENT)
   target_compile_definitions(occd_python PRIVATE Py_LIMITED_API=0x03090000)
 endif()
-target_link_libraries(occd_python PRIVATE occd_shared)
+target_link_libraries(occd_python PRIVATE occd_inspect_shared occd_proto)
 # Python's own symbols come from the program that loads it.
-target_link_options(occd_python PRIVATE LINKER:-z,undefs)
+target_link_options(occd_python PRIVATE LINKER:-z,undefs LINKER:--exclude-libs,ALL)
 set_target_properties(occd_python PROPERTIES PREFIX "" SUFFIX .abi3.so INSTALL_RPATH $ORIGIN/..
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/occd)
 install(TARGETS occd_python LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/occd COMPONENT library)

@@ -1,50 +1,36 @@
 /*
- * The Python package's work for each question, for which ctypes would take many times as long as
- * the daemon. occd/_extension.py describes the module's functions. What a keyword means, and each
- * error about one, stays in Python.
- *
- * It is installed with liboccd, and so may serve an older package: change no function, only add.
+ * The Python package's one binding of liboccd and liboccd-inspect. The table at the end of module.c
+ * describes its functions. Each PyObject that a function here returns is a new reference, or NULL
+ * with an exception set; and so is false.
  */
 #ifndef PYTHON_EXTENSION_H
 #define PYTHON_EXTENSION_H
 
 #include <Python.h>
-#include <stdbool.h>
 
-#include "client/lib/occd.h"
+#include "client/inspect/occd_inspect.h"
+#include "proto/answer.h"
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+/* What the package lends the module, in the order of configure()'s arguments. */
+struct package {
+    PyObject *answer_class, *device_class, *step_class, *refusal_class;
+    PyObject *verdicts; /* a tuple, by enum occd_verdict */
+    PyObject *make_error, *refuse_keyword, *name_device, *find_rocm;
+    PyObject *collector; /* the module gc */
+};
 
-/* clang-format off */
-#define NAMES(X)                                                                                   \
-    X(device) X(arch) X(origin) X(basis) X(blocks_per_sm) X(warps_per_sm) X(occupancy) X(limits)   \
-    X(limiters) X(usable_sms) X(capacity) X(capacity_max) X(blocks) X(verdict) X(waves) X(advice)  \
-    X(headroom) X(tuning) X(notes) X(capacity_programs)                                            \
-    X(threads) X(regs) X(sgprs) X(smem) X(static_smem) X(barriers)                                 \
-    X(waves_per_eu) X(best_threads) X(best_occupancy)
-/* clang-format on */
-#define AS_MEMBER(name) PyObject *name;
-
-/* Each interpreter has its own. */
+/* Each interpreter has its own. It holds nothing but objects. */
 struct state {
-    struct {
-        NAMES(AS_MEMBER)
-    } name;
-    /* From the package. The tuples are indexed by the enums. */
-    PyObject *collector, *new_answer, *refuse, *origins, *bases, *verdicts, *resources;
+    struct package package;
+    PyObject *no_arguments;
+    PyObject *keywords;   /* a dict from each keyword to its row in queries.c */
+    PyObject *names[256]; /* interned when first used; results.c gives out the places */
 };
 
 static inline PyObject *retain(PyObject *object)
 {
     Py_XINCREF(object);
     return object;
-}
-
-static inline bool check_count(Py_ssize_t count, Py_ssize_t expected)
-{
-    if (count != expected)
-        PyErr_Format(PyExc_TypeError, "expected %zd arguments, not %zd", expected, count);
-    return count == expected;
 }
 
 static inline PyObject *keep_if(bool whole, PyObject *object)
@@ -54,17 +40,81 @@ static inline PyObject *keep_if(bool whole, PyObject *object)
     return object;
 }
 
-/* Each PyObject that these return is a new reference, or NULL with an exception set. */
+/* This releases `value`, and fails if it is NULL. */
+static inline bool append(PyObject *list, PyObject *value)
+{
+    bool done = value && PyList_Append(list, value) == 0;
 
-PyObject *pack(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
-PyObject *pack_candidate(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
-/* The query borrows its texts from `packed`. */
-bool unpack(PyObject *packed, struct occd_query *query);
+    Py_XDECREF(value);
+    return done;
+}
 
-PyObject *read_answer(const struct state *state, const struct occd_answer *from,
-                      const struct occd_query *query);
-/* A list with an Answer or a Refusal for each. */
-PyObject *read_answers(const struct state *state, struct occd_answer *const *raw,
-                       const struct occd_query *queries, size_t count);
+/* Keywords, in queries.c */
+
+/* A query while its keywords are read. */
+struct draft {
+    struct occd_query query;
+    int64_t programs;
+    int64_t third; /* of a tuple of `threads` */
+    bool keeps_launch;
+    bool is_plain; /* it has no build, programs or other kernels, and so needs no question */
+};
+
+PyObject *list_keywords(void);
+void start_draft(struct draft *draft);
+
+/* Lays a dict over the draft. The query's texts are added to `kept`, a list that must outlive it.
+ */
+bool read_keywords(const struct state *state, PyObject *given, bool is_other, PyObject *kept,
+                   struct draft *draft);
+bool finish_draft(const struct state *state, struct draft *draft);
+
+/* The place of a string among names that go from "" to NULL, or 0 with an exception. */
+int read_choice(const struct state *state, const char *key, PyObject *value,
+                const char *const *names);
+
+/* Results, in results.c */
+
+/* An instance of the package's exception for that code. `candidates` may be NULL. */
+PyObject *make_error(const struct state *state, int code, const char *message, const char *key,
+                     const char *const *candidates);
+
+/* Raises the exception and releases it. NULL has raised another already. Returns false. */
+bool raise_error(PyObject *error);
+
+/* `notes` are those of the question, or NULL. */
+PyObject *show_answer(struct state *state, const struct occd_answer *answer,
+                      const struct occd_query *query, const char *const *notes);
+PyObject *show_device(struct state *state, const struct occd_device *device);
+PyObject *show_step(struct state *state, const struct occd_step *step);
+PyObject *show_texts(const char *const *texts);
+
+/* `keep` is called with each kernel's place, and gives what a question will need of it. */
+PyObject *show_kernels(struct state *state, PyObject *kernel_class,
+                       const struct occd_listing *listing, struct occd_rating *const *ratings,
+                       PyObject *keep);
+PyObject *show_comparison(struct state *state, PyObject *comparison_class, PyObject *finding_class,
+                          const struct occd_comparison *comparison);
+
+/* Connections, in connection.c */
+
+struct connection;
+
+PyObject *open_connection(PyObject *module, PyObject *arguments);
+PyObject *close_connection(PyObject *module, PyObject *capsule);
+
+/* Waits for the connection's turn, and gives up the GIL. NULL keeps the GIL, and has raised. */
+struct connection *connection_enter(const struct state *state, PyObject *capsule);
+occd_client *connection_client(const struct connection *connection);
+
+/*
+ * Takes the GIL back and ends the turn. Unless `code` is OCCD_OK, it raises the failure, or without
+ * one the client's error. It releases the failure.
+ */
+bool connection_leave(const struct state *state, struct connection *connection, int code,
+                      struct occd_failure *failure);
+
+/* The same for a call that used no connection. */
+bool check_failure(const struct state *state, int code, struct occd_failure *failure);
 
 #endif

@@ -1,121 +1,587 @@
-/* The module, and its calls of liboccd, which let other threads run. */
+/* The module's functions: the calls of both libraries, during which other threads run. */
 #include "client/python/extension/extension.h"
 
-static PyObject *ask(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
-                     int (*question)(occd_client *, const struct occd_query *,
-                                     struct occd_answer **))
+#define BUILD "occd.build"
+#define LISTING "occd.listing"
+#define QUESTION "occd.question"
+
+/* Runs a call of the libraries on `client`. It gives false if that fails, and has then raised. */
+#define WITH_CLIENT(state, capsule, failure, call)                                                 \
+    __extension__({                                                                                \
+        struct connection *connection = connection_enter(state, capsule);                          \
+        occd_client *client = connection ? connection_client(connection) : NULL;                   \
+        int code = connection ? (call) : OCCD_OK;                                                  \
+        connection &&connection_leave(state, connection, code, failure);                           \
+    })
+
+/* The same for a call that needs no client. */
+#define WITHOUT_GIL(state, failure, call)                                                          \
+    __extension__({                                                                                \
+        PyThreadState *thread = PyEval_SaveThread();                                               \
+        int code = (call);                                                                         \
+        PyEval_RestoreThread(thread);                                                              \
+        check_failure(state, code, failure);                                                       \
+    })
+
+/* A capsule that owns the pointer, and holds `context` for as long. The latter is released on
+ * failure. */
+static PyObject *wrap(void *pointer, const char *name, void (*release)(PyObject *),
+                      PyObject *context)
 {
-    struct occd_query query;
-    struct occd_answer *raw;
+    PyObject *capsule = pointer ? PyCapsule_New(pointer, name, release) : PyErr_NoMemory();
 
-    if (!check_count(count, 2) || !unpack(arguments[1], &query))
-        return NULL;
-    occd_client *client = PyLong_AsVoidPtr(arguments[0]);
-    if (PyErr_Occurred())
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    int code = question(client, &query, &raw);
-    PyEval_RestoreThread(thread);
+    if (capsule)
+        PyCapsule_SetContext(capsule, context);
+    else
+        Py_XDECREF(context);
+    return capsule;
+}
 
+/* Questions */
+
+/* A query that is ready to send: that of a question, or one of keywords that need none. */
+struct ready {
+    struct draft draft;
+    const struct occd_query *query; /* NULL if the keywords need a question */
+    const char *const *notes;
+};
+
+static bool read_ready(const struct state *state, PyObject *given, PyObject *kept,
+                       struct ready *ready)
+{
+    if (PyCapsule_CheckExact(given)) {
+        const struct occd_question *question = PyCapsule_GetPointer(given, QUESTION);
+
+        ready->query = question ? question->query : NULL;
+        ready->notes = question ? question->notes : NULL;
+        return question;
+    }
+    start_draft(&ready->draft);
+    bool whole = kept && read_keywords(state, given, false, kept, &ready->draft) &&
+                 finish_draft(state, &ready->draft);
+    ready->query = whole && ready->draft.is_plain ? &ready->draft.query : NULL;
+    ready->notes = NULL;
+    return whole;
+}
+
+static PyObject *ask(PyObject *module, PyObject *arguments,
+                     int (*call)(occd_client *, const struct occd_query *, struct occd_answer **))
+{
+    struct state *state = PyModule_GetState(module);
+    PyObject *capsule, *given, *result = NULL;
+    struct occd_answer *answer = NULL;
+    struct ready ready;
+
+    if (!PyArg_UnpackTuple(arguments, "ask", 2, 2, &capsule, &given))
+        return NULL;
+    PyObject *kept = PyList_New(0);
+    if (kept && read_ready(state, given, kept, &ready)) {
+        if (!ready.query)
+            result = retain(Py_None);
+        else if (WITH_CLIENT(state, capsule, NULL, call(client, ready.query, &answer)))
+            result = show_answer(state, answer, ready.query, ready.notes);
+    }
+    occd_free(answer);
+    Py_XDECREF(kept);
+    return result;
+}
+
+static PyObject *fit(PyObject *module, PyObject *arguments)
+{
+    return ask(module, arguments, occd_fit);
+}
+
+static PyObject *occupancy(PyObject *module, PyObject *arguments)
+{
+    return ask(module, arguments, occd_occupancy);
+}
+
+static PyObject *limiter(PyObject *module, PyObject *arguments)
+{
+    return ask(module, arguments, occd_limiter);
+}
+
+static PyObject *sweep(PyObject *module, PyObject *arguments)
+{
+    struct state *state = PyModule_GetState(module);
+    PyObject *capsule, *over, *given;
+    struct occd_step **steps = NULL;
+
+    if (!PyArg_ParseTuple(arguments, "OOO", &capsule, &given, &over))
+        return NULL;
+    const struct occd_question *question = PyCapsule_GetPointer(given, QUESTION);
+    int axis = question ? read_choice(state, "over", over, proto_axis_names) : 0;
+    if (!axis ||
+        !WITH_CLIENT(state, capsule, NULL, occd_sweep(client, question->query, axis, &steps)))
+        return NULL;
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && steps[i]; i++)
+        list = keep_if(append(list, show_step(state, steps[i])), list);
+    occd_free((void *)steps);
+    return list;
+}
+
+struct batch {
+    struct state *state;
+    PyObject *kept;    /* what the queries point into */
+    PyObject *results; /* for each candidate: a Refusal, a question, or None for plain keywords */
+    struct proto_buffer queries;
+};
+
+static PyObject *make_refusal(const struct state *state, int code, const char *message,
+                              const char *key)
+{
+    return PyObject_CallFunction(state->package.refusal_class, "N",
+                                 make_error(state, code, message, key, NULL));
+}
+
+/* `shared` is NULL where the shared keywords are not plain. */
+static bool add_candidate(struct batch *batch, const struct draft *shared, PyObject *candidate,
+                          PyObject *prepare)
+{
+    struct ready ready = {.draft.is_plain = false};
+
+    if (shared)
+        ready.draft = *shared;
+    bool is_plain = shared &&
+                    read_keywords(batch->state, candidate, false, batch->kept, &ready.draft) &&
+                    finish_draft(batch->state, &ready.draft) && ready.draft.is_plain;
+    /* The package meets any fault of the keywords again, and knows what to do about it. */
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
+        return false;
+    PyErr_Clear();
+    ready.query = &ready.draft.query;
     PyObject *result =
-        code ? PyLong_FromLong(code) : read_answer(PyModule_GetState(module), raw, &query);
-    occd_free(raw);
-    return result;
+        is_plain ? retain(Py_None)
+                 : PyObject_CallFunction(prepare, "nO", PyList_Size(batch->results), candidate);
+    if (!result || (!is_plain && !PyCapsule_CheckExact(result)))
+        return append(batch->results, result);
+    if (!is_plain && !read_ready(batch->state, result, NULL, &ready))
+        return keep_if(false, result);
+    /* A batch would take a query without a grid for one about occupancy. */
+    if (ready.query->blocks == OCCD_UNSET && ready.query->grid_per_sm == OCCD_UNSET) {
+        Py_DECREF(result);
+        return append(batch->results,
+                      make_refusal(batch->state, OCCD_ERROR_INVALID,
+                                   "blocks is missing: the size of the grid", "blocks"));
+    }
+    return append(batch->results, result) &&
+           (array_add(&batch->queries, ready.query, sizeof *ready.query) || PyErr_NoMemory());
 }
 
-static PyObject *fit(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
+/* Puts the answers, or else only the refusals, in the places of their candidates. */
+static bool put_answers(struct batch *batch, struct occd_answer *const *answers, bool refusals)
 {
-    return ask(module, arguments, count, occd_fit);
+    const struct occd_query *query = ARRAY_ITEMS(struct occd_query, batch->queries);
+    bool whole = true;
+
+    for (Py_ssize_t i = 0; whole && i < PyList_Size(batch->results); i++) {
+        PyObject *sent = PyList_GetItem(batch->results, i);
+
+        /* This candidate was refused before the batch was sent. */
+        if ((PyObject *)Py_TYPE(sent) == batch->state->package.refusal_class)
+            continue;
+        const struct occd_answer *answer = *answers++;
+        const struct occd_query *own = query++;
+        if (!answer->error == refusals)
+            continue;
+        const struct occd_question *question =
+            sent == Py_None ? NULL : PyCapsule_GetPointer(sent, QUESTION);
+        PyObject *result =
+            refusals ? make_refusal(batch->state, answer->error, answer->error_message,
+                                    answer->error_key)
+                     : show_answer(batch->state, answer, own, question ? question->notes : NULL);
+        whole = result && PyList_SetItem(batch->results, i, result) == 0;
+    }
+    return whole;
 }
 
-static PyObject *occupancy(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
+/* What one of gc's functions without arguments gives, as a truth, or -1. */
+static int call_collector(const struct state *state, const char *name)
 {
-    return ask(module, arguments, count, occd_occupancy);
+    PyObject *result = PyObject_CallMethod(state->package.collector, name, NULL);
+    int truth = result ? result == Py_True : -1;
+
+    Py_XDECREF(result);
+    return truth;
 }
 
-static PyObject *limiter(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
+/*
+ * Before 3.12, the collector would walk the new answers again and again, and find no garbage. Later
+ * versions make it wait for C code by themselves. No Python code runs while it is off, so no other
+ * thread or fork finds it so. That is why the refusals come afterwards.
+ */
+static bool put_all(struct batch *batch, struct occd_answer *const *answers)
 {
-    return ask(module, arguments, count, occd_limiter);
+    int collecting = call_collector(batch->state, "isenabled");
+    PyObject *type, *error, *traceback;
+
+    if (collecting < 0 || call_collector(batch->state, "disable") < 0)
+        return false;
+    bool whole = put_answers(batch, answers, false);
+    PyErr_Fetch(&type, &error, &traceback);
+    if (collecting)
+        call_collector(batch->state, "enable");
+    PyErr_Restore(type, error, traceback);
+    return whole && put_answers(batch, answers, true);
 }
 
-static PyObject *run_batch(const struct state *state, occd_client *client,
-                           const struct occd_query *queries, size_t count, struct occd_answer **raw)
+static bool send_batch(struct batch *batch, PyObject *capsule)
 {
-    PyThreadState *thread = PyEval_SaveThread();
-    int code = occd_batch(client, queries, count, raw);
-    PyEval_RestoreThread(thread);
+    size_t count = ARRAY_COUNT(struct occd_query, batch->queries);
+    struct occd_answer **answers = (struct occd_answer **)calloc(count + 1, sizeof(void *));
 
-    PyObject *result = code ? PyLong_FromLong(code) : read_answers(state, raw, queries, count);
-    for (size_t i = 0; i < count; i++)
-        occd_free(raw[i]);
-    return result;
-}
-
-static PyObject *batch(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
-{
-    if (!check_count(count, 2))
-        return NULL;
-    occd_client *client = PyLong_AsVoidPtr(arguments[0]);
-    Py_ssize_t length = PyErr_Occurred() ? -1 : PyList_Size(arguments[1]);
-    if (length < 0)
-        return NULL;
-    struct occd_query *queries = PyMem_Malloc((size_t)length * sizeof *queries);
-    struct occd_answer **raw = PyMem_Malloc((size_t)length * sizeof(struct occd_answer *));
-    bool whole = (queries && raw) || PyErr_NoMemory();
-
-    for (Py_ssize_t i = 0; whole && i < length; i++)
-        whole = unpack(PyList_GetItem(arguments[1], i), &queries[i]);
-    PyObject *result =
-        whole ? run_batch(PyModule_GetState(module), client, queries, (size_t)length, raw) : NULL;
-    PyMem_Free(queries);
-    PyMem_Free(raw);
-    return result;
-}
-
-static void free_environment(PyObject *capsule)
-{
-    char **entries = PyCapsule_GetPointer(capsule, NULL);
-
-    for (char **entry = entries; *entry; entry++)
-        free(*entry);
-    free(entries);
-}
-
-/* Runs under the GIL, because getenv() can crash while another thread sets a variable. */
-static PyObject *lend_environment(PyObject *Py_UNUSED(module), PyObject *const *arguments,
-                                  Py_ssize_t count)
-{
-    if (!check_count(count, 2))
-        return NULL;
-    occd_client *client = PyLong_AsVoidPtr(arguments[0]);
-    Py_ssize_t length = PyErr_Occurred() ? -1 : PyTuple_Size(arguments[1]);
-    if (length < 0)
-        return NULL;
-    char **entries = calloc((size_t)length + 1, sizeof *entries), **entry = entries;
-    if (!entries)
+    if (!answers)
         return PyErr_NoMemory();
-    PyObject *owner = PyCapsule_New(entries, NULL, free_environment);
-    if (!owner) {
-        free(entries);
-        return NULL;
-    }
-    for (Py_ssize_t i = 0; i < length; i++) {
-        const char *name = PyBytes_AsString(PyTuple_GetItem(arguments[1], i));
-        const char *value = name ? getenv(name) : NULL;
-
-        if (value && asprintf(entry++, "%s=%s", name, value) < 0) {
-            *--entry = NULL;
-            PyErr_NoMemory();
-        }
-        if (PyErr_Occurred())
-            return keep_if(false, owner);
-    }
-    occd_set_environment(client, (const char *const *)entries);
-    return owner;
+    bool whole = WITH_CLIENT(batch->state, capsule, NULL,
+                             occd_batch(client, ARRAY_ITEMS(struct occd_query, batch->queries),
+                                        count, answers)) &&
+                 put_all(batch, answers);
+    for (size_t i = 0; i < count; i++)
+        occd_free(answers[i]);
+    free((void *)answers);
+    return whole;
 }
 
-#define AS_TEXT(name) #name,
+static PyObject *fit_many(PyObject *module, PyObject *arguments)
+{
+    struct state *state = PyModule_GetState(module);
+    PyObject *capsule, *candidates, *keywords, *prepare, *candidate;
+    struct draft shared;
+
+    if (!PyArg_ParseTuple(arguments, "OOOO", &capsule, &candidates, &keywords, &prepare))
+        return NULL;
+    struct batch batch = {state, PyList_New(0), PyList_New(0), {0}};
+    bool whole = batch.kept && batch.results;
+
+    start_draft(&shared);
+    /* A bad value among the shared ones is a fault only of the candidates that take it. */
+    bool is_plain =
+        whole && read_keywords(state, keywords, false, batch.kept, &shared) && shared.is_plain;
+    if (whole && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_Clear();
+    while (whole && !PyErr_Occurred() && (candidate = PyIter_Next(candidates))) {
+        whole = add_candidate(&batch, is_plain ? &shared : NULL, candidate, prepare);
+        Py_DECREF(candidate);
+    }
+    whole = whole && !PyErr_Occurred() && send_batch(&batch, capsule);
+    proto_buffer_free(&batch.queries);
+    Py_XDECREF(batch.kept);
+    return keep_if(whole, batch.results);
+}
+
+/* Devices */
+
+static PyObject *list_devices(PyObject *module, PyObject *arguments)
+{
+    struct state *state = PyModule_GetState(module);
+    struct occd_device **devices = NULL;
+    PyObject *capsule;
+    int catalog;
+
+    if (!PyArg_ParseTuple(arguments, "Op", &capsule, &catalog) ||
+        !WITH_CLIENT(state, capsule, NULL,
+                     occd_devices(client, catalog ? OCCD_LIST_CATALOG : OCCD_LIST_LOCAL, &devices)))
+        return NULL;
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && devices[i]; i++)
+        list = keep_if(append(list, show_device(state, devices[i])), list);
+    occd_free((void *)devices);
+    return list;
+}
+
+/* Reads a dict of keywords. The result is a list that holds the query's texts. */
+static PyObject *read_draft(const struct state *state, PyObject *keywords, struct draft *draft)
+{
+    PyObject *kept = PyList_New(0);
+
+    start_draft(draft);
+    return keep_if(kept && read_keywords(state, keywords, false, kept, draft) &&
+                       finish_draft(state, draft),
+                   kept);
+}
+
+static PyObject *find_device(PyObject *module, PyObject *arguments)
+{
+    struct state *state = PyModule_GetState(module);
+    PyObject *capsule, *keywords, *kept = NULL, *result = NULL;
+    struct occd_device *device = NULL;
+    struct draft draft;
+
+    if (PyArg_ParseTuple(arguments, "OO", &capsule, &keywords) &&
+        (kept = read_draft(state, keywords, &draft)) &&
+        WITH_CLIENT(state, capsule, NULL, occd_find_device(client, draft.query.device, &device)))
+        result = show_device(state, device);
+    occd_free(device);
+    Py_XDECREF(kept);
+    return result;
+}
+
+/* Builds */
+
+static void close_build(PyObject *capsule)
+{
+    occd_build_close(PyCapsule_GetPointer(capsule, BUILD));
+    Py_XDECREF(PyCapsule_GetContext(capsule));
+}
+
+static PyObject *open_build(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *pattern;
+    int waits;
+
+    if (!PyArg_ParseTuple(arguments, "zp", &pattern, &waits))
+        return NULL;
+    PyObject *contents = PyList_New(0);
+    occd_build *build = contents ? occd_build_open(pattern) : NULL;
+
+    if (waits)
+        occd_build_find_waits(build);
+    return wrap(build, BUILD, close_build, contents);
+}
+
+static PyObject *add_to_build(PyObject *module, PyObject *arguments)
+{
+    PyObject *capsule, *contents = NULL;
+    const char *name, *metadata = NULL;
+    struct occd_failure *failure;
+
+    if (!PyArg_ParseTuple(arguments, "Oy|Ss", &capsule, &name, &contents, &metadata))
+        return NULL;
+    occd_build *build = PyCapsule_GetPointer(capsule, BUILD);
+    if (!build || (contents && PyList_Append(PyCapsule_GetContext(capsule), contents) < 0))
+        return NULL;
+    const char *bytes = contents ? PyBytes_AsString(contents) : NULL;
+    size_t size = contents ? (size_t)PyBytes_Size(contents) : 0;
+
+    return WITHOUT_GIL(PyModule_GetState(module), failure,
+                       metadata
+                           ? occd_build_add_triton(build, name, bytes, size, metadata, &failure)
+                       : bytes ? occd_build_add_memory(build, name, bytes, size, &failure)
+                               : occd_build_add_path(build, name, &failure))
+               ? retain(Py_None)
+               : NULL;
+}
+
+struct rated_listing {
+    struct occd_listing *listing;
+    struct occd_rating **ratings;
+};
+
+static void free_listing(PyObject *capsule)
+{
+    struct rated_listing *rated = PyCapsule_GetPointer(capsule, LISTING);
+
+    occd_free((void *)rated->ratings);
+    occd_free(rated->listing);
+    free(rated);
+    Py_XDECREF(PyCapsule_GetContext(capsule));
+}
+
+/* The build is read without the connection, which other threads can use meanwhile. */
+static bool list_and_rate(const struct state *state, PyObject *capsule, occd_build *build,
+                          struct occd_search *search, const struct occd_query *launch,
+                          struct rated_listing *rated)
+{
+    struct occd_device *device = NULL;
+    struct occd_failure *failure;
+
+    if (launch->device &&
+        !WITH_CLIENT(state, capsule, NULL, occd_find_device(client, launch->device, &device)))
+        return false;
+    search->device_target = device ? device->target : NULL;
+    bool whole =
+        WITHOUT_GIL(state, failure, occd_list_kernels(build, search, &rated->listing, &failure));
+    occd_free(device);
+    return whole && (rated->listing->count == 0 ||
+                     WITH_CLIENT(state, capsule, failure,
+                                 occd_rate(client, rated->listing->kernels, rated->listing->count,
+                                           launch, 0, &rated->ratings, &failure)));
+}
+
+static PyObject *list_kernels(PyObject *module, PyObject *arguments)
+{
+    static const char *const row_names[] = {"", "launches", "kernels", NULL};
+    struct state *state = PyModule_GetState(module);
+    struct occd_search search = OCCD_SEARCH_INIT;
+    PyObject *capsule, *owner, *keywords, *rows, *kept;
+    struct draft launch;
+    occd_build *build;
+
+    if (!PyArg_ParseTuple(arguments, "OOOpO", &capsule, &owner, &keywords, &search.variants,
+                          &rows) ||
+        !(build = PyCapsule_GetPointer(owner, BUILD)) ||
+        (rows != Py_None && !(search.rows = read_choice(state, "rows", rows, row_names))) ||
+        !(kept = read_draft(state, keywords, &launch)))
+        return NULL;
+    struct rated_listing *rated = calloc(1, sizeof *rated);
+    PyObject *listing = wrap(rated, LISTING, free_listing, retain(owner)), *result = NULL;
+
+    if (listing && list_and_rate(state, capsule, build, &search, &launch.query, rated))
+        result = Py_BuildValue(
+            "OnNNs", listing, (Py_ssize_t)rated->listing->count, show_texts(rated->listing->notes),
+            show_texts(rated->listing->failures), rated->listing->absence_message);
+    Py_XDECREF(listing);
+    Py_DECREF(kept);
+    return result;
+}
+
+static PyObject *copy_kernels(PyObject *module, PyObject *arguments)
+{
+    PyObject *capsule, *kernel_class, *keep;
+    const struct rated_listing *rated;
+
+    if (!PyArg_ParseTuple(arguments, "OO!O", &capsule, &PyType_Type, &kernel_class, &keep) ||
+        !(rated = PyCapsule_GetPointer(capsule, LISTING)))
+        return NULL;
+    return show_kernels(PyModule_GetState(module), kernel_class, rated->listing, rated->ratings,
+                        keep);
+}
+
+static PyObject *save_kernel(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const struct rated_listing *rated;
+    PyObject *capsule;
+    Py_ssize_t place;
+    char *text;
+
+    if (!PyArg_ParseTuple(arguments, "On", &capsule, &place) ||
+        !(rated = PyCapsule_GetPointer(capsule, LISTING)))
+        return NULL;
+    if ((size_t)place >= rated->listing->count)
+        return PyErr_Format(PyExc_IndexError, "the listing has no kernel %zd", place);
+    if (occd_kernel_save(rated->listing->kernels[place], &text) != OCCD_OK)
+        return PyErr_NoMemory();
+    PyObject *saved = PyBytes_FromString(text);
+    occd_free(text);
+    return saved;
+}
+
+/* The kernel of a question, and then those of its `with`. */
+struct kernels {
+    struct draft own;
+    struct occd_query with[PROTO_MAX_WITH];
+    struct occd_source sources[1 + PROTO_MAX_WITH];
+    const struct occd_source *given[1 + PROTO_MAX_WITH];
+    PyObject *kept;
+};
+
+/* An entry is a dict of keywords, a build or a saved kernel or None, and as_shown. */
+static bool read_kernel(const struct state *state, PyObject *entry, size_t place,
+                        struct kernels *kernels)
+{
+    struct occd_source *source = &kernels->sources[place];
+    struct draft other, *draft = place ? &other : &kernels->own;
+    struct occd_kernel *loaded;
+    struct occd_failure *failure;
+    PyObject *keywords, *from;
+    int as_shown;
+
+    start_draft(draft);
+    if (!PyArg_ParseTuple(entry, "OOp", &keywords, &from, &as_shown) ||
+        !read_keywords(state, keywords, place > 0, kernels->kept, draft) ||
+        !finish_draft(state, draft))
+        return false;
+    if (place)
+        kernels->with[place - 1] = other.query;
+    if (from == Py_None)
+        return true;
+    *source = (struct occd_source)OCCD_SOURCE_INIT;
+    source->flags = as_shown ? OCCD_AS_SHOWN : 0;
+    kernels->given[place] = source;
+    if (!PyBytes_Check(from))
+        return (source->build = PyCapsule_GetPointer(from, BUILD));
+    int code = occd_kernel_load(PyBytes_AsString(from), &loaded, &failure);
+    source->kernel = loaded;
+    return check_failure(state, code, failure);
+}
+
+/* A fault in the keywords of another kernel is one of `with`, as the libraries name theirs. */
+static void blame_with(const struct state *state)
+{
+    PyObject *type, *error, *traceback;
+
+    if (!PyErr_ExceptionMatches(PyExc_ValueError))
+        return;
+    PyErr_Fetch(&type, &error, &traceback);
+    raise_error(PyObject_CallFunction(state->package.make_error, "sNs[]", "InvalidQuery",
+                                      PyUnicode_FromFormat("with: %S", error), "with"));
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+}
+
+static void free_question(PyObject *capsule)
+{
+    occd_free(PyCapsule_GetPointer(capsule, QUESTION));
+}
+
+static PyObject *make_question(PyObject *module, PyObject *arguments)
+{
+    struct state *state = PyModule_GetState(module);
+    struct occd_question_parts parts = OCCD_QUESTION_PARTS_INIT;
+    struct occd_question *question = NULL;
+    struct occd_failure *failure = NULL;
+    struct kernels kernels = {0};
+    PyObject *capsule, *entries;
+
+    if (!PyArg_ParseTuple(arguments, "OO!", &capsule, &PyTuple_Type, &entries))
+        return NULL;
+    /* The library refuses a longer `with` by its count alone. */
+    size_t count = Py_MIN((size_t)PyTuple_Size(entries), COUNT_OF(kernels.sources));
+    bool whole = (kernels.kept = PyList_New(0));
+
+    for (size_t i = 0; whole && i < count; i++) {
+        whole = read_kernel(state, PyTuple_GetItem(entries, (Py_ssize_t)i), i, &kernels);
+        if (!whole && i > 0)
+            blame_with(state);
+    }
+    kernels.own.query.with = kernels.with;
+    kernels.own.query.with_count = (size_t)PyTuple_Size(entries) - 1;
+    parts.query = &kernels.own.query;
+    parts.source = kernels.given[0];
+    parts.with_sources = &kernels.given[1];
+    parts.programs = kernels.own.programs;
+    parts.keeps_launch = kernels.own.keeps_launch;
+    whole = whole && WITH_CLIENT(state, capsule, failure,
+                                 occd_make_question(client, &parts, &question, &failure));
+    for (size_t i = 0; i < count; i++)
+        occd_free((void *)kernels.sources[i].kernel);
+    Py_XDECREF(kernels.kept);
+    return whole ? wrap(question, QUESTION, free_question, NULL) : NULL;
+}
+
+static PyObject *compare(PyObject *module, PyObject *arguments)
+{
+    struct state *state = PyModule_GetState(module);
+    PyObject *capsule, *owner, *keywords, *comparison_class, *finding_class, *kept, *result = NULL;
+    struct occd_search search = OCCD_SEARCH_INIT;
+    struct occd_comparison *comparison = NULL;
+    struct occd_failure *failure = NULL;
+    const char *baseline;
+    struct draft launch;
+    occd_build *build;
+    int as_shown;
+
+    if (!PyArg_ParseTuple(arguments, "OOyzOpO!O!", &capsule, &owner, &baseline, &search.arch,
+                          &keywords, &as_shown, &PyType_Type, &comparison_class, &PyType_Type,
+                          &finding_class) ||
+        !(build = PyCapsule_GetPointer(owner, BUILD)) ||
+        !(kept = read_draft(state, keywords, &launch)))
+        return NULL;
+    if (WITH_CLIENT(state, capsule, failure,
+                    occd_compare(client, build, baseline, &search, &launch.query,
+                                 as_shown ? OCCD_AS_SHOWN : 0, &comparison, &failure)))
+        result = show_comparison(state, comparison_class, finding_class, comparison);
+    occd_free(comparison);
+    Py_DECREF(kept);
+    return result;
+}
+
+/* The module */
+
 #define STATE_OBJECTS (sizeof(struct state) / sizeof(PyObject *))
+#define PACKAGE_OBJECTS (sizeof(struct package) / sizeof(PyObject *))
 
 static int clear_state(PyObject *module)
 {
@@ -142,40 +608,43 @@ static int visit_state(PyObject *module, visitproc visit, void *arg)
 
 static PyObject *configure(PyObject *module, PyObject *arguments)
 {
-    static const char *const names[] = {NAMES(AS_TEXT)};
-    PyObject **objects = PyModule_GetState(module);
-    struct state given = {0};
+    struct state *state = PyModule_GetState(module);
+    PyObject **objects = (PyObject **)&state->package;
 
-    if (!PyArg_ParseTuple(arguments, "OOOO!O!O!O!", &given.collector, &given.new_answer,
-                          &given.refuse, &PyTuple_Type, &given.origins, &PyTuple_Type, &given.bases,
-                          &PyTuple_Type, &given.verdicts, &PyTuple_Type, &given.resources))
-        return NULL;
+    if (PyTuple_Size(arguments) != PACKAGE_OBJECTS)
+        return PyErr_Format(PyExc_ImportError, "the package is not that of occd %s",
+                            occd_version());
     clear_state(module);
-    memcpy(objects, &given, sizeof given);
-    for (size_t i = 0; i < STATE_OBJECTS; i++)
-        Py_XINCREF(objects[i]);
-    for (size_t i = 0; i < COUNT(names); i++) {
-        if (!(objects[i] = PyUnicode_InternFromString(names[i])))
-            return NULL;
-    }
-    return retain(Py_None);
+    for (size_t i = 0; i < PACKAGE_OBJECTS; i++)
+        objects[i] = retain(PyTuple_GetItem(arguments, (Py_ssize_t)i));
+    if (!(state->no_arguments = PyTuple_New(0)) || !(state->keywords = list_keywords()))
+        return NULL;
+    return PyUnicode_FromString(occd_version());
 }
 
-/* The limited API has it since 3.10, and every version since 3.7 takes it. */
-#ifndef METH_FASTCALL
-#define METH_FASTCALL 0x0080
-#endif
-#define FUNCTION(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
+#define FUNCTION(name, description) {#name, name, METH_VARARGS, description}
 
 static PyMethodDef functions[] = {
-    {"configure", configure, METH_VARARGS, NULL},
-    FUNCTION(pack),
-    FUNCTION(pack_candidate),
-    FUNCTION(fit),
-    FUNCTION(occupancy),
-    FUNCTION(limiter),
-    FUNCTION(batch),
-    FUNCTION(lend_environment),
+    FUNCTION(configure, "(*struct package) -> the libraries' version"),
+    FUNCTION(open_connection,
+             "(socket or b'', timeout in ms) -> a connection, made when first used"),
+    {"close_connection", close_connection, METH_O, "(connection); a later call connects again"},
+    FUNCTION(fit, "(connection, keywords or question) -> Answer, or None if it needs a question"),
+    FUNCTION(occupancy, "as fit"),
+    FUNCTION(limiter, "as fit"),
+    FUNCTION(sweep, "(connection, question, over) -> Steps"),
+    FUNCTION(fit_many, "(connection, iterator, shared, prepare) -> Answers and Refusals; "
+                       "prepare(place, candidate) gives a question or a Refusal"),
+    FUNCTION(list_devices, "(connection, catalog) -> Devices"),
+    FUNCTION(find_device, "(connection, keywords) -> Device"),
+    FUNCTION(open_build, "(pattern, waits) -> build"),
+    FUNCTION(add_to_build, "(build, path), or (build, name, contents[, Triton's metadata])"),
+    FUNCTION(list_kernels, "(connection, build, keywords, variants, rows) -> "
+                           "(listing, count, notes, failures, why it is empty)"),
+    FUNCTION(copy_kernels, "(listing, class, keep) -> kernels, each with keep(place) as _saved"),
+    FUNCTION(save_kernel, "(listing, place) -> bytes"),
+    FUNCTION(make_question, "(connection, ((keywords, source, as_shown), ...)) -> question"),
+    FUNCTION(compare, "(connection, build, baseline, arch, keywords, as_shown, *classes)"),
     {0},
 };
 

@@ -7,28 +7,49 @@
 The functions share one Client. They load no GPU library, and work in threads and after a fork.
 """
 
-from . import _abi
 from ._client import Client
-from ._errors import (
+from ._extension import VERSION as _VERSION
+from ._results import (
     AmbiguousDevice,
+    Answer,
+    Device,
     Error,
     InvalidQuery,
     LimitExceeded,
     NoConfiguration,
     NoGPU,
+    Refusal,
+    Step,
     Timeout,
     Unavailable,
     UnknownDevice,
+    Verdict,
 )
-from ._kernels import BuiltKernel, Listing
-from ._query import Kernel, Query
-from ._results import Answer, Device, Refusal, Step, Verdict
+
+TYPE_CHECKING = False  # to import typing would take longer than the first answer does
+if TYPE_CHECKING:
+    from ._builds import BuiltKernel, Comparison, Listing, Regression
+    from ._keywords import Kernel, Query
+else:
+
+    def __getattr__(name: str) -> object:
+        """What a question about typed figures does not need is imported when first used."""
+        if name not in __all__:
+            raise AttributeError(f"module 'occd' has no attribute {name!r}")
+        from . import _builds, _keywords
+
+        return getattr(_builds, name, None) or getattr(_keywords, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "AmbiguousDevice",
     "Answer",
     "BuiltKernel",
     "Client",
+    "Comparison",
     "Device",
     "Error",
     "InvalidQuery",
@@ -39,11 +60,13 @@ __all__ = [
     "NoGPU",
     "Query",
     "Refusal",
+    "Regression",
     "Step",
     "Timeout",
     "Unavailable",
     "UnknownDevice",
     "Verdict",
+    "compare",
     "device",
     "devices",
     "fit",
@@ -55,9 +78,10 @@ __all__ = [
     "sweep",
     "triton_pruner",
 ]
-__version__: str = _abi.library.occd_version().decode()
+__version__: str = _VERSION
 
 _shared = Client()
+compare = _shared.compare
 device = _shared.device
 devices = _shared.devices
 fit = _shared.fit

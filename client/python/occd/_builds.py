@@ -1,226 +1,316 @@
-"""Reads builds through liboccd-inspect, and fills queries from them."""
+"""Reads builds and recordings through liboccd-inspect. It is imported when first needed."""
 
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from ctypes import POINTER, byref, sizeof
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
 
-from . import _abi, _errors, _inspect_abi, _query
-from ._connection import Connection
-from ._errors import Error, InvalidQuery
-from ._inspect_abi import readers
-from ._kernels import BuiltKernel, Listing, read_kernels
-from ._results import read_text, read_texts
+from ._extension import native
+from ._results import Error, InvalidQuery
+
+Result = TypeVar("Result")
 
 MEMORY_NAME = b"<bytes>"
-LOST_DAEMON = (_errors.ABSENT, _errors.TIMEOUT, _errors.CONNECTION)
+SIGNALS_EVERY = 0.05  # seconds
+# To save a kernel takes longer than to read it. So those of a longer listing keep their build in
+# memory instead, and are saved when they are used.
+MOST_SAVED_AT_ONCE = 1000
 
 
-def _attempt(function: Any, *arguments: Any) -> tuple[int, Error | None]:
-    failure = POINTER(_inspect_abi.Failure)()
+@dataclass(frozen=True, repr=False)
+class BuiltKernel:
+    """A kernel in one image, or a recorded launch, with the keys of `occ inspect --json`.
+
+    It can be pickled. A figure that the input does not give is None. A question takes the kernel
+    as it was read: to try another figure, give that keyword beside it.
+    """
+
+    # The extension sets only the members that differ from these defaults.
+    name: str = ""  # the symbol
+    demangled: str = ""
+    family: str = ""  # a short name that a template's instances share
+    file: str = ""
+    vendor: str = ""
+    arch: str = ""
+    target: str = ""
+    regs: int | None = None
+    static_smem: int | None = None
+    smem: int | None = None  # dynamic bytes, where the launch is recorded
+    stack: int | None = None
+    agprs: int | None = None
+    sgprs: int | None = None
+    wave: int | None = None
+    spills: int | None = None
+    spill_unit: str = ""
+    sgpr_spills: int | None = None
+    barriers: int | None = None
+    cluster: int | None = None
+    max_threads: int | None = None
+    required_threads: int | None = None
+    cu_mode: bool = False
+    tensor_memory: bool = False
+    clustered: bool = False  # it has the cluster attribute, even if of one block
+    cooperative: bool = False
+    dynamic_smem: bool = False
+    dynamic_stack: bool = False
+    provisional: bool = False
+    # "grid_sync", "polls" or "none_found". None if it was not asked for, or cannot be told.
+    waits: str | None = None
+    waits_for: str | None = None  # "grid" for a barrier of the whole grid
+    # For the figures as they were read, which is no promise about a grid.
+    threads: int | None = None  # its recorded or required block, or else the largest possible
+    blocks_per_sm: int | None = None
+    warps_per_sm: int | None = None
+    occupancy: float | None = None
+    limiters: list[str] = field(default_factory=list, hash=False)
+    reason: str = ""  # why the occupancy is zero, missing or in doubt
+    open: list[str] = field(default_factory=list, hash=False)  # what the input leaves open
+    # In blocks, with all that is open or in doubt. None without a device.
+    capacity: int | None = None
+    capacity_max: int | None = None
+    # Of a recorded launch. `launches` is None for a kernel of a build.
+    blocks: int | None = None
+    launches: int | None = None
+    joined: bool = False  # its figures and waits are a build's
+    gpu: str = ""  # the name of the GPU that ran it
+    sms: int | None = None
+    overlaps: tuple[int, ...] = ()  # the places in its listing of the launches that ran meanwhile
+    _saved: bytes | _Listed = field(default=b"", compare=False)
+
+    @property
+    def capacity_programs(self) -> int | None:
+        """`capacity` in Triton's units: a program is a cluster of blocks."""
+        if self.capacity is None or "cluster" in self.open:
+            return None
+        return self.capacity // (self.cluster or 1)
+
+    def __repr__(self) -> str:
+        shown = "name", "file", "arch", "regs", "static_smem", "smem", "threads", "blocks_per_sm"
+        return f"BuiltKernel({', '.join(f'{key}={getattr(self, key)!r}' for key in shown)})"
+
+
+class _Listed:
+    """A kernel that is still in the library's listing. A copy or a pickle has its saved text."""
+
+    __slots__ = "listing", "place"
+
+    def __init__(self, listing: object, place: int) -> None:
+        self.listing, self.place = listing, place
+
+    def __bytes__(self) -> bytes:
+        saved: bytes = native.save_kernel(self.listing, self.place)
+        return saved
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (bytes(self),)
+
+
+class Listing(list[BuiltKernel]):
+    """A list of kernels that also says what is not in it."""
+
+    notes: list[str]  # what was passed over, and why the list is empty
+    failures: list[str]  # each file that could not be read, with strict=False
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A kernel that holds fewer blocks than in the baseline, or may."""
+
+    gate: str  # "failed" or "uncertain"
+    name: str  # the symbol
+    demangled: str
+    file: str
+    vendor: str
+    target: str
+    reason: str
+    changes: str  # such as "registers 64 to 72"
+    renamed_from: str  # the kernel that is gone, and that this new one was compared with
+    # These are None without a loss, and the capacities also without a device.
+    threads: int | None
+    blocks_per_sm: int | None
+    baseline_blocks_per_sm: int | None
+    capacity: int | None
+    baseline_capacity: int | None
+    limiters: list[str]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """True only where `occ inspect --baseline` exits 0. A kernel counts once for each target."""
+
+    gate: str  # "passed", "failed" or "uncertain"
+    findings: list[Regression]
+    notes: list[str]  # what else makes it uncertain
+    compared: int
+    failed: int
+    uncertain: int
+    added: int
+    removed: int
+
+    def __bool__(self) -> bool:
+        return self.gate == "passed"
+
+
+def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Python handles a signal only between calls of C, and only on its main thread.
+
+    So that thread hands a long call to another, and waits. After Ctrl-C the call runs on to its
+    end, and its result is dropped.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return function(*arguments)
+    results: list[Result] = []
+    errors: list[BaseException] = []
+
+    def run() -> None:
+        try:
+            results.append(function(*arguments))
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run, name="occd", daemon=True)
     try:
-        code = function(*arguments, byref(failure))
-        if not code:
-            return 0, None
-        if not failure:
-            raise MemoryError
-        raw = failure[0]
-        return code, _errors.from_code(code, raw.message, raw.key, read_texts(raw.candidates))
-    finally:
-        _abi.library.occd_free(failure)
+        thread.start()
+    except RuntimeError:  # the interpreter is ending, or has no thread to spare
+        return function(*arguments)
+    while thread.is_alive():
+        thread.join(SIGNALS_EVERY)
+    if errors:
+        raise errors.pop()
+    return results[0]
 
 
-def _call(function: Any, *arguments: Any) -> None:
-    _, error = _attempt(function, *arguments)
-    if error:
-        raise error
-
-
-def _ask(client: int, function: Any, *arguments: Any) -> int:
-    """For Connection.call(), which knows what to do about a lost daemon."""
-    code, error = _attempt(function, client, *arguments)
-    if error and code not in LOST_DAEMON:
-        raise error
-    return code
-
-
-def _path(file: Any) -> bytes:
+def path_of(file: Any, key: str = "file") -> bytes:
     if not isinstance(file, (str, os.PathLike)):
-        raise TypeError(f"file must be a path, bytes or a list of them, not {type(file).__name__}")
+        raise TypeError(f"{key} must be a path, not {type(file).__name__}")
     path = os.fsencode(file)
     if not path or b"\0" in path:
-        raise InvalidQuery(f"file must be a path, not {file!r}", key="file")
+        raise InvalidQuery(f"{key} must be a path, not {file!r}", key=key)
     return b"./-" if path == b"-" else path  # which the library takes for standard input
 
 
-def _inputs(file: Any) -> tuple[tuple[bytes, bytes | None], ...]:
-    """The name of each, and its contents unless the name is a path."""
+def _inputs(file: Any) -> tuple[tuple[bytes, ...], ...]:
+    """The path of each, or a name and its contents."""
     files = file if isinstance(file, (list, tuple)) else [file]
     if not files:
         raise InvalidQuery("file is an empty list", key="file")
+    in_memory = bytes, bytearray, memoryview
     return tuple(
-        (MEMORY_NAME, bytes(one))
-        if isinstance(one, (bytes, bytearray, memoryview))
-        else (_path(one), None)
+        (MEMORY_NAME, bytes(one)) if isinstance(one, in_memory) else (path_of(one),)
         for one in files
     )
 
 
-class Reader(ExitStack):
-    """Owns what one call of the package reads, so that its candidates share a build.
+def check_text(key: str, text: Any) -> str | None:
+    if text is not None and not isinstance(text, str):
+        raise TypeError(f"{key} must be a string, not {type(text).__name__}")
+    if text is not None and not text.isprintable():
+        raise InvalidQuery(f"{key} must be printable text, not {text!r}", key=key)
+    return text
 
-    It reads without the connection, which other threads can use meanwhile.
-    """
 
-    def __init__(self, connection: Connection) -> None:
-        super().__init__()
+def check_flag(key: str, value: Any) -> bool:
+    if value is not None and value not in (False, True):
+        raise TypeError(f"{key} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def read_build(file: Any, pattern: Any, waits: bool = False, strict: bool = True) -> object:
+    build = native.open_build(check_text("kernel", pattern), waits)
+    for one in _inputs(file):
+        try:
+            interruptibly(native.add_to_build, build, *one)
+        except Error as error:
+            if strict:
+                raise InvalidQuery(str(error), key="file") from None
+    return build
+
+
+def list_build(
+    connection: object, build: object, device: Any, variants: bool, strict: bool, rows: Any
+) -> Listing:
+    arguments = connection, build, {"device": device}, variants, rows
+    found, count, notes, failures, why_empty = interruptibly(native.list_kernels, *arguments)
+    if strict and failures:
+        raise InvalidQuery(failures[0], key="file")
+    keep = partial(native.save_kernel if count <= MOST_SAVED_AT_ONCE else _Listed, found)
+    listing = Listing(native.copy_kernels(found, BuiltKernel, keep))
+    listing.notes, listing.failures = notes if count else [*notes, why_empty], failures
+    return listing
+
+
+def as_keywords(value: object, owner: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"each entry of {owner} must be a dict, not {type(value).__name__}")
+    return dict(value)
+
+
+class Reader:
+    """Makes the questions of one call of the package, which share the builds that they name."""
+
+    def __init__(self, connection: object) -> None:
         self._connection = connection
-        self._builds: dict[object, int] = {}  # its keys hold the contents that they borrow
-        self._targets: dict[bytes | None, bytes] = {}
+        self._builds: dict[object, object] = {}
 
-    def _result(self, kind: Any, call: Callable[..., None], *arguments: Any) -> Any:
-        result = POINTER(kind)()
-        self.callback(_abi.library.occd_free, result)
-        call(*arguments, byref(result))
-        return result
-
-    def _target(self, device: bytes | None) -> bytes:
-        if device not in self._targets:
-            find = _abi.library.occd_find_device
-            found = self._result(_abi.Device, self._connection.call, find, device)
-            self._targets[device] = found[0].target
-        return self._targets[device]
-
-    def _open(self, pattern: bytes | None) -> int:
-        build: int = readers().occd_build_open(pattern)
-        self.callback(readers().occd_build_close, build)
-        return build
-
-    def _read(self, file: Any, kernel: Any, strict: bool = True) -> int:
-        inputs = _inputs(file)
-        pattern = None if kernel is None else _query.text("kernel", kernel)
-        if (inputs, pattern) not in self._builds:
-            build = self._open(pattern)
-            for name, contents in inputs:
-                if contents is None:
-                    _, error = _attempt(readers().occd_build_add_path, build, name)
-                else:
-                    add = readers().occd_build_add_memory
-                    _, error = _attempt(add, build, name, contents, len(contents))
-                if error and strict:
-                    raise InvalidQuery(str(error), key="file")
-            self._builds[inputs, pattern] = build
-        return self._builds[inputs, pattern]
-
-    def _list(
-        self, build: int, device: bytes | None, variants: bool, strict: bool, rows: int = 0
-    ) -> Listing:
-        target = None if device is None else self._target(device)
-        search = _inspect_abi.Search(sizeof(_inspect_abi.Search), target, None, variants, rows=rows)
-        find = readers().occd_list_kernels
-        raw = self._result(_inspect_abi.Listing, _call, find, build, search)[0]
-        listing = Listing()
-        listing.notes, listing.failures = read_texts(raw.notes), read_texts(raw.failures)
-        if strict and listing.failures:
-            raise InvalidQuery(listing.failures[0], key="file")
-        if not raw.count:
-            listing.notes.append(read_text(raw.absence_message))
-            return listing
-        launch = _query.build({})
-        launch.device = device
-        arguments = _ask, readers().occd_rate, raw.kernels, raw.count, launch, 0
-        ratings = self._result(POINTER(_inspect_abi.Rating), self._connection.call, *arguments)
-        listing.extend(read_kernels(raw, ratings))
-        return listing
-
-    def list_file(
-        self,
-        file: Any,
-        kernel: Any,
-        device: bytes | None,
-        variants: bool,
-        strict: bool,
-        waits: bool,
-        rows: int,
-    ) -> Listing:
-        build = self._read(file, kernel, strict)
-        if waits:
-            readers().occd_build_find_waits(build)
-        return self._list(build, device, variants, strict, rows)
-
-    def list_triton(self, name: bytes, binary: bytes, metadata: bytes) -> Listing:
-        """The caller keeps `binary` until the reader is closed."""
-        build = self._open(None)
-        _call(readers().occd_build_add_triton, build, name, binary, len(binary), metadata)
-        readers().occd_build_find_waits(build)
-        return self._list(build, None, variants=False, strict=True)
-
-    def _source(self, keywords: Mapping[str, Any]) -> Any:
-        """None where the figures are all typed."""
-        file, kernel, as_shown = map(keywords.get, _query.SOURCE_KEYS)
-        source = _inspect_abi.Source(sizeof(_inspect_abi.Source))
-        if as_shown is not None and _query.flag("as_shown", as_shown):
-            source.flags = _inspect_abi.AS_SHOWN
+    def _source(self, file: Any, kernel: Any) -> object:
+        """A build, a saved kernel, or None where the figures are all typed."""
         if isinstance(kernel, BuiltKernel):
             if file is not None:
                 raise TypeError("a BuiltKernel needs no file")
-            load = readers().occd_kernel_load
-            source.kernel = self._result(_inspect_abi.Kernel, _call, load, kernel._saved)
-        elif kernel is not None and not isinstance(kernel, str):
+            return bytes(kernel._saved)
+        if kernel is not None and not isinstance(kernel, str):
             raise TypeError(
                 "kernel must be a pattern, or a result of kernels() or from_triton(), "
                 f"not {type(kernel).__name__}"
             )
-        elif file is not None:
-            source.build = self._read(file, kernel)
-        elif kernel is not None:
+        if file is None and kernel is not None:
             raise InvalidQuery("file is missing: kernel is a pattern to find in it", key="file")
-        else:
+        if file is None:
             return None
-        return source
+        key = _inputs(file), kernel
+        if key not in self._builds:
+            self._builds[key] = read_build(file, kernel)
+        return self._builds[key]
 
-    def _take_recorded_device(self, source: Any, query: _abi.Query) -> None:
-        """Leaves the query alone unless the source is a recorded launch."""
-        gpu = POINTER(_inspect_abi.RecordedGpu)()
-        if source.build:
-            _call(readers().occd_build_recorded_gpu, source.build, 0, byref(gpu))
-            if not gpu:
-                return
-        elif recorded := source.kernel[0].recorded:
-            gpu = recorded[0].gpu
-        else:
-            return
-        self._connection.call(_ask, readers().occd_recorded_device, gpu, 0, query)
+    def _entry(self, keywords: dict[str, Any]) -> tuple[dict[str, Any], object, bool]:
+        as_shown = check_flag("as_shown", keywords.get("as_shown"))
+        return keywords, self._source(keywords.get("file"), keywords.get("kernel")), as_shown
 
-    def _fill(self, function: Any, source: Any, query: _abi.Query, *other: _abi.Query) -> list[str]:
-        source.device_target = self._target(query.device)
-        # The query now points into the result, which lasts as long as the reader.
-        filled = self._result(_inspect_abi.Filled, _call, function, None, source, query, *other)
-        return read_texts(filled[0].notes)
+    def others(self, keywords: Mapping[str, Any]) -> list[tuple[dict[str, Any], object, bool]]:
+        lists = [keywords[key] for key in ("with", "with_") if keywords.get(key) is not None]
+        if len(lists) > 1:
+            raise TypeError("give with or with_, not both")
+        others = lists[0] if lists else ()
+        if not isinstance(others, Sequence) or isinstance(others, (str, bytes)):
+            raise TypeError(f"with must be a list of dicts, not {type(others).__name__}")
+        try:
+            return [self._entry(as_keywords(other, "with")) for other in others]
+        except InvalidQuery as error:
+            raise InvalidQuery(f"with: {error}", key="with") from None
 
-    def _fill_others(self, query: _abi.Query, others: Sequence[Mapping[str, Any]]) -> list[str]:
-        notes = []
-        for i, keywords in enumerate(others):
-            try:
-                source = self._source(keywords)
-            except InvalidQuery as error:
-                raise InvalidQuery(f"with: {error}", key="with") from None
-            if source:
-                other = getattr(query, "with")[i]
-                notes += self._fill(readers().occd_fill_with, source, query, other)
-        return notes
+    def question(self, keywords: dict[str, Any]) -> object:
+        entries = self._entry(keywords), *self.others(keywords)
+        if self._builds:
+            return interruptibly(native.make_question, self._connection, entries)
+        return native.make_question(self._connection, entries)
 
-    def prepare(self, keywords: Mapping[str, Any]) -> tuple[_abi.Query, list[str]]:
-        """The query, which is valid until the reader is closed, and notes on its builds."""
-        query = _query.build(keywords)
-        source = self._source(keywords)
-        if source and keywords.get("device") is None:
-            self._take_recorded_device(source, query)
-        notes = self._fill(readers().occd_fill, source, query) if source else []
-        notes += self._fill_others(query, keywords.get("with") or keywords.get("with_") or ())
-        if keywords.get("programs") is not None:
-            _query.set_programs(query, keywords["programs"])
-        return query, notes
+
+def compare(
+    connection: object,
+    file: Any,
+    baseline: Any,
+    kernel: Any,
+    arch: Any,
+    as_shown: Any,
+    **launch: Any,
+) -> Comparison:
+    options = path_of(baseline, "baseline"), check_text("arch", arch), launch
+    flag, build = check_flag("as_shown", as_shown), read_build(file, kernel)
+    result: Comparison = interruptibly(
+        native.compare, connection, build, *options, flag, Comparison, Regression
+    )
+    return result

@@ -1,24 +1,21 @@
-"""The questions, as methods of a client."""
+"""The package's functions, as methods of a client."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from ctypes import POINTER, byref
-from typing import TYPE_CHECKING, Any, Literal, overload
 
-from . import _abi, _errors, _extension, _query, _triton
-from ._abi import library
-from ._builds import Reader
-from ._connection import Connection
-from ._inspect_abi import ROWS
-from ._kernels import BuiltKernel, Listing
-from ._query import FIELDS, File, Query
-from ._results import Answer, Device, Refusal, Step, read_device, read_step, until_null
+from ._extension import native
+from ._results import Answer, Device, InvalidQuery, Refusal, Step, UnknownDevice
 
+TYPE_CHECKING = False  # to import typing would take longer than the first answer does
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any, Literal, overload
+
     from typing_extensions import Unpack
+
+    from ._builds import BuiltKernel, Comparison, Listing, Reader
+    from ._keywords import DeviceName, Dimensions, File, Query
 
 DEFAULT_TIMEOUT = 25.0  # longer than the daemon gives a driver at start-up
 LONGEST_TIMEOUT = 2_000_000  # in milliseconds it must fit a C int
@@ -42,11 +39,16 @@ class Client:
         if timeout is not None and not 0 < timeout <= LONGEST_TIMEOUT:
             raise ValueError(f"timeout must be None, or above 0 and at most {LONGEST_TIMEOUT} s")
         self._arguments = (path, timeout)
-        self._connection = Connection(path, timeout)
+        self._connection = self._connect()
+
+    def _connect(self) -> object:
+        path, timeout = self._arguments
+        milliseconds = -1 if timeout is None else max(round(timeout * 1000), 1)
+        return native.open_connection(path or b"", milliseconds)
 
     def close(self) -> None:
         """Ends the connection and any private daemon. A later call connects again."""
-        self._connection.close()
+        native.close_connection(self._connection)
 
     def __enter__(self) -> Client:
         return self
@@ -58,31 +60,21 @@ class Client:
         """A copy, as for a spawned worker, makes a connection of its own."""
         return Client, self._arguments
 
-    @contextmanager
-    def _result(self, kind: Any, function: Any, *arguments: Any) -> Iterator[Any]:
-        result = POINTER(kind)()
-        try:
-            self._connection.call(function, *arguments, byref(result))
-            yield result
-        finally:
-            library.occd_free(result)
-
     def devices(self, *, catalog: bool = False) -> list[Device]:
         """Every GPU of the machine, whether this process sees it or not; or the catalog's."""
-        with self._result(POINTER(_abi.Device), library.occd_devices, bool(catalog)) as found:
-            return [read_device(device[0]) for device in until_null(found)]
+        devices: list[Device] = native.list_devices(self._connection, catalog)
+        return devices
 
-    def device(self, device: int | str | Device = 0) -> Device:
+    def device(self, device: DeviceName = 0) -> Device:
         """The device that a question with this `device` would be about."""
-        name = _query.device_name(device)
-        with self._result(_abi.Device, library.occd_find_device, name) as found:
-            return read_device(found[0])
+        found: Device = native.find_device(self._connection, {"device": device})
+        return found
 
     def kernels(
         self,
         file: File,
         kernel: str | None = None,
-        device: int | str | Device | None = None,
+        device: DeviceName | None = None,
         *,
         variants: bool = False,
         strict: bool = True,
@@ -96,18 +88,39 @@ class Client:
         `waits`. A recording gives its distinct launches, joined to the builds beside it; `rows`
         asks for one kind.
         """
-        kind = 0 if rows is None else _query.choice("rows", rows, ROWS)
-        name = None if device is None else _query.device_name(device)
-        with Reader(self._connection) as reader:
-            return reader.list_file(file, kernel, name, bool(variants), strict, bool(waits), kind)
+        from . import _builds
+
+        build = _builds.read_build(file, kernel, waits, strict)
+        return _builds.list_build(self._connection, build, device, variants, strict, rows)
+
+    def compare(
+        self,
+        file: File,
+        baseline: str | os.PathLike[str],
+        *,
+        kernel: str | None = None,
+        arch: str | None = None,
+        device: DeviceName | None = None,
+        threads: Dimensions | None = None,
+        smem: int | None = None,
+        as_shown: bool | None = None,
+    ) -> Comparison:
+        """Whether any kernel holds fewer blocks than in the baseline: `occ inspect --baseline`."""
+        from . import _builds
+
+        # It may take minutes, so other threads must not wait for its connection.
+        options = self._connect(), file, baseline, kernel, arch, as_shown
+        return _builds.compare(*options, device=device, threads=threads, smem=smem)
 
     def from_triton(self, compiled: Any) -> BuiltKernel:
         """A compiled Triton kernel, with its threads, shared memory and cluster."""
-        parts = _triton.parts(compiled)
-        with Reader(self._connection) as reader:
-            found = reader.list_triton(*parts)
+        from . import _builds, _triton
+
+        build = native.open_build(None, True)
+        native.add_to_build(build, *_triton.parts(compiled))
+        found = _builds.list_build(self._connection, build, None, False, True, None)
         if len(found) != 1:
-            raise _errors.InvalidQuery(f"the binary holds {len(found)} kernels", key="kernel")
+            raise InvalidQuery(f"the binary holds {len(found)} kernels", key="kernel")
         return found[0]
 
     def triton_pruner(self, function: Any, **query: Any) -> Callable[..., list[Any]]:
@@ -116,47 +129,52 @@ class Client:
         `function` is what the autotuner wraps. The keywords are fit()'s, and `device` may also be
         a function such as torch.cuda.current_device.
         """
+        from . import _triton
+
         return _triton.pruner(self, function, query)
 
-    def _ask(self, function: Callable[..., Answer | int], keywords: Mapping[str, Any]) -> Answer:
-        if packed := _extension.pack(FIELDS, keywords):
-            return self._connection.call(function, packed)
-        with Reader(self._connection) as reader:
-            query, notes = reader.prepare(keywords)
-            answer = self._connection.call(function, bytes(query))
-        if not query.brief:
-            answer.notes.extend(notes)
-        return answer
+    def _reader(self) -> Reader:
+        from ._builds import Reader
+
+        return Reader(self._connection)
+
+    def _ask(self, call: Callable[..., Answer | None], keywords: Any) -> Answer:
+        answer = call(self._connection, keywords)
+        return self._ask(call, self._reader().question(keywords)) if answer is None else answer
 
     def fit(self, **query: Unpack[Query]) -> Answer:
         """Whether the grid is resident all at once. The answer is true only if it surely is."""
-        return self._ask(_extension.fit, query)
+        return self._ask(native.fit, query)
 
     def occupancy(self, **query: Unpack[Query]) -> Answer:
         """The blocks per SM, the occupancy and the capacity. It needs no grid."""
-        return self._ask(_extension.occupancy, query)
+        return self._ask(native.occupancy, query)
 
     def limiter(self, **query: Unpack[Query]) -> Answer:
         """The same as occupancy(), with advice on what allows one more block per SM."""
-        return self._ask(_extension.limiter, query)
+        return self._ask(native.limiter, query)
 
     def sweep(self, over: Literal["regs", "threads", "smem"], **query: Unpack[Query]) -> list[Step]:
         """The answers over all values of one resource, ascending."""
-        axis = _query.choice("over", over, _abi.AXES)
-        with Reader(self._connection) as reader:
-            built, _ = reader.prepare(query)
-            with self._result(POINTER(_abi.Step), library.occd_sweep, built, axis) as steps:
-                return [read_step(step[0]) for step in until_null(steps)]
+        question = self._reader().question(dict(query))
+        steps: list[Step] = native.sweep(self._connection, question, over)
+        return steps
 
-    @overload
-    def fit_many(
-        self, candidates: Iterable[Query], *, strict: Literal[True] = True, **shared: Unpack[Query]
-    ) -> list[Answer]: ...
+    if TYPE_CHECKING:
 
-    @overload
-    def fit_many(
-        self, candidates: Iterable[Query], *, strict: bool, **shared: Unpack[Query]
-    ) -> list[Answer | Refusal]: ...
+        @overload
+        def fit_many(
+            self,
+            candidates: Iterable[Query],
+            *,
+            strict: Literal[True] = True,
+            **shared: Unpack[Query],
+        ) -> list[Answer]: ...
+
+        @overload
+        def fit_many(
+            self, candidates: Iterable[Query], *, strict: bool, **shared: Unpack[Query]
+        ) -> list[Answer | Refusal]: ...
 
     def fit_many(
         self, candidates: Iterable[Query], *, strict: bool = True, **shared: Unpack[Query]
@@ -166,47 +184,25 @@ class Client:
         A candidate's keys win over the shared ones. One that occd refuses raises its error, or with
         strict=False gets a Refusal in place of its answer.
         """
-        with Reader(self._connection) as reader:
-            batch = _Batch(reader, candidates, shared)
-            results = batch.results(self._connection.call(_extension.batch, batch.queries))
+        reader = None
+
+        def prepare(place: int, candidate: object) -> object:
+            from ._builds import as_keywords
+
+            nonlocal reader
+            reader = reader or self._reader()
+            try:
+                return reader.question({**shared, **as_keywords(candidate, "candidates")})
+            except (InvalidQuery, UnknownDevice) as error:
+                return Refusal(error)
+            except TypeError as error:
+                raise TypeError(f"candidate {place}: {error}") from None
+
+        results: list[Answer | Refusal]
+        results = native.fit_many(self._connection, iter(candidates), shared, prepare)
         if strict and Refusal in map(type, results):
-            i, refusal = next(one for one in enumerate(results) if isinstance(one[1], Refusal))
+            place, refusal = next(one for one in enumerate(results) if isinstance(one[1], Refusal))
             assert isinstance(refusal, Refusal)
-            refusal.error.args = (f"candidate {i}: {refusal.error}",)
+            refusal.error.args = (f"candidate {place}: {refusal.error}",)
             raise refusal.error
         return results
-
-
-class _Batch:
-    """The queries of fit_many(), which are valid while it lives and the reader is open."""
-
-    def __init__(self, reader: Reader, candidates: Iterable[object], shared: Query) -> None:
-        self.queries: list[bytes] = []
-        self._prepared: list[tuple[int, _abi.Query, list[str]]] = []  # with notes on their builds
-        self._refusals: dict[int, Refusal] = {}
-        for i, candidate in enumerate(candidates):
-            try:
-                self.queries.append(
-                    _extension.pack_candidate(FIELDS, candidate, shared)
-                    or self._prepare(reader, candidate, shared)
-                )
-            except (_errors.InvalidQuery, _errors.UnknownDevice) as error:
-                self._refusals[i] = Refusal(error)
-            except TypeError as error:
-                raise TypeError(f"candidate {i}: {error}") from None
-
-    def _prepare(self, reader: Reader, candidate: object, shared: Query) -> bytes:
-        query, notes = reader.prepare({**shared, **_query.as_keywords(candidate, "candidates")})
-        _query.require_grid(query)
-        self._prepared.append((len(self.queries), query, notes))
-        return bytes(query)
-
-    def results(self, answers: list[Answer | Refusal]) -> list[Answer | Refusal]:
-        """One for each candidate, from the answers to the queries."""
-        for i, query, notes in self._prepared:
-            if isinstance(answer := answers[i], Answer) and not query.brief:
-                answer.notes.extend(notes)
-        if not self._refusals:
-            return answers
-        rest, count = iter(answers), len(answers) + len(self._refusals)
-        return [self._refusals[i] if i in self._refusals else next(rest) for i in range(count)]

@@ -4,13 +4,14 @@ import os
 import signal
 import sys
 
-from ._abi import PREFIX
-from ._connection import daemon_environment
+from ._extension import PREFIX, find_rocm
 
 
 def main() -> None:
     # Python ignores these two, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    program = str(PREFIX / "bin/occ")
-    os.execve(program, [program, *sys.argv[1:]], daemon_environment() or os.environ)
+    if rocm := find_rocm():
+        os.environb.setdefault(*rocm.split(b"=", 1))
+    program = os.path.join(PREFIX, "bin/occ")
+    os.execv(program, [program, *sys.argv[1:]])

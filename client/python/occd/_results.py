@@ -1,19 +1,54 @@
-"""Results, copied out of liboccd's memory. Members have the wire's names."""
+"""The exceptions and the results of questions, which the extension makes without their __init__."""
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, takewhile
-from typing import Any
 
-from . import _abi
-from ._errors import Error
+
+class Error(Exception):
+    """What occd or liboccd refused, or failed to do. `key` is the keyword at fault, or None."""
+
+    def __init__(self, *arguments: object, key: str | None = None) -> None:
+        super().__init__(*arguments)
+        self.key = key
+        self.candidates: list[str] = []  # where several kernels match, a line for each
+
+
+class InvalidQuery(Error, ValueError):
+    """A value is missing, out of range or not for this device."""
+
+
+class UnknownDevice(Error, LookupError):
+    """The name is no local GPU, and no single entry of the catalog."""
+
+
+class AmbiguousDevice(UnknownDevice):
+    """The ordinal may mean GPUs that differ: name one by its id."""
+
+
+class NoGPU(UnknownDevice):
+    """The machine has none, or this process sees none."""
+
+
+class LimitExceeded(Error):
+    """The request is past one of the daemon's limits."""
+
+
+class NoConfiguration(Error):
+    """Pruning left the autotuner nothing whose grid is known to fit."""
+
+
+class Unavailable(Error):
+    """No daemon can be reached."""
+
+
+class Timeout(Unavailable, TimeoutError):
+    """The deadline passed."""
 
 
 class Verdict(str, enum.Enum):
-    """Equal to the wire's string. Only FITS is true."""
+    """Equal to the wire's string. Only FITS is true. They are in the order of enum occd_verdict."""
 
     FITS = "fits"
     UNCERTAIN = "uncertain"
@@ -24,10 +59,6 @@ class Verdict(str, enum.Enum):
 
     def __str__(self) -> str:
         return self.value
-
-
-# By enum occd_verdict. The last stands for any that a later library adds.
-VERDICTS = (None, *map(Verdict, _abi.VERDICTS.values()), Verdict.UNCERTAIN)
 
 
 @dataclass(frozen=True)
@@ -60,7 +91,6 @@ class Answer:
     A brief one has only the verdict and the capacities. Its other members are None or empty.
     """
 
-    # extension/answers.c sets the members, without __init__.
     device: str
     arch: str
     origin: str
@@ -112,62 +142,3 @@ class Step:
 
     def __bool__(self) -> bool:
         return bool(self.verdict)
-
-
-def until_null(array: Any) -> Iterator[Any]:
-    return takewhile(bool, (array[i] for i in count()))
-
-
-def read_text(text: bytes) -> str:
-    return text.decode(errors="replace")
-
-
-def read_texts(array: Any) -> list[str]:
-    return [read_text(text) for text in until_null(array)]
-
-
-def read_figure(value: int) -> int | None:
-    return None if value == _abi.UNSET else value
-
-
-def _verdict(number: int) -> Verdict | None:
-    return VERDICTS[min(number, len(VERDICTS) - 1)]
-
-
-def read_limiters(bits: int) -> list[str]:
-    return [name for bit, name in _abi.RESOURCES.items() if bits >> bit & 1]
-
-
-def read_device(raw: _abi.Device) -> Device:
-    return Device(
-        id=read_text(raw.id),
-        name=read_text(raw.name),
-        vendor=_abi.VENDORS.get(raw.vendor, ""),
-        arch=read_text(raw.arch),
-        sms=read_figure(raw.sms),
-        origin=_abi.ORIGINS.get(raw.origin, ""),
-        index=read_figure(raw.index),
-        uuid=read_text(raw.uuid),
-        pci=read_text(raw.pci),
-        partition=read_text(raw.partition),
-        driver=read_text(raw.driver),
-        memory=read_figure(raw.memory),
-        cooperative=bool(raw.cooperative),
-        clusters=bool(raw.clusters),
-        pdl=bool(raw.pdl),
-        doubt=read_text(raw.doubt),
-        sms_max=read_figure(raw.sms_max),
-    )
-
-
-def read_step(raw: _abi.Step) -> Step:
-    return Step(
-        first=getattr(raw, "from"),
-        last=raw.to,
-        blocks_per_sm=raw.blocks_per_sm,
-        occupancy=raw.occupancy,
-        limiters=read_limiters(raw.limiters),
-        capacity=read_figure(raw.capacity),
-        capacity_max=read_figure(raw.capacity_max),
-        verdict=_verdict(raw.verdict),
-    )

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ._errors import NoConfiguration
+from ._results import NoConfiguration
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -16,7 +16,7 @@ LAUNCH_KEYS = ("num_warps", "num_ctas", "shared", "tmem_size", "launch_cooperati
 UNBUILDABLE = ("CompileTimeAssertionFailure", "OutOfResources", "PTXASError")
 
 
-def parts(compiled: Any) -> tuple[bytes, bytes, bytes]:
+def parts(compiled: Any) -> tuple[bytes, bytes, str]:
     """The name, the binary and the metadata as JSON. Unlike n_regs, they need no GPU."""
     try:
         metadata, target = compiled.metadata, compiled.metadata.target
@@ -24,7 +24,7 @@ def parts(compiled: Any) -> tuple[bytes, bytes, bytes]:
         launch = {key: value for key, value in launch.items() if value is not None}
         launch["target"] = {"backend": target.backend, "warp_size": target.warp_size}
         binary = compiled.asm["hsaco" if target.backend == "hip" else "cubin"]
-        return f"<triton {metadata.name}>".encode(), bytes(binary), json.dumps(launch).encode()
+        return f"<triton {metadata.name}>".encode(), bytes(binary), json.dumps(launch)
     except (AttributeError, KeyError):
         raise TypeError(
             "from_triton() takes what triton.compile(), warmup() or a launch returns for an "
@@ -59,13 +59,17 @@ def pruner(client: Client, function: Any, query: Mapping[str, Any]) -> Callable[
         grid = keywords.pop("grid")
         if callable(grid):
             grid = grid({**_implied_arguments(compiled), **positional, **keywords})
+        if 0 in grid:  # Triton skips such a launch
+            return ""
         share = {**query, "kernel": client.from_triton(compiled), "programs": tuple(grid)}
         if callable(share.get("device")):
             share["device"] = share["device"]()
         answer = client.fit(**share)
         if answer:
             return ""
-        summary = f"{answer.verdict}: grid {tuple(grid)}, room for {answer.capacity_programs}"
+        summary = (
+            f"{answer.verdict}: grid {tuple(grid)}, room for {answer.capacity_programs} programs"
+        )
         return "; ".join([summary, *answer.notes])
 
     def prune(configs: Sequence[Any], named_args: Mapping[str, Any], /, **kwargs: Any) -> list[Any]:

@@ -1,6 +1,5 @@
 """Imports the package from the sources, on the build tree's liboccd and occd."""
 
-import ctypes
 import os
 import subprocess
 import sys
@@ -11,34 +10,27 @@ from harness import BUILD, PATIENCE, SOURCE
 
 PACKAGE = SOURCE / "client/python"
 sys.path.insert(0, str(PACKAGE))
-ctypes.CDLL(BUILD / "lib/liboccd.so.0")
-ctypes.CDLL(BUILD / "lib/liboccd-inspect.so.0")
+os.environ["PATH"] = f"{BUILD / 'bin'}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.fixture(autouse=True)
-def no_service(monkeypatch, short_dir):
-    """Moves the default socket to where nothing listens yet, and returns that path."""
+def new_connection():
+    """Each test gets a private daemon of its own, with its own variables."""
     import occd
 
-    path = short_dir / "default"
-    monkeypatch.setattr(occd._connection, "DEFAULT_SOCKET", bytes(path))
-    monkeypatch.setenv("PATH", str(BUILD / "bin"), prepend=os.pathsep)
-    yield path
+    yield
     occd._shared.close()
 
 
 @pytest.fixture
-def python(no_service):
+def python():
     """python(code, *arguments, env=...) runs it in a new interpreter, which must not warn."""
 
-    def run(code, *arguments, env=None):
+    def run(code, *arguments, env=None, before=()):
         variables = {**os.environ, "PYTHONPATH": str(PACKAGE), **(env or {})}
-        libraries = [str(BUILD / "lib"), *filter(None, [variables.get("LD_LIBRARY_PATH")])]
-        variables["LD_LIBRARY_PATH"] = os.pathsep.join(libraries)
-        start = f"import occd\noccd._connection.DEFAULT_SOCKET = {bytes(no_service)!r}\n"
         result = subprocess.run(
-            [sys.executable, "-X", "dev", "-W", "ignore::DeprecationWarning"]
-            + ["-c", start + textwrap.dedent(code), *map(str, arguments)],
+            [*before, sys.executable, "-X", "dev", "-W", "ignore::DeprecationWarning"]
+            + ["-c", "import occd\n" + textwrap.dedent(code), *map(str, arguments)],
             env=variables,
             capture_output=True,
             text=True,

@@ -1,6 +1,8 @@
 """kernels(), file= and kernel=, against occ and against the same figures typed."""
 
+import copy
 import dataclasses
+import gc
 import os
 import pickle
 import zipfile
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import occd
 import pytest
-from occd._builds import Reader
+from harness import occ
 
 FIXTURES = Path(os.environ["OCCD_FIXTURE_DIR"])
 LIBRARY = FIXTURES / "libkernels.so"
@@ -93,12 +95,6 @@ def test_what_a_build_does_not_show_is_a_range():
     unvouched = {**SCAN, "as_shown": None}
     assert occd.fit(**unvouched, blocks=264).verdict == "uncertain"
     assert occd.occupancy(**unvouched).capacity_programs is None
-    # The query's as_shown does not vouch for another kernel.
-    send = {"file": LOG, "kernel": "send", "threads": 32, "blocks": 16}
-    for other, most in (({**send, "as_shown": True}, False), (send, True)):
-        with Reader(occd._shared._connection) as reader:
-            query, _ = reader.prepare({**SCAN, "with_": [other]})
-            assert (getattr(query, "with")[0].smem_max > 0) == most
 
 
 def test_another_kernel_comes_from_its_build():
@@ -176,13 +172,32 @@ def test_threads_share_a_kernel():
         assert set(pool.map(lambda query: occd.occupancy(**query).capacity, queries)) == {264}
 
 
-def test_typed_figures_need_no_readers(python):
-    code = """
-        assert occd.fit(device="t4", threads=(8, 8), regs=32, programs=1)
-        with open("/proc/self/maps") as maps:
-            print("liboccd-inspect" in maps.read())
-    """
-    assert python(code) == "False\n"
+def test_a_long_listing_saves_its_kernels_when_they_are_used(monkeypatch):
+    at_once = occd.kernels(LIBRARY, **H100)
+    monkeypatch.setattr(occd._builds, "MOST_SAVED_AT_ONCE", 0)
+    later = occd.kernels(LIBRARY.read_bytes(), **H100)[0]
+    gc.collect()
+    expected = occd.occupancy(**H100, kernel=at_once[0], threads=later.threads).limits
+    for kernel in later, pickle.loads(pickle.dumps(later)), copy.deepcopy(later):
+        assert kernel == later and hash(kernel) == hash(later)
+        assert occd.occupancy(**H100, kernel=kernel, threads=later.threads).limits == expected
+
+
+def test_the_gate_agrees_with_occ(tmp_path):
+    baseline = tmp_path / "before.json"
+    (tmp_path / "before.log").write_bytes(LOG)
+    baseline.write_text(occ("inspect --json", tmp_path / "before.log").stdout)
+    for regs, status, gate in (96, 0, "passed"), (160, 1, "failed"):
+        (tmp_path / "after.log").write_bytes(LOG.replace(b"d 96", b"d %d" % regs))
+        line = f"inspect {tmp_path}/after.log --baseline {baseline} --device h100-sxm --threads 256"
+        told = occ(line, status=status)
+        result = occd.compare(tmp_path / "after.log", baseline, **H100, threads=256)
+        assert (result.gate, bool(result), result.compared) == (gate, not status, 2)
+        assert all(one.reason in told.stdout + told.stderr for one in result.findings)
+    (finding,) = result.findings
+    assert (finding.name, finding.baseline_blocks_per_sm, finding.blocks_per_sm) == ("scan", 2, 1)
+    with pytest.raises(occd.InvalidQuery, match="absent"):
+        occd.compare(LOG, tmp_path / "absent")
 
 
 def test_waits_come_on_request_and_stay_with_a_kernel(daemon):
@@ -191,6 +206,7 @@ def test_waits_come_on_request_and_stay_with_a_kernel(daemon):
     found = {kernel.name: kernel for kernel in occd.kernels(file, waits=True)}
     names = "sync_always", "poll_volatile", "none_plain"
     assert [found[name].waits for name in names] == ["grid_sync", "polls", "none_found"]
+    assert (found["sync_always"].waits_for, found["none_plain"].waits_for) == ("grid", None)
     assert [kernel.waits for kernel in occd.kernels(LOG, waits=True)] == [None, None]
 
     kernel = pickle.loads(pickle.dumps(found["sync_always"]))

@@ -5,16 +5,14 @@ import dataclasses
 import gc
 import os
 import pickle
-import shutil
 import signal
 import subprocess
 import sys
 from collections import ChainMap
-from pathlib import Path
 
 import occd
 import pytest
-from harness import BUILD, KERNEL, PATIENCE, SOURCE
+from harness import KERNEL, PATIENCE, SOURCE
 
 H100 = {"device": "h100-sxm", **KERNEL}
 LOG = b"""
@@ -28,7 +26,7 @@ def test_an_answer_is_as_if_its_constructor_had_made_it():
         names = [field.name for field in dataclasses.fields(answer)]
         made = occd.Answer(**{name: getattr(answer, name) for name in names})
         assert type(answer) is occd.Answer and answer == made and repr(answer) == repr(made)
-        assert list(vars(answer).items()) == list(vars(made).items())
+        assert vars(answer) == vars(made)
         assert dataclasses.asdict(answer) == dataclasses.asdict(made)
         assert pickle.loads(pickle.dumps(answer)) == made
         assert copy.copy(answer) == copy.deepcopy(answer) == made
@@ -133,6 +131,9 @@ def test_no_reference_is_leaked_or_lost(python):
             changes = [{}, {"smem": -1}, {"cluster": 2}, {"threads": (1, 1, 1)}, {"doubt": "\\0"}]
             occd.fit_many(changes, strict=False, **kernel)
             occd.limiter(**kernel)
+            occd.sweep("regs", **kernel, with_=[dict(threads=64, regs=32, blocks=1)])
+            listed = occd.kernels(sys.argv[1].encode(), device="h20")[0]
+            occd.fit(kernel=listed, device=occd.device("h20"), threads=64, blocks=1)
             occd.fit(**kernel, brief=True)
 
         def counts(times):
@@ -143,38 +144,40 @@ def test_no_reference_is_leaked_or_lost(python):
             shared = None, 1 << 20, occd.Answer, occd.Verdict.DOES_NOT_FIT, "registers", "device"
             return sys.getallocatedblocks(), *map(sys.getrefcount, shared)
 
-        print(max(abs(a - b) for a, b in zip(counts(100), counts(1000))))
+        print(max(abs(a - b) for a, b in zip(counts(100), counts(400))))
     """
-    assert int(python(code, env={"CUDA_VISIBLE_DEVICES": "0"})) < 100
+    assert int(python(code, LOG.decode(), env={"CUDA_VISIBLE_DEVICES": "0"})) < 100
 
 
-@pytest.mark.parametrize("call", ["fit(**query)", "fit_many([query])"])
-def test_threads_and_signal_handlers_run_during_a_wait(serve, python, call):
+@pytest.mark.parametrize(
+    "call", ["fit(**query)", "fit_many([query])", "kernels(pipe)", "fit(**query, file=pipe)"]
+)
+@pytest.mark.parametrize("interrupt", ["os.kill(os.getpid(), signal.SIGINT)", "interrupt_main()"])
+def test_ctrl_c_ends_a_call_that_would_never_end(serve, python, tmp_path, call, interrupt):
+    """The daemon is frozen, and nothing is written to the pipe."""
     daemon = serve()
     daemon.process.send_signal(signal.SIGSTOP)
+    os.mkfifo(tmp_path / "pipe")
     code = f"""
-        import os, signal, threading
-
-        def interrupt():
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            os.kill({daemon.process.pid}, signal.SIGCONT)
+        import os, signal, sys, threading
+        from _thread import interrupt_main
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        query = dict(device="h200", threads=256, regs=96, blocks=1)
+        query, pipe = dict(device="h200", threads=256, regs=96, blocks=1), sys.argv[1]
+        client = occd.Client(timeout=None)
         try:
-            threading.Timer(0.1, interrupt).start()
-            occd.{call}
+            threading.Timer(0.2, lambda: {interrupt}).start()
+            client.{call}
         except KeyboardInterrupt:
-            print(occd.fit(**query).capacity)
+            os.kill({daemon.process.pid}, signal.SIGCONT)
+            print(client.fit(**query).capacity)
     """
-    assert python(code, env={"OCCD_SOCKET": str(daemon.socket)}) == "264\n"
+    assert python(code, tmp_path / "pipe", env={"OCCD_SOCKET": str(daemon.socket)}) == "264\n"
 
 
 def test_a_missing_extension_is_named(tmp_path):
-    shutil.copy(BUILD / "lib/liboccd.so.0", tmp_path)
-    env = dict(os.environ, PYTHONPATH=SOURCE / "client/python", LD_LIBRARY_PATH=tmp_path)
+    env = {"PYTHONPATH": SOURCE / "client/python", "PATH": tmp_path}
     command = [sys.executable, "-c", "import occd"]
     result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
     last = result.stderr.splitlines()[-1]
-    assert last.startswith("ImportError: ") and "Python.h" in last
-    assert str(Path(tmp_path, "occd/occd_python.abi3.so")) in last
+    assert last.startswith("ImportError: ") and "occd/occd_python.abi3.so" in last

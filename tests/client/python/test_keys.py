@@ -65,10 +65,7 @@ def option(key, value):
     return f"--{key.replace('_', '-')}" + ("" if value is True else f" {value}")
 
 
-def test_c_and_python_have_the_wires_keys_and_no_others():
-    """test_abi.py holds the struct against the header."""
-    members = {name for name, _ in occd._abi.Query._fields_}
-    assert members == {*KEYS, "size", "with", "with_count"}
+def test_python_annotates_the_wires_keys_and_no_others():
     assert {*occd.Query.__annotations__} == {*KEYS, *BUILD_KEYS, "programs", "with_"}
 
 
@@ -101,6 +98,15 @@ def test_another_kernel_has_the_same_keys_everywhere(daemon, sent):
     with pytest.raises(occd.InvalidQuery):
         occd.occupancy(**H100, with_=[other])
     assert sent[-1]["with"] == [other]
+
+
+def test_the_querys_as_shown_does_not_vouch_for_another_kernel(sent):
+    log = b"ptxas info    : Compiling entry function 'scan' for 'sm_90'\n"
+    log += b"ptxas info    : Used 32 registers, used 1 barriers\n"
+    scan = {"file": log, "threads": 32, "blocks": 1}
+    for as_shown in (True, None):
+        occd.fit(**scan, device="h20", as_shown=True, with_=[{**scan, "as_shown": as_shown}])
+        assert ("smem_max" in sent[-1]["with"][0]) == (not as_shown)
 
 
 def test_what_a_binary_told_decides_the_verdict(daemon):

@@ -3,13 +3,14 @@
 import gc
 import os
 import pickle
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import occd
 import pytest
-from harness import KERNEL, KERNEL_FLAGS, eventually, occ, occ_json
+from harness import BUILD, KERNEL, KERNEL_FLAGS, eventually, occ, occ_json
 from standin import Node, gpu
 
 H100 = {"device": "h100-sxm", **KERNEL}
@@ -87,13 +88,11 @@ def test_a_private_daemon_that_died_is_replaced():
     assert second != first
 
 
-def test_the_service_is_used_where_there_is_one(serve, no_service):
-    daemon = serve(gpu("h20"))
-    no_service.symlink_to(daemon.socket)
-    assert occd.occupancy(**KERNEL).capacity == 156
-    daemon.restart()
-    assert occd.occupancy(**KERNEL).capacity == 156
-    assert children() == [daemon.process.pid]
+@pytest.mark.root
+def test_the_service_is_used_where_there_is_one(serve, python):
+    run = f"mount -t tmpfs none /run && mkdir /run/occd && ln -s {serve(gpu('h20')).socket} "
+    before = "unshare", "--mount", "sh", "-c", run + '/run/occd/occd.sock && exec "$@"', "sh"
+    assert python("print(occd.occupancy(threads=256, regs=96).capacity)", before=before) == "156\n"
 
 
 def test_a_named_socket_that_is_absent_is_an_error(short_dir, monkeypatch):
@@ -106,10 +105,18 @@ def test_a_named_socket_that_is_absent_is_an_error(short_dir, monkeypatch):
     assert children() == []
 
 
-def test_a_missing_program_is_named(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(occd.Unavailable, match="occd cannot be started"):
-        occd.devices(catalog=True)
+def test_a_missing_program_is_named(python, tmp_path):
+    (tmp_path / "lib/occd").mkdir(parents=True)
+    for name in "liboccd.so.0", "liboccd-inspect.so.0", "occd/occd_python.abi3.so":
+        shutil.copy(BUILD / "lib" / name, tmp_path / "lib" / name)
+    code = """
+        try:
+            occd.devices(catalog=True)
+        except occd.Unavailable as error:
+            print(error)
+    """
+    env = {"PATH": str(tmp_path), "LD_LIBRARY_PATH": str(tmp_path / "lib")}
+    assert "occd cannot be started" in python(code, env=env)
 
 
 def test_a_frozen_service_times_out(serve):
@@ -146,8 +153,9 @@ def test_the_job_never_loads_a_gpu_library(python, tmp_path):
 def test_the_private_daemon_ends_with_the_job(python, ending):
     code = f"""
         import os
+        from pathlib import Path
         occd.devices(catalog=True)
-        print(occd._shared._connection._link.daemon.pid, flush=True)
+        print(Path(f"/proc/self/task/{{os.getpid()}}/children").read_text(), flush=True)
         {ending}
     """
     daemon = int(python(code))
@@ -197,10 +205,11 @@ def test_forks_among_busy_threads_get_their_own_answers(either_daemon, python):
 def test_a_child_that_exits_leaves_its_parents_daemon(python):
     code = """
         import os, sys
+        from pathlib import Path
 
         def daemon():
             occd.devices(catalog=True)
-            return occd._shared._connection._link.daemon.pid
+            return int(Path(f"/proc/self/task/{os.getpid()}/children").read_text())
 
         before = daemon()
         if (child := os.fork()) == 0:

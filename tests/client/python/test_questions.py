@@ -4,10 +4,13 @@ import dataclasses
 import json
 import os
 import pickle
+import re
+import sys
+from types import SimpleNamespace
 
 import occd
 import pytest
-from harness import KERNEL
+from harness import KERNEL, SOURCE
 from standin import gpu, mig
 
 H100 = {"device": "h100-sxm", **KERNEL}
@@ -111,6 +114,36 @@ def test_a_device_is_counted_as_the_caller_sees_it(daemon, monkeypatch):
     monkeypatch.delenv("CUDA_DEVICE_ORDER")
     with pytest.raises(occd.AmbiguousDevice):
         occd.device()
+
+
+def test_without_a_device_only_what_every_gpu_holds_fits(daemon):
+    grids = [{"blocks": blocks} for blocks in (156, 157, 265)]
+    for answers in occd.fit_many(grids, **KERNEL), [occd.fit(**KERNEL, **one) for one in grids]:
+        assert [answer.verdict for answer in answers] == ["fits", "uncertain", "does_not_fit"]
+    mixed = [{"device": 0}, {}, {"device": "t4"}, {"cu_mode": True}, {"device": 1}]
+    results = occd.fit_many(mixed, strict=False, **KERNEL, blocks=1)
+    assert [getattr(one, "capacity", None) for one in results] == [264, 156, 40, None, 156]
+
+
+def test_a_torch_device_is_counted_as_torch_counts(daemon, monkeypatch):
+    """torch is too large to install for this, so these are the members that it documents."""
+    device = dataclasses.make_dataclass("device", ["type", "index"])
+    cuda = SimpleNamespace(is_initialized=lambda: False)
+    torch = SimpleNamespace(device=device, cuda=cuda, version=SimpleNamespace(hip=None))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    assert [occd.device(device("cuda", index)).sms for index in (0, 1, None)] == [132, 78, 132]
+    cuda.is_initialized, cuda.current_device = lambda: True, lambda: 1
+    assert occd.occupancy(**KERNEL, device=device("cuda", None)).capacity == 156
+    with pytest.raises(occd.InvalidQuery, match="must be a GPU"):
+        occd.occupancy(**KERNEL, device=device("cpu", None))
+
+
+def test_every_variable_that_the_library_reads_is_passed_on():
+    sources = "".join(path.read_text() for path in (SOURCE / "client/lib").glob("*.c"))
+    read = set(re.findall(r'"([A-Z]+(?:_[A-Z]+)+)"', sources)) - {"OCCD_SOCKET", "PCI_BUS_ID"}
+    extension = (SOURCE / "client/python/extension/connection.c").read_text()
+    prefixes = re.findall(r'"(\w+)"', re.search(r"prefixes\[\] = (.*?);", extension, re.S)[1])
+    assert len(read) > 10 and all(name.startswith(tuple(prefixes)) for name in read)
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,8 @@ def test_a_program_is_num_ctas_blocks():
     kernel = occd.from_triton(compiled(num_warps=32, num_ctas=2, launch_cooperative_grid=True))
     assert kernel.cluster == 2 and kernel.cooperative
     assert occd.fit(kernel=kernel, device="h100-sxm", programs=64)
+    # Each of 132 SMs holds two blocks of 32 warps.
+    assert occd.occupancy(kernel=kernel, device="h100-sxm").capacity_programs == 132
     assert occd.fit(kernel=kernel, device="h100-sxm", programs=133).verdict == "does_not_fit"
 
 
@@ -72,8 +74,14 @@ def test_only_a_compiled_kernel_will_do(value):
         occd.from_triton(value)
 
 
-def test_the_package_imports_no_framework(python):
-    assert python("import sys; print({'triton', 'torch'} & {*sys.modules})") == "set()\n"
+def test_a_first_answer_imports_no_framework_and_little_else(python):
+    code = """
+        import sys
+        assert occd.fit(device="t4", threads=(8, 8), regs=32, blocks=1)
+        print({*sys.argv[1:]} & {*sys.modules})
+    """
+    heavy = "triton torch ctypes subprocess threading typing occd._builds"
+    assert python(code, *heavy.split()) == "set()\n"
 
 
 # An SM holds 64 warps, and the kernel needs too little of anything else to matter.
@@ -84,8 +92,13 @@ def test_the_autotuner_keeps_what_fits():
     assert warps_kept(tuner(CONFIGS, device="h100-sxm"), (2 * 132,)) == [8, 16, 32]
     assert warps_kept(tuner(CONFIGS, device=lambda: "h100-sxm"), (132, 4)) == [8, 16]
     assert warps_kept(tuner(CONFIGS, device="h100-sxm", sm_margin=20), (132, 4)) == [8]
-    with pytest.raises(occd.NoConfiguration, match="(?s)num_warps: 8.*room for 1056"):
+    with pytest.raises(occd.NoConfiguration, match="(?s)num_warps: 8.*room for 1056 programs"):
         warps_kept(tuner(CONFIGS, device="h100-sxm"), (1057,))
+
+
+def test_an_empty_grid_keeps_every_configuration():
+    for grid in (0,), (4096, 0), lambda meta: (0, 1, 1):
+        assert warps_kept(tuner(CONFIGS, device="h100-sxm"), grid) == [8, 16, 32]
 
 
 def test_a_grid_function_sees_defaults_and_heuristics():
