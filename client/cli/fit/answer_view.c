@@ -1,10 +1,64 @@
-/* One answer, as text for people and as JSON. */
+/* One answer: asking for it, and showing it as text for people and as JSON. */
 #include <inttypes.h>
 
 #include "client/cli/fit/views.h"
+#include "client/cli/print/spelling.h"
 
 #define BAR_CELLS 16
 #define CANNOT_LAUNCH "cannot launch: "
+
+static void add_spelt(const char *const *marked, struct proto_notes *notes)
+{
+    for (; *marked; marked++)
+        proto_note(notes, spelling_of(*marked).text);
+}
+
+void reply_send(struct session *session, fit_call *call, struct reply *reply)
+{
+    int code = call(session_client(session), reply->question->query, &reply->answer);
+
+    if (code == OCCD_ERROR_INVALID) {
+        proto_fail(&reply->refusal, PROTO_INVALID, "%s", occd_error_message(session->client));
+    } else if (code != OCCD_OK) {
+        session_die_of(code, occd_error_message(session->client));
+    } else {
+        add_spelt(reply->answer->notes, &reply->notes);
+        add_spelt(reply->question->notes, &reply->notes);
+    }
+}
+
+void reply_begin(const struct query_options *options, struct session *session,
+                 const struct occd_device *device, const struct occd_kernel *kernel,
+                 struct reply *reply)
+{
+    struct occd_failure *failure;
+
+    *reply = (struct reply){
+        query_options_question(options, session_client(session), device, kernel, &failure)};
+    if (reply->question)
+        return;
+    if (failure && failure->error == OCCD_ERROR_NO_GPU)
+        session_die_of(failure->error, failure->message);
+    if (!failure || !kernel || failure->error != OCCD_ERROR_INVALID)
+        cli_die_of_failure(failure);
+    proto_fail(&reply->refusal, PROTO_INVALID, "%s", failure->message);
+    occd_free(failure);
+}
+
+void reply_ask(const struct query_options *options, struct session *session, fit_call *call,
+               const struct occd_device *device, const struct occd_kernel *kernel,
+               struct reply *reply)
+{
+    reply_begin(options, session, device, kernel, reply);
+    if (reply->question)
+        reply_send(session, call, reply);
+}
+
+void reply_free(struct reply *reply)
+{
+    occd_free(reply->question);
+    occd_free(reply->answer);
+}
 
 /* Barriers are left out where the block slots run out first, as they mostly do. */
 static bool is_shown(const struct occd_answer *answer, enum proto_resource resource)

@@ -6,59 +6,6 @@
 /* The block size or the registers of the current point, if the swept figure is not given. */
 #define ASSUMED_FIGURE 32
 
-static void add_spelt(const char *const *marked, struct proto_notes *notes)
-{
-    for (; *marked; marked++)
-        proto_note(notes, spelling_of(*marked).text);
-}
-
-static void send_question(struct session *session, fit_call *call, struct reply *reply)
-{
-    int code = call(session_client(session), reply->question->query, &reply->answer);
-
-    if (code == OCCD_ERROR_INVALID) {
-        proto_fail(&reply->refusal, PROTO_INVALID, "%s", occd_error_message(session->client));
-    } else if (code != OCCD_OK) {
-        session_die_of(code, occd_error_message(session->client));
-    } else {
-        add_spelt(reply->answer->notes, &reply->notes);
-        add_spelt(reply->question->notes, &reply->notes);
-    }
-}
-
-static void make_question(const struct query_options *options, struct session *session,
-                          const struct occd_device *device, const struct occd_kernel *kernel,
-                          struct reply *reply)
-{
-    struct occd_failure *failure;
-
-    *reply = (struct reply){
-        query_options_question(options, session_client(session), device, kernel, &failure)};
-    if (reply->question)
-        return;
-    if (failure && failure->error == OCCD_ERROR_NO_GPU)
-        session_die_of(failure->error, failure->message);
-    if (!failure || !kernel || failure->error != OCCD_ERROR_INVALID)
-        cli_die_of_failure(failure);
-    proto_fail(&reply->refusal, PROTO_INVALID, "%s", failure->message);
-    occd_free(failure);
-}
-
-void reply_ask(const struct query_options *options, struct session *session, fit_call *call,
-               const struct occd_device *device, const struct occd_kernel *kernel,
-               struct reply *reply)
-{
-    make_question(options, session, device, kernel, reply);
-    if (reply->question)
-        send_question(session, call, reply);
-}
-
-void reply_free(struct reply *reply)
-{
-    occd_free(reply->question);
-    occd_free(reply->answer);
-}
-
 /* Where the query names no device, the answer tells which of the caller's GPUs it is for. */
 static struct occd_device *device_of(struct session *session, const struct reply *reply)
 {
@@ -185,11 +132,11 @@ static void ask_current(struct query_options *options, struct session *session, 
     bool assumed = !options->file_count && assume_swept_figure(over, &options->query);
 
     query_options_check(options, false);
-    make_question(options, session, NULL, NULL, reply);
+    reply_begin(options, session, NULL, NULL, reply);
     /* Only now is it known that the file requires no block size. */
     assumed |= over == OCCD_OVER_THREADS && assume_swept_figure(over, reply->question->query);
     check_drawable(reply->question->query);
-    send_question(session, occd_occupancy, reply);
+    reply_send(session, occd_occupancy, reply);
     if (!reply->answer)
         cli_die_of(&reply->refusal);
     if (assumed)

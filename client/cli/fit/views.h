@@ -24,6 +24,13 @@ struct reply {
 void reply_ask(const struct query_options *options, struct session *session, fit_call *call,
                const struct occd_device *device, const struct occd_kernel *kernel,
                struct reply *reply);
+
+/* The two halves of reply_ask(), between which the caller may change the question. */
+void reply_begin(const struct query_options *options, struct session *session,
+                 const struct occd_device *device, const struct occd_kernel *kernel,
+                 struct reply *reply);
+void reply_send(struct session *session, fit_call *call, struct reply *reply);
+
 void reply_free(struct reply *reply);
 
 /* What an answer is about. */

@@ -200,9 +200,7 @@ static const struct member comparison_members[] = {
 /* What a result is made with. */
 struct maker {
     struct state *state;
-    /* If it is not NULL, equal pointers share one string, and blank members are left to the class.
-     */
-    struct set *texts;
+    struct set *texts; /* of struct shared_text, so that equal pointers share one string; or NULL */
 };
 
 struct shared_text {
@@ -239,6 +237,8 @@ static PyObject *show_text(const char *text)
 
 static PyObject *share_text(struct set *texts, const char *text)
 {
+    if (!*text)
+        return show_text(text);
     struct shared_text *shared = set_add(texts, &(struct shared_text){text, NULL});
 
     if (shared && !shared->string)
@@ -344,14 +344,9 @@ static bool put_members(const struct maker *maker, PyObject *to, const struct me
                         const void *from)
 {
     for (const struct member *member = members; member->name; member++) {
-        const char *at = (const char *)from + member->offset;
+        PyObject *value = show_value(maker, member->kind, (const char *)from + member->offset);
 
-        if (maker->texts && member->kind == TEXT && !**(const char *const *)at)
-            continue;
-        PyObject *value = show_value(maker, member->kind, at);
-        if (maker->texts && (value == Py_None || value == Py_False))
-            Py_DECREF(value);
-        else if (!value || !put(to, name_at(maker->state, member->place, member->name), value))
+        if (!value || !put(to, name_at(maker->state, member->place, member->name), value))
             return false;
     }
     return true;
@@ -452,10 +447,15 @@ static PyObject *show_overlaps(const struct occd_kernel *const *others, const st
 static bool put_launch(const struct maker *maker, PyObject *to,
                        const struct occd_launch_record *launch, const struct set *launches)
 {
-    return put_members(maker, to, launch_members, launch) &&
-           PUT(maker->state, to, threads, show_figure(launch->threads)) &&
-           (!launch->gpu || put_members(maker, to, recorded_gpu_members, launch->gpu)) &&
-           PUT(maker->state, to, overlaps, show_overlaps(launch->overlaps, launches));
+    static const struct occd_launch_record none = {.blocks = OCCD_UNSET, .launches = OCCD_UNSET};
+    static const struct occd_recorded_gpu untold = {"", "", OCCD_UNSET};
+
+    return put_members(maker, to, launch_members, launch ? launch : &none) &&
+           put_members(maker, to, recorded_gpu_members,
+                       launch && launch->gpu ? launch->gpu : &untold) &&
+           (!launch || PUT(maker->state, to, threads, show_figure(launch->threads))) &&
+           PUT(maker->state, to, overlaps,
+               launch ? show_overlaps(launch->overlaps, launches) : PyTuple_New(0));
 }
 
 /* A large library has 100,000 kernels or more, which repeat the same few names and files. */
@@ -474,7 +474,7 @@ PyObject *show_kernels(struct state *state, PyObject *kernel_class,
         const struct occd_kernel *kernel = listing->kernels[i];
         PyObject *to = make(&maker, kernel_class, kernel_members, kernel);
         bool whole = to && put_members(&maker, to, rating_members, ratings[i]) &&
-                     (!kernel->recorded || put_launch(&maker, to, kernel->recorded, &launches)) &&
+                     put_launch(&maker, to, kernel->recorded, &launches) &&
                      PUT(state, to, _saved, PyObject_CallFunction(keep, "n", (Py_ssize_t)i));
 
         list = keep_if(append(list, keep_if(whole, to)) && PyErr_CheckSignals() == 0, list);

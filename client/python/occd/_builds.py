@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ SIGNALS_EVERY = 0.05  # seconds
 MOST_SAVED_AT_ONCE = 1000
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class BuiltKernel:
     """A kernel in one image, or a recorded launch, with the keys of `occ inspect --json`.
 
@@ -29,57 +29,59 @@ class BuiltKernel:
     as it was read: to try another figure, give that keyword beside it.
     """
 
-    # The extension sets only the members that differ from these defaults.
-    name: str = ""  # the symbol
-    demangled: str = ""
-    family: str = ""  # a short name that a template's instances share
-    file: str = ""
-    vendor: str = ""
-    arch: str = ""
-    target: str = ""
-    regs: int | None = None
-    static_smem: int | None = None
-    smem: int | None = None  # dynamic bytes, where the launch is recorded
-    stack: int | None = None
-    agprs: int | None = None
-    sgprs: int | None = None
-    wave: int | None = None
-    spills: int | None = None
-    spill_unit: str = ""
-    sgpr_spills: int | None = None
-    barriers: int | None = None
-    cluster: int | None = None
-    max_threads: int | None = None
-    required_threads: int | None = None
-    cu_mode: bool = False
-    tensor_memory: bool = False
-    clustered: bool = False  # it has the cluster attribute, even if of one block
-    cooperative: bool = False
-    dynamic_smem: bool = False
-    dynamic_stack: bool = False
-    provisional: bool = False
+    name: str  # the symbol
+    demangled: str
+    family: str  # a short name that a template's instances share
+    file: str
+    vendor: str
+    arch: str
+    target: str
+    regs: int | None
+    static_smem: int | None
+    smem: int | None  # dynamic bytes, where the launch is recorded
+    stack: int | None
+    agprs: int | None
+    sgprs: int | None
+    wave: int | None
+    spills: int | None
+    spill_unit: str
+    sgpr_spills: int | None
+    barriers: int | None
+    cluster: int | None
+    max_threads: int | None
+    required_threads: int | None
+    cu_mode: bool
+    tensor_memory: bool
+    clustered: bool  # it has the cluster attribute, even if of one block
+    cooperative: bool
+    dynamic_smem: bool
+    dynamic_stack: bool
+    provisional: bool
     # "grid_sync", "polls" or "none_found". None if it was not asked for, or cannot be told.
-    waits: str | None = None
-    waits_for: str | None = None  # "grid" for a barrier of the whole grid
+    waits: str | None
+    waits_for: str | None  # "grid" for a barrier of the whole grid
     # For the figures as they were read, which is no promise about a grid.
-    threads: int | None = None  # its recorded or required block, or else the largest possible
-    blocks_per_sm: int | None = None
-    warps_per_sm: int | None = None
-    occupancy: float | None = None
-    limiters: list[str] = field(default_factory=list, hash=False)
-    reason: str = ""  # why the occupancy is zero, missing or in doubt
-    open: list[str] = field(default_factory=list, hash=False)  # what the input leaves open
+    threads: int | None  # its recorded or required block, or else the largest possible
+    blocks_per_sm: int | None
+    warps_per_sm: int | None
+    occupancy: float | None
+    limiters: list[str]
+    reason: str  # why the occupancy is zero, missing or in doubt
+    open: list[str]  # what the input leaves open
     # In blocks, with all that is open or in doubt. None without a device.
-    capacity: int | None = None
-    capacity_max: int | None = None
+    capacity: int | None
+    capacity_max: int | None
     # Of a recorded launch. `launches` is None for a kernel of a build.
-    blocks: int | None = None
-    launches: int | None = None
-    joined: bool = False  # its figures and waits are a build's
-    gpu: str = ""  # the name of the GPU that ran it
-    sms: int | None = None
-    overlaps: tuple[int, ...] = ()  # the places in its listing of the launches that ran meanwhile
-    _saved: bytes | _Listed = field(default=b"", compare=False)
+    blocks: int | None
+    launches: int | None
+    joined: bool  # its figures and waits are a build's
+    gpu: str  # the name of the GPU that ran it
+    sms: int | None
+    overlaps: tuple[int, ...]  # the places in its listing of the launches that ran meanwhile
+    _saved: bytes | _Listed
+
+    # A large library has over 100,000 kernels, and a dict for each would take twice the memory.
+    __slots__ = tuple(__annotations__)
 
     @property
     def capacity_programs(self) -> int | None:
@@ -87,6 +89,18 @@ class BuiltKernel:
         if self.capacity is None or "cluster" in self.open:
             return None
         return self.capacity // (self.cluster or 1)
+
+    def _members(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, key) for key in self.__slots__)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BuiltKernel) and self._members()[:-1] == other._members()[:-1]
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.file, self.target, self.threads, self.blocks))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BuiltKernel, self._members()
 
     def __repr__(self) -> str:
         shown = "name", "file", "arch", "regs", "static_smem", "smem", "threads", "blocks_per_sm"
