@@ -37,7 +37,7 @@ ALLOWED = {
     ),
     "client/cli": ("proto client/lib client/inspect client/cluster", "jansson"),
     "client/cluster": ("proto client/lib client/cli", "jansson"),
-    "client/python/extension": ("client/lib/occd.h", "Python"),
+    "client/python/extension": ("proto client/inspect/occd_inspect.h", "Python"),
     "client/cluster/slurm/plugin": ("proto", "slurm dlfcn"),
 }
 LIBRARIES = {library for _, libraries in ALLOWED.values() for library in libraries.split()}
@@ -160,6 +160,6 @@ def test_occ_reads_builds_through_the_public_calls_alone():
         if path.suffix == ".c":
             name = path.relative_to(SOURCE / "client/cli")
             used |= imports(BUILD / f"client/cli/CMakeFiles/occ.dir/{name}.o")
-    assert used >= {"occd_fill", "occd_list_kernels", "occd_open_or_start", "occd_rate"}
+    assert used >= {"occd_make_question", "occd_list_kernels", "occd_open_or_start", "occd_rate"}
     assert not [name for name in used & defined if not name.startswith("occd_")]
     assert not [name for name in used if re.fullmatch(r"posix_spawn.*|socketpair", name)]

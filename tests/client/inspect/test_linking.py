@@ -22,6 +22,7 @@ def test_both_libraries_export_just_what_the_header_declares():
     assert symbols("-D", "--defined-only", SHARED) == declared | {
         "OCCD_INSPECT_0.2",
         "OCCD_INSPECT_0.3",
+        "OCCD_INSPECT_0.4",
     }
     assert symbols("-g", "--defined-only", STATIC) == declared
 

@@ -5,18 +5,33 @@ import pty
 import re
 import select
 import subprocess
+import termios
+from functools import cache
 from pathlib import Path
 
 import pytest
 from harness import BUILD, OCCD, PATIENCE, SOURCE, commands, occ
 
+# How each shell starts, what sets it up, and the key that lists its choices.
 START = {
-    "bash": ("bash --norc --noprofile -i", "source {share}/bash-completion/completions/occ"),
+    "bash": (
+        "bash --norc --noprofile -i",
+        "bind 'set completion-query-items 0'; source {share}/bash-completion/completions/occ",
+        "\x1b?",
+    ),
     "zsh": (
         "zsh -f -i",
-        "bindkey -e; fpath=({share}/zsh/site-functions $fpath); autoload compinit; compinit -uD",
+        "bindkey -e; LISTMAX=999; zstyle ':completion:*' verbose no; "
+        "fpath=({share}/zsh/site-functions $fpath); autoload compinit; compinit -uD",
+        "\x04",
     ),
 }
+# A launcher of the compiler that takes an object from the build under test, if that has it.
+REUSE_OBJECTS = f"""#!/bin/sh
+for word; do [ "$last" = -o ] && object=$word; last=$word; done
+[ -f "{BUILD}/$object" ] && exec cp "{BUILD}/$object" "$object"
+exec "$@"
+"""
 
 
 def install(build, prefix):
@@ -31,6 +46,7 @@ def share(tmp_path_factory):
     return install(BUILD, tmp_path_factory.mktemp("prefix"))
 
 
+@cache
 def helps():
     """The help of each command line."""
     daemon = subprocess.run([OCCD, "--help"], capture_output=True, text=True, check=True).stdout
@@ -54,10 +70,14 @@ def test_a_cross_build_installs_the_same_files(share, tmp_path):
     """Its compiler's programs name a loader that is not here, so that none of them runs."""
     compiler = tmp_path / "cross-cc"
     compiler.write_text('#!/bin/sh\nexec cc "$@" -Wl,--dynamic-linker=/absent/ld.so\n')
-    compiler.chmod(0o755)
+    launcher = tmp_path / "reuse"
+    launcher.write_text(REUSE_OBJECTS)
+    for script in compiler, launcher:
+        script.chmod(0o755)
     options = "-DCMAKE_SYSTEM_NAME=Linux -DBUILD_TESTING=OFF"
     options += " -DOCCD_NVIDIA_KERNELS=OFF -DOCCD_AMD_KERNELS=OFF"
     build, env = tmp_path / "build", {**os.environ, "CC": str(compiler)}
+    env["CMAKE_C_COMPILER_LAUNCHER"] = str(launcher)
     subprocess.run(["cmake", "-GNinja", "-B", build, *options.split(), SOURCE], env=env, check=True)
     subprocess.run(["cmake", "--build", build, "--target", "manuals"], env=env, check=True)
 
@@ -73,6 +93,8 @@ def test_a_cross_build_installs_the_same_files(share, tmp_path):
 class Shell:
     def __init__(self, name, share, directory, socket):
         self.terminal, inner = pty.openpty()
+        termios.tcsetwinsize(inner, (500, 200))
+        self.list_key = START[name][2]
         path = f"{BUILD}/bin:{os.environ['PATH']}"
         self.process = subprocess.Popen(
             ["setsid", "--ctty", *START[name][0].split()],
@@ -98,6 +120,12 @@ class Shell:
         # Only at the next prompt does the line editor get the keys again.
         return self._read_until(r"<<([^'\n]*)>>\r\n.*[#$%] ")[1].strip()
 
+    def choices(self, line):
+        """The words that the shell lists for the line's end."""
+        os.write(self.terminal, f"{line}{self.list_key}\x15echo '<<'listed'>>'\n".encode())
+        shown = self._read_until(r"\n(.*)<<listed>>\r\n.*[#$%] ")[1]
+        return set(re.findall(r"[\w-]+", re.sub(r"\x1b\[[?\d;]*\w", " ", shown)))
+
     def complete(self, line):
         """The line after a press of Tab. It is echoed, not run."""
         return self._type(f"{line}\t\x05 '>>'\x01echo '<<' \n")
@@ -114,15 +142,13 @@ def shell(request, share, tmp_path, serve):
 
 
 def test_every_command_and_option_completes(shell):
-    lines = [("occ", name, commands()) for name in commands()]
+    assert shell.choices("occ ") >= set(commands())
+    assert shell.complete("occ limi") == "occ limiter"
     for command, text in helps().items():
-        options = re.findall(r"(?:^  |^  -h, |\(also )(--[a-z][a-z-]+)", text, re.MULTILINE)
-        assert "--help" in options
-        lines += [(command, option, options) for option in options]
-
-    for command, word, all_words in lines:
-        if [other for other in all_words if other.startswith(word[:-1])] == [word]:
-            assert shell.complete(f"{command} {word[:-1]}").rstrip("=") == f"{command} {word}"
+        options = re.findall(r"(?:^  |^  -h, |\(also )(--[a-z][a-z-]*)", text, re.MULTILINE)
+        offered = {word for word in shell.choices(f"{command} --") if re.match(r"--\w", word)}
+        assert "--help" in options and offered == set(options), command
+        assert shell.complete(f"{command} --hel") == f"{command} --help"
 
 
 def test_values_complete(shell):
