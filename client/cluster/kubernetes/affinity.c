@@ -54,14 +54,25 @@ static struct label_set *add_requirement(struct affinity_term *term, const char 
     assert(term->count < sizeof term->requirements / sizeof term->requirements[0]);
     struct affinity_requirement *requirement = &term->requirements[term->count++];
 
-    PROTO_SET_TEXT(requirement->name, name);
+    PROTO_SET_TEXT(requirement->key, name);
     requirement->test = test;
     return &requirement->values;
 }
 
 struct label_set *affinity_require(struct affinity_term *term, const char *name)
 {
-    return add_requirement(term, name, "In");
+    return add_requirement(term, phrase_format(LABEL_PREFIX "%s", name).text, "In");
+}
+
+/*
+ * occd cannot see the MPS daemon of NVIDIA's device plugin, whose socket is in a folder of its own.
+ * But that daemon runs only on nodes with this label.
+ */
+void affinity_avoid_mps(struct affinity *affinity)
+{
+    for (size_t i = 0; i < affinity->count; i++)
+        label_set_add(add_requirement(&affinity->terms[i], "nvidia.com/mps.capable", "NotIn"),
+                      "true");
 }
 
 /* Quoted, since YAML would take true or a profile of digits for something else. */
@@ -87,8 +98,7 @@ static void print_yaml(const struct affinity *affinity)
         for (size_t k = 0; k < affinity->terms[i].count; k++) {
             const struct affinity_requirement *requirement = &affinity->terms[i].requirements[k];
 
-            printf("      - key: " LABEL_PREFIX "%s\n        operator: %s\n", requirement->name,
-                   requirement->test);
+            printf("      - key: %s\n        operator: %s\n", requirement->key, requirement->test);
             if (requirement->values.count > 0)
                 print_values(&requirement->values);
         }
@@ -100,7 +110,7 @@ static void put_requirement(struct json *json, const struct affinity_requirement
     const struct label_set *values = &requirement->values;
 
     json_begin(json, NULL, JSON_MAP);
-    json_put_text(json, "key", phrase_format(LABEL_PREFIX "%s", requirement->name).text);
+    json_put_text(json, "key", requirement->key);
     json_put_text(json, "operator", requirement->test);
     if (values->count > 0) {
         json_begin(json, "values", JSON_LIST | JSON_ONE_LINE);
@@ -137,8 +147,8 @@ void affinity_print(struct affinity *affinity, bool json)
     if (affinity->count == 0) {
         struct affinity_term *term = affinity_add_term(affinity);
 
-        add_requirement(term, "fits-nowhere", "Exists");
-        add_requirement(term, "fits-nowhere", "DoesNotExist");
+        add_requirement(term, LABEL_PREFIX "fits-nowhere", "Exists");
+        add_requirement(term, LABEL_PREFIX "fits-nowhere", "DoesNotExist");
     }
     (json ? print_json : print_yaml)(affinity);
     for (size_t i = 0; i < affinity->count; i++) {

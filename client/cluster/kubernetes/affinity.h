@@ -14,13 +14,13 @@ void label_set_add(struct label_set *set, const char *value);
 bool label_set_has(const struct label_set *set, const char *value);
 
 struct affinity_requirement {
-    char name[32];    /* without LABEL_PREFIX */
+    char key[64];
     const char *test; /* Kubernetes' operator */
     struct label_set values;
 };
 
 struct affinity_term {
-    struct affinity_requirement requirements[LABEL_KIND_SLOTS + 2];
+    struct affinity_requirement requirements[LABEL_KIND_SLOTS + 3];
     size_t count;
 };
 
@@ -35,6 +35,9 @@ struct affinity_term *affinity_add_term(struct affinity *affinity);
 
 /* The label must have one of the values that the caller adds to the returned set. */
 struct label_set *affinity_require(struct affinity_term *term, const char *name);
+
+/* Adds to every term that the node does not share its GPUs by MPS. */
+void affinity_avoid_mps(struct affinity *affinity);
 
 /* Prints it as YAML or JSON, and releases it. */
 void affinity_print(struct affinity *affinity, bool json);

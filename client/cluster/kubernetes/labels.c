@@ -99,7 +99,8 @@ static void add_digest(struct proto_buffer *digests, uint64_t digest)
 
 void label_add_gpu(struct label_node *node, const struct proto_device *device, uint64_t digest)
 {
-    node->unconfirmed |= device->doubt[0] != '\0';
+    /* A pod may get a GPU that is withheld from occd. */
+    node->unconfirmed |= device->doubt[0] || device->withheld_minors[0];
     node->atypical |= !device->typical || device->probe_state == PROTO_DISAGREES;
     node->atypical_cooperative |= !device->typical_cooperative;
     add_kind(node, label_kind(device));

@@ -39,11 +39,13 @@ static void admit_kinds(struct affinity *affinity, const struct judgement *judge
         label_set_add(affinity_require(term, "typical-cooperative"), "true");
 }
 
-static enum cli_status finish(struct affinity *affinity, const struct session *session,
-                              bool uncertain, const char *where)
+static enum cli_status finish(struct affinity *affinity, const struct query_options *options,
+                              const struct session *session, bool uncertain, const char *where)
 {
     enum cli_status status = affinity->count > 0 ? CLI_OK : uncertain ? CLI_UNCERTAIN : CLI_FAILED;
 
+    if (!proto_given(options->query.mps_percent) && !proto_given(options->query.sms))
+        affinity_avoid_mps(affinity);
     affinity_print(affinity, session->json);
     if (status != CLI_OK)
         cli_warn("the grid %s no %s, so this affinity matches no node",
@@ -67,7 +69,7 @@ enum cli_status kubernetes_place_from_catalog(struct query_options *options,
     for (size_t mode = 0; mode < LABEL_MODE_COUNT; mode++)
         admit_kinds(&affinity, &judgement, &judgement.tried, mode);
     judgement_free(&judgement);
-    return finish(&affinity, session, judgement.uncertain, "GPU of the catalog");
+    return finish(&affinity, options, session, judgement.uncertain, "GPU of the catalog");
 }
 
 /* The inventory's distinct GPUs, numbered as in a placement. */
@@ -198,5 +200,5 @@ enum cli_status kubernetes_place_from_inventory(struct query_options *options,
             outcome.partial > 1 ? phrase_format(" and %zu more", outcome.partial - 1).text : "");
     free(outcome.kinds.items);
     judgement_free(&judgement);
-    return finish(&affinity, session, outcome.uncertain, "whole node of the inventory");
+    return finish(&affinity, options, session, outcome.uncertain, "whole node of the inventory");
 }

@@ -100,7 +100,7 @@ static void check_missing_vendor(enum proto_vendor vendor)
 enum cli_status slurm_check(struct query_options *options, struct session *session)
 {
     struct candidates candidates = {0};
-    int64_t capacity = PROTO_MAX_GRID;
+    int64_t capacity = PROTO_MAX_GRID, typed_percent = options->query.mps_percent;
 
     if (!has_gpus())
         return CLI_OK;
@@ -118,6 +118,10 @@ enum cli_status slurm_check(struct query_options *options, struct session *sessi
         struct occd_device *device = session_find_device(session, candidates.ids[i]);
         struct reply reply;
 
+        /* With gres/mps, Slurm's variable is the task's share. liboccd applies it. */
+        bool has_share =
+            device->vendor == OCCD_NVIDIA && getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
+        options->query.mps_percent = has_share ? proto_or(typed_percent, 100) : typed_percent;
         reply_ask(options, session, occd_fit, device, NULL, &reply);
         if (!reply.answer)
             cli_die_of(&reply.refusal);

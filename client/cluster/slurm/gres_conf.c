@@ -137,6 +137,11 @@ void slurm_write_configuration(FILE *stream, const struct proto_export *export, 
         cli_die(CLI_UNAVAILABLE, "this node has no GPU to configure; see occ status");
     if (((const struct proto_device *)export->devices.items)->missing_gpus.count > 0)
         cli_die(CLI_UNAVAILABLE, "without the missing GPU, Slurm would number the others wrongly");
+    for (size_t i = 0; i < count; i++) {
+        if (((const struct proto_device *)export->devices.items)[i].withheld_minors[0])
+            cli_die(CLI_UNAVAILABLE, "a GPU is withheld from occd, and without it Slurm would "
+                                     "number the others wrongly");
+    }
     struct card *cards = cli_allocated(calloc(count, sizeof *cards));
     for (size_t i = 0; i < count; i++) {
         const struct proto_device *device = (const struct proto_device *)export->devices.items + i;

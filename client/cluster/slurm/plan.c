@@ -11,6 +11,7 @@
 /* It travels in a variable, and no program starts with one of 128 KiB. */
 #define LONGEST_PLAN (60 * 1024)
 #define MOST_NAMED 8
+#define NO_SHARE_FITS 101
 
 struct card {
     const char *node;
@@ -22,7 +23,7 @@ struct kind {
     const char *name, *profile;
     int64_t sms;
     bool fits;
-    int least_percent; /* of MPS; 0 until it is known */
+    int too_small, least_percent; /* shares of MPS, between which a bisection looks */
 };
 
 /* A node with a GPU that holds the grid. */
@@ -72,8 +73,13 @@ static void gather_cards(struct planning *planning, const struct placement *plac
             kinds[i].vendor == PROTO_NVIDIA ? keep(planning, kinds[i].partition) : "";
         planning->kinds[i].sms = kinds[i].sms;
         planning->kinds[i].fits = kinds[i].verdict == PROTO_FITS;
-        if (!planning->kinds[i].fits || kinds[i].vendor != PROTO_NVIDIA)
-            planning->kinds[i].least_percent = 100;
+        /* A GPU under MPS is uncertain until the share is stated, which a job with gres/mps does.
+         */
+        bool may_fit = kinds[i].verdict == PROTO_UNCERTAIN &&
+                       !proto_given(planning->options->query.mps_percent);
+        planning->kinds[i].least_percent = planning->kinds[i].fits ? 100 : NO_SHARE_FITS;
+        if (kinds[i].vendor != PROTO_NVIDIA || !(planning->kinds[i].fits || may_fit))
+            planning->kinds[i].too_small = planning->kinds[i].least_percent - 1;
     }
     for (enum proto_verdict verdict = PROTO_FITS; verdict <= PROTO_DOES_NOT_FIT; verdict++)
         total += placement_count(placement, verdict);
@@ -93,35 +99,32 @@ static void gather_cards(struct planning *planning, const struct placement *plac
 /* One bisection for all kinds: each answer narrows the range of every kind that it falls in. */
 static void find_least_shares(struct planning *planning)
 {
-    int *too_small = allocate(planning, planning->kind_count, sizeof *too_small);
     struct kind *kinds = planning->kinds;
+    int64_t typed = planning->options->query.mps_percent;
 
     for (size_t i = 0; i < planning->kind_count; i++) {
-        too_small[i] = kinds[i].least_percent ? 99 : 0;
-        kinds[i].least_percent = 100;
-    }
-    for (size_t i = 0; i < planning->kind_count; i++) {
-        while (kinds[i].least_percent - too_small[i] > 1) {
-            int percent = (kinds[i].least_percent + too_small[i]) / 2;
+        while (kinds[i].least_percent - kinds[i].too_small > 1) {
+            int percent = (kinds[i].least_percent + kinds[i].too_small) / 2;
             struct placement placement;
 
             planning->options->query.mps_percent = percent;
             placement_ask(planning->options, planning->session, &placement);
             const struct proto_placement_kind *judged = placement.kinds.items;
             for (size_t k = i; k < planning->kind_count; k++) {
-                if (percent <= too_small[k] || percent >= kinds[k].least_percent)
+                if (percent <= kinds[k].too_small || percent >= kinds[k].least_percent)
                     continue;
                 /* The inventory may have been loaded again meanwhile. */
                 bool fits = k < placement.kinds.count && judged[k].verdict == PROTO_FITS &&
                             judged[k].sms == kinds[k].sms && !strcmp(judged[k].name, kinds[k].name);
-                *(fits ? &kinds[k].least_percent : &too_small[k]) = percent;
+                *(fits ? &kinds[k].least_percent : &kinds[k].too_small) = percent;
             }
         }
     }
+    planning->options->query.mps_percent = typed;
     planning->shares_known = true;
 }
 
-/* Slurm gives each GPU of a node an equal part of its count. */
+/* Returns 0 if no count is enough. Slurm gives each GPU of a node an equal part of its count. */
 static int64_t least_mps(struct planning *planning, const struct slurm_node *node,
                          const struct card *cards, size_t count)
 {
@@ -133,7 +136,7 @@ static int64_t least_mps(struct planning *planning, const struct slurm_node *nod
         if (planning->kinds[cards[i].kind].least_percent > percent)
             percent = planning->kinds[cards[i].kind].least_percent;
     }
-    return (percent * (node->mps / node->gpus) + 99) / 100;
+    return percent == NO_SHARE_FITS ? 0 : (percent * (node->mps / node->gpus) + 99) / 100;
 }
 
 static size_t rank(const struct slurm_gres *gres, const struct kind *kind)
@@ -219,11 +222,27 @@ static void judge_node(struct planning *planning, const struct slurm_node *node,
     free(text);
 }
 
+/* Where the grid fits only with a stated share, the node is offered to jobs with gres/mps alone. */
+static void offer_shares(struct planning *planning, const struct slurm_node *node,
+                         const struct card *cards, size_t count)
+{
+    if (!node->mps || !node->gpus || (int64_t)count < node->gpus ||
+        all_fit(planning, node, NULL, cards, count))
+        return;
+    int64_t least = least_mps(planning, node, cards, count);
+    struct phrase gpus =
+        phrase_format("fits=:%" PRId64 " others=0 mps=%" PRId64 " only=mps", node->gpus, least);
+
+    if (least)
+        planning->hosts[planning->host_count++] =
+            (struct host){node->name, keep(planning, gpus.text), node->features};
+}
+
 static void judge_nodes(struct planning *planning)
 {
     struct card *cards = planning->cards;
 
-    planning->hosts = allocate(planning, planning->card_count, sizeof *planning->hosts);
+    planning->hosts = allocate(planning, 2 * planning->card_count, sizeof *planning->hosts);
     for (size_t first = 0, end; first < planning->card_count; first = end) {
         const char *name = cards[first].node;
 
@@ -234,8 +253,10 @@ static void judge_nodes(struct planning *planning)
         const struct slurm_node *node =
             planning->nodes.count ? slurm_find_node(planning->nodes, name) : &unlisted;
 
-        if (node && slurm_is_host(name))
-            judge_node(planning, node, cards + first, end - first);
+        if (!node || !slurm_is_host(name))
+            continue;
+        judge_node(planning, node, cards + first, end - first);
+        offer_shares(planning, node, cards + first, end - first);
     }
 }
 
@@ -317,7 +338,9 @@ enum cli_status slurm_plan(struct query_options *options, struct session *sessio
     placement_ask(options, session, &placement);
     gather_cards(&planning, &placement);
     judge_nodes(&planning);
-    /* Without a host no other call was made, so the placement is still valid. */
+    /* The search for shares has made other calls, which end a placement. */
+    if (planning.host_count == 0 && planning.shares_known)
+        placement_ask(options, session, &placement);
     if (planning.host_count == 0)
         status = explain(&planning, &placement);
     /* Features only help to choose among GPUs that all hold the grid. */

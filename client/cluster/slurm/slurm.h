@@ -18,7 +18,8 @@ void slurm_write_configuration(FILE *stream, const struct proto_export *export, 
  *     occd1;nodes=gpu[01-16] fits=a100:8 others=0 mps=62 features=ib;nodes=...
  *
  * Of each node, `fits` counts the GPUs that hold the grid by GRES type, and `others` the rest.
- * `mps` and `shard`, on nodes that have them, are the least count that is enough. `features` is
+ * `mps` and `shard`, on nodes that have them, are the least count that is enough. `only=mps`
+ * keeps other jobs off GPUs where the grid fits only with a stated share. `features` is
  * left out where those of Slurm are not known. If no node suits, it prints the reasons instead.
  */
 enum cli_status slurm_plan(struct query_options *options, struct session *session);

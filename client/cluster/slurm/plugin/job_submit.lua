@@ -96,6 +96,7 @@ local function read_plan(text)
         end
         local group = { list = fields.nodes, nodes = {}, fits = {}, gpus = 0 }
         group.whole, group.mps = fields.others == "0", tonumber(fields.mps or "")
+        group.only = fields.only
         group.offers = { gpu = true, mps = fields.mps, shard = fields.shard }
         for entry in fields.fits:gmatch("[^,]+") do
             local gpu_type, count = entry:match("^(.*):(%d+)$")
@@ -189,7 +190,7 @@ end
 -- 0 unless every GPU that Slurm could pick holds the grid.
 local function usable_gpus(group, requests, pinned, exclusive)
     local gpus, types = 0, {}
-    if not group.whole and (exclusive or #requests == 0) then
+    if (not group.whole and (exclusive or #requests == 0)) or (group.only and #requests == 0) then
         return 0
     end
     for _, request in ipairs(requests) do
@@ -200,7 +201,7 @@ local function usable_gpus(group, requests, pinned, exclusive)
         end
         -- Under MPS nothing tells a task which GPU it has, so each must hold the grid.
         local too_small = request.name == "mps" and (not group.whole or request.count < (group.mps or 0))
-        if not count or too_small then
+        if not count or too_small or request.name ~= (group.only or request.name) then
             return 0
         end
         gpus = gpus + (types[gpu_type or ""] and 0 or count)
@@ -292,7 +293,7 @@ local function describe(plan)
         lines[i] = ("%s (%s%s%s)"):format(
             #group.list > 100 and group.list:sub(1, 100) .. "..." or group.list,
             table.concat(types, ","),
-            group.mps and (" or at least mps:%d"):format(group.mps) or "",
+            group.mps and ((group.only and ", only with" or " or") .. " at least mps:%d"):format(group.mps) or "",
             group.whole and "" or "; not with --exclusive or mps"
         )
     end

@@ -28,8 +28,8 @@ def fleet():
 
 def admits(affinity, labels):
     def meets(key, operator, values=()):
-        if operator == "In":
-            return labels.get(key) in values
+        if operator in ("In", "NotIn"):
+            return (labels.get(key) in values) == (operator == "In")
         return (key in labels) == {"Exists": True, "DoesNotExist": False}[operator]
 
     required = parse(affinity)["nodeAffinity"]
@@ -119,6 +119,16 @@ def test_an_affinity_follows_the_node_and_not_its_old_export(fleet, serve):
     daemon.node.write()
     probe(daemon)
     assert not admits(affinity, labels_of(daemon))
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_node_under_mps_needs_the_pods_share(fleet, serve, source):
+    line = f"{KERNEL_FLAGS} --blocks 100"
+    plain, shared = (fleet.place(source, line, *more).stdout for more in ([], ["--mps-percent=50"]))
+    by_device_plugin = {**fleet.labels["h100"], "nvidia.com/mps.capable": "true"}
+    assert not admits(plain, by_device_plugin) and admits(shared, by_device_plugin)
+    assert admits(plain, {**by_device_plugin, "nvidia.com/mps.capable": "false"})
+    assert not admits(plain, labels_of(serve(gpu("h100", mps=True))))
 
 
 def test_a_services_inventory(fleet, serve):

@@ -5,6 +5,7 @@ import time
 import pytest
 from harness import KERNEL
 from kubernetes_fleet import PREFIX, break_driver, labels_of, probe, read_features
+from machine import put
 from standin import Node, gpu, mig, partitions
 
 
@@ -87,3 +88,12 @@ def test_a_failed_driver_may_hide_gpus_beside_those_that_are_known(serve):
     daemon = serve(Node(gpu("t4"), gpu("mi300x")).fault("cuInit", "error"))
     assert [device["sms"] for device in daemon.call("devices")] == [304]
     assert short(daemon) == {"state": "unconfirmed"}
+
+
+def test_a_gpu_that_is_withheld_from_occd_may_be_the_pods(serve):
+    daemon = serve(gpu("t4", unlisted=True), gpu("h100"), start=False)
+    for name in "nvidiactl", "nvidia1":
+        put(daemon.node, f"dev/{name}")
+    daemon.start()
+    assert short(daemon) == {"state": "unconfirmed"}
+    assert "withheld" in daemon.occ("export --format slurm", status=4).stderr

@@ -44,8 +44,13 @@ def test_a_mig_instance_by_its_uuid(serve):
     assert check(daemon, 1, CUDA_VISIBLE_DEVICES=daemon.node.devices[0].instances[1].uuid) == "84\n"
 
 
-def test_the_share_counts_and_uncertain_is_not_a_fit(serve):
-    daemon = serve(gpu("h20"))
+def test_a_gpu_under_mps_needs_a_share(serve):
+    assert "under MPS" in check(serve(gpu("h20", mps=True)), 1, 3, CUDA_VISIBLE_DEVICES="0")
+
+
+@pytest.mark.parametrize("mps", [False, True])
+def test_the_share_counts_and_uncertain_is_not_a_fit(serve, mps):
+    daemon = serve(gpu("h20", mps=mps))
     assert check(daemon, 76, CUDA_MPS_ACTIVE_THREAD_PERCENTAGE="50") == "76\n"
     assert "UNCERTAIN" in check(daemon, 77, 3, CUDA_MPS_ACTIVE_THREAD_PERCENTAGE="50")
 

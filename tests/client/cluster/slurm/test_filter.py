@@ -161,3 +161,11 @@ def test_lists_of_nodes_with_several_ranges(submit):
 def test_a_plan_that_cannot_be_read_refuses_the_job(submit, plan):
     job = submit(plan, tres_per_job="gres:gpu:1")
     assert job["status"] == "-1" and "cannot be placed" in job["message"]
+
+
+def test_a_node_under_mps_takes_only_jobs_with_enough_of_a_share(submit):
+    plan = "occd1;nodes=m1 fits=:2 others=0 mps=52 only=mps features="
+    assert submit(plan, tres_per_node="gres:mps:h20:52")["status"] == "0"
+    for job in "gres:mps:51", "gres:gpu:1", "gres:shard:1":
+        assert submit(plan, tres_per_node=job)["status"] == REFUSED
+    assert submit(plan, ntasks_per_tres=1)["status"] == REFUSED

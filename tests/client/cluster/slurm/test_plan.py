@@ -176,3 +176,15 @@ def test_the_option_takes_what_occ_fit_does(plan, tmp_path, option, status):
 )
 def test_a_bad_option_is_explained(plan, option, reason):
     assert reason in plan({}, "", option, status=2)
+
+
+def test_a_gpu_under_mps_is_offered_only_with_a_share(plan):
+    nodes, option = {"n": [gpu("h20", mps=True), gpu("h20")]}, f"{KERNEL},blocks=80"
+    # 80 blocks need 40 of 78 SMs, and 52% is the least share that has them however MPS rounds.
+    assert plan(nodes, "n gpu:2,mps:200", option) == [
+        "nodes=n fits=:2 others=0 mps=52 only=mps features="
+    ]
+    assert "under MPS" in plan({}, "n gpu:2", option, status=3)
+    assert "UNCERTAIN" in plan(
+        {}, "n gpu:2,mps:200", f"{KERNEL},blocks=150,with=(threads=32,regs=8,blocks=400)", status=3
+    )
