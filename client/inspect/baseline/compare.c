@@ -23,7 +23,7 @@
 /* An entry of occ inspect --json. */
 struct saved_row {
     const struct occd_kernel *kernel;
-    int64_t threads, blocks_per_sm; /* unset if it was not rated */
+    int64_t threads, blocks_per_sm, capacity; /* unset if it was not rated */
     bool smem_was_open;
 };
 
@@ -130,6 +130,7 @@ static int read_saved_row(struct comparer *comparer, const json_t *entry)
     int code = occd_kernel_load(text, &kernel, &failure);
     free(text);
     if (take(comparer, code, failure, kernel) < 0 ||
+        inspect_json_count(entry, "capacity", &row.capacity, error) < 0 ||
         inspect_json_count(entry, "threads", &row.threads, error) < 0 ||
         inspect_json_count(entry, "blocks_per_sm", &row.blocks_per_sm, error) < 0)
         return -1;
@@ -562,6 +563,12 @@ static bool may_shrink_grid(const struct occd_kernel *old, const struct occd_ker
     if (now->vendor == OCCD_AMD)
         return now->cooperative > old->cooperative || now->dynamic_stack > old->dynamic_stack ||
                now->stack > inspect_max(old->stack, SCRATCH_THAT_ALWAYS_FITS);
+    const struct inspect_kernel *before = &inspect_listed(old)->kernel,
+                                *after = &inspect_listed(now)->kernel;
+    /* A setmaxnreg that asks for more than its block has never returns. JSON does not show it. */
+    if (after->setmaxnreg &&
+        (now->regs < old->regs || (!before->from_row && after->setmaxnreg != before->setmaxnreg)))
+        return true;
     return now->cluster > 1 && inspect_max(old->cluster, 1) % now->cluster != 0;
 }
 
@@ -581,16 +588,20 @@ static void report_doubt(struct comparer *comparer, const struct trial *trial)
     else if (now->kernel->needs_cluster > old->needs_cluster &&
              !proto_given(comparer->launch.cluster))
         report(comparer, now, unrated, gate, "it now runs in clusters whose size its launch sets");
-    else if (after->capacity == 0 && before->capacity > 0)
+    else if (after->capacity == 0 && before->capacity > 0 &&
+             !(now->partner->saved && now->partner->saved->capacity == 0))
         report(comparer, now, unrated, gate,
-               "no grid is known to fit any more, where %" PRId64 " blocks did", before->capacity);
+               "no grid is known to fit, for the reason that occ fit gives");
     else if (open)
         report(comparer, now, unrated, gate, "the input no longer shows its %s: give %s`as_shown`",
                open, strcmp(open, "smem") ? "" : "`smem` or ");
-    else if (!proto_given(after->capacity) && may_shrink_grid(old, now->kernel))
+    else if (!proto_given(after->capacity) && may_shrink_grid(old, now->kernel)) {
+        const char *changes = describe_changes(comparer, now);
+
         report(comparer, now, unrated, gate,
-               "%s, so a whole GPU may hold fewer blocks: give `device`",
-               describe_changes(comparer, now) ?: "");
+               "a whole GPU may hold fewer blocks (%s): give `device`",
+               changes && changes[0] ? changes : "setmaxnreg");
+    }
 }
 
 static void report_dropped(struct comparer *comparer, const struct entrant *old)

@@ -202,6 +202,20 @@ def test_a_figure_that_is_no_longer_shown(tmp_path):
         occ("inspect", new, "--baseline", baseline, "--smem", 128)
 
 
+def test_fewer_registers_may_starve_a_setmaxnreg(tmp_path):
+    rows = inspect("setmaxnreg.cubin", *H100, "--as-shown")
+    assert gate("setmaxnreg.cubin", saved(tmp_path / "same.json", rows), *H100, status=0) == ""
+    old = saved(tmp_path / "old.json", [{**row, "regs": row["regs"] + 1} for row in rows])
+    assert "give --device" in gate("setmaxnreg.cubin", old, status=3)
+
+
+def test_in_cu_mode_a_block_count_is_of_half_a_wgp(tmp_path):
+    (row,) = inspect("gfx1100.hsaco", "--kernel", "plain", "--threads", 256)
+    old = saved(tmp_path / "old.json", [{**row, "cu_mode": True, "blocks_per_sm": 5}])
+    # A WGP holds 64 waves of 32 lanes, which are 8 such blocks.
+    assert "fell from 10 to 8" in gate("gfx1100.hsaco", old, "--kernel", "plain", status=1)
+
+
 def test_more_dynamic_shared_memory_than_recorded_is_a_loss(tmp_path):
     log = log_of(tmp_path / "k.log", k=32)
     old = saved(tmp_path / "old.json", inspect(log, "--threads", 128, "--smem", "48K"))
