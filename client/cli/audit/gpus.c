@@ -41,24 +41,22 @@ void audit_add_gpus(struct audit *audit, struct proto_list devices)
 void audit_add_inventory(struct audit *audit)
 {
     struct query_options any = {.query = OCCD_QUERY_INIT, .programs = OCCD_UNSET};
-    struct placement placement;
-    struct proto_placement device;
 
     any.query.threads = any.query.regs = any.query.blocks = 1;
-    placement_ask(&any, &audit->session, &placement);
-    placement_warn_of_rejections(&placement);
-    audit->lacks_gpus = placement.rejected.count > 0;
-    size_t count = placement.kinds.count;
+    struct placement placement = placement_ask(&any, &audit->session);
+    size_t count = placement.kind_count;
     struct audit_gpu *kinds = cli_allocated(calloc(count + 1, sizeof *kinds));
 
-    for (enum proto_verdict verdict = PROTO_FITS; verdict <= PROTO_DOES_NOT_FIT; verdict++) {
-        for (size_t i = 0; i < placement_count(&placement, verdict); i++) {
-            placement_at(&placement, verdict, i, &device);
-            if (kinds[device.kind].copies++ == 0)
-                PROTO_SET_TEXT(kinds[device.kind].name,
-                               phrase_format("%s/%" PRId64, device.node, device.index).text);
-        }
+    placement_warn_of_rejections(&placement);
+    audit->lacks_gpus = placement.rejected_count > 0;
+    for (const struct placed_gpu *gpu = placement.gpus; gpu < placement.gpus + placement.count;
+         gpu++) {
+        struct audit_gpu *kind = &kinds[gpu->kind - placement.kinds];
+
+        if (kind->copies++ == 0)
+            PROTO_SET_TEXT(kind->name, phrase_format("%s/%" PRId64, gpu->node, gpu->index).text);
     }
+    placement_free(&placement);
     for (struct audit_gpu *kind = kinds; kind < kinds + count; kind++) {
         if (!kind->copies)
             continue;

@@ -1,158 +1,266 @@
-#include "client/cluster/kubernetes/affinity.h"
-
-#include <assert.h>
+/* A pod's required nodeAffinity. A node must meet every requirement of any one term. */
 #include <stdlib.h>
 
 #include "client/cli/print/json.h"
-#include "client/cli/print/phrases.h"
+#include "client/cluster/kubernetes/kubernetes.h"
 
 #define REQUIRED "requiredDuringSchedulingIgnoredDuringExecution"
-#define WRAP_COLUMN 80
+#define ATTEMPTS 5
 
-/* Where the value is, or belongs. */
-static size_t position_of(const struct label_set *set, const char *value)
+/* It is printed term by term, as YAML or JSON. */
+struct affinity {
+    struct survey survey;
+    struct json json;
+    size_t terms;
+};
+
+/* `values` may be NULL. */
+static void require(struct affinity *affinity, const char *key, const char *test,
+                    const struct set *values)
 {
-    size_t low = 0, high = set->count;
+    struct json *json = &affinity->json;
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
+    if (!affinity->survey.session->json) {
+        printf("      - key: %s\n        operator: %s\n", key, test);
+        if (values) {
+            int column = printf("        values: ") + 1;
 
-        if (strverscmp(set->items[middle].text, value) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-bool label_set_has(const struct label_set *set, const char *value)
-{
-    size_t at = position_of(set, value);
-
-    return at < set->count && strcmp(set->items[at].text, value) == 0;
-}
-
-void label_set_add(struct label_set *set, const char *value)
-{
-    if (label_set_has(set, value))
-        return;
-    size_t at = position_of(set, value);
-    set->items = cli_allocated(reallocarray(set->items, set->count + 1, sizeof *set->items));
-    memmove(&set->items[at + 1], &set->items[at], (set->count++ - at) * sizeof *set->items);
-    set->items[at] = label_of_text(value);
-}
-
-struct affinity_term *affinity_add_term(struct affinity *affinity)
-{
-    assert(affinity->count < sizeof affinity->terms / sizeof affinity->terms[0]);
-    return &affinity->terms[affinity->count++];
-}
-
-static struct label_set *add_requirement(struct affinity_term *term, const char *name,
-                                         const char *test)
-{
-    assert(term->count < sizeof term->requirements / sizeof term->requirements[0]);
-    struct affinity_requirement *requirement = &term->requirements[term->count++];
-
-    PROTO_SET_TEXT(requirement->key, name);
-    requirement->test = test;
-    return &requirement->values;
-}
-
-struct label_set *affinity_require(struct affinity_term *term, const char *name)
-{
-    return add_requirement(term, phrase_format(LABEL_PREFIX "%s", name).text, "In");
-}
-
-/*
- * occd cannot see the MPS daemon of NVIDIA's device plugin, whose socket is in a folder of its own.
- * But that daemon runs only on nodes with this label.
- */
-void affinity_avoid_mps(struct affinity *affinity)
-{
-    for (size_t i = 0; i < affinity->count; i++)
-        label_set_add(add_requirement(&affinity->terms[i], "nvidia.com/mps.capable", "NotIn"),
-                      "true");
-}
-
-/* Quoted, since YAML would take true or a profile of digits for something else. */
-static void print_values(const struct label_set *values)
-{
-    int column = printf("        values: [");
-
-    for (size_t i = 0; i < values->count; i++) {
-        if (column > WRAP_COLUMN)
-            column = printf(",\n                 ") - 2;
-        else if (i > 0)
-            column += printf(", ");
-        column += printf("\"%s\"", values->items[i].text);
-    }
-    puts("]");
-}
-
-static void print_yaml(const struct affinity *affinity)
-{
-    puts("nodeAffinity:\n  " REQUIRED ":\n    nodeSelectorTerms:");
-    for (size_t i = 0; i < affinity->count; i++) {
-        puts("    - matchExpressions:");
-        for (size_t k = 0; k < affinity->terms[i].count; k++) {
-            const struct affinity_requirement *requirement = &affinity->terms[i].requirements[k];
-
-            printf("      - key: %s\n        operator: %s\n", requirement->key, requirement->test);
-            if (requirement->values.count > 0)
-                print_values(&requirement->values);
+            names_write(stdout, values, 0, values->count, column, column);
+            putchar('\n');
         }
+        return;
     }
-}
-
-static void put_requirement(struct json *json, const struct affinity_requirement *requirement)
-{
-    const struct label_set *values = &requirement->values;
-
-    json_begin(json, NULL, JSON_MAP);
-    json_put_text(json, "key", requirement->key);
-    json_put_text(json, "operator", requirement->test);
-    if (values->count > 0) {
-        json_begin(json, "values", JSON_LIST | JSON_ONE_LINE);
-        for (size_t i = 0; i < values->count; i++)
-            json_put_text(json, NULL, values->items[i].text);
+    json_begin(json, NULL, JSON_MAP | JSON_ONE_LINE);
+    json_put_text(json, "key", key);
+    json_put_text(json, "operator", test);
+    if (values) {
+        json_begin(json, "values", JSON_LIST);
+        ARRAY_EACH (const struct name, value, values->items)
+            json_put_text(json, NULL, value->text);
         json_end(json);
     }
     json_end(json);
 }
 
-static void print_json(const struct affinity *affinity)
+static void require_one(struct affinity *affinity, const char *key, const char *test,
+                        const char *value)
 {
-    struct json json = {stdout};
+    struct set values = {0};
 
-    json_begin(&json, NULL, JSON_MAP);
-    json_begin(&json, "nodeAffinity", JSON_MAP);
-    json_begin(&json, REQUIRED, JSON_MAP);
-    json_begin(&json, "nodeSelectorTerms", JSON_LIST);
-    for (size_t i = 0; i < affinity->count; i++) {
-        json_begin(&json, NULL, JSON_MAP);
-        json_begin(&json, "matchExpressions", JSON_LIST);
-        for (size_t k = 0; k < affinity->terms[i].count; k++)
-            put_requirement(&json, &affinity->terms[i].requirements[k]);
-        json_end(&json);
-        json_end(&json);
-    }
-    while (json.depth)
-        json_end(&json);
+    names_add(&values, value);
+    require(affinity, key, test, &values);
+    names_free(&values);
 }
 
-void affinity_print(struct affinity *affinity, bool json)
+static void begin_term(struct affinity *affinity)
 {
-    /* A pod without an affinity may run anywhere, so nowhere takes a contradiction. */
-    if (affinity->count == 0) {
-        struct affinity_term *term = affinity_add_term(affinity);
+    const struct occd_query *typed = &affinity->survey.options->query;
+    struct json *json = &affinity->json;
 
-        add_requirement(term, LABEL_PREFIX "fits-nowhere", "Exists");
-        add_requirement(term, LABEL_PREFIX "fits-nowhere", "DoesNotExist");
+    if (!affinity->survey.session->json) {
+        printf("%s    - matchExpressions:\n",
+               affinity->terms ? "" : "nodeAffinity:\n  " REQUIRED ":\n    nodeSelectorTerms:\n");
+    } else {
+        if (affinity->terms) {
+            json_end(json);
+            json_end(json);
+        } else {
+            json_begin(json, NULL, JSON_MAP);
+            json_begin(json, "nodeAffinity", JSON_MAP);
+            json_begin(json, REQUIRED, JSON_MAP);
+            json_begin(json, "nodeSelectorTerms", JSON_LIST);
+        }
+        json_begin(json, NULL, JSON_MAP);
+        json_begin(json, "matchExpressions", JSON_LIST);
     }
-    (json ? print_json : print_yaml)(affinity);
-    for (size_t i = 0; i < affinity->count; i++) {
-        for (size_t k = 0; k < affinity->terms[i].count; k++)
-            free(affinity->terms[i].requirements[k].values.items);
+    affinity->terms++;
+    /*
+     * occd cannot see the MPS daemon of NVIDIA's device plugin, whose socket is in a folder of its
+     * own. But that daemon runs only on nodes with this label.
+     */
+    if (!proto_given(typed->mps_percent) && !proto_given(typed->sms))
+        require_one(affinity, "nvidia.com/mps.capable", "NotIn", "true");
+}
+
+/* Admits the nodes whose every kind is among these and fits: in that mode, or for NULL in all. */
+static void admit_kinds(struct affinity *affinity, const struct set *kinds,
+                        const struct label_mode *mode)
+{
+    const struct survey *survey = &affinity->survey;
+    struct set fitting = {0}, or_none = {0};
+    bool admits_more = false;
+
+    ARRAY_EACH (const struct name, kind, kinds->items) {
+        if (!survey_fits(survey, kind->text, mode ? 1u << (mode - label_modes) : EVERY_MODE))
+            continue;
+        names_add(&fitting, kind->text);
+        names_add(&or_none, kind->text);
+        admits_more |= !mode || !survey_fits(survey, kind->text, EVERY_MODE);
     }
+    names_add(&or_none, LABEL_NO_KIND);
+    names_sort(&fitting, strverscmp);
+    names_sort(&or_none, strverscmp);
+    if (admits_more) {
+        begin_term(affinity);
+        for (size_t slot = 1; slot <= LABEL_KIND_SLOTS; slot++)
+            require(affinity, phrase_format(LABEL_PREFIX "kind-%zu", slot).text, "In",
+                    slot == 1 ? &fitting : &or_none);
+        if (mode)
+            require_one(affinity, LABEL_PREFIX "mode", "In", mode->value);
+        if (survey->cooperative)
+            require_one(affinity, LABEL_PREFIX "typical-cooperative", "In", "true");
+    }
+    names_free(&fitting);
+    names_free(&or_none);
+}
+
+static enum cli_status finish(struct affinity *affinity, const char *place)
+{
+    bool admits = affinity->terms > 0;
+
+    /* A pod without an affinity may run anywhere, so it takes a contradiction to match no node. */
+    if (!admits) {
+        begin_term(affinity);
+        require(affinity, LABEL_PREFIX "fits-nowhere", "Exists", NULL);
+        require(affinity, LABEL_PREFIX "fits-nowhere", "DoesNotExist", NULL);
+    }
+    while (affinity->json.depth)
+        json_end(&affinity->json);
+    return survey_conclude(&affinity->survey, admits, place, "affinity matches no node");
+}
+
+/* `wanted` are the kinds to ask about, or NULL for all. */
+static void survey_kinds(struct survey *survey, struct proto_list catalog, const struct set *wanted)
+{
+    for (const struct proto_device *entry = catalog.items; catalog.count--; entry++) {
+        if (!wanted || names_find(wanted, label_kind(entry).text))
+            survey_add(survey, label_kind(entry).text, *entry, PROTO_UNSET);
+    }
+}
+
+enum cli_status affinity_from_catalog(struct query_options *options, struct session *session,
+                                      enum proto_vendor vendor)
+{
+    struct affinity affinity = {{options, session}, {stdout}};
+    struct survey *survey = &affinity.survey;
+
+    survey_kinds(survey, query_options_catalog(options, session, vendor), NULL);
+    if (proto_all_refused(&survey->refusals))
+        cli_die_of(&survey->refusals.last);
+    admit_kinds(&affinity, &survey->names, NULL);
+    for (size_t mode = 0; mode < LABEL_MODE_COUNT; mode++)
+        admit_kinds(&affinity, &survey->names, &label_modes[mode]);
+    return finish(&affinity, "GPU of the catalog");
+}
+
+/* The inventory's distinct GPUs, numbered as in a placement. */
+struct distinct {
+    const struct proto_device *devices;
+    uint64_t *digests;
+    size_t count;
+};
+
+static struct distinct fetch_distinct(struct session *session)
+{
+    struct proto_list list = session_devices(
+        session, &(struct proto_devices_request){.inventory = true, .measurements = true});
+    struct distinct distinct = {list.items, cli_allocated(calloc(list.count + 1, sizeof(uint64_t))),
+                                list.count};
+
+    for (size_t i = 0; i < distinct.count; i++)
+        distinct.digests[i] = label_digest(&distinct.devices[i]);
+    return distinct;
+}
+
+/*
+ * Asks for the placement and the GPUs that its kinds stand for. A service may reload its inventory
+ * between the calls, which may renumber them, so it asks until they have stayed the same.
+ */
+static struct placement ask_steadily(struct survey *survey, struct distinct *distinct)
+{
+    *distinct = fetch_distinct(survey->session);
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        struct distinct before = *distinct;
+        struct placement placement = placement_ask(survey->options, survey->session);
+
+        *distinct = fetch_distinct(survey->session);
+        bool steady =
+            placement.kind_count == before.count && distinct->count == before.count &&
+            memcmp(before.digests, distinct->digests, before.count * sizeof(uint64_t)) == 0;
+        free(before.digests);
+        if (steady)
+            return placement;
+        placement_free(&placement);
+    }
+    cli_die(CLI_UNAVAILABLE, "the daemon's inventory keeps changing: give --inventory");
+}
+
+/* A node where the grid fits is matched by its kinds if the catalog agrees, or else by its profile.
+ */
+static void add_node(const struct survey *survey, struct label_node *node, struct set *kinds,
+                     struct set *profiles)
+{
+    struct label profile = label_take_profile(node);
+    bool by_kinds = label_has_kinds(node) && !(survey->cooperative && node->atypical_cooperative);
+
+    for (size_t i = 0; by_kinds && i < node->kind_count; i++)
+        by_kinds = survey_fits(survey, node->kinds[i].text, EVERY_MODE);
+    for (size_t i = 0; by_kinds && i < node->kind_count; i++)
+        names_add(kinds, node->kinds[i].text);
+    if (!by_kinds)
+        names_add(profiles, profile.text);
+}
+
+enum cli_status affinity_from_inventory(struct query_options *options, struct session *session)
+{
+    struct affinity affinity = {{options, session}, {stdout}};
+    struct survey *survey = &affinity.survey;
+    struct set present = {0}, kinds = {0}, profiles = {0};
+    struct distinct distinct;
+    struct placement placement = ask_steadily(survey, &distinct);
+    const char *first_partial = NULL;
+    size_t partial = 0, size;
+
+    for (size_t i = 0; i < distinct.count; i++)
+        names_add(&present, label_kind(&distinct.devices[i]).text);
+    survey_kinds(survey, session_devices(session, &(struct proto_devices_request){.catalog = true}),
+                 &present);
+    survey->uncertain = placement_lacks_exports(&placement);
+    placement_warn_of_rejections(&placement);
+    placement_sort_by_node(&placement);
+    for (const struct placed_gpu *gpu = placement.gpus; gpu < placement.gpus + placement.count;
+         gpu += size) {
+        struct label_node node = {0};
+
+        size = placement_node_size(&placement, gpu);
+        enum proto_verdict worst = gpu[size - 1].kind->verdict;
+        survey->uncertain |= worst == PROTO_UNCERTAIN;
+        if (worst != PROTO_FITS) {
+            if (gpu->kind->verdict == PROTO_FITS && partial++ == 0)
+                first_partial = gpu->node;
+            continue;
+        }
+        for (size_t i = 0; i < size; i++) {
+            ptrdiff_t kind = gpu[i].kind - placement.kinds;
+
+            label_add_gpu(&node, &distinct.devices[kind], distinct.digests[kind]);
+        }
+        add_node(survey, &node, &kinds, &profiles);
+    }
+    admit_kinds(&affinity, &kinds, NULL);
+    if (profiles.count > 0) {
+        names_sort(&profiles, strverscmp);
+        begin_term(&affinity);
+        require(&affinity, LABEL_PREFIX "profile", "In", &profiles);
+    }
+    enum cli_status status = finish(&affinity, "whole node of the inventory");
+    if (partial > 0)
+        cli_warn("left out, since a pod may get any GPU and only some fit: %s%s", first_partial,
+                 partial > 1 ? phrase_format(" and %zu more", partial - 1).text : "");
+    names_free(&present);
+    names_free(&kinds);
+    names_free(&profiles);
+    free(distinct.digests);
+    placement_free(&placement);
+    return status;
 }

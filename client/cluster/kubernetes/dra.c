@@ -1,21 +1,201 @@
-#include "client/cluster/kubernetes/dra.h"
-
+/* The selectors of a request in a ResourceClaim. */
 #include <inttypes.h>
+#include <stdlib.h>
 
-#include "client/cluster/kubernetes/dra_drivers.h"
-#include "client/cluster/kubernetes/judgement.h"
-#include "client/cluster/kubernetes/selector.h"
-#include "client/cluster/placement/placement.h"
+#include "client/cli/print/json.h"
+#include "client/cluster/kubernetes/kubernetes.h"
 
-/* What the catalog says of models. One that several entries share must fit as each of them. */
-struct survey {
-    struct query_options *options;
-    struct session *session;
-    struct name_set *wanted; /* NULL for every model */
-    struct judgement judgement;
-    struct name_set fitting[PROTO_VENDOR_COUNT + 1], failing;
-    bool depends_on_mode;
+/* These are the API server's limits. A device must pass every selector of a request. */
+#define LONGEST_EXPRESSION ((size_t)10 * 1024)
+#define MOST_SELECTORS 32
+
+/* A device of a listed model passes unless its board is barred. Any other needs its identity. */
+struct selector_rule {
+    struct set models, barred_boards, identities;
 };
+
+/* All zeros is one that no device passes. */
+struct selector {
+    struct selector_rule rules[PROTO_VENDOR_COUNT + 1]; /* by vendor */
+};
+
+/* Lists that are too long for one selector are divided among several. This is one of those. */
+struct part {
+    size_t number, of;
+};
+static const struct part whole = {0, 1};
+
+static size_t start_of(const struct set *set, struct part part)
+{
+    return set->count * part.number / part.of;
+}
+
+static size_t end_of(const struct set *set, struct part part)
+{
+    return set->count * (part.number + 1) / part.of;
+}
+
+static void write_membership(FILE *stream, const char *variable, const struct set *set,
+                             struct part part)
+{
+    names_write(stream, set, start_of(set, part), end_of(set, part),
+                fprintf(stream, "%s in ", variable), 2);
+}
+
+/* Each part rules on one span of names, and lets those of the other spans pass. */
+static void write_allowed(FILE *stream, const char *variable, const struct set *set,
+                          struct part part)
+{
+    size_t start = start_of(set, part), end = end_of(set, part);
+
+    if (start == end) {
+        fputs(set->count > 0 ? "true" : "false", stream);
+        return;
+    }
+    if (start > 0)
+        fprintf(stream, "%s < \"%s\" ||\n", variable,
+                ((const struct name *)set_at(set, start))->text);
+    if (end < set->count)
+        fprintf(stream, "%s >= \"%s\" ||\n", variable,
+                ((const struct name *)set_at(set, end))->text);
+    write_membership(stream, variable, set, part);
+}
+
+static void write_condition(FILE *stream, const struct selector_rule *rule, struct part part)
+{
+    if (rule->models.count == 0) {
+        write_allowed(stream, "identity", &rule->identities, part);
+        return;
+    }
+    if (rule->barred_boards.count == 0 && rule->identities.count == 0) {
+        write_allowed(stream, "model", &rule->models, part);
+        return;
+    }
+    /* All parts must take the same branch for a device, so each has every model. */
+    write_membership(stream, "model", &rule->models, whole);
+    if (rule->barred_boards.count > 0) {
+        fputs("\n? !(", stream);
+        write_membership(stream, "board", &rule->barred_boards, part);
+        fputs(")\n: ", stream);
+    } else {
+        fputs(" ||\n", stream);
+    }
+    write_allowed(stream, "identity", &rule->identities, part);
+}
+
+/* Returns the CEL of one selector, which the caller frees. */
+static char *expression_of(const struct selector *selector, struct part part)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = cli_allocated(open_memstream(&text, &length));
+    bool any = false;
+
+    for (enum proto_vendor vendor = PROTO_NVIDIA; vendor <= PROTO_VENDOR_COUNT; vendor++) {
+        const struct selector_rule *rule = &selector->rules[vendor];
+
+        if (rule->models.count == 0 && rule->identities.count == 0)
+            continue;
+        fputs(any ? " ||\n" : "", stream);
+        any = true;
+        const char *closing = dra_write_opening(
+            stream, vendor, &rule->models, rule->barred_boards.count || rule->identities.count);
+        write_condition(stream, rule, part);
+        fputs(closing, stream);
+    }
+    /* A request without a selector may get any device. */
+    fputs(any ? "" : "false", stream);
+    if (ferror(stream) | fclose(stream))
+        cli_allocated(NULL);
+    return text;
+}
+
+static bool is_short_enough(const struct selector *selector, size_t parts)
+{
+    bool fits = true;
+
+    for (size_t i = 0; fits && i < parts; i++) {
+        char *expression = expression_of(selector, (struct part){i, parts});
+
+        fits = strlen(expression) <= LONGEST_EXPRESSION;
+        free(expression);
+    }
+    return fits;
+}
+
+static void print_yaml(const char *expression)
+{
+    fputs("- cel:\n    expression: |-\n      ", stdout);
+    for (; *expression; expression++)
+        *expression == '\n' ? fputs("\n      ", stdout) : putchar(*expression);
+    putchar('\n');
+}
+
+static void put_expression(struct json *json, char *expression)
+{
+    /* The writer would turn a newline into a question mark. */
+    for (char *newline = expression; (newline = strchr(newline, '\n'));)
+        *newline = ' ';
+    json_begin(json, NULL, JSON_MAP);
+    json_begin(json, "cel", JSON_MAP | JSON_ONE_LINE);
+    json_put_text(json, "expression", expression);
+    json_end(json);
+    json_end(json);
+}
+
+static void print_parts(const struct selector *selector, size_t parts, bool as_json)
+{
+    struct json json = {stdout};
+
+    if (as_json) {
+        json_begin(&json, NULL, JSON_MAP);
+        json_begin(&json, "selectors", JSON_LIST);
+    } else {
+        puts("selectors:");
+    }
+    for (size_t i = 0; i < parts; i++) {
+        char *expression = expression_of(selector, (struct part){i, parts});
+
+        if (as_json)
+            put_expression(&json, expression);
+        else
+            print_yaml(expression);
+        free(expression);
+    }
+    while (json.depth)
+        json_end(&json);
+}
+
+/* Prints the selector, or unless it `admits` a device one that is false, and releases it. */
+static enum cli_status finish(struct selector *selector, struct survey *survey, bool admits,
+                              const char *place)
+{
+    struct selector_rule *const end = selector->rules + COUNT_OF(selector->rules);
+    const struct selector *printed = admits ? selector : &(const struct selector){0};
+    size_t parts = 1, listed = 0;
+
+    /* CEL's < on strings has the order of strcmp(). */
+    for (struct selector_rule *rule = selector->rules; rule < end; rule++) {
+        names_sort(&rule->models, strcmp);
+        names_sort(&rule->barred_boards, strcmp);
+        names_sort(&rule->identities, strcmp);
+        listed += rule->barred_boards.count + rule->identities.count;
+    }
+    while (!is_short_enough(printed, parts)) {
+        if (++parts > MOST_SELECTORS)
+            cli_die(CLI_BAD_INPUT,
+                    "%zu GPUs must be named one by one, which is more than the %d selectors of a "
+                    "request can hold: give part of the inventory, or --catalog",
+                    listed, MOST_SELECTORS);
+    }
+    print_parts(printed, parts, survey->session->json);
+    for (struct selector_rule *rule = selector->rules; rule < end; rule++) {
+        names_free(&rule->models);
+        names_free(&rule->barred_boards);
+        names_free(&rule->identities);
+    }
+    return survey_conclude(survey, admits, place, "selector matches no device");
+}
 
 static struct phrase model_of(const struct proto_device *device, const char *name, int64_t sms)
 {
@@ -27,92 +207,59 @@ static struct phrase model_of(const struct proto_device *device, const char *nam
     return dra_model(&kind);
 }
 
-/* An entry with a range of SM counts answers for both its ends. */
-static void survey_entry(struct survey *survey, const struct proto_device *entry, const char *name)
+/*
+ * An entry with a range of SM counts stands for the model at each end. The count of a MIG instance
+ * may be above what CUDA finds, so on NVIDIA both must fit with the fewest.
+ */
+static void survey_entry(struct survey *survey, const struct proto_device *entry, const char *name,
+                         const struct set *wanted)
 {
     struct phrase fewest = model_of(entry, name, entry->sms);
     struct phrase most = model_of(entry, name, proto_or(entry->sms_max, entry->sms));
 
-    if (!fewest.text[0] || (survey->wanted && !name_set_has(survey->wanted, fewest.text) &&
-                            !name_set_has(survey->wanted, most.text)))
+    if (!fewest.text[0] ||
+        (wanted && !names_find(wanted, fewest.text) && !names_find(wanted, most.text)))
         return;
-    size_t modes = judgement_add(survey->options, survey->session, *entry, &survey->judgement);
-    struct name_set *set =
-        modes == LABEL_MODE_COUNT ? &survey->fitting[entry->vendor] : &survey->failing;
-
-    survey->depends_on_mode |= modes > 0 && modes < LABEL_MODE_COUNT;
-    name_set_add(set, fewest.text);
-    name_set_add(set, most.text);
+    survey_add(survey, fewest.text, *entry, PROTO_UNSET);
+    if (strcmp(fewest.text, most.text) != 0)
+        survey_add(survey, most.text, *entry,
+                   entry->vendor == PROTO_AMD ? entry->sms_max : PROTO_UNSET);
 }
 
-static void survey_catalog(struct survey *survey, struct proto_list catalog)
+/* `wanted` are the models to ask about, or NULL for all. */
+static void survey_models(struct survey *survey, struct proto_list catalog,
+                          const struct set *wanted)
 {
-    const struct proto_device *entries = catalog.items;
-    bool has_nvidia = false;
-
-    for (size_t i = 0; i < catalog.count; i++) {
-        survey_entry(survey, &entries[i], entries[i].name);
-        has_nvidia |= entries[i].vendor == PROTO_NVIDIA;
-    }
-    for (const struct dra_product *product = dra_other_products; has_nvidia && product->name;
-         product++) {
-        for (size_t i = 0; i < catalog.count; i++) {
-            if (strcmp(entries[i].id, product->entry) == 0)
-                survey_entry(survey, &entries[i], product->name);
+    for (const struct proto_device *entry = catalog.items; catalog.count--; entry++) {
+        survey_entry(survey, entry, entry->name, wanted);
+        for (const struct dra_product *product = dra_other_products; product->name; product++) {
+            if (strcmp(entry->id, product->entry) == 0)
+                survey_entry(survey, entry, product->name, wanted);
         }
     }
 }
 
-static bool survey_vouches(struct survey *survey, enum proto_vendor vendor, const char *model)
+enum cli_status selector_from_catalog(struct query_options *options, struct session *session,
+                                      enum proto_vendor vendor)
 {
-    return name_set_has(&survey->fitting[vendor], model) && !name_set_has(&survey->failing, model);
-}
-
-static void survey_free(struct survey *survey)
-{
-    for (size_t vendor = 0; vendor <= PROTO_VENDOR_COUNT; vendor++)
-        name_set_free(&survey->fitting[vendor]);
-    name_set_free(&survey->failing);
-    judgement_free(&survey->judgement);
-}
-
-static enum cli_status finish(struct selector *selector, const struct session *session,
-                              bool admits_any, bool uncertain, const char *where)
-{
-    selector_print(selector, session->json);
-    if (admits_any)
-        return CLI_OK;
-    cli_warn("the grid %s no %s, so this selector matches no device",
-             uncertain ? "is sure to fit on" : "fits on", where);
-    return uncertain ? CLI_UNCERTAIN : CLI_FAILED;
-}
-
-enum cli_status dra_place_from_catalog(struct query_options *options, struct session *session,
-                                       enum proto_vendor vendor)
-{
-    struct survey survey = {.options = options, .session = session};
+    struct survey survey = {options, session};
     struct selector selector = {0};
-    bool admits_any = false;
+    bool admits = false, depends_on_mode = false;
 
-    survey_catalog(&survey, query_options_catalog(options, session, vendor));
-    if (proto_all_refused(&survey.judgement.refusals))
-        cli_die_of(&survey.judgement.refusals.last);
-    for (enum proto_vendor each = PROTO_NVIDIA; each <= PROTO_VENDOR_COUNT; each++) {
-        for (size_t i = 0; i < survey.fitting[each].count; i++) {
-            const char *model = survey.fitting[each].items[i];
-
-            if (name_set_has(&survey.failing, model))
-                continue;
-            name_set_add(&selector.rules[each].models, model);
-            admits_any = true;
-        }
+    survey_models(&survey, query_options_catalog(options, session, vendor), NULL);
+    if (proto_all_refused(&survey.refusals))
+        cli_die_of(&survey.refusals.last);
+    ARRAY_EACH (const struct name, model, survey.names.items) {
+        if (!model->failing_modes)
+            names_add(&selector.rules[model->vendor].models, model->text);
+        admits |= !model->failing_modes;
+        depends_on_mode |= model->failing_modes && model->failing_modes != EVERY_MODE;
     }
-    if (survey.depends_on_mode)
+    if (depends_on_mode)
         cli_warn("left out the GPUs where the build needs a state of xnack or sramecc, which "
-                 "AMD's DRA driver does not publish; an inventory knows it");
-    bool uncertain = survey.judgement.uncertain || survey.depends_on_mode;
-    survey_free(&survey);
-    return finish(&selector, session, admits_any, uncertain, "GPU that the catalog can name");
+                 "AMD's DRA driver does not publish; --format k8s knows it");
+    survey.uncertain |= depends_on_mode;
+    return finish(&selector, &survey, admits, "GPU that the catalog can name");
 }
 
 /*
@@ -120,178 +267,141 @@ enum cli_status dra_place_from_catalog(struct query_options *options, struct ses
  * must then be barred, and which devices are left to be named one by one.
  */
 struct selection {
-    struct placement placement;
     struct survey survey;
     struct selector selector;
-    /* Likenesses of devices that cannot be barred; of admitted models; identities to keep out. */
-    struct name_set spoilt, admitted, failing;
-    size_t selected, left_out;
-    struct phrase first_left_out;
+    /* The grid may not fit on these devices, so their identities are never listed. */
+    struct set failing;
+    /* A failing device without a board to bar rules out every model that looks like its own. */
+    struct set unsafe_looks;
+    /* A failing device needs its board barred only if it looks like an admitted model. */
+    struct set admitted_looks;
 };
 
 /*
  * The driver may give a device a model that occd could not make, as for a MIG instance whose name
- * hides its profile. So two devices count as alike if they share their make or their size.
+ * hides its profile. So two devices look alike if they share their make or their size.
  */
 static struct phrase size_of(const struct proto_placement_kind *kind)
 {
     return phrase_format("%s/%" PRId64, kind->arch, kind->sms);
 }
 
-/* Without a MIG instance's SM count, of which the driver may publish more than CUDA finds. */
+/* The make leaves out a MIG instance's SM count, where the driver may publish more than CUDA finds.
+ */
 static struct phrase make_of(const struct proto_placement_kind *kind)
 {
     return kind->vendor == PROTO_NVIDIA ? phrase_format("%s", kind->name) : dra_model(kind);
 }
 
-static void add_likeness(struct name_set *set, const struct proto_placement_kind *kind)
+static void add_looks(struct set *set, const struct proto_placement_kind *kind)
 {
-    name_set_add(set, make_of(kind).text);
-    name_set_add(set, size_of(kind).text);
+    names_add(set, make_of(kind).text);
+    names_add(set, size_of(kind).text);
 }
 
-static bool has_likeness(struct name_set *set, const struct proto_placement_kind *kind)
+static bool looks_like_any(struct set *set, const struct proto_placement_kind *kind)
 {
-    return name_set_has(set, make_of(kind).text) || name_set_has(set, size_of(kind).text);
+    return names_find(set, make_of(kind).text) || names_find(set, size_of(kind).text);
 }
 
-typedef void visitor(struct selection *, const struct proto_placement_kind *,
-                     const struct proto_placement *);
-
-static void visit(struct selection *selection, enum proto_verdict verdict, visitor *function)
+/*
+ * A model also admits devices that the inventory lacks, and that no probe has measured. So the
+ * catalog must agree that the grid fits it.
+ */
+static void admit_model(struct selection *selection, const struct proto_placement_kind *kind)
 {
-    for (size_t i = 0; i < placement_count(&selection->placement, verdict); i++) {
-        struct proto_placement device;
-        const struct proto_placement_kind *kind =
-            placement_at(&selection->placement, verdict, i, &device);
+    struct set *models = &selection->selector.rules[kind->vendor].models;
+    struct phrase model = dra_model(kind), start = phrase_format("%s ", kind->name);
 
-        function(selection, kind, &device);
-    }
-}
-
-static void visit_failing(struct selection *selection, visitor *function)
-{
-    visit(selection, PROTO_UNCERTAIN, function);
-    visit(selection, PROTO_DOES_NOT_FIT, function);
-}
-
-static void note_failing(struct selection *selection, const struct proto_placement_kind *kind,
-                         const struct proto_placement *device)
-{
-    name_set_add(&selection->failing, dra_identity(kind, device).text);
-    if (!dra_board(kind, device).text[0])
-        add_likeness(&selection->spoilt, kind);
-}
-
-/* For that reason an instance is admitted with each count that the catalog has for its profile. */
-static void admit_other_counts(struct selection *selection, const struct proto_placement_kind *kind)
-{
-    const struct name_set *fitting = &selection->survey.fitting[kind->vendor];
-    struct phrase start = phrase_format("%s ", kind->name);
-
-    for (size_t i = 0; i < fitting->count; i++) {
-        if (strncmp(fitting->items[i], start.text, strlen(start.text)) == 0 &&
-            !name_set_has(&selection->survey.failing, fitting->items[i]))
-            name_set_add(&selection->selector.rules[kind->vendor].models, fitting->items[i]);
-    }
-}
-
-/* A model also admits devices that the inventory lacks. NVIDIA's name alone tells no SM count. */
-static void admit_model(struct selection *selection, const struct proto_placement_kind *kind,
-                        const struct proto_placement *device)
-{
-    struct phrase model = dra_model(kind);
-
-    (void)device;
-    if (!model.text[0] || has_likeness(&selection->spoilt, kind) ||
-        (kind->vendor == PROTO_NVIDIA &&
-         !survey_vouches(&selection->survey, kind->vendor, model.text)))
+    if (looks_like_any(&selection->unsafe_looks, kind) ||
+        !survey_fits(&selection->survey, model.text, EVERY_MODE))
         return;
-    name_set_add(&selection->selector.rules[kind->vendor].models, model.text);
-    add_likeness(&selection->admitted, kind);
-    if (kind->vendor == PROTO_NVIDIA && kind->partition[0])
-        admit_other_counts(selection, kind);
-}
-
-static void bar_board(struct selection *selection, const struct proto_placement_kind *kind,
-                      const struct proto_placement *device)
-{
-    struct name_set *barred = &selection->selector.rules[kind->vendor].barred_boards;
-
-    if (!has_likeness(&selection->admitted, kind))
+    names_add(models, model.text);
+    add_looks(&selection->admitted_looks, kind);
+    if (kind->vendor != PROTO_NVIDIA || !kind->partition[0])
         return;
-    name_set_add(barred, dra_board(kind, device).text);
-    name_set_add(barred, dra_unnamed_board(kind).text);
+    /* The driver may publish any count of SMs that the catalog has for this MIG profile. */
+    ARRAY_EACH (const struct name, other, selection->survey.names.items) {
+        if (!other->failing_modes && strncmp(other->text, start.text, strlen(start.text)) == 0)
+            names_add(models, other->text);
+    }
 }
 
-static void admit_device(struct selection *selection, const struct proto_placement_kind *kind,
-                         const struct proto_placement *device)
+static void bar_board(struct selection *selection, const struct placed_gpu *gpu)
 {
-    struct selector_rule *rule = &selection->selector.rules[kind->vendor];
-    struct phrase identity = dra_identity(kind, device);
-    bool by_model = name_set_has(&rule->models, dra_model(kind).text);
+    struct set *barred = &selection->selector.rules[gpu->kind->vendor].barred_boards;
 
-    if (by_model ? name_set_has(&rule->barred_boards, dra_board(kind, device).text)
-                 : !identity.text[0] || name_set_has(&selection->failing, identity.text)) {
-        if (selection->left_out++ == 0)
-            selection->first_left_out =
-                phrase_format("%.255s/%" PRId64, device->node, device->index);
+    if (!looks_like_any(&selection->admitted_looks, gpu->kind))
         return;
-    }
-    selection->selected++;
-    if (!by_model)
-        name_set_add(&rule->identities, identity.text);
+    names_add(barred, dra_board(gpu).text);
+    names_add(barred, dra_unnamed_board(gpu->kind).text);
 }
 
-static void survey_present_models(struct survey *survey)
+/* Returns whether the selector admits this fitting device, by its model or else by its identity. */
+static bool admit_device(struct selection *selection, const struct placed_gpu *gpu)
 {
-    struct proto_list present =
-        session_devices(survey->session, &(struct proto_devices_request){.inventory = true});
-    const struct proto_device *devices = present.items;
-    struct name_set models = {0};
+    struct selector_rule *rule = &selection->selector.rules[gpu->kind->vendor];
+    struct phrase identity = dra_identity(gpu);
 
-    for (size_t i = 0; i < present.count; i++) {
-        if (devices[i].vendor == PROTO_NVIDIA)
-            name_set_add(&models, model_of(&devices[i], devices[i].name, devices[i].sms).text);
-    }
-    survey->wanted = &models;
-    survey_catalog(
-        survey, session_devices(survey->session, &(struct proto_devices_request){.catalog = true}));
-    survey->wanted = NULL;
-    name_set_free(&models);
+    if (names_find(&rule->models, dra_model(gpu->kind).text))
+        return !names_find(&rule->barred_boards, dra_board(gpu).text);
+    return !names_find(&selection->failing, identity.text) &&
+           names_add(&rule->identities, identity.text);
 }
 
-enum cli_status dra_place_from_inventory(struct query_options *options, struct session *session)
+static void admit_models(struct selection *selection, const struct placement *placement)
 {
-    struct selection selection = {.survey = {.options = options, .session = session}};
+    const struct proto_placement_kind *const end = placement->kinds + placement->kind_count;
+    struct set present = {0};
 
-    survey_present_models(&selection.survey);
-    placement_ask(options, session, &selection.placement);
-    placement_warn_of_rejections(&selection.placement);
+    for (const struct proto_placement_kind *kind = placement->kinds; kind < end; kind++)
+        names_add(&present, dra_model(kind).text);
+    survey_models(&selection->survey,
+                  session_devices(selection->survey.session,
+                                  &(struct proto_devices_request){.catalog = true}),
+                  &present);
+    names_free(&present);
+    for (const struct proto_placement_kind *kind = placement->kinds; kind < end; kind++) {
+        if (kind->verdict == PROTO_FITS)
+            admit_model(selection, kind);
+    }
+}
+
+enum cli_status selector_from_inventory(struct query_options *options, struct session *session)
+{
+    struct selection selection = {{options, session}};
+    struct placement placement = placement_ask(options, session);
+    const struct placed_gpu *const failing = placement.gpus + placement.counts[PROTO_FITS];
+    const struct placed_gpu *const end = placement.gpus + placement.count, *first_left_out = NULL;
+    size_t left_out = 0;
+
+    placement_warn_of_rejections(&placement);
+    for (const struct placed_gpu *gpu = failing; gpu < end; gpu++) {
+        names_add(&selection.failing, dra_identity(gpu).text);
+        if (!dra_board(gpu).text[0])
+            add_looks(&selection.unsafe_looks, gpu->kind);
+    }
     /* An export that was not used may hold a device of any model, which must not be admitted. */
-    bool complete = selection.placement.rejected.count == 0;
-
-    visit_failing(&selection, note_failing);
-    if (complete)
-        visit(&selection, PROTO_FITS, admit_model);
-    visit_failing(&selection, bar_board);
-    visit(&selection, PROTO_FITS, admit_device);
-
-    if (selection.left_out > 0)
-        cli_warn("left out, since the DRA driver does not tell it from a GPU %s: %s%s",
-                 complete ? "where the grid may not fit" : "of an export that was not used",
-                 selection.first_left_out.text,
-                 selection.left_out > 1
-                     ? phrase_format(" and %zu more", selection.left_out - 1).text
-                     : "");
-    if (selection.selected == 0)
-        selector_clear(&selection.selector);
-    bool uncertain = placement_lacks_exports(&selection.placement) || selection.left_out > 0 ||
-                     placement_count(&selection.placement, PROTO_UNCERTAIN) > 0;
-    name_set_free(&selection.spoilt);
-    name_set_free(&selection.admitted);
-    name_set_free(&selection.failing);
-    survey_free(&selection.survey);
-    return finish(&selection.selector, session, selection.selected > 0, uncertain,
-                  selection.left_out > 0 ? "GPU that a selector can name" : "GPU of the inventory");
+    if (placement.count && !placement.rejected_count)
+        admit_models(&selection, &placement);
+    for (const struct placed_gpu *gpu = failing; gpu < end; gpu++)
+        bar_board(&selection, gpu);
+    for (const struct placed_gpu *gpu = placement.gpus; gpu < failing; gpu++) {
+        if (!admit_device(&selection, gpu) && left_out++ == 0)
+            first_left_out = gpu;
+    }
+    if (first_left_out)
+        cli_warn("left out, since the DRA driver does not tell it from a GPU %s: %s/%" PRId64 "%s",
+                 placement.rejected_count ? "of an export that was not used"
+                                          : "where the grid may not fit",
+                 first_left_out->node, first_left_out->index,
+                 left_out > 1 ? phrase_format(" and %zu more", left_out - 1).text : "");
+    selection.survey.uncertain =
+        placement_lacks_exports(&placement) || left_out || placement.counts[PROTO_UNCERTAIN];
+    names_free(&selection.failing);
+    names_free(&selection.unsafe_looks);
+    names_free(&selection.admitted_looks);
+    placement_free(&placement);
+    return finish(&selection.selector, &selection.survey, left_out < placement.counts[PROTO_FITS],
+                  left_out ? "GPU that a selector can name" : "GPU of the inventory");
 }

@@ -1,7 +1,8 @@
-#include "client/cluster/kubernetes/dra_drivers.h"
-
+/* How the vendors' DRA drivers describe a device, in occd's terms and in CEL. */
 #include <ctype.h>
 #include <inttypes.h>
+
+#include "client/cluster/kubernetes/kubernetes.h"
 
 /*
  * AMD's DRA driver publishes a PCI id and no architecture. The ids are from libdrm's amdgpu.ids,
@@ -31,7 +32,6 @@ static const struct chip {
     {"gfx1200", "7590"},
     {"gfx1201", "7550 7551"},
 };
-#define CHIP_COUNT (sizeof chips / sizeof chips[0])
 
 #define SLICE(card, profile, entry) {card " MIG " profile, "a100-mig-" entry}
 #define A100_40GB(card)                                                                            \
@@ -72,7 +72,7 @@ static struct phrase if_plain(struct phrase name)
 
 static bool has_chip(const char *arch)
 {
-    for (size_t i = 0; i < CHIP_COUNT; i++) {
+    for (size_t i = 0; i < COUNT_OF(chips); i++) {
         if (strcmp(chips[i].arch, arch) == 0)
             return true;
     }
@@ -90,7 +90,7 @@ static struct phrase amd_model(const struct proto_placement_kind *kind)
     return has_chip(kind->arch) ? if_plain(model) : (struct phrase){""};
 }
 
-/* Of "NVIDIA H200 MIG 3g.71gb". NULL for a whole GPU, and for an instance whose name hides it. */
+/* The profile ends a name such as "NVIDIA H200 MIG 3g.71gb". NULL where the name has none. */
 static const char *mig_profile(const struct proto_placement_kind *kind)
 {
     const char *mark = strstr(kind->name, " MIG ");
@@ -108,34 +108,32 @@ struct phrase dra_model(const struct proto_placement_kind *kind)
 }
 
 /* An id is the UUID, followed by an address if another GPU of the node has the same. */
-static struct phrase uuid_of(const struct proto_placement *device, const char *prefix)
+static struct phrase uuid_of(const struct placed_gpu *gpu, const char *prefix)
 {
-    struct phrase uuid = phrase_format("%.*s", (int)strcspn(device->device, "@"), device->device);
+    struct phrase uuid = phrase_format("%.*s", (int)strcspn(gpu->id, "@"), gpu->id);
 
     return strncmp(uuid.text, prefix, strlen(prefix)) == 0 ? if_plain(uuid) : (struct phrase){""};
 }
 
-struct phrase dra_identity(const struct proto_placement_kind *kind,
-                           const struct proto_placement *device)
+struct phrase dra_identity(const struct placed_gpu *gpu)
 {
-    const char *profile = mig_profile(kind);
+    const char *profile = mig_profile(gpu->kind);
 
-    if (kind->vendor == PROTO_AMD)
+    if (gpu->kind->vendor == PROTO_AMD)
         return (struct phrase){""};
-    struct phrase uuid = uuid_of(device, profile ? "MIG-" : "GPU-");
+    struct phrase uuid = uuid_of(gpu, profile ? "MIG-" : "GPU-");
     /* Nothing promises that a later instance of another size gets another UUID. */
     return profile && uuid.text[0] ? if_plain(phrase_format("%s %s", uuid.text, profile)) : uuid;
 }
 
-struct phrase dra_board(const struct proto_placement_kind *kind,
-                        const struct proto_placement *device)
+struct phrase dra_board(const struct placed_gpu *gpu)
 {
     /* The runtime counts partitions as functions. The driver gives each the board's address. */
-    int slot = (int)strcspn(device->pci, ".");
+    int slot = (int)strcspn(gpu->pci, ".");
 
-    if (kind->vendor != PROTO_AMD)
-        return uuid_of(device, "GPU-");
-    return slot > 0 ? if_plain(phrase_format("%s %.*s.0", kind->arch, slot, device->pci))
+    if (gpu->kind->vendor != PROTO_AMD)
+        return uuid_of(gpu, "GPU-");
+    return slot > 0 ? if_plain(phrase_format("%s %.*s.0", gpu->kind->arch, slot, gpu->pci))
                     : (struct phrase){""};
 }
 
@@ -163,7 +161,7 @@ static const char nvidia_model[] =
     "  : \"%s MIG %s %d\".format([dyn(gpu.productName), profile,\n"
     "    has(size.multiprocessors) ? size.multiprocessors.asInteger() : 0]),\n";
 
-static const char nvidia_single[] =
+static const char nvidia_device[] =
     "cel.bind(uuid, dyn(gpu.?uuid.orValue(\"unknown\")),\n"
     "cel.bind(identity, gpu.type == \"gpu\" ? uuid : \"%s %s\".format([uuid, profile]),\n"
     "cel.bind(board, gpu.type == \"gpu\" ? uuid : dyn(gpu.?parentUUID.orValue(\"unknown\")),\n";
@@ -187,8 +185,8 @@ static const char amd_model_of_arch[] =
     "cel.bind(model, \"%s %s %d\".format([arch, mode, size.computeUnits.asInteger() /\n"
     "  (has(size.partitions) ? size.partitions.asInteger() : 1)]),\n";
 
-/* occd takes every function for a partition, so another than 0 may be any barred board. */
-static const char amd_single[] =
+/* occd takes every PCI function for a partition, so a function above 0 may be any barred board. */
+static const char amd_device[] =
     "cel.bind(address, "
     "dyn(device.attributes[\"resource.kubernetes.io\"].?pciBusID.orValue(\"\")),\n"
     "cel.bind(board, \"%s %s\".format([arch, address.endsWith(\".0\") ? address : \"unknown\"]),\n";
@@ -203,32 +201,30 @@ static void write_chip(FILE *stream, const struct chip *chip)
     fprintf(stream, "] ? \"%s\" :\n", chip->arch);
 }
 
-static void write_amd_model(FILE *stream, const struct name_set *models)
+static void write_amd_model(FILE *stream, const struct set *models)
 {
     fputs(amd_opening, stream);
-    for (const struct chip *chip = chips; chip < chips + CHIP_COUNT; chip++) {
+    for (const struct chip *chip = chips; chip < chips + COUNT_OF(chips); chip++) {
         struct phrase start = phrase_format("%s ", chip->arch);
-        size_t i = 0;
+        bool is_needed = false;
 
-        while (i < models->count && strncmp(models->items[i], start.text, strlen(start.text)) != 0)
-            i++;
-        if (i < models->count)
+        ARRAY_EACH (const struct name, model, models->items)
+            is_needed |= strncmp(model->text, start.text, strlen(start.text)) == 0;
+        if (is_needed)
             write_chip(stream, chip);
     }
     fputs(amd_model_of_arch, stream);
 }
 
-const char *dra_write_opening(FILE *stream, enum proto_vendor vendor,
-                              const struct selector_rule *rule)
+const char *dra_write_opening(FILE *stream, enum proto_vendor vendor, const struct set *models,
+                              bool names_devices)
 {
-    bool names_singles = rule->barred_boards.count > 0 || rule->identities.count > 0;
-
     if (vendor == PROTO_AMD) {
-        write_amd_model(stream, &rule->models);
-        fputs(names_singles ? amd_single : "", stream);
-        return names_singles ? "))))))))" : "))))))";
+        write_amd_model(stream, models);
+        fputs(names_devices ? amd_device : "", stream);
+        return names_devices ? "))))))))" : "))))))";
     }
     fputs(nvidia_model, stream);
-    fputs(names_singles ? nvidia_single : "", stream);
-    return names_singles ? ")))))))" : "))))";
+    fputs(names_devices ? nvidia_device : "", stream);
+    return names_devices ? ")))))))" : "))))";
 }

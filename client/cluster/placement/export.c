@@ -6,10 +6,9 @@
 #include "client/cli/number.h"
 #include "client/cli/print/atomic_file.h"
 #include "client/cli/print/json.h"
-#include "client/cli/session.h"
-#include "client/cluster/kubernetes/labels.h"
+#include "client/cluster/kubernetes/kubernetes.h"
 #include "client/cluster/slurm/slurm.h"
-#include "proto/place.h"
+#include "proto/status.h"
 
 #define DEFAULT_LIFETIME "24h"
 #define MOST_SHARDS 1000000
@@ -36,6 +35,25 @@ static void name_node(struct proto_export *export, const char *name)
     if (!*name || strcmp(export->node, name) != 0 || strpbrk(name, "/ "))
         cli_die(CLI_BAD_INPUT, "--node must be a name of 1 to %d bytes, without a space or a slash",
                 PROTO_NODE_SIZE - 1);
+}
+
+/* Puts the listed GPUs in doubt if a vendor's driver failed, since it may hide others. */
+static void doubt_if_incomplete(struct session *session, struct proto_list devices)
+{
+    struct proto_status status = {0};
+
+    session_decode(session, session_call(session, "status", &proto_nothing_message, &status),
+                   &proto_status_message, &status);
+    const struct proto_vendor_status *vendors = status.vendors.items;
+    bool incomplete = status.missing_gpus.count > 0;
+    for (size_t i = 0; i < status.vendors.count; i++) {
+        if (vendors[i].state != PROTO_OUTCOME_FAILED)
+            continue;
+        cli_warn("%s: %s", proto_vendor_names[vendors[i].vendor], vendors[i].message);
+        incomplete = true;
+    }
+    for (size_t i = 0; incomplete && i < devices.count; i++)
+        PROTO_SET_TEXT(((struct proto_device *)devices.items)[i].doubt, "a GPU may be missing");
 }
 
 static enum cli_status run(const struct cli_command *command, char **arguments)
@@ -75,15 +93,16 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
                                                            : OUTPUT_SLURM_LINES);
 
     export.devices = session_settled_gpus(&session, true);
-    /* Every format warns of a vendor's failure. Only labels speak for the GPUs that it hides. */
+    /* Every format warns of a vendor's failure. Only labels must hold for the GPUs that it hides
+     * too. */
     bool labels = format == FORMAT_NFD;
-    export_doubt_if_incomplete(&session, labels ? export.devices : (struct proto_list){0});
+    doubt_if_incomplete(&session, labels ? export.devices : (struct proto_list){0});
     export.time = time(NULL);
     export.expires = export.time + seconds;
     if (format == FORMAT_SLURM)
         slurm_write_configuration(stream, &export, shards);
     else if (labels)
-        export_write_nfd(stream, &export);
+        labels_write(stream, &export);
     else
         json_write_message(stream, &proto_export_message, &export);
     atomic_file_commit(&output);

@@ -1,19 +1,48 @@
 /* occ place */
-#include "client/cluster/kubernetes/place.h"
-#include "client/cluster/kubernetes/dra.h"
-#include "client/cluster/placement/placement.h"
+#include "client/cli/print/json.h"
+#include "client/cli/print/spelling.h"
+#include "client/cluster/kubernetes/kubernetes.h"
+
+static void print_json(const struct placement *placement)
+{
+    const struct placed_gpu *gpu = placement->gpus;
+    struct json json = {stdout};
+
+    json_begin(&json, NULL, JSON_MAP);
+    for (enum proto_verdict verdict = PROTO_FITS; verdict <= PROTO_DOES_NOT_FIT; verdict++) {
+        json_begin(&json, proto_verdict_names[verdict], JSON_LIST);
+        for (size_t i = 0; i < placement->counts[verdict]; i++, gpu++) {
+            json_begin(&json, NULL, JSON_MAP | JSON_ONE_LINE);
+            json_put_text(&json, "node", gpu->node);
+            json_put_text(&json, "device", gpu->id);
+            json_put_number(&json, "index", gpu->index);
+            json_put_text(&json, "name", gpu->kind->name);
+            json_put_text(&json, "arch", gpu->kind->arch);
+            json_put_number(&json, "sms", gpu->kind->sms);
+            json_put_number(&json, "capacity", gpu->kind->capacity);
+            json_put_number(&json, "capacity_max", gpu->kind->capacity_max);
+            json_put_text(&json, "reason", spelling_of(gpu->kind->reason).text);
+            json_end(&json);
+        }
+        json_end(&json);
+    }
+    json_put_messages(&json, "rejected", &proto_rejection_message,
+                      (struct proto_list){(void *)placement->rejected, placement->rejected_count});
+    json_end(&json);
+}
 
 static enum cli_status list_gpus(struct query_options *options, struct session *session)
 {
-    struct placement placement;
+    struct placement placement = placement_ask(options, session);
+    bool may_fit = placement.counts[PROTO_UNCERTAIN] || placement_lacks_exports(&placement);
 
-    placement_ask(options, session, &placement);
-    (session->json ? placement_print_json : placement_print)(&placement);
+    if (session->json)
+        print_json(&placement);
+    else
+        placement_print(&placement);
     placement_warn_of_rejections(&placement);
-    return placement_count(&placement, PROTO_FITS) ? CLI_OK
-           : placement_count(&placement, PROTO_UNCERTAIN) || placement_lacks_exports(&placement)
-               ? CLI_UNCERTAIN
-               : CLI_FAILED;
+    placement_free(&placement);
+    return placement.counts[PROTO_FITS] ? CLI_OK : may_fit ? CLI_UNCERTAIN : CLI_FAILED;
 }
 
 enum {
@@ -60,11 +89,11 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     if (format == FORMAT_LIST)
         status = list_gpus(&options, &session);
     else if (format == FORMAT_K8S)
-        status = catalog ? kubernetes_place_from_catalog(&options, &session, vendor)
-                         : kubernetes_place_from_inventory(&options, &session);
+        status = catalog ? affinity_from_catalog(&options, &session, vendor)
+                         : affinity_from_inventory(&options, &session);
     else
-        status = catalog ? dra_place_from_catalog(&options, &session, vendor)
-                         : dra_place_from_inventory(&options, &session);
+        status = catalog ? selector_from_catalog(&options, &session, vendor)
+                         : selector_from_inventory(&options, &session);
     query_options_free(&options);
     return session_end(&session, status);
 }

@@ -1,55 +1,57 @@
 /* Where on an inventory a grid fits. */
-#ifndef CLI_PLACEMENT_PLACEMENT_H
-#define CLI_PLACEMENT_PLACEMENT_H
+#ifndef CLUSTER_PLACEMENT_H
+#define CLUSTER_PLACEMENT_H
+
+#include <stdio.h>
 
 #include "client/cli/query_options.h"
 #include "proto/place.h"
 
-/* Valid until the session's next call. */
+struct placed_gpu {
+    const char *node; /* the GPUs of one node share this pointer */
+    const char *id, *pci;
+    int64_t index;
+    const struct proto_placement_kind *kind; /* it has the verdict */
+    size_t node_number;                      /* nodes are numbered as they first appear */
+    size_t group;                            /* what they were last sorted by */
+};
+
+/* It owns all its memory, so it outlasts the session's later calls. */
 struct placement {
-    struct session *session;
-    const msgpack_object *devices[PROTO_DOES_NOT_FIT + 1]; /* an array for each verdict */
-    struct proto_list kinds;                               /* of struct proto_placement_kind */
-    struct proto_list rejected;                            /* of struct proto_rejection */
+    struct placed_gpu *gpus; /* by verdict with the fitting ones first, and then by node */
+    size_t count, counts[PROTO_DOES_NOT_FIT + 1]; /* of all, and by verdict */
+    const struct proto_placement_kind *kinds;
+    const struct proto_rejection *rejected;
+    size_t kind_count, rejected_count;
+    msgpack_zone *zone;
 };
 
 /* With --file, each kind of GPU is judged by its own image. */
-void placement_ask(struct query_options *options, struct session *session,
-                   struct placement *placement);
+struct placement placement_ask(struct query_options *options, struct session *session);
 
-static inline size_t placement_count(const struct placement *placement, enum proto_verdict verdict)
-{
-    return placement->devices[verdict]->via.array.size;
-}
+/* The same without the `gpus`, which is quicker on a large inventory. */
+struct placement placement_ask_kinds(struct query_options *options, struct session *session);
 
-/* Decodes one device of those with this verdict, and returns its kind. They come by node. */
-const struct proto_placement_kind *placement_at(const struct placement *placement,
-                                                enum proto_verdict verdict, size_t index,
-                                                struct proto_placement *device);
+/* Puts each node's GPUs together, with those where the grid fits first. */
+void placement_sort_by_node(struct placement *placement);
 
-struct placement_node {
-    char name[PROTO_NODE_SIZE];
-    enum proto_verdict worst;  /* of its GPUs */
-    struct proto_list fitting; /* of size_t: the kind of each GPU where the grid fits */
-};
-
-/* It holds memory until it has reached the end. */
-struct placement_walk {
-    struct placement_node node;
-    size_t next[PROTO_DOES_NOT_FIT + 1];
-    struct proto_buffer fitting;
-};
-#define PLACEMENT_WALK_INIT {.node.worst = PROTO_FITS}
-
-/* Sets the walk's node, or returns false after the last. */
-bool placement_next_node(const struct placement *placement, struct placement_walk *walk);
+/* The number of GPUs from this one on that are on its node and in its group. */
+size_t placement_node_size(const struct placement *placement, const struct placed_gpu *first);
 
 /* Whether an export could not be read, on whose GPUs the grid may fit. */
 bool placement_lacks_exports(const struct placement *placement);
 
 void placement_warn_of_rejections(const struct placement *placement);
 
-void placement_print(const struct placement *placement);
-void placement_print_json(const struct placement *placement);
+/* Prints the GPUs for people, grouped by model and reason. It sorts them so. */
+void placement_print(struct placement *placement);
+
+void placement_free(struct placement *placement);
+
+/* Orders the names of nodes so that gpu9 comes just before gpu10. */
+int hosts_compare(const char *left, const char *right);
+
+/* Writes names in Slurm's notation, as gpu[01-16,20],big. It is shortest if they are in order. */
+void hosts_write(FILE *stream, const char *const *names, size_t count);
 
 #endif

@@ -4,29 +4,36 @@
 #include <unistd.h>
 
 #include "client/cli/print/spelling.h"
-#include "client/cluster/slurm/nodes.h"
 #include "client/cluster/slurm/slurm.h"
-#include "client/cluster/slurm/types.h"
+#include "proto/base/set.h"
 
-/* It travels in a variable, and no program starts with one of 128 KiB. */
+/* The plan travels in a variable, and no program starts with one of 128 KiB. */
 #define LONGEST_PLAN (60 * 1024)
 #define MOST_NAMED 8
+#define MOST_GRES 1000000000
 #define NO_SHARE_FITS 101
+#define BLANKS " \t\r\n"
 
-struct card {
-    const char *node;
-    size_t kind;
-    const struct slurm_gres *gres; /* of its node, or NULL */
+/* GPUs that a job cannot tell apart when it asks for them. */
+struct slurm_gres {
+    const char *type; /* may be blank */
+    int64_t count;
 };
 
-struct kind {
-    const char *name, *profile;
-    int64_t sms;
-    bool fits;
-    int too_small, least_percent; /* shares of MPS, between which a bisection looks */
+struct slurm_node {
+    struct set_key name;
+    const char *features;
+    struct slurm_gres *gres;
+    size_t gres_count;
+    int64_t gpus, mps, shards; /* of all types */
 };
 
-/* A node with a GPU that holds the grid. */
+/* The shares of MPS between which a bisection looks, for one kind of GPU. */
+struct share {
+    int too_small, enough;
+};
+
+/* A node's entry in the plan. */
 struct host {
     const char *name, *gpus, *features;
 };
@@ -35,12 +42,17 @@ struct planning {
     struct query_options *options;
     struct session *session;
     msgpack_zone *zone;
-    struct proto_list nodes; /* of struct slurm_node; none where Slurm keeps them private */
-    struct card *cards;      /* by node */
-    struct kind *kinds;
-    struct host *hosts;
-    size_t card_count, kind_count, host_count;
-    bool shares_known;
+    struct set nodes; /* of struct slurm_node; none where Slurm keeps them private */
+    struct placement placement;
+    struct share *shares; /* by kind; NULL until they are needed */
+    struct proto_buffer hosts;
+};
+
+/* A node's GPUs as the inventory has them, and the GRES that Slurm would give each. */
+struct cards {
+    const struct placed_gpu *gpus;
+    const struct slurm_gres **gres;
+    size_t count;
 };
 
 static void *allocate(struct planning *planning, size_t count, size_t size)
@@ -49,108 +61,172 @@ static void *allocate(struct planning *planning, size_t count, size_t size)
                   (count + 1) * size);
 }
 
-static const char *keep(struct planning *planning, const char *text)
+static char *keep(struct planning *planning, const char *text)
 {
     return memcpy(allocate(planning, strlen(text), 1), text, strlen(text) + 1);
 }
 
-static int compare_cards(const void *left, const void *right)
+/* Takes the sockets out of a text such as gpu:h100:2(S:0,1). */
+static void drop_sockets(char *text)
 {
-    return strcmp(((const struct card *)left)->node, ((const struct card *)right)->node);
+    char *kept = text;
+
+    for (bool inside = false; *text; text++) {
+        inside |= *text == '(';
+        if (!inside)
+            *kept++ = *text;
+        inside &= *text != ')';
+    }
+    *kept = '\0';
 }
 
-static void gather_cards(struct planning *planning, const struct placement *placement)
+/* Reads NAME[:TYPE][:no_consume][:COUNT], and leaves the name in `entry`. */
+static struct slurm_gres read_gres(char *entry)
 {
-    const struct proto_placement_kind *kinds = placement->kinds.items;
-    const char *node = "";
-    size_t total = 0;
+    struct slurm_gres gres = {"", 1};
+    char *rest = entry, *end;
 
-    planning->kind_count = placement->kinds.count;
-    planning->kinds = allocate(planning, planning->kind_count, sizeof *planning->kinds);
-    for (size_t i = 0; i < planning->kind_count; i++) {
-        planning->kinds[i].name = keep(planning, kinds[i].name);
-        planning->kinds[i].profile =
-            kinds[i].vendor == PROTO_NVIDIA ? keep(planning, kinds[i].partition) : "";
-        planning->kinds[i].sms = kinds[i].sms;
-        planning->kinds[i].fits = kinds[i].verdict == PROTO_FITS;
-        /* A GPU under MPS is uncertain until the share is stated, which a job with gres/mps does.
-         */
-        bool may_fit = kinds[i].verdict == PROTO_UNCERTAIN &&
-                       !proto_given(planning->options->query.mps_percent);
-        planning->kinds[i].least_percent = planning->kinds[i].fits ? 100 : NO_SHARE_FITS;
-        if (kinds[i].vendor != PROTO_NVIDIA || !(planning->kinds[i].fits || may_fit))
-            planning->kinds[i].too_small = planning->kinds[i].least_percent - 1;
+    strsep(&rest, ":");
+    for (char *part; (part = strsep(&rest, ":"));) {
+        long long count = strtoll(part, &end, 10);
+
+        if (end != part && count >= 0 && count <= MOST_GRES && (!*end || !strcmp(end, "K")))
+            gres.count = *end ? count * 1024 : count;
+        else if (strcmp(part, "no_consume") != 0)
+            gres.type = part;
     }
-    for (enum proto_verdict verdict = PROTO_FITS; verdict <= PROTO_DOES_NOT_FIT; verdict++)
-        total += placement_count(placement, verdict);
-    planning->cards = allocate(planning, total, sizeof *planning->cards);
-    for (enum proto_verdict verdict = PROTO_FITS; verdict <= PROTO_DOES_NOT_FIT; verdict++) {
-        for (size_t i = 0; i < placement_count(placement, verdict); i++) {
-            struct proto_placement device;
+    return gres;
+}
 
-            placement_at(placement, verdict, i, &device);
-            node = strcmp(node, device.node) != 0 ? keep(planning, device.node) : node;
-            planning->cards[planning->card_count++] = (struct card){node, (size_t)device.kind};
+static void read_all_gres(struct slurm_node *node, char *text, msgpack_zone *zone)
+{
+    size_t most = 1;
+
+    drop_sockets(text);
+    for (const char *at = text; *at; at++)
+        most += *at == ',';
+    node->gres = cli_allocated(proto_allocate(zone, most * sizeof *node->gres));
+    for (char *entry; (entry = strsep(&text, ","));) {
+        struct slurm_gres gres = read_gres(entry);
+
+        if (!strcmp(entry, "mps")) {
+            node->mps += gres.count;
+        } else if (!strcmp(entry, "shard")) {
+            node->shards += gres.count;
+        } else if (!strcmp(entry, "gpu") && gres.count > 0) {
+            size_t at = 0;
+
+            while (at < node->gres_count && strcmp(node->gres[at].type, gres.type) != 0)
+                at++;
+            if (at == node->gres_count)
+                node->gres[node->gres_count++] = (struct slurm_gres){gres.type, 0};
+            node->gres[at].count += gres.count;
+            node->gpus += gres.count;
         }
     }
-    qsort(planning->cards, total, sizeof *planning->cards, compare_cards);
 }
 
-/* One bisection for all kinds: each answer narrows the range of every kind that it falls in. */
+/* Whether the name can stand in a list of hosts. */
+static bool is_host(const char *name)
+{
+    return *name && !name[strcspn(name, ",;[]" BLANKS)];
+}
+
+/* Reads the lines of sinfo -hNo '%N %G %f', which repeat a node for each of its partitions. */
+static void read_nodes(struct planning *planning, FILE *stream)
+{
+    char *line = NULL, *rest;
+    size_t room = 0;
+
+    while (getline(&line, &room, stream) > 0) {
+        const char *name = strtok_r(keep(planning, line), BLANKS, &rest);
+
+        if (!name)
+            continue;
+        char *gres = strtok_r(NULL, BLANKS, &rest);
+        const char *features = strtok_r(NULL, BLANKS, &rest);
+        struct slurm_node node = {
+            {name, strlen(name)},
+            features && strcmp(features, "(null)") != 0 && !strchr(features, ';') ? features : ""};
+
+        if (!gres || !is_host(name))
+            cli_die(CLI_BAD_INPUT, "'%.100s' does not begin a line of sinfo -hNo '%%N %%G %%f'",
+                    name);
+        read_all_gres(&node, gres, planning->zone);
+        cli_allocated(set_add(&planning->nodes, &node));
+    }
+    free(line);
+}
+
+/* Each answer narrows the range of every kind that the share falls in. */
+static void try_share(struct planning *planning, int percent)
+{
+    const struct proto_placement_kind *kinds = planning->placement.kinds;
+
+    planning->options->query.mps_percent = percent;
+    struct placement tried = placement_ask_kinds(planning->options, planning->session);
+    for (size_t i = 0; i < planning->placement.kind_count; i++) {
+        struct share *share = &planning->shares[i];
+        /* The inventory may have been loaded again meanwhile. */
+        bool fits = i < tried.kind_count && tried.kinds[i].verdict == PROTO_FITS &&
+                    tried.kinds[i].sms == kinds[i].sms &&
+                    !strcmp(tried.kinds[i].name, kinds[i].name);
+
+        if (percent > share->too_small && percent < share->enough)
+            *(fits ? &share->enough : &share->too_small) = percent;
+    }
+    placement_free(&tried);
+}
+
 static void find_least_shares(struct planning *planning)
 {
-    struct kind *kinds = planning->kinds;
-    int64_t typed = planning->options->query.mps_percent;
+    size_t count = planning->placement.kind_count;
+    struct share *shares = planning->shares = allocate(planning, count, sizeof *shares);
+    bool is_stated = proto_given(planning->options->query.mps_percent);
 
-    for (size_t i = 0; i < planning->kind_count; i++) {
-        while (kinds[i].least_percent - kinds[i].too_small > 1) {
-            int percent = (kinds[i].least_percent + kinds[i].too_small) / 2;
-            struct placement placement;
+    for (size_t i = 0; i < count; i++) {
+        const struct proto_placement_kind *kind = &planning->placement.kinds[i];
+        /* A GPU under MPS is uncertain until its share is stated, as a job with gres/mps does. */
+        bool may_fit =
+            kind->verdict == PROTO_FITS || (kind->verdict == PROTO_UNCERTAIN && !is_stated);
 
-            planning->options->query.mps_percent = percent;
-            placement_ask(planning->options, planning->session, &placement);
-            const struct proto_placement_kind *judged = placement.kinds.items;
-            for (size_t k = i; k < planning->kind_count; k++) {
-                if (percent <= kinds[k].too_small || percent >= kinds[k].least_percent)
-                    continue;
-                /* The inventory may have been loaded again meanwhile. */
-                bool fits = k < placement.kinds.count && judged[k].verdict == PROTO_FITS &&
-                            judged[k].sms == kinds[k].sms && !strcmp(judged[k].name, kinds[k].name);
-                *(fits ? &kinds[k].least_percent : &kinds[k].too_small) = percent;
-            }
-        }
+        shares[i].enough = kind->verdict == PROTO_FITS ? 100 : NO_SHARE_FITS;
+        shares[i].too_small = kind->vendor == PROTO_NVIDIA && may_fit ? 0 : shares[i].enough - 1;
     }
-    planning->options->query.mps_percent = typed;
-    planning->shares_known = true;
+    for (struct share *share = shares; share < shares + count; share++) {
+        while (share->enough - share->too_small > 1)
+            try_share(planning, (share->enough + share->too_small) / 2);
+    }
 }
 
-/* Returns 0 if no count is enough. Slurm gives each GPU of a node an equal part of its count. */
+/* Returns the least count of gres/mps that is enough on each of the node's GPUs, or 0 if none is.
+ */
 static int64_t least_mps(struct planning *planning, const struct slurm_node *node,
-                         const struct card *cards, size_t count)
+                         struct cards cards)
 {
     int percent = 0;
 
-    if (!planning->shares_known)
+    if (!node->mps || !node->gpus || (int64_t)cards.count < node->gpus)
+        return 0;
+    if (!planning->shares)
         find_least_shares(planning);
-    for (size_t i = 0; i < count; i++) {
-        if (planning->kinds[cards[i].kind].least_percent > percent)
-            percent = planning->kinds[cards[i].kind].least_percent;
+    for (size_t i = 0; i < cards.count; i++) {
+        int enough = planning->shares[cards.gpus[i].kind - planning->placement.kinds].enough;
+
+        percent = enough > percent ? enough : percent;
     }
+    /* Slurm gives each GPU of a node an equal part of its count. */
     return percent == NO_SHARE_FITS ? 0 : (percent * (node->mps / node->gpus) + 99) / 100;
 }
 
-static size_t rank(const struct slurm_gres *gres, const struct kind *kind)
-{
-    return slurm_type_rank(gres->type, kind->name, kind->profile, kind->sms);
-}
-
-static const struct slurm_gres *gres_of(const struct slurm_node *node, const struct kind *kind)
+static const struct slurm_gres *gres_of(const struct slurm_node *node,
+                                        const struct proto_placement_kind *kind)
 {
     const struct slurm_gres *best = NULL;
     size_t highest = 0;
 
     for (const struct slurm_gres *gres = node->gres; gres < node->gres + node->gres_count; gres++) {
-        size_t found = rank(gres, kind);
+        size_t found = slurm_type_rank(gres->type, kind);
 
         if (found > highest) {
             highest = found;
@@ -161,102 +237,97 @@ static const struct slurm_gres *gres_of(const struct slurm_node *node, const str
 }
 
 /* Once a type's count is used up, AutoDetect gives a GPU the next type that it matches. */
-static bool is_used_up(const struct slurm_gres *gres, const struct card *cards, size_t count)
+static bool is_used_up(const struct slurm_gres *gres, struct cards cards)
 {
     int64_t takers = 0;
 
-    for (size_t i = 0; i < count; i++)
-        takers += cards[i].gres == gres;
+    for (size_t i = 0; i < cards.count; i++)
+        takers += cards.gres[i] == gres;
     return gres && takers > gres->count;
 }
 
-/* Whether as many cards are known as Slurm may give, and all fit. NULL stands for every type. */
-static bool all_fit(const struct planning *planning, const struct slurm_node *node,
-                    const struct slurm_gres *gres, const struct card *cards, size_t count)
+/* Whether as many cards are known as Slurm may give of this type, and the grid fits them all. */
+static bool type_fits(const struct slurm_gres *gres, struct cards cards)
 {
     int64_t fitting = 0;
 
-    for (size_t i = 0; i < count; i++) {
-        const struct kind *kind = &planning->kinds[cards[i].kind];
-        bool is_meant = !gres || cards[i].gres == gres;
+    for (size_t i = 0; i < cards.count; i++) {
+        const struct proto_placement_kind *kind = cards.gpus[i].kind;
+        bool is_meant = cards.gres[i] == gres;
 
-        if (!kind->fits &&
-            (is_meant || (is_used_up(cards[i].gres, cards, count) && rank(gres, kind) > 0)))
+        if (kind->verdict != PROTO_FITS && (is_meant || (is_used_up(cards.gres[i], cards) &&
+                                                         slurm_type_rank(gres->type, kind) > 0)))
             return false;
         fitting += is_meant;
     }
-    return fitting >= (gres ? gres->count : node->gpus);
+    return fitting >= gres->count;
 }
 
-static void judge_node(struct planning *planning, const struct slurm_node *node, struct card *cards,
-                       size_t count)
+static void add_host(struct planning *planning, const struct slurm_node *node, const char *gpus)
 {
-    bool whole = all_fit(planning, node, NULL, cards, count);
-    int64_t others = node->gpus;
+    struct host host = {node->name.data, keep(planning, gpus), node->features};
+
+    cli_allocated(array_add(&planning->hosts, &host, sizeof host));
+}
+
+static void plan_node(struct planning *planning, const struct slurm_node *node, struct cards cards)
+{
+    /* The cards are sorted by verdict, with the worst last. */
+    bool whole = cards.gpus[cards.count - 1].kind->verdict == PROTO_FITS &&
+                 (int64_t)cards.count >= node->gpus;
+    int64_t others = node->gpus, mps = least_mps(planning, node, cards);
     char *text;
     size_t length;
     FILE *stream = cli_allocated(open_memstream(&text, &length));
 
-    for (size_t i = 0; i < count && !whole; i++) {
-        bool as_before = i > 0 && cards[i].kind == cards[i - 1].kind;
+    for (size_t i = 0; i < cards.count && !whole; i++) {
+        bool as_before = i > 0 && cards.gpus[i].kind == cards.gpus[i - 1].kind;
 
-        cards[i].gres =
-            as_before ? cards[i - 1].gres : gres_of(node, &planning->kinds[cards[i].kind]);
+        cards.gres[i] = as_before ? cards.gres[i - 1] : gres_of(node, cards.gpus[i].kind);
     }
     for (const struct slurm_gres *gres = node->gres; gres < node->gres + node->gres_count; gres++) {
-        if (!whole && !all_fit(planning, node, gres, cards, count))
+        if (!whole && !type_fits(gres, cards))
             continue;
         fprintf(stream, "%s%s:%" PRId64, others == node->gpus ? "fits=" : ",", gres->type,
                 gres->count);
         others -= gres->count;
     }
     fprintf(stream, " others=%" PRId64, others);
-    if (others == 0 && node->gpus > 0 && node->mps > 0)
-        fprintf(stream, " mps=%" PRId64, least_mps(planning, node, cards, count));
+    /* Slurm may have fewer GPUs than the inventory, so the others need not fit with any share. */
+    if (others == 0 && node->mps)
+        fprintf(stream, " mps=%" PRId64, mps ? mps : node->mps + 1);
     if (node->shards > 0)
         fprintf(stream, " shard=1");
     cli_allocated(fclose(stream) == 0 ? text : NULL);
     if (others < node->gpus)
-        planning->hosts[planning->host_count++] =
-            (struct host){node->name, keep(planning, text), node->features};
+        add_host(planning, node, text);
+    if (others && mps)
+        add_host(
+            planning, node,
+            phrase_format("fits=:%" PRId64 " others=0 mps=%" PRId64 " only=mps", node->gpus, mps)
+                .text);
     free(text);
 }
 
-/* Where the grid fits only with a stated share, the node is offered to jobs with gres/mps alone. */
-static void offer_shares(struct planning *planning, const struct slurm_node *node,
-                         const struct card *cards, size_t count)
+static void plan_nodes(struct planning *planning)
 {
-    if (!node->mps || !node->gpus || (int64_t)count < node->gpus ||
-        all_fit(planning, node, NULL, cards, count))
-        return;
-    int64_t least = least_mps(planning, node, cards, count);
-    struct phrase gpus =
-        phrase_format("fits=:%" PRId64 " others=0 mps=%" PRId64 " only=mps", node->gpus, least);
+    struct placement *placement = &planning->placement;
+    struct cards cards = {
+        .gres = (const struct slurm_gres **)allocate(planning, placement->count, sizeof(void *))};
 
-    if (least)
-        planning->hosts[planning->host_count++] =
-            (struct host){node->name, keep(planning, gpus.text), node->features};
-}
+    placement_sort_by_node(placement);
+    for (cards.gpus = placement->gpus; cards.gpus < placement->gpus + placement->count;
+         cards.gpus += cards.count) {
+        struct set_key name = {cards.gpus->node, strlen(cards.gpus->node)};
 
-static void judge_nodes(struct planning *planning)
-{
-    struct card *cards = planning->cards;
-
-    planning->hosts = allocate(planning, 2 * planning->card_count, sizeof *planning->hosts);
-    for (size_t first = 0, end; first < planning->card_count; first = end) {
-        const char *name = cards[first].node;
-
-        for (end = first + 1; end < planning->card_count && !strcmp(cards[end].node, name);)
-            end++;
-        struct slurm_gres untyped = {"", (int64_t)(end - first)};
-        const struct slurm_node unlisted = {name, "", &untyped, 1, untyped.count, 0, 0};
+        cards.count = placement_node_size(placement, cards.gpus);
+        struct slurm_gres untyped = {"", (int64_t)cards.count};
+        const struct slurm_node unlisted = {name, "", &untyped, 1, untyped.count};
         const struct slurm_node *node =
-            planning->nodes.count ? slurm_find_node(planning->nodes, name) : &unlisted;
+            planning->nodes.count ? set_find(&planning->nodes, &name) : &unlisted;
 
-        if (!node || !slurm_is_host(name))
-            continue;
-        judge_node(planning, node, cards + first, end - first);
-        offer_shares(planning, node, cards + first, end - first);
+        if (node && is_host(name.data))
+            plan_node(planning, node, cards);
     }
 }
 
@@ -272,27 +343,27 @@ static int compare_hosts(const void *left, const void *right)
     const struct host *a = left, *b = right;
     int order = compare_groups(a, b);
 
-    return order ? order : slurm_compare_hosts(a->name, b->name);
+    return order ? order : hosts_compare(a->name, b->name);
 }
 
-/* Prints nothing, and returns false, if it is too long. */
+/* If the plan is too long, this prints nothing and returns false. */
 static bool print_plan(struct planning *planning, bool with_features)
 {
-    const char **names = (const char **)allocate(planning, planning->host_count, sizeof *names);
-    struct host *hosts = planning->hosts;
+    size_t count = ARRAY_COUNT(struct host, planning->hosts);
+    const char **names = (const char **)allocate(planning, count, sizeof *names);
+    struct host *hosts = ARRAY_ITEMS(struct host, planning->hosts);
     char *text;
     size_t length;
     FILE *stream = cli_allocated(open_memstream(&text, &length));
 
-    for (size_t i = 0; i < planning->host_count && !with_features; i++)
+    for (size_t i = 0; i < count && !with_features; i++)
         hosts[i].features = "";
-    qsort(hosts, planning->host_count, sizeof *hosts, compare_hosts);
-    for (size_t first = 0, end; first < planning->host_count; first = end) {
-        for (end = first; end < planning->host_count && !compare_groups(hosts + first, hosts + end);
-             end++)
+    qsort(hosts, count, sizeof *hosts, compare_hosts);
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first; end < count && !compare_groups(hosts + first, hosts + end); end++)
             names[end] = hosts[end].name;
         fputs(";nodes=", stream);
-        slurm_write_hosts(stream, names + first, end - first);
+        hosts_write(stream, names + first, end - first);
         fprintf(stream, " %s", hosts[first].gpus);
         if (with_features)
             fprintf(stream, " features=%s", hosts[first].features);
@@ -304,49 +375,49 @@ static bool print_plan(struct planning *planning, bool with_features)
     return length <= LONGEST_PLAN;
 }
 
-static enum cli_status explain(const struct planning *planning, const struct placement *placement)
+/* Says why no node suits. */
+static enum cli_status explain(struct placement *placement)
 {
-    const struct proto_rejection *rejected = placement->rejected.items;
-
     placement_print(placement);
-    if (placement_count(placement, PROTO_FITS) > 0)
+    if (placement->counts[PROTO_FITS] > 0)
         puts("\nBut Slurm cannot be asked for just those GPUs: it has no such node, or no GRES\n"
              "type for them alone. occ export --format slurm gives the types.");
-    for (size_t i = 0; i < placement->rejected.count && i < MOST_NAMED; i++)
-        printf("Not used: %s: %s\n", rejected[i].file, rejected[i].reason);
-    if (placement->rejected.count > MOST_NAMED)
-        printf("Not used: %zu more\n", placement->rejected.count - MOST_NAMED);
-    if (planning->card_count == 0)
+    for (size_t i = 0; i < placement->rejected_count && i < MOST_NAMED; i++)
+        printf("Not used: %s: %s\n", placement->rejected[i].file, placement->rejected[i].reason);
+    if (placement->rejected_count > MOST_NAMED)
+        printf("Not used: %zu more\n", placement->rejected_count - MOST_NAMED);
+    if (placement->count == 0)
         return CLI_UNAVAILABLE;
-    return placement_count(placement, PROTO_DOES_NOT_FIT) == planning->card_count ? CLI_FAILED
-                                                                                  : CLI_UNCERTAIN;
+    return placement->counts[PROTO_DOES_NOT_FIT] == placement->count &&
+                   !placement_lacks_exports(placement)
+               ? CLI_FAILED
+               : CLI_UNCERTAIN;
 }
 
 enum cli_status slurm_plan(struct query_options *options, struct session *session)
 {
-    struct planning planning = {.options = options, .session = session};
-    struct placement placement;
+    struct planning planning = {options, session,
+                                cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)),
+                                SET_BY_BYTES(struct slurm_node)};
     enum cli_status status = CLI_OK;
 
-    planning.zone = cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE));
     if (!isatty(STDIN_FILENO))
-        planning.nodes = slurm_read_nodes(stdin, planning.zone);
+        read_nodes(&planning, stdin);
     /* A missing inventory is no fault of the user's. */
     if (!exchange_call(session_client(session), "devices", &proto_devices_request_message,
                        &(struct proto_devices_request){.inventory = true}))
         cli_die(CLI_UNAVAILABLE, "%s", spelling_of(session->client->error.message).text);
-    placement_ask(options, session, &placement);
-    gather_cards(&planning, &placement);
-    judge_nodes(&planning);
-    /* The search for shares has made other calls, which end a placement. */
-    if (planning.host_count == 0 && planning.shares_known)
-        placement_ask(options, session, &placement);
-    if (planning.host_count == 0)
-        status = explain(&planning, &placement);
+    planning.placement = placement_ask(options, session);
+    plan_nodes(&planning);
+    if (planning.hosts.length == 0)
+        status = explain(&planning.placement);
     /* Features only help to choose among GPUs that all hold the grid. */
     else if (!print_plan(&planning, planning.nodes.count > 0) && !print_plan(&planning, false))
         cli_die(CLI_UNAVAILABLE, "the names of the nodes where it fits take more than %d KiB",
                 LONGEST_PLAN / 1024);
+    placement_free(&planning.placement);
+    proto_buffer_free(&planning.hosts);
+    set_free(&planning.nodes);
     msgpack_zone_free(planning.zone);
     return status;
 }

@@ -1,9 +1,8 @@
 /* What occ does for Slurm: its configuration, and both halves of the plugin's work. */
-#ifndef CLI_SLURM_SLURM_H
-#define CLI_SLURM_SLURM_H
+#ifndef CLUSTER_SLURM_H
+#define CLUSTER_SLURM_H
 
-#include <stdio.h>
-
+#include "client/cli/print/phrases.h"
 #include "client/cluster/placement/placement.h"
 
 /* Dies unless slurm.conf would read the name as that of one node. */
@@ -11,6 +10,13 @@ void slurm_check_node_name(const char *name);
 
 /* The node's lines of slurm.conf and gres.conf. `shards` is for each GPU, and may be 0. */
 void slurm_write_configuration(FILE *stream, const struct proto_export *export, int64_t shards);
+
+/*
+ * Returns 0 if the type cannot mean that GPU. Of a node's types, the GPU has the one of the highest
+ * rank: one that names its MIG profile, and then the longest, so that an L40S is not taken for an
+ * l4.
+ */
+size_t slurm_type_rank(const char *type, const struct proto_placement_kind *kind);
 
 /*
  * Reads Slurm's nodes from standard input, and prints one line for job_submit.lua:
@@ -23,11 +29,5 @@ void slurm_write_configuration(FILE *stream, const struct proto_export *export, 
  * left out where those of Slurm are not known. If no node suits, it prints the reasons instead.
  */
 enum cli_status slurm_plan(struct query_options *options, struct session *session);
-
-/*
- * Prints the least capacity of the task's GPUs, or nothing if it has none, or else the verdict. The
- * plugin takes a failure with nothing on standard output for a possible fault of the node.
- */
-enum cli_status slurm_check(struct query_options *options, struct session *session);
 
 #endif

@@ -1,5 +1,4 @@
 set(sources requeue.c run.c settings.c spank.c steps.c)
-set(headers requeue.h run.h settings.h slurm_api.h steps.h)
 
 set(data_dir ${CMAKE_INSTALL_DATADIR}/occd/slurm)
 set(plugin_dir ${CMAKE_INSTALL_LIBDIR}/occd)
@@ -11,7 +10,7 @@ file(RELATIVE_PATH occ_from_plugin ${CMAKE_INSTALL_FULL_LIBDIR}/occd ${CMAKE_INS
 configure_file(build-plugin.sh build-plugin @ONLY)
 install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/build-plugin DESTINATION ${data_dir} COMPONENT runtime)
 install(FILES job_submit.lua DESTINATION ${data_dir} COMPONENT runtime)
-install(FILES ${sources} ${headers} DESTINATION ${data_dir}/src/client/cluster/slurm/plugin COMPONENT runtime)
+install(FILES ${sources} plugin.h DESTINATION ${data_dir}/src/client/cluster/slurm/plugin COMPONENT runtime)
 install(FILES ${PROJECT_SOURCE_DIR}/proto/base/limits.h DESTINATION ${data_dir}/src/proto/base COMPONENT runtime)
 
 install(FILES job_submit.lua DESTINATION ${data_dir} COMPONENT slurm)

@@ -327,7 +327,7 @@ local function instead_of_per_node(job, request)
     end
 end
 
--- srun repeats its job's tres_per_node in its step, where a type can be refused: see steps.h.
+-- srun repeats its job's tres_per_node in its step, where a type can be refused: see steps.c.
 local function pin_for_srun(job, requests, gpu_type, spare_fields)
     local request = requests[1]
     if #requests ~= 1 or request.type or request.field ~= "tres_per_node" then

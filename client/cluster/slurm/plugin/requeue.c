@@ -1,4 +1,5 @@
-#include "client/cluster/slurm/plugin/requeue.h"
+/* Sends a batch job back to the queue from one of its tasks, with its owner's rights. */
+#include "client/cluster/slurm/plugin/plugin.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -7,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-
-#include "client/cluster/slurm/plugin/slurm_api.h"
 
 /* A build that has changed since the submission disagrees with every node. */
 #define MOST_MOVES 3

@@ -1,4 +1,5 @@
-#include "client/cluster/slurm/plugin/run.h"
+/* Runs occ with the caller's rights, and collects what it prints. */
+#include "client/cluster/slurm/plugin/plugin.h"
 
 #include <errno.h>
 #include <signal.h>

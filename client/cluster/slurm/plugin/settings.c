@@ -1,11 +1,11 @@
-#include "client/cluster/slurm/plugin/settings.h"
+/* The words after the plugin's path in plugstack.conf. */
+#include "client/cluster/slurm/plugin/plugin.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cluster/slurm/plugin/slurm_api.h"
 #include "proto/base/limits.h"
 
 #define DEFAULT_WAIT_SECONDS 10 /* for a restart of the service */

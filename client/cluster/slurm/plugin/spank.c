@@ -13,11 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "client/cluster/slurm/plugin/requeue.h"
-#include "client/cluster/slurm/plugin/run.h"
-#include "client/cluster/slurm/plugin/settings.h"
-#include "client/cluster/slurm/plugin/slurm_api.h"
-#include "client/cluster/slurm/plugin/steps.h"
+#include "client/cluster/slurm/plugin/plugin.h"
 
 #pragma GCC visibility push(default)
 SPANK_PLUGIN(occd, 1)

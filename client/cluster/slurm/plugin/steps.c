@@ -1,4 +1,9 @@
-#include "client/cluster/slurm/plugin/steps.h"
+/*
+ * Keeps srun's step valid where the filter gives the job's GRES a type. Slurm passes that type on
+ * to the step, and then refuses it in two cases: beside the untyped count of --gpus-per-node, and
+ * for shards that have no type in slurm.conf. Nothing shows which nodes' shards have one.
+ */
+#include "client/cluster/slurm/plugin/plugin.h"
 
 #include <stdbool.h>
 #include <stdio.h>

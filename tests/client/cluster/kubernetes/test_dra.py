@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import uuid
 
 import pytest
@@ -105,6 +106,22 @@ def test_amd_cards_at_one_address_cannot_be_told_apart(export, tmp_path):
     able, unable = export(gpu("mi210")), {**export(gpu("mi210", cooperative=False)), "node": "b"}
     result = place(tmp_path, [able, unable], "--blocks 8 --launch cooperative", status=3)
     assert yaml.safe_load(result.stdout) == NOTHING and "may not fit: a/0" in result.stderr
+
+
+def test_an_amd_model_is_admitted_only_where_the_catalog_agrees(export, tmp_path):
+    # Cards of the model that have no export may be in the other state of xnack.
+    command = "clang-22 -x hip - -nogpulib -nogpuinc --offload-device-only --no-gpu-bundle-output"
+    subprocess.run(
+        [*command.split(), "-O2", "--offload-arch=gfx90a:xnack+", "-o", tmp_path / ".k"],
+        input=b"__attribute__((global)) void step() {}",
+        check=True,
+    )
+    node = export(gpu("mi210", features=":sramecc+:xnack+"))
+    result = place(tmp_path, [node], f"--blocks 8 --file {tmp_path}/.k", status=3)
+    assert yaml.safe_load(result.stdout) == NOTHING and "may not fit: a/0" in result.stderr
+    # The catalog has one entry for 64 to 80 CUs, and the driver publishes the count.
+    node = export(gpu("mi300x", name="AMD Instinct MI308X", sms=80, xcds=4))
+    assert '"gfx942 spx 80"' in place(tmp_path, [node], "--blocks 80").stdout
 
 
 def test_an_unused_export_may_hide_any_amd_card(export, tmp_path):

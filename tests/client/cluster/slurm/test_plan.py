@@ -35,7 +35,7 @@ def test_nodes_that_are_alike_share_a_list(plan):
     names = "g8 g9 g10 g11 g13 r01 r02 r1 big"
     sinfo = "".join(f"{name} gpu:1 (null)\r\n" * 2 for name in names.split())
     assert plan({names: [gpu("h100")]}, sinfo, f"{KERNEL},blocks=264") == [
-        "nodes=g[8-9],g[10-11,13],r1,r[01-02],big fits=:1 others=0 features="
+        "nodes=g[8-11,13],r[1,01-02],big fits=:1 others=0 features="
     ]
 
 
@@ -150,7 +150,7 @@ def test_an_inventory_without_a_usable_export_is_unavailable(plan, tmp_path):
     ],
 )
 def test_the_option_takes_what_occ_fit_does(plan, tmp_path, option, status):
-    builds = tmp_path / "some, builds"
+    builds = tmp_path / ".some, builds"
     builds.mkdir()
     (builds / "a b.log").write_text(
         "".join(

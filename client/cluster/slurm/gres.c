@@ -1,11 +1,79 @@
-/* occ export --format slurm. A type that differs between the two files makes a node invalid. */
+/*
+ * GRES types: the lines of occ export --format slurm, and which GPUs a type may mean. As with
+ * Slurm's AutoDetect, a type is some part of a name of the GPU.
+ */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "client/cluster/slurm/slurm.h"
-#include "client/cluster/slurm/types.h"
+
+/* Slurm 22.05 counts the memory itself, and calls an A100's 3g.40gb a 3g.39gb. */
+#define MOST_GB_SHORT 2
+#define LONGER_THAN_ANY_TYPE sizeof(struct phrase)
+
+/* Returns a name such as nvidia_a100-sxm4-80gb. */
+static struct phrase plain_name(const char *name)
+{
+    struct phrase result = phrase_format("%s", name);
+
+    for (char *at = result.text; *at; at++) {
+        unsigned char letter = (unsigned char)*at;
+
+        *at = (char)(isalnum(letter) || strchr("-.+", letter) ? tolower(letter) : '_');
+    }
+    return result;
+}
+
+/* Returns a name such as nvidia_a100-sxm4-80gb_108sm, which tells apart cards of one name. */
+static struct phrase card_name(const char *name, int64_t sms)
+{
+    return phrase_format("%s_%" PRId64 "sm", plain_name(name).text, sms);
+}
+
+static struct phrase parent_name(const char *name)
+{
+    const char *end = strstr(name, " MIG ");
+
+    return plain_name(end ? phrase_format("%.*s", (int)(end - name), name).text : name);
+}
+
+/* Returns Slurm's own name for a MIG instance, such as nvidia_a100_3g.40gb. */
+static struct phrase instance_name(const char *name, const char *profile)
+{
+    struct phrase parent = parent_name(name);
+
+    return phrase_format("%.*s_%s", (int)strcspn(parent.text, "-"), parent.text,
+                         plain_name(profile).text);
+}
+
+static bool is_in_older_name(const char *type, const char *name, const char *profile)
+{
+    const char *slices_end = strstr(profile, "g.");
+    long gb = slices_end && slices_end > profile ? strtol(slices_end + strlen("g."), NULL, 10) : 0;
+
+    for (long counted = gb; counted > 0 && counted >= gb - MOST_GB_SHORT; counted--) {
+        struct phrase older = phrase_format("%cg.%ldgb", slices_end[-1], counted);
+
+        if (strcasestr(instance_name(name, older.text).text, type))
+            return true;
+    }
+    return false;
+}
+
+size_t slurm_type_rank(const char *type, const struct proto_placement_kind *kind)
+{
+    const char *name = kind->name, *profile = kind->vendor == PROTO_NVIDIA ? kind->partition : "";
+    size_t length = strlen(type);
+    bool is_in_name = strcasestr(card_name(name, kind->sms).text, type);
+
+    if (!*profile || strcasestr(parent_name(name).text, type))
+        return is_in_name ? length : 0;
+    if (is_in_name || strcasestr(instance_name(name, profile).text, type))
+        return 2 * LONGER_THAN_ANY_TYPE + length;
+    return is_in_older_name(type, name, profile) ? LONGER_THAN_ANY_TYPE + length : 0;
+}
 
 struct card {
     const struct proto_device *device;
@@ -35,31 +103,31 @@ static bool is_mig(const struct proto_device *device)
  */
 static struct phrase type_of_instance(const struct proto_device *device, struct proto_list all)
 {
-    struct phrase parent = slurm_instance_name(device->name, "");
+    struct phrase parent = instance_name(device->name, "");
 
     for (size_t i = 0; i < all.count; i++) {
         const struct proto_device *other = (const struct proto_device *)all.items + i;
 
-        if (!is_mig(other) || strcmp(slurm_instance_name(other->name, "").text, parent.text) != 0)
-            return slurm_instance_name(device->name, device->partition);
+        if (!is_mig(other) || strcmp(instance_name(other->name, "").text, parent.text) != 0)
+            return instance_name(device->name, device->partition);
     }
-    return slurm_plain_name(device->partition);
+    return plain_name(device->partition);
 }
 
 static struct phrase type_of_card(const struct proto_device *device, struct proto_list all)
 {
     static const char *const brands[] = {"nvidia_", "tesla_",    "geforce_",
                                          "amd_",    "instinct_", "radeon_"};
-    struct phrase name = slurm_plain_name(device->name);
+    struct phrase name = plain_name(device->name);
 
     for (size_t i = 0; i < all.count; i++) {
         const struct proto_device *other = (const struct proto_device *)all.items + i;
 
         if (!strcmp(other->name, device->name) && other->sms != device->sms)
-            name = slurm_card_name(device->name, device->sms);
+            name = card_name(device->name, device->sms);
     }
     const char *start = name.text;
-    for (size_t i = 0; i < sizeof brands / sizeof brands[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(brands); i++) {
         size_t length = strlen(brands[i]);
 
         /* Slurm would read a type such as 8060 as a count. */
@@ -128,6 +196,7 @@ static void write_gres_lines(FILE *stream, const char *node, const struct card *
     }
 }
 
+/* A type that differs between slurm.conf and gres.conf makes a node invalid. */
 void slurm_write_configuration(FILE *stream, const struct proto_export *export, int64_t shards)
 {
     size_t count = export->devices.count;
