@@ -79,6 +79,7 @@ static void use_private_db(struct options *options)
     char host[HOST_NAME_MAX + 1] = "";
 
     gethostname(host, sizeof host - 1);
+    snprintf(options->service_db, sizeof options->service_db, "%s" DEFAULT_DB, options->sysroot);
     if (cache && cache[0] == '/')
         snprintf(options->db, sizeof options->db, "%s/occd/%s.db", cache, host);
     else if (home && home[0] == '/')

@@ -14,7 +14,8 @@ struct options {
     const char *socket;
     const char *inventory; /* or NULL */
     const char *sysroot;
-    char db[PATH_MAX]; /* blank for no cache */
+    char db[PATH_MAX];         /* blank for no cache */
+    char service_db[PATH_MAX]; /* where a private daemon expects the service's; otherwise blank */
     bool stdio;
     bool startup_probe;
     gid_t admin_group;

@@ -4,10 +4,13 @@ import ctypes
 import os
 import resource
 import signal
+import socket
+import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness import KERNEL, SANITIZED, eventually
+import msgpack
+from harness import KERNEL, OCCD, PATIENCE, SANITIZED, Wire, eventually
 
 ALICE, BOB, CAROL = 61001, 61002, 61003
 MIB = 1 << 20
@@ -119,6 +122,26 @@ def blocked(node, name):
         put(node, name, text)
         os.write(end, text.encode())
         os.close(end)
+
+
+class Private(Wire):
+    """An `occd --stdio`, and the connection to it. Without `db` it finds its own."""
+
+    def __init__(self, db, node):
+        self.socket, theirs = socket.socketpair()
+        self.socket.settimeout(PATIENCE)
+        self.unpacker, self.notifications, self.id = msgpack.Unpacker(), [], 0
+        with theirs:
+            self.process = subprocess.Popen(
+                [OCCD, "--stdio", *(["--db", db] if db else []), "--sysroot", node.sysroot],
+                env={**os.environ, **node.write()},
+                stdin=theirs,
+                stdout=theirs,
+            )
+
+    def close(self):
+        self.socket.close()
+        assert self.process.wait(PATIENCE) == 0
 
 
 def verdict(daemon, blocks=264, **more):

@@ -435,6 +435,7 @@ void discovery_init(struct discovery *discovery)
     discovery->store = (struct store){.loop = discovery->loop,
                                       .log = discovery->log,
                                       .path = discovery->options->db,
+                                      .service_path = discovery->options->service_db,
                                       .shared = discovery->options->stdio,
                                       .on_progress = on_store_progress,
                                       .context = discovery,

@@ -44,7 +44,7 @@ static bool is_part_of_recount(const struct proto_measurement *measurement)
 static int64_t find_loss(const struct registry *registry, struct local_gpu *local)
 {
     const struct store *store = registry->store;
-    int64_t lost_at = most_of(store->damaged_at, store->unread_at), short_at = 0;
+    int64_t lost_at = store_lost_at(store), short_at = 0;
     size_t since_loss = 0, since_shortfall = 0;
 
     ARRAY_EACH (const struct record, record, store->own.records) {
@@ -68,6 +68,9 @@ static int64_t find_loss(const struct registry *registry, struct local_gpu *loca
     if (short_at > lost_at)
         local->gpu.lost_counts = "this GPU held too few blocks before it was partitioned anew, "
                                  "moved or replaced" UNTIL_RECOUNTED;
+    else if (lost_at && lost_at == store->service_short_at)
+        local->gpu.lost_counts = "the service, which does not answer, has counted a shortfall on "
+                                 "this node" UNTIL_RECOUNTED;
     else if (lost_at > store->damaged_at)
         local->gpu.lost_counts = "the cache's counts cannot be read" UNTIL_RECOUNTED;
     else

@@ -394,10 +394,10 @@ static int take_turn(struct database *database)
     database->turn_fd = database->writing
                             ? lock_open(name)
                             : open(name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    for (int waited = 0; database->turn_fd >= 0; waited += POLL_MS) {
+    for (uint64_t began = uv_hrtime(); database->turn_fd >= 0;) {
         if (flock(database->turn_fd, (database->writing ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0)
             return 0;
-        if (errno != EWOULDBLOCK || waited >= BUSY_MS)
+        if (errno != EWOULDBLOCK || (uv_hrtime() - began) / 1000000 >= BUSY_MS)
             break;
         uv_sleep(POLL_MS);
     }

@@ -1,12 +1,15 @@
 #include "daemon/store/store.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "daemon/lock.h"
 #include "daemon/model/arith.h"
+#include "daemon/model/evidence.h"
 
+#define SHORTFALL_SUFFIX ".shortfall"
 #define RETRY_MS 3000
 /* This is longer than a lock is waited for, so a request gives up only on a disk that hangs. */
 #define PATIENCE_TICKS 4
@@ -112,19 +115,61 @@ static bool transact(struct store_sync *sync, bool writing)
     return differs;
 }
 
+/*
+ * Users cannot read the service's file, and their private daemons answer while it is down. So an
+ * empty file beside it, with the time of the last shortfall, tells them that there is one.
+ */
+static void mark_shortfall(const struct store_sync *sync)
+{
+    char name[PATH_MAX];
+    int64_t position = 0;
+
+    ARRAY_EACH (const struct record, record, sync->rows.records)
+        position =
+            history_is_shortfall(&record->measurement) && model_is_conclusive(&record->measurement)
+                ? record->position
+                : position;
+    snprintf(name, sizeof name, "%s" SHORTFALL_SUFFIX, sync->path);
+    struct timespec time = {position / 1000000, position % 1000000 * 1000};
+    int fd = position ? open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
+    if (fd >= 0) {
+        futimens(fd, (struct timespec[]){time, time});
+        close(fd);
+    } else if (!position && !sync->damaged_at) {
+        remove(name);
+    }
+}
+
+static int64_t find_shortfall_mark(const char *path)
+{
+    char name[PATH_MAX];
+    struct stat mark;
+
+    snprintf(name, sizeof name, "%s" SHORTFALL_SUFFIX, path);
+    return path[0] && stat(name, &mark) == 0
+               ? mark.st_mtim.tv_sec * 1000000 + mark.st_mtim.tv_nsec / 1000
+               : 0;
+}
+
 /* Most syncs only read. One that does so first also gets the rows of a disk that takes no writes.
  */
 static void run_sync(uv_work_t *work)
 {
     struct store_sync *sync = &((struct store *)work->data)->sync;
 
-    if (!sync->path[0] || sync->result != DATABASE_OK || !transact(sync, false) || !sync->may_write)
+    sync->service_short_at = find_shortfall_mark(sync->service_path);
+    if (!sync->path[0] || sync->result != DATABASE_OK)
         return;
-    uint64_t stamp_of_rows = sync->stamp;
-    transact(sync, true);
-    if (!sync->has_rows)
-        sync->stamp = stamp_of_rows;
-    sync->has_rows = true;
+    if (transact(sync, false) && sync->may_write) {
+        uint64_t stamp_of_rows = sync->stamp;
+
+        transact(sync, true);
+        if (!sync->has_rows)
+            sync->stamp = stamp_of_rows;
+        sync->has_rows = true;
+    }
+    if (sync->holds_lock && sync->has_rows)
+        mark_shortfall(sync);
 }
 
 static void fail_for_memory(struct store_sync *sync)
@@ -138,6 +183,7 @@ static void begin_sync(struct store *store)
 {
     store->sync = (struct store_sync){.work.data = store,
                                       .path = store->path,
+                                      .service_path = store->service_path,
                                       .first = !store->loaded,
                                       .may_write = store->may_write,
                                       .holds_lock = store->lock_fd >= 0,
@@ -224,6 +270,7 @@ static void end_sync(struct store *store)
     }
     report_outcome(store, sync);
     store->damaged_at = sync->damaged_at;
+    store->service_short_at = sync->service_short_at;
     store->stamp = sync->stamp;
     store->retry_at = uv_now(store->loop) + RETRY_MS;
     store->loaded = true;
@@ -301,14 +348,19 @@ void store_open(struct store *store)
     store->check_work.data = store;
     store->checked_request = PROTO_UNSET;
     store->may_write = store->path[0] != '\0';
-    if (!store->path[0]) {
+    if (!store->path[0])
         report(store, LOG_INFO, "there is no cache directory", "nothing is stored");
-        store->loaded = true;
-    } else if (store->shared) {
+    if (store->shared)
         reload(store);
-    } else {
+    else if (store->path[0])
         open_for_service(store);
-    }
+    else
+        store->loaded = true;
+}
+
+int64_t store_lost_at(const struct store *store)
+{
+    return most_of(most_of(store->damaged_at, store->unread_at), store->service_short_at);
 }
 
 void store_load_devices(struct store *store, const char *owner)
@@ -325,7 +377,7 @@ bool store_add(struct store *store, const struct fingerprint *fingerprint,
                struct proto_list measurements)
 {
     /* New counts follow a loss, even if the clock was set back. */
-    int64_t now = most_of(history_now(), most_of(store->damaged_at, store->unread_at) + 1);
+    int64_t now = most_of(history_now(), store_lost_at(store) + 1);
 
     return history_add(&store->own.records, fingerprint, measurements, now);
 }
@@ -378,11 +430,11 @@ static void watch_file(struct store *store)
 
 bool store_is_current(struct store *store, int64_t request_number)
 {
-    if (!store->shared || !store->path[0])
+    if (!store->shared)
         return true;
     if (store->checking || store->awaited_sync)
         return store->overdue_ticks >= PATIENCE_TICKS && store->unread_at;
-    if (store->checked_request == request_number)
+    if (store->checked_request == request_number || !store->path[0])
         return true;
     store->checked_request = request_number;
     store->overdue_ticks = 0;

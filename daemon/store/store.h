@@ -23,7 +23,7 @@ struct store_waiter {
 /* One sync adds what the daemon knows to the file, and brings back what the file then holds. */
 struct store_sync {
     uv_work_t work;
-    const char *path;
+    const char *path, *service_path;
     bool first, may_write, holds_lock;
     bool paused, pause_changed, devices_changed;
     int64_t damaged_at;
@@ -33,6 +33,7 @@ struct store_sync {
     enum database_result result;
     struct proto_error error;
     uint64_t stamp;
+    int64_t service_short_at;
     bool has_rows; /* the file was read, even if it could not be written */
     struct database_rows rows;
     char damage[PATH_MAX + 640]; /* what became of a damaged file; otherwise blank */
@@ -42,8 +43,9 @@ struct store {
     /* Set by the owner before store_open(). */
     uv_loop_t *loop;
     struct log *log;
-    const char *path; /* blank for none */
-    bool shared;      /* a private daemon's, whose file others write too */
+    const char *path;         /* blank for none */
+    const char *service_path; /* the service's file, which this daemon may not read; or blank */
+    bool shared;              /* a private daemon's, whose file others write too */
     /* Called from the loop after each sync or check. `changed`: the counts may be different now. */
     void (*on_progress)(struct store *store, bool changed);
     void *context;
@@ -52,6 +54,7 @@ struct store {
     bool paused;
     /* The positions at which the file was last found damaged, and became unreadable; or 0. */
     int64_t damaged_at, unread_at;
+    int64_t service_short_at; /* the position of the last shortfall in that file, or 0 */
     struct proto_cache_status status;
     bool loaded;
 
@@ -80,6 +83,9 @@ struct store {
  * loop runs. Trouble goes to `status` and the log, and is never fatal.
  */
 void store_open(struct store *store);
+
+/* The position up to which counts may be missing from `own`, or 0. */
+int64_t store_lost_at(const struct store *store);
 
 /* Fills `own` with the devices and settings that the owner had stored. Only the first call does. */
 void store_load_devices(struct store *store, const char *owner);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import KERNEL, KERNEL_FLAGS, eventually, occ, says
-from machine import ONE_SHAPE, has_problem, measurements, verdict
+from machine import ONE_SHAPE, Private, has_problem, measurements, verdict
 from standin import gpu, mig
 
 HELD, MODELLED = 8, 16
@@ -104,6 +104,20 @@ def test_after_damage_a_service_counts_an_idle_gpu_by_itself(serve):
     daemon.start()
     eventually(lambda: verdict(daemon, MODELLED) == "fits" and daemon.call("status")["healthy"])
     assert len(measurements(daemon)) >= 4
+
+
+@pytest.mark.parametrize("lost_blocks", [0, 1])
+def test_a_private_daemon_while_the_service_is_down(serve, lost_blocks):
+    daemon = serve(gpu("a100", sms=8, lost_blocks_per_sm=lost_blocks), start=False)
+    daemon.flags += ["--db", daemon.node.sysroot / "var/lib/occd/occd.db"]
+    assert daemon.start().call("probe", **ONE_SHAPE)["stored"]
+    daemon.stop()
+    heal(daemon)
+    with closing(Private(None, daemon.node)) as private:
+        assert verdict(private, MODELLED) == ("uncertain" if lost_blocks else "fits")
+        private.call("probe", **RECOUNT)
+    with closing(Private(None, daemon.node)) as private:
+        assert verdict(private, MODELLED) == "fits"
 
 
 def test_a_new_driver(daemon):

@@ -4,37 +4,14 @@ import fcntl
 import json
 import os
 import shutil
-import socket
 import sqlite3
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import msgpack
 import pytest
-from harness import KERNEL, OCCD, PATIENCE, SOURCE, Wire, eventually, says
-from machine import NVIDIA_VERSION, ONE_SHAPE, measurements, put, verdict
+from harness import KERNEL, PATIENCE, SOURCE, eventually, says
+from machine import NVIDIA_VERSION, ONE_SHAPE, Private, measurements, put, verdict
 from standin import Node, gpu
-
-
-class Private(Wire):
-    """An `occd --stdio`, and the connection to it."""
-
-    def __init__(self, db, node):
-        self.socket, theirs = socket.socketpair()
-        self.socket.settimeout(PATIENCE)
-        self.unpacker, self.notifications, self.id = msgpack.Unpacker(), [], 0
-        with theirs:
-            self.process = subprocess.Popen(
-                [OCCD, "--stdio", "--db", db, "--sysroot", node.sysroot],
-                env={**os.environ, **node.write()},
-                stdin=theirs,
-                stdout=theirs,
-            )
-
-    def close(self):
-        self.socket.close()
-        assert self.process.wait(PATIENCE) == 0
 
 
 @pytest.fixture
