@@ -1,4 +1,5 @@
 /* occ inspect, and what its checks say on standard error. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdio_ext.h>
@@ -8,6 +9,7 @@
 #include "client/cli/inspect/listing.h"
 #include "client/cli/print/spelling.h"
 #include "client/cli/progress.h"
+#include "client/cli/query_options.h"
 
 #define MOST_NAMED 10
 #define LONGEST_NAME 200
@@ -140,18 +142,42 @@ static const char *const order_names[] = {"",       "name",      "regs",  "smem"
                                           "spills", "occupancy", "waits", NULL};
 
 struct inspection {
-    const char *device_name, *pattern, *baseline_path;
+    const char *pattern, *baseline_path;
     char arch[PROTO_TARGET_SIZE];
     unsigned order;
     bool as_shown, all, csv, fail_on_spills, waits;
     double least_occupancy; /* 0 for no check */
 
     struct session session;
-    const struct proto_device *device; /* or NULL */
+    struct occd_device *device; /* or NULL */
     struct occd_query launch;
     struct occd_comparison *comparison; /* with the baseline, or NULL */
     struct progress progress;
 };
+
+void take_target(void *context, const char *text)
+{
+    char *target = context;
+
+    snprintf(target, PROTO_TARGET_SIZE, "%s%s", isdigit((unsigned char)text[0]) ? "sm_" : "", text);
+    for (char *at = target; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    if (target[strspn(target, "abcdefghijklmnopqrstuvwxyz0123456789_:+-")] ||
+        !proto_target_vendor(target))
+        cli_die(CLI_BAD_INPUT, "--arch must be a target such as sm_90 or gfx942, not '%s'", text);
+}
+
+struct occd_rating **rate_kernels(struct session *session, const struct occd_kernel *const *kernels,
+                                  size_t count, const struct occd_query *launch, unsigned flags)
+{
+    struct occd_rating **ratings;
+    struct occd_failure *failure;
+
+    if (occd_rate(session_client(session), kernels, count, launch, flags | OCCD_MARK_KEYS, &ratings,
+                  &failure) != OCCD_OK)
+        cli_die_of_failure(failure);
+    return ratings;
+}
 
 static void take_share(void *context, const char *text)
 {
@@ -175,7 +201,7 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
         {"arch", "TARGET", "only this target, such as sm_90 or gfx942", .take = take_target,
          .context = inspection->arch},
         {"device", "NAME", "what this GPU loads, with its occupancy", "gpu",
-         .text = &inspection->device_name},
+         .text = &inspection->launch.device},
         {0},
     };
     const struct cli_option launch[] = {
@@ -214,17 +240,15 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
     if (inspection->csv && inspection->session.json)
         cli_die(CLI_BAD_INPUT, "give --json or --csv, not both");
     inspection->waits |= inspection->order == BY_WAITS;
-    rate_check_launch(&inspection->launch);
+    query_options_check_ranges(&inspection->launch);
     return count;
 }
 
 static struct occd_search search_of(struct inspection *inspection)
 {
-    const struct proto_device *device = inspection->device;
     struct occd_search search = OCCD_SEARCH_INIT;
 
-    if (device)
-        search.device_target = device->target[0] ? device->target : device->arch;
+    search.device_target = inspection->device ? inspection->device->target : NULL;
     search.arch = inspection->arch[0] ? inspection->arch : NULL;
     search.progress = progress_show;
     search.context = &inspection->progress;
@@ -399,6 +423,8 @@ static enum cli_status list(struct inspection *inspection, occd_build *build)
         print(inspection, &listing);
         for (const char *const *note = found->notes; *note; note++)
             cli_warn("%s", *note);
+        for (const char *const *aside = found->asides; *aside; aside++)
+            cli_warn("%s", *aside);
         status = found->count ? CLI_OK : explain_absence(inspection, found);
         if (status != CLI_BAD_INPUT)
             status = cli_worse(status, check(inspection, &listing, found));
@@ -422,10 +448,8 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     /* Only this thread prints, and a large library makes millions of calls. */
     __fsetlocking(stdout, FSETLOCKING_BYCALLER);
     setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
-    if (inspection.device_name) {
-        inspection.device = session_device(&inspection.session, inspection.device_name);
-        inspection.launch.device = inspection.device->id;
-    }
+    if (inspection.launch.device)
+        inspection.device = session_find_device(&inspection.session, inspection.launch.device);
     inspection.progress = progress_begin("reading kernels");
     char *glob = handle_resolve(inspection.pattern, (const char *const *)arguments, count);
     occd_build *build = cli_allocated(occd_build_open(glob));
@@ -439,6 +463,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     enum cli_status status = list(&inspection, build);
     occd_build_close(build);
     occd_free(inspection.comparison);
+    occd_free(inspection.device);
     return session_end(&inspection.session, status);
 }
 

@@ -103,7 +103,7 @@ static void add_rating(struct table *table, const struct listed *row)
     const struct occd_rating *rating = row->rating;
 
     if (!listed_is_rated(row)) {
-        for (int i = 0; i < 5; i++)
+        for (int i = 0; i < 6; i++)
             table_text(table, "");
         return;
     }
@@ -112,6 +112,9 @@ static void add_rating(struct table *table, const struct listed *row)
     table_cell(table, rating->blocks_per_sm ? STYLE_PLAIN : STYLE_BAD, "%s",
                phrase_percent(rating->occupancy).text);
     table_range(table, rating->capacity, rating->capacity_max);
+    table_number(table, row->kernel->cluster > 1 && proto_given(rating->capacity)
+                            ? rating->capacity / row->kernel->cluster
+                            : PROTO_UNSET);
     table_text(table, listed_limiters(row).text);
 }
 
@@ -164,10 +167,10 @@ static void fill_table(struct table *table, const struct listing *listing, size_
                 has_nvidia
                     ? "arch|>regs|>AGPR|>SGPR|>smem|>dynamic|>stack|>spills|>barriers|"
                       ">bounds|>cluster|>launches|>grid|>threads|>blocks/SM|>warps/SM|>occupancy|"
-                      ">capacity|limiter|waits|notes|file|kernel"
+                      ">capacity|>programs|limiter|waits|notes|file|kernel"
                     : "arch|>VGPR|>AGPR|>SGPR|>LDS|>dynamic|>scratch|>spills|>barriers|"
                       ">bounds|>cluster|>launches|>grid|>threads|>blocks|>waves|>occupancy|"
-                      ">capacity|limiter|waits|notes|file|kernel");
+                      ">capacity|>programs|limiter|waits|notes|file|kernel");
     for (const struct listed *row = listing->rows; row < listing->rows + count; row++) {
         char file[SHORT_NAMES_MOST_ROOM];
 
@@ -224,7 +227,7 @@ static void print_recorded_gpu(const struct listing *listing)
 void listing_print(const struct listing *listing)
 {
     if (listing->device && listing->count)
-        terminal_print(STYLE_BOLD, "%s\n", phrase_device(listing->device).text);
+        terminal_print(STYLE_BOLD, "%s\n", phrase_gpu(listing->device).text);
     print_recorded_gpu(listing);
     print_rows(listing, listing->count, SHORT_NAMES_MOST_ROOM);
 }
@@ -334,7 +337,7 @@ void listing_print_summary(const struct listing *listing, const char *order)
 
     terminal_print(STYLE_BOLD, "%s %s for %s\n\n", grouped(listing->count).text,
                    listing_has_launches(listing) ? "distinct launches" : "kernels",
-                   listing->device ? phrase_device(listing->device).text
+                   listing->device ? phrase_gpu(listing->device).text
                                    : phrase_count((int64_t)targets.count, "target").text);
     print_tallies(listing, "arch", &targets, SIZE_MAX);
     terminal_print(STYLE_BOLD, "\nThe largest families, of %s\n", grouped(families.count).text);

@@ -14,8 +14,8 @@ struct listed {
 struct listing {
     struct listed *rows;
     size_t count;
-    const struct proto_device *device; /* or NULL */
-    bool waits;                        /* the user asked for them */
+    const struct occd_device *device; /* or NULL */
+    bool waits;                       /* the user asked for them */
 };
 
 /* Beyond this many rows, a summary stands for most of them. */

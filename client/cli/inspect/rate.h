@@ -9,9 +9,6 @@
 /* The value of --arch. `context` is a char[PROTO_TARGET_SIZE]. */
 void take_target(void *context, const char *text);
 
-/* Dies if a typed figure is out of range. */
-void rate_check_launch(const struct occd_query *launch);
-
 /* As occd_rate(), with keys marked in the reasons. Dies if the daemon does not answer. */
 struct occd_rating **rate_kernels(struct session *session, const struct occd_kernel *const *kernels,
                                   size_t count, const struct occd_query *launch, unsigned flags);

@@ -6,6 +6,7 @@
 #include "client/cli/inspect/listing.h"
 #include "client/cli/print/spelling.h"
 #include "client/cli/print/table.h"
+#include "client/cli/query_options.h"
 #include "client/inspect/api/listed.h"
 #include "client/inspect/dispatcher/dispatcher.h"
 
@@ -303,7 +304,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     if (proto_parse_sm(report.target).number)
         cli_die(CLI_BAD_INPUT, "--arch must be an AMD target such as gfx942, not %s",
                 report.target);
-    rate_check_launch(&launch);
+    query_options_check_ranges(&launch);
     report.path = arguments[1];
 
     if (inspect_read_functions(&report.functions, arguments[0], &error) < 0)

@@ -214,8 +214,3 @@ void json_write_message(FILE *stream, const struct proto_message *message, const
 {
     json_put_message(&(struct json){.stream = stream}, NULL, message, value);
 }
-
-void json_write_packed(FILE *stream, struct proto_buffer *packed)
-{
-    put_packed(&(struct json){.stream = stream}, NULL, packed);
-}

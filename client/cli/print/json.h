@@ -46,7 +46,4 @@ void json_put_messages(struct json *json, const char *key, const struct proto_me
 /* Writes a document that is one message. */
 void json_write_message(FILE *stream, const struct proto_message *message, const void *value);
 
-/* Writes a document that is one msgpack value, and releases the buffer. */
-void json_write_packed(FILE *stream, struct proto_buffer *packed);
-
 #endif

@@ -32,6 +32,7 @@ struct side {
     struct proto_buffer saved;  /* which has these rows instead */
     struct entrants everywhere; /* for every target; listed when first needed */
     size_t unfinished;          /* modules of the last listing that have only intermediate code */
+    bool hides_kernels;         /* in damaged code among its data, or in a recorded graph */
 };
 
 /* Two kernels at one block size. */
@@ -162,30 +163,16 @@ static int read_saved_rows(struct comparer *comparer, struct inspect_bytes text)
     return outcome;
 }
 
-/* Returns whether the baseline is JSON, which it then has read; or -1. */
-static int try_json(struct comparer *comparer)
+/* A build may be far too large to load, so this reads only the opening of a regular file. */
+static bool file_opens_list_of_maps(const char *path)
 {
-    struct inspect_file *file = &comparer->contents;
-    struct proto_error *error = &comparer->error;
-    struct proto_buffer buffer = {0};
-    int outcome = inspect_open_file(comparer->baseline, file, error);
-    struct inspect_bytes whole = inspect_file_bytes(file);
-    struct inspect_bytes opening = {whole.data,
-                                    whole.size < OPENING_SIZE ? whole.size : OPENING_SIZE};
+    char opening[OPENING_SIZE];
+    FILE *file = fopen(path, "re");
+    size_t size = file ? fread(opening, 1, sizeof opening, file) : 0;
 
-    if (outcome == 0)
-        outcome = inspect_read_part(file, &opening, &buffer, error);
-    if (outcome == 0 && opens_list_of_maps(opening)) {
-        if (whole.size > INSPECT_MAX_IMAGE)
-            proto_fail(error, PROTO_INVALID, "it is over the limit of 1 GiB");
-        outcome = whole.size > INSPECT_MAX_IMAGE ||
-                          inspect_read_part(file, &whole, &buffer, error) < 0 ||
-                          read_saved_rows(comparer, whole) < 0
-                      ? -1
-                      : 1;
-    }
-    proto_buffer_free(&buffer);
-    return outcome;
+    if (file)
+        fclose(file);
+    return opens_list_of_maps((struct inspect_bytes){opening, size});
 }
 
 static int read_baseline(struct comparer *comparer)
@@ -194,16 +181,17 @@ static int read_baseline(struct comparer *comparer)
     struct occd_failure *failure;
     struct stat about;
     mode_t mode = strcmp(path, "-") != 0 && stat(path, &about) == 0 ? about.st_mode : 0;
-    int is_json = S_ISDIR(mode) ? 0 : try_json(comparer);
+    bool is_build = S_ISDIR(mode) || (S_ISREG(mode) && !file_opens_list_of_maps(path));
 
-    if (is_json)
-        return is_json < 0 ? blame_baseline(comparer, path) : 0;
+    /* A pipe cannot be read again, so it is loaded whatever it holds. */
+    if (!is_build && inspect_load_file(path, &comparer->contents, &comparer->error) < 0)
+        return blame_baseline(comparer, path);
+    struct inspect_bytes loaded = inspect_file_bytes(&comparer->contents);
+    if (opens_list_of_maps(loaded))
+        return read_saved_rows(comparer, loaded) < 0 ? blame_baseline(comparer, path) : 0;
     occd_build *build = comparer->old.build = occd_build_open(comparer->now.build->pattern);
-    /* A pipe cannot be read again. */
-    int code = S_ISDIR(mode) || S_ISREG(mode)
-                   ? occd_build_add_path(build, path, &failure)
-                   : occd_build_add_memory(build, path, comparer->contents.memory,
-                                           comparer->contents.size, &failure);
+    int code = is_build ? occd_build_add_path(build, path, &failure)
+                        : occd_build_add_memory(build, path, loaded.data, loaded.size, &failure);
     return take(comparer, code, failure, NULL) < 0 ? blame_baseline(comparer, "") : 0;
 }
 
@@ -282,6 +270,8 @@ static int list(struct comparer *comparer, struct side *side, const char *target
         return proto_fail(&comparer->error, PROTO_INVALID, "%s%s",
                           side == &comparer->old ? "`baseline` " : "", listing->failures[0]);
     side->unfinished = listing->unfinished;
+    side->hides_kernels =
+        listing->hidden_launches || side->build->collection->unreadable_parts.count;
     *entrants = (struct entrants){
         own(comparer, calloc(listing->count + 1, sizeof *entrants->items)), listing->count};
     for (size_t i = 0; entrants->items && i < listing->count; i++) {
@@ -807,6 +797,9 @@ static int compare_now(void *context)
     if (unfinished[0] && counts->added)
         proto_note(&comparer->notes, "the baseline may hold the new kernels as intermediate code, "
                                      "which has no register counts");
+    if (comparer->now.hides_kernels && (counts->removed || counts->compared > comparer->recognised))
+        proto_note(&comparer->notes,
+                   "kernels are gone, and the build has a part that cannot be read");
     if (!comparer->recognised && !comparer->notes.count)
         return proto_fail(&comparer->error, PROTO_INVALID,
                           "`baseline` has none of these kernels, by name and target");

@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from readers import H100, inspect, occ, written
+from readers import H100, contents, host_object, inspect, occ, written
 
 
 def log_of(path, arch="sm_90", **kernels):
@@ -134,6 +134,18 @@ def test_a_kernel_that_may_have_been_renamed(tmp_path):
     assert "after (sm_90): if it is before renamed, blocks per SM fell from 2 to 1" in text
     assert gate(log_of(tmp_path / "new.log", kept=32, after=24), old) == ""
     assert "lacks 1 kernel of" in gate(log_of(tmp_path / "new.log", kept=32), old)
+
+
+def test_a_kernel_that_is_gone_may_be_in_damaged_code(tmp_path):
+    (tmp_path / "new").mkdir()
+    log_of(tmp_path / "new/k.log", kept=32)
+    cubin = contents("sm_90.cubin")
+    host_object(tmp_path, cubin[: len(cubin) // 2] + bytes(64) + cubin).rename(tmp_path / "new/x.o")
+    old = saved(
+        tmp_path / "old.json",
+        inspect(tmp_path / "new") + [{"name": "gone", "regs": 8, "target": "sm_90"}],
+    )
+    assert "a part that cannot be read" in gate(tmp_path / "new", old, status=3)
 
 
 def test_a_copy_does_not_pass_as_its_heavier_twin(tmp_path):

@@ -236,6 +236,8 @@ def test_a_program_is_a_cluster_of_blocks(tmp_path):
     answer = ask("occupancy", *H100, "--file", tmp_path)
     assert any("2 blocks for each program" in note for note in answer["notes"])
     fit(tmp_path, "tile_dot", *H100, "--programs", answer["capacity"] // 2)
+    table = occ("inspect", tmp_path, *H100).stdout
+    assert "capacity  programs" in table and f"  {answer['capacity'] // 2}  " in table
     fit(tmp_path, "tile_dot", *H100, "--programs", answer["capacity_max"] // 2 + 1, status=1)
 
     typed = "fit", *H100, "--threads", 1024, "--regs", 64, "--cluster", 2, "--programs"
