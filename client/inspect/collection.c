@@ -46,7 +46,7 @@ void inspect_collection_free(struct inspect_collection *collection)
     set_free(&collection->recorded_series);
     proto_buffer_free(&collection->passed_over);
     proto_buffer_free(&collection->exclusions);
-    proto_buffer_free(&collection->codeless);
+    proto_buffer_free(&collection->codeless_inputs);
     proto_buffer_free(&collection->files);
     proto_buffer_free(&collection->images);
     proto_buffer_free(&collection->failures);
@@ -104,7 +104,7 @@ void inspect_note_omissions(const struct inspect_collection *collection, struct 
 
 void inspect_note_asides(const struct inspect_collection *collection, struct proto_notes *notes)
 {
-    note_omission(&collection->foreign_files, "as holding no GPU code", notes);
+    note_omission(&collection->codeless_files, "as holding no GPU code", notes);
     note_omission(&collection->other_entries, "as neither a file nor a folder, nor a link to one",
                   notes);
     note_omission(&collection->prelink_copies, "as the linked code replaces it", notes);
@@ -131,7 +131,7 @@ void inspect_pass_over(const struct inspect_scan *scan)
 {
     struct passed_over file = {inspect_hash_series(scan), scan->origin};
 
-    inspect_omit(&scan->collection->foreign_files, "%s", scan->origin);
+    inspect_omit(&scan->collection->codeless_files, "%s", scan->origin);
     if (inspect_append(scan->reader, &scan->collection->passed_over, &file, sizeof file) < 0)
         inspect_fail_file(scan->collection, SIZE_MAX, scan->origin, &scan->reader->error);
 }
@@ -148,9 +148,9 @@ void inspect_end_adding(struct inspect_collection *collection)
             inspect_fail_file(collection, SIZE_MAX, file->origin, &cause);
     proto_buffer_free(&collection->passed_over);
     if (inspect_yield(collection) == 0)
-        ARRAY_EACH (struct proto_error, failure, collection->codeless)
+        ARRAY_EACH (struct proto_error, failure, collection->codeless_inputs)
             array_add(&collection->failures, failure, sizeof *failure);
-    collection->codeless.length = 0;
+    collection->codeless_inputs.length = 0;
 }
 
 /* As in .gitignore, a glob may match any run of a path's parts. */

@@ -21,7 +21,7 @@ struct inspect_collection *inspect_collection_new(const char *pattern);
 void inspect_collection_free(struct inspect_collection *collection);
 
 /*
- * Adds a file, a directory with all below it, or standard input for "-". These two come before
+ * Adds a file, a directory with all below it, or standard input for "-". Additions come before
  * any search. A file that cannot be read adds a failure and no kernel.
  */
 void inspect_add_path(struct inspect_collection *collection, const char *path);
@@ -29,6 +29,10 @@ void inspect_add_path(struct inspect_collection *collection, const char *path);
 /* The same for bytes, which are borrowed for the life of the collection. */
 void inspect_add_bytes(struct inspect_collection *collection, const char *name,
                        struct inspect_bytes bytes);
+
+/* The same for a Triton kernel's binary, with its metadata as JSON text. */
+void inspect_add_triton(struct inspect_collection *collection, const char *name,
+                        struct inspect_bytes binary, const char *metadata);
 
 struct inspect_search {
     const struct proto_device *device; /* only the images that it would load, or NULL */
@@ -39,7 +43,7 @@ struct inspect_search {
     void *context;
 };
 
-/* In the order of the files. The caller frees `kernels`. */
+/* The kernels of a search, in the order of the files. The caller frees `kernels`. */
 struct inspect_found {
     const struct inspect_kernel **kernels;
     size_t count;
@@ -54,7 +58,7 @@ struct inspect_found {
 int inspect_find(struct inspect_collection *collection, const struct inspect_search *search,
                  struct inspect_found *found, struct proto_error *error);
 
-/* Each names its file and the cause. NULL after the last. */
+/* A failure names its file and the cause. NULL after the last. */
 const struct proto_error *inspect_failure(const struct inspect_collection *collection,
                                           size_t index);
 
@@ -97,11 +101,11 @@ void inspect_list_targets(const struct inspect_collection *collection,
 
 /* The distinct launches of all of a collection's recordings. */
 
-/* How a recording gives what it gives. */
+/* Flags of a shape: how its recording gives the figures, and what else it shows. */
 enum inspect_trait {
-    INSPECT_ONE_SMEM = 1,  /* `smem` includes the static shared memory */
-    INSPECT_RESPELT = 2,   /* the name is in the words of NVIDIA's demangler */
-    INSPECT_CLUSTERED = 4, /* the launch has the cluster attribute, even if of one block */
+    INSPECT_ONE_SMEM = 1,    /* `smem` includes the static shared memory */
+    INSPECT_NVIDIA_NAME = 2, /* the name is in the words of NVIDIA's demangler */
+    INSPECT_CLUSTERED = 4,   /* the launch has the cluster attribute, even if of one block */
     /* Only the record of `occ run` has these. */
     INSPECT_CU_MODE = 8,
     INSPECT_TENSOR_MEMORY = 16,
@@ -151,23 +155,23 @@ struct inspect_launches {
     uint32_t gpu_count; /* of all recorded processes */
     int64_t hidden;     /* launches of graphs whose kernels are not shown */
     const char *hidden_step;
-    bool at_limit;
+    bool at_limit;   /* the failure has been recorded, and later recordings add nothing */
     struct set gpus; /* recording.c keeps one for each model here */
     size_t recordings;
-    bool asked_for; /* they did not just lie among builds */
+    bool asked_for; /* a recording was named, or lay in a folder or an archive without builds */
 };
 
 /* The inside of a collection, as scanners fill it. They find images; decoders read those later. */
 
 #define INSPECT_MAX_THREADS 8
 
-/* What a scan's `foreign` is for a binary or an archive that was read whole, and has no GPU code.
- */
+/* A scan's `why_empty` for a binary or an archive that was read whole, and has no GPU code. */
 extern const char inspect_no_code[];
 
 #define INSPECT_MAX_RATIO 1032 /* of all that a file unpacks to: the most that Deflate reaches */
-#define INSPECT_HEAD_SIZE                                                                          \
-    512 /* of the bytes that a test or a scanner is given, these are fetched */
+
+/* So many of the bytes that a test or a scanner is given have been fetched. */
+#define INSPECT_HEAD_SIZE 512
 
 /* Things that were passed over for one reason. */
 struct inspect_omission {
@@ -183,12 +187,13 @@ struct inspect_collection {
     struct inspect_launches launches;
     struct inspect_progress progress; /* of the file that is being added */
     uint64_t may_unpack; /* bytes that the file in hand has left, by INSPECT_MAX_RATIO */
-    struct inspect_omission foreign_files, other_entries, unreadable_parts, prelink_copies;
+    struct inspect_omission codeless_files, other_entries, unreadable_parts, prelink_copies;
     struct inspect_omission excluded;
     struct proto_buffer passed_over; /* the series and the origin of each such file */
     struct set recorded_series;      /* from inspect_hash_series() */
     struct proto_buffer exclusions;  /* of globs */
-    struct proto_buffer codeless;    /* of failures, which count only if no input gives anything */
+    struct proto_buffer
+        codeless_inputs; /* of failures, which count only if no input gives anything */
     struct inspect_reader readers[INSPECT_MAX_THREADS];
 };
 
@@ -204,12 +209,15 @@ struct inspect_scan {
     size_t file;
     unsigned depth;
     enum inspect_linkage linkage;
-    bool incidental;      /* it was only found in a folder or an archive */
-    const char **foreign; /* where to say what a file is, if it holds no GPU code */
+    bool incidental;        /* it was only found in a folder or an archive */
+    const char **why_empty; /* where to say what a file is, if it holds no GPU code */
 };
 
+/* Records a failure, once for each file. `file` is SIZE_MAX where no file's kernels are to go. */
 void inspect_fail_file(struct inspect_collection *collection, size_t file, const char *origin,
                        const struct proto_error *cause);
+
+/* Counts one more, and keeps the description of the first. */
 void inspect_omit(struct inspect_omission *omission, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
@@ -245,16 +253,13 @@ struct inspect_image *inspect_add_image(const struct inspect_scan *scan, enum in
 int inspect_add_bare_image(const struct inspect_scan *scan, struct inspect_bytes header,
                            struct inspect_packed packed);
 
-/* Decodes images on several threads, each into its own reused buffer. */
-
-/* With a stack that is large enough for the readers. The caller joins it. */
+/* Starts a thread whose stack is large enough for the demangler. The caller joins it. */
 bool inspect_start_thread(pthread_t *thread, void *(*run)(void *context), void *context);
 
-/* Decodes one image on this thread. This and the next find its waits: there is no second time. */
+/* These two also find the waits, since the images' bytes will be gone. This one uses no thread. */
 int inspect_decode(const struct inspect_scan *scan, struct inspect_image *image);
 
-/* Decodes every image from `first` on, so that their bytes may go. A failure is already recorded.
- */
+/* Decodes every image from `first` on. It records a failure itself. */
 int inspect_decode_latest(const struct inspect_scan *scan, size_t first);
 
 /* Decodes the images that are wanted. */

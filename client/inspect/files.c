@@ -10,7 +10,6 @@
 #include "client/inspect/collection.h"
 #include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/recordings/triton.h"
 
 /* Triton's is a few KiB. Only beside its binary is a larger file worth parsing to be sure. */
 #define LARGEST_METADATA (16 << 20)
@@ -19,7 +18,7 @@
                 */
 #define LARGEST_LONE_METADATA (256 << 10)
 
-/* The name lasts as long as the collection. A failure is recorded. */
+/* Starts the scan of a file, under a copy of its name. False after recording a failure. */
 static bool begin_file(struct inspect_collection *collection, const char *name,
                        struct inspect_scan *scan)
 {
@@ -51,7 +50,7 @@ static void pass_over_input(struct inspect_collection *collection, const char *p
 
     proto_fail(&failure, PROTO_INVALID, "%s", cause);
     inspect_name_failure(&failure, path, &failure);
-    if (!array_add(&collection->codeless, &failure, sizeof failure))
+    if (!array_add(&collection->codeless_inputs, &failure, sizeof failure))
         array_add(&collection->failures, &failure, sizeof failure);
 }
 
@@ -61,22 +60,24 @@ static int scan_contents(struct inspect_scan scan, struct inspect_bytes bytes,
 {
     struct inspect_collection *collection = scan.collection;
     size_t first = inspect_image_count(collection);
-    const char *foreign = NULL;
+    const char *why_empty = NULL;
 
-    scan.foreign = &foreign;
+    scan.why_empty = &why_empty;
     scan.incidental = !named;
     collection->may_unpack = inspect_max(
         (int64_t)inspect_full_size(scan.reader->source, bytes) * INSPECT_MAX_RATIO, LEAST_UNPACKED);
     if (inspect_recognise(&scan, bytes) < 0)
         return -1;
-    if (foreign == inspect_no_code && named && !triton)
-        pass_over_input(collection, scan.origin, foreign);
-    else if (foreign && (named || triton))
-        return INSPECT_FAIL(scan.reader, "%s", foreign);
-    if (foreign)
+    if (triton && !inspect_is_gpu_machine(bytes))
+        return INSPECT_FAIL(scan.reader, "it is not the binary of a Triton kernel");
+    if (why_empty == inspect_no_code && named)
+        pass_over_input(collection, scan.origin, why_empty);
+    else if (why_empty && named)
+        return INSPECT_FAIL(scan.reader, "%s", why_empty);
+    if (why_empty)
         inspect_pass_over(&scan);
     if (!inspect_is_gpu_machine(bytes) || inspect_image_count(collection) == first)
-        return triton ? INSPECT_FAIL(scan.reader, "it is not the binary of a Triton kernel") : 0;
+        return 0;
     struct inspect_image *image = ARRAY_ITEMS(struct inspect_image, collection->images) + first;
     if (inspect_decode(&scan, image) < 0)
         return -1;
@@ -109,15 +110,36 @@ static void weigh_recordings(struct inspect_collection *collection, size_t image
         inspect_image_count(collection) == images && inspect_yield(collection) > yield;
 }
 
-void inspect_add_bytes(struct inspect_collection *collection, const char *name,
-                       struct inspect_bytes bytes)
+static void add_bytes(struct inspect_collection *collection, const char *name,
+                      struct inspect_bytes bytes, const struct inspect_triton *triton)
 {
     size_t first = inspect_image_count(collection), yield = inspect_yield(collection);
     struct inspect_scan scan;
 
     if (begin_file(collection, name, &scan))
-        end_file(&scan, first, scan_contents(scan, bytes, NULL, true));
+        end_file(&scan, first, scan_contents(scan, bytes, triton, true));
     weigh_recordings(collection, first, yield);
+}
+
+void inspect_add_bytes(struct inspect_collection *collection, const char *name,
+                       struct inspect_bytes bytes)
+{
+    add_bytes(collection, name, bytes, NULL);
+}
+
+void inspect_add_triton(struct inspect_collection *collection, const char *name,
+                        struct inspect_bytes binary, const char *metadata)
+{
+    struct inspect_triton triton;
+    struct proto_error cause;
+    int found = inspect_parse_triton(inspect_string(metadata), true, &triton, &cause);
+
+    if (found == 0)
+        proto_fail(&cause, PROTO_INVALID, "its metadata is not that of a Triton kernel");
+    if (found > 0)
+        add_bytes(collection, name, binary, &triton);
+    else
+        inspect_fail_file(collection, SIZE_MAX, name, &cause);
 }
 
 static void add_contents(struct inspect_collection *collection, const char *path,
@@ -153,7 +175,7 @@ static const char *triton_suffix(const char *path)
                                            ".llir", ".ttir",  ".ttgir", ".source"};
     const char *suffix = strrchr(path, '.');
 
-    for (size_t i = 0; suffix && i < sizeof suffixes / sizeof suffixes[0]; i++)
+    for (size_t i = 0; suffix && i < COUNT_OF(suffixes); i++)
         if (strcmp(suffix, suffixes[i]) == 0)
             return suffix;
     return NULL;
@@ -169,7 +191,7 @@ static bool lies_beside_binary(const char *json)
     return access(cubin, F_OK) == 0 || access(hsaco, F_OK) == 0;
 }
 
-/* As inspect_parse_triton(). */
+/* Reads the file if it may be Triton's metadata. Returns as inspect_parse_triton(). */
 static int load_triton(const char *path, struct inspect_triton *triton, struct proto_error *error)
 {
     struct inspect_file file = {0};

@@ -10,7 +10,7 @@
 
 #define INSPECT_MAX_MEMBER_GIB 4 /* of a binary that is unpacked */
 
-/* Adds the images and launches in the bytes. If there is none, *scan->foreign says why. */
+/* Adds the images and launches in the bytes. If there is none, *scan->why_empty says why. */
 int inspect_recognise(const struct inspect_scan *scan, struct inspect_bytes bytes);
 
 /* Whether a file's name says that it is a build, a recording or an archive. */
@@ -26,8 +26,6 @@ bool inspect_is_tar(struct inspect_bytes bytes);
 int inspect_scan_tar(const struct inspect_scan *scan, struct inspect_bytes bytes);
 bool inspect_is_cupy(struct inspect_bytes bytes);
 int inspect_scan_cupy(const struct inspect_scan *scan, struct inspect_bytes bytes);
-
-/* containers/notebook.c */
 bool inspect_is_notebook(struct inspect_bytes bytes);
 int inspect_scan_notebook(const struct inspect_scan *scan, struct inspect_bytes bytes);
 
@@ -95,5 +93,38 @@ int inspect_scan_rocprof_csv(const struct inspect_scan *scan, char *text);
 /* These return 1, or 0 if the database is not that profiler's. */
 int inspect_read_nsys(const struct inspect_scan *scan, struct inspect_database *database);
 int inspect_read_rocpd(const struct inspect_scan *scan, struct inspect_database *database);
+
+/* Triton's cache. A kernel's launch is in NAME.json, and its registers in NAME.cubin or .hsaco. */
+
+struct inspect_triton {
+    const char *binary_suffix; /* ".cubin" or ".hsaco" */
+    int64_t threads, smem, cluster;
+    bool cooperative, tensor_memory;
+};
+
+/*
+ * 1 for Triton's metadata, 0 for other JSON or none at all, and -1 for damaged metadata. Beside a
+ * binary of the same name, whatever is not JSON counts as damaged.
+ */
+int inspect_parse_triton(struct inspect_bytes json, bool beside_binary,
+                         struct inspect_triton *triton, struct proto_error *error);
+
+/* Completes the kernels of the decoded binary. */
+int inspect_apply_triton(const struct inspect_triton *triton, struct inspect_image *image,
+                         struct proto_error *error);
+
+/* An archive gives a kernel's files one at a time, in any order, so they are paired at its end. */
+struct inspect_triton_member {
+    struct inspect_bytes stem; /* of its origin */
+    struct inspect_triton triton;
+    bool paired;
+};
+
+/* Adds a member to the set if it is Triton's metadata. Returns as inspect_parse_triton(). */
+int inspect_keep_triton(struct set *members, const struct inspect_scan *scan,
+                        struct inspect_bytes json);
+
+/* Completes the binaries among the images from `first` on, and drops their PTX and assembly. */
+int inspect_pair_tritons(struct set *members, const struct inspect_scan *scan, size_t first);
 
 #endif

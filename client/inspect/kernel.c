@@ -6,7 +6,7 @@ bool inspect_plausible(const struct inspect_figures *figures)
     int64_t values[sizeof *figures / sizeof(int64_t)];
 
     memcpy(values, figures, sizeof values);
-    for (size_t i = 0; i < sizeof values / sizeof values[0]; i++)
+    for (size_t i = 0; i < COUNT_OF(values); i++)
         if (proto_given(values[i]) && (values[i] < 0 || values[i] > INT32_MAX))
             return false;
     return true;
@@ -47,8 +47,7 @@ struct inspect_figures inspect_figures_on(const struct inspect_kernel *kernel, c
     return figures;
 }
 
-/* Compares copies of a kernel, any of which the driver may load, and merges them to the strictest.
- */
+/* How a member counts when copies of a kernel are compared and merged. */
 
 enum rule {
     NEED,        /* the most holds, and a copy with more is heavier */

@@ -166,7 +166,7 @@ struct inspect_figures inspect_figures_on(const struct inspect_kernel *kernel, c
 
 /*
  * Each figure and flag of a struct inspect_kernel, for code that treats them all: merging copies,
- * saving a kernel, and telling shapes apart. Beside each is its rule in query/merge_copies.c.
+ * saving a kernel, and telling shapes apart. Beside each is its rule in kernel.c.
  */
 
 /* clang-format off */
@@ -217,7 +217,7 @@ struct inspect_figures inspect_figures_on(const struct inspect_kernel *kernel, c
     MEMBER(from_row, MOST)
 /* clang-format on */
 
-/* Compares copies of a kernel, any of which the driver may load, and merges them to the strictest.
+/* The driver may load any of a kernel's copies, so they are compared and merged to the strictest.
  */
 
 /* Whether `one` needs at least as much of everything that limits residency. */
@@ -228,7 +228,7 @@ bool inspect_same_resources(const struct inspect_kernel *one, const struct inspe
 /* Whether they have the same modes, and require the same block. */
 bool inspect_same_launch(const struct inspect_kernel *one, const struct inspect_kernel *other);
 
-/* Whether its figures may still change before they are loaded. */
+/* Whether the image's figures may still change before they are loaded. */
 bool inspect_is_provisional(const struct inspect_image *image);
 
 /* Raises `into` to the needs of another copy, and takes on its doubts. */

@@ -5,15 +5,13 @@
 #include "client/inspect/input/file.h"
 #include "client/inspect/kernel.h"
 
-/* A buffer that is used as an array. */
-
+/* A buffer's contents, which are never at NULL. */
 static inline struct inspect_bytes inspect_buffered(const struct proto_buffer *buffer)
 {
     return buffer->length ? (struct inspect_bytes){buffer->data, buffer->length}
                           : inspect_string("");
 }
 
-/* The state of one thread. */
 struct inspect_reader {
     struct inspect_names names; /* its zone holds all that lasts as long as the collection */
     struct inspect_unpacker unpacker;
@@ -33,6 +31,7 @@ void inspect_reader_free(struct inspect_reader *reader);
 
 /* Memory that lasts as long as the reader, or NULL with the reader's error set. */
 void *inspect_allocate(struct inspect_reader *reader, size_t size);
+/* As array_add(), but it returns 0, or -1 with the reader's error set. */
 int inspect_append(struct inspect_reader *reader, struct proto_buffer *array, const void *item,
                    size_t size);
 

@@ -8,7 +8,7 @@
 
 #include "client/inspect/amd/assembly.h"
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/input/json_stream.h"
+#include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
 
 #define LARGE_TEXT (4 << 20) /* is searched for a format's phrases before it is read whole */
@@ -88,7 +88,7 @@ static int scan_database(const struct inspect_scan *scan, struct inspect_bytes b
     if (found == 0)
         found = inspect_list_tables(&database, "rocpd_*", refuse_schema, reader);
     if (found == 0)
-        *scan->foreign = "the database is neither Nsight Systems' export nor rocprofv3's rocpd";
+        *scan->why_empty = "the database is neither Nsight Systems' export nor rocprofv3's rocpd";
     inspect_close_database(&database);
     return found < 0 ? -1 : 0;
 }
@@ -378,12 +378,13 @@ static int explain_nothing(const struct input *input, const struct format *forma
         input->bytes.size < INSPECT_START_SIZE &&
         inspect_json_breaks_off(reader->source, input->bytes, &reader->error))
         return -1;
-    if (!*scan->foreign)
-        *scan->foreign = format->refusal ? format->refusal : inspect_no_code;
+    if (!*scan->why_empty)
+        *scan->why_empty = format->refusal ? format->refusal : inspect_no_code;
     /* A .bc file is a library of device functions, such as libdevice. */
-    if (format->hides_code && scan->incidental && *scan->foreign != inspect_no_code &&
+    if (format->hides_code && scan->incidental && *scan->why_empty != inspect_no_code &&
         fnmatch("*.bc", scan->name, 0) != 0)
-        inspect_omit(&scan->collection->unreadable_parts, "%s (%s)", scan->origin, *scan->foreign);
+        inspect_omit(&scan->collection->unreadable_parts, "%s (%s)", scan->origin,
+                     *scan->why_empty);
     return 0;
 }
 
@@ -401,9 +402,9 @@ int inspect_recognise(const struct inspect_scan *scan, struct inspect_bytes byte
         return -1;
     if (inspect_yield(scan->collection) == yield)
         return explain_nothing(&input, format);
-    if (*scan->foreign)
+    if (*scan->why_empty)
         inspect_omit(&scan->collection->unreadable_parts, "part of %s (%s)", scan->origin,
-                     *scan->foreign);
-    *scan->foreign = NULL;
+                     *scan->why_empty);
+    *scan->why_empty = NULL;
     return 0;
 }

@@ -9,7 +9,7 @@
 #include "client/inspect/formats.h"
 #include "client/inspect/target.h"
 
-/* Decodes images on several threads, each into its own reused buffer. */
+/* Decoding runs on several threads, each with its own reused buffer. */
 
 #define BYTES_WORTH_A_THREAD (1u << 20)
 #define THREAD_STACK (16u << 20) /* for the demangler */
@@ -227,7 +227,7 @@ int inspect_decode_latest(const struct inspect_scan *scan, size_t first)
     return 0;
 }
 
-/* Chooses the images that a search needs, and gathers their kernels. */
+/* Choosing and gathering */
 
 #define MOST_TARGETS 64
 
@@ -240,7 +240,7 @@ static bool may_be_for(const struct inspect_image *image, const char *arch)
            (!image->decoded && inspect_target_is(arch, image->target));
 }
 
-/* 0 for an image that the search has no use for. */
+/* As inspect_rank(), and 0 for an image that the search has no use for. */
 static int rank_for(const struct inspect_collection *collection, const struct inspect_image *image,
                     const struct inspect_search *search)
 {
@@ -456,8 +456,8 @@ static bool shows_more(const struct inspect_image *one, const struct inspect_ima
 
 /* Appends a gap for each module that offers the device no finished code, and wants one image of it.
  */
-static bool choose_stand_ins(struct inspect_collection *collection,
-                             const struct inspect_search *search, struct proto_buffer *modules)
+static bool choose_gap_images(struct inspect_collection *collection,
+                              const struct inspect_search *search, struct proto_buffer *modules)
 {
     struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, collection->images);
     size_t count = inspect_image_count(collection);
@@ -509,7 +509,7 @@ int inspect_find_gaps(struct inspect_collection *collection, const struct inspec
     for_device.arch = NULL;
     choose_images(collection, &for_device, &found);
     set_sources_aside(collection, &found);
-    bool made = choose_stand_ins(collection, search, &modules);
+    bool made = choose_gap_images(collection, search, &modules);
     inspect_decode_wanted(collection, search);
     made = made && gather(collection, &found, error) == 0;
     ARRAY_EACH (struct inspect_gap, gap, modules) {

@@ -47,7 +47,7 @@ void inspect_name_gfx(char target[PROTO_TARGET_SIZE], unsigned abi_version, uint
     size_t machine = flags & 0xff;
 
     target[0] = '\0';
-    if (machine >= sizeof processors / sizeof processors[0] || !processors[machine])
+    if (machine >= COUNT_OF(processors) || !processors[machine])
         return;
     /* Version 3 sets its one bit for "any" as well as for "on", so it restricts nothing. */
     if (abi_version < 2)
@@ -61,7 +61,7 @@ void inspect_target_of_id(char target[PROTO_TARGET_SIZE], struct inspect_bytes i
     static const char *const marks[] = {"-gfx", "-sm_", ("-" ANY_AMD)};
 
     target[0] = '\0';
-    for (size_t i = 0; i < sizeof marks / sizeof marks[0] && id.size; i++) {
+    for (size_t i = 0; i < COUNT_OF(marks) && id.size; i++) {
         const char *mark = memmem(id.data, id.size, marks[i], strlen(marks[i]));
         if (!mark)
             continue;
@@ -101,7 +101,7 @@ static bool features_clash(const char *target, const char *device_target)
 {
     static const char *const states[] = {"xnack+", "xnack-", "sramecc+", "sramecc-"};
 
-    for (size_t i = 0; i < sizeof states / sizeof states[0]; i++)
+    for (size_t i = 0; i < COUNT_OF(states); i++)
         if (strstr(target, states[i]) && strstr(device_target, states[i ^ 1]))
             return true;
     return false;

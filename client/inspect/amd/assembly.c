@@ -1,4 +1,4 @@
-/* The assembler's integer expressions, with the functions that clang uses for register counts. */
+/* AMD assembly: the descriptors, their symbols and the metadata. Instructions are not read. */
 #include <ctype.h>
 #include <endian.h>
 #include <stdio.h>
@@ -11,16 +11,18 @@
 #include "client/inspect/target.h"
 #include "proto/base/limits.h"
 
-#define INSPECT_MAX_EXPRESSION_DEPTH 1000 /* of brackets and references together */
+/* The assembler's integer expressions, with the functions that clang uses for register counts. */
+
+#define MOST_EXPRESSION_DEPTH 1000 /* of brackets and references together */
 
 /* A borrowed expression, and where it stands. */
-struct inspect_expression {
+struct expression {
     const char *text;
     size_t line;
 };
 
 /* The symbols of one file. All zeros but for the first two members is an empty set. */
-struct inspect_scope {
+struct scope {
     struct inspect_reader *reader;
     struct proto_gfx gfx;
     bool conditional; /* the file has macros or conditions, which are not followed */
@@ -28,23 +30,9 @@ struct inspect_scope {
     bool sorted;
 };
 
-/* All definitions come before any evaluation, as a symbol may be used above its definition. */
-int inspect_define(struct inspect_scope *scope, struct inspect_bytes name,
-                   struct inspect_expression expression);
-
-int inspect_evaluate(struct inspect_scope *scope, struct inspect_expression expression,
-                     int64_t *value);
-
-/* A symbol's last value, or PROTO_UNSET if it is never defined. */
-int inspect_evaluate_symbol(struct inspect_scope *scope, struct inspect_bytes name, int64_t *value);
-
-void inspect_scope_free(struct inspect_scope *scope);
-
-/* The assembler's integer expressions, with the functions that clang uses for register counts. */
-
 struct definition {
     struct inspect_bytes name;
-    struct inspect_expression expression;
+    struct expression expression;
     enum {
         PENDING,
         IN_PROGRESS,
@@ -54,7 +42,7 @@ struct definition {
 };
 
 struct parser {
-    struct inspect_scope *scope;
+    struct scope *scope;
     const char *at;
     size_t line;
     unsigned depth;
@@ -160,7 +148,7 @@ static int compare_definitions(const void *left, const void *right)
 }
 
 /* The latest definition above the line, or else the first. *several tells if there are others. */
-static struct definition *find_definition(struct inspect_scope *scope, struct inspect_bytes name,
+static struct definition *find_definition(struct scope *scope, struct inspect_bytes name,
                                           size_t line, bool *several)
 {
     struct definition *all = ARRAY_ITEMS(struct definition, scope->definitions);
@@ -186,8 +174,8 @@ static struct definition *find_definition(struct inspect_scope *scope, struct in
     return &all[at];
 }
 
-static int parse_whole(struct inspect_scope *scope, struct inspect_expression expression,
-                       unsigned depth, int64_t *value)
+static int parse_whole(struct scope *scope, struct expression expression, unsigned depth,
+                       int64_t *value)
 {
     struct parser parser = {scope, expression.text, expression.line, depth};
 
@@ -299,10 +287,10 @@ static int parse_unary(struct parser *parser, int64_t *value)
     bool signed_operand = sign && strchr("+-~!", sign);
 
     *value = 0;
-    if (parser->depth == INSPECT_MAX_EXPRESSION_DEPTH)
+    if (parser->depth == MOST_EXPRESSION_DEPTH)
         return INSPECT_FAIL(parser->scope->reader,
                             "line %zu: an expression is nested deeper than the limit of %d",
-                            parser->line, INSPECT_MAX_EXPRESSION_DEPTH);
+                            parser->line, MOST_EXPRESSION_DEPTH);
     parser->depth++;
     parser->at += signed_operand;
     int result = signed_operand ? parse_unary(parser, value) : parse_atom(parser, value);
@@ -317,7 +305,7 @@ static int parse_unary(struct parser *parser, int64_t *value)
 static const struct binary *peek_binary(struct parser *parser)
 {
     parser->at = inspect_skip_blanks(parser->at);
-    for (size_t i = 0; i < sizeof binaries / sizeof binaries[0]; i++)
+    for (size_t i = 0; i < COUNT_OF(binaries); i++)
         if (strncmp(parser->at, binaries[i].token, strlen(binaries[i].token)) == 0)
             return &binaries[i];
     return NULL;
@@ -341,21 +329,22 @@ static int parse_binary(struct parser *parser, int least_precedence, int64_t *va
     return 0;
 }
 
-int inspect_define(struct inspect_scope *scope, struct inspect_bytes name,
-                   struct inspect_expression expression)
+/* All definitions come before any evaluation, as a symbol may be used above its definition. */
+static int define_symbol(struct scope *scope, struct inspect_bytes name,
+                         struct expression expression)
 {
     struct definition definition = {.name = name, .expression = expression};
 
     return inspect_append(scope->reader, &scope->definitions, &definition, sizeof definition);
 }
 
-int inspect_evaluate(struct inspect_scope *scope, struct inspect_expression expression,
-                     int64_t *value)
+static int evaluate(struct scope *scope, struct expression expression, int64_t *value)
 {
     return parse_whole(scope, expression, 0, value);
 }
 
-int inspect_evaluate_symbol(struct inspect_scope *scope, struct inspect_bytes name, int64_t *value)
+/* Gives a symbol's last value, or PROTO_UNSET if it is never defined. */
+static int evaluate_symbol(struct scope *scope, struct inspect_bytes name, int64_t *value)
 {
     bool several;
     const struct definition *last = find_definition(scope, name, SIZE_MAX, &several);
@@ -366,12 +355,12 @@ int inspect_evaluate_symbol(struct inspect_scope *scope, struct inspect_bytes na
     return look_up(&(struct parser){scope, "", last->expression.line + 1, 0}, name, value);
 }
 
-void inspect_scope_free(struct inspect_scope *scope)
+static void free_scope(struct scope *scope)
 {
     proto_buffer_free(&scope->definitions);
 }
 
-/* AMD assembly: the descriptors, their symbols and the metadata. Instructions are not read. */
+/* Directives and metadata */
 
 enum field {
     NEXT_FREE_VGPR,
@@ -406,7 +395,7 @@ static const char *const field_names[] = {
 struct block {
     struct inspect_bytes symbol;
     size_t line; /* 0 outside a block */
-    struct inspect_expression fields[FIELD_COUNT];
+    struct expression fields[FIELD_COUNT];
 };
 
 struct source {
@@ -414,7 +403,7 @@ struct source {
     struct inspect_reader *reader;
     char *rest;
     size_t line;
-    struct inspect_scope scope;
+    struct scope scope;
     struct block block;
     struct proto_buffer blocks;
 };
@@ -594,7 +583,7 @@ static int define(struct source *source, struct inspect_bytes name, const char *
 {
     if (operand_goes_on(source))
         return fail_line(source);
-    return inspect_define(&source->scope, name, (struct inspect_expression){value, source->line});
+    return define_symbol(&source->scope, name, (struct expression){value, source->line});
 }
 
 static int read_target(struct source *source, struct inspect_bytes id)
@@ -613,7 +602,7 @@ static int read_block_line(struct source *source, struct inspect_bytes word, con
 
     for (size_t i = 0; i < FIELD_COUNT; i++)
         if (inspect_is(word, field_names[i]))
-            block->fields[i] = (struct inspect_expression){operand, source->line};
+            block->fields[i] = (struct expression){operand, source->line};
     if (!inspect_is(word, ".end_amdhsa_kernel"))
         return INSPECT_STARTS(word, ".") && operand_goes_on(source) ? fail_line(source) : 0;
     int result = inspect_append(source->reader, &source->blocks, block, sizeof *block);
@@ -674,7 +663,7 @@ static int evaluate_fields(struct source *source, const struct block *block, int
         if (!block->fields[i].text)
             return INSPECT_FAIL(source->reader, "line %zu: the descriptor lacks %s", block->line,
                                 field_names[i]);
-        if (inspect_evaluate(&source->scope, block->fields[i], &values[i]) < 0)
+        if (evaluate(&source->scope, block->fields[i], &values[i]) < 0)
             return -1;
         if (values[i] < 0 || values[i] > INT32_MAX)
             return INSPECT_FAIL(source->reader, "line %zu: %s is out of range",
@@ -690,7 +679,7 @@ static int find_indirect_calls(struct source *source, struct inspect_bytes symbo
 
     if (asprintf(&name, "%.*s.has_indirect_call", (int)symbol.size, symbol.data) < 0)
         return proto_no_memory(&source->reader->error);
-    int result = inspect_evaluate_symbol(&source->scope, inspect_string(name), calls);
+    int result = evaluate_symbol(&source->scope, inspect_string(name), calls);
     free(name);
     return result;
 }
@@ -739,19 +728,16 @@ static int evaluate_block(struct source *source, const struct block *block)
 static int evaluate_all(struct source *source)
 {
     struct inspect_assembly *assembly = source->assembly;
-    struct inspect_scope *scope = &source->scope;
+    struct scope *scope = &source->scope;
 
     scope->gfx = assembly->module.target[0] ? proto_parse_gfx(assembly->module.target)
                                             : heaviest_processor(source);
     for (size_t i = 0; i < ARRAY_COUNT(struct block, source->blocks); i++)
         if (evaluate_block(source, &ARRAY_ITEMS(struct block, source->blocks)[i]) < 0)
             return -1;
-    if (inspect_evaluate_symbol(scope, inspect_string("amdgpu.max_num_vgpr"),
-                                &assembly->max_vgprs) < 0 ||
-        inspect_evaluate_symbol(scope, inspect_string("amdgpu.max_num_agpr"),
-                                &assembly->max_agprs) < 0 ||
-        inspect_evaluate_symbol(scope, inspect_string("amdgpu.max_num_sgpr"),
-                                &assembly->max_sgprs) < 0)
+    if (evaluate_symbol(scope, inspect_string("amdgpu.max_num_vgpr"), &assembly->max_vgprs) < 0 ||
+        evaluate_symbol(scope, inspect_string("amdgpu.max_num_agpr"), &assembly->max_agprs) < 0 ||
+        evaluate_symbol(scope, inspect_string("amdgpu.max_num_sgpr"), &assembly->max_sgprs) < 0)
         return -1;
     return inspect_amd_check(&assembly->module);
 }
@@ -768,7 +754,7 @@ int inspect_read_assembly(struct inspect_assembly *assembly, char **text, size_t
 
     *text = source.rest;
     *line = source.line;
-    inspect_scope_free(&source.scope);
+    free_scope(&source.scope);
     proto_buffer_free(&source.blocks);
     return result;
 }

@@ -101,7 +101,7 @@ static int read_kernel(struct inspect_amd_module *module, const msgpack_object *
         kernel.symbol.size -= strlen(".kd");
     else
         kernel.symbol = kernel.name;
-    for (size_t i = 0; i < sizeof figure_keys / sizeof figure_keys[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(figure_keys); i++) {
         const msgpack_object *value = find_key(map, figure_keys[i].key);
         int64_t figure = value ? count_of(value) : PROTO_UNSET;
         if (value ? figure < 0 : figure_keys[i].required)

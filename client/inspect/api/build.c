@@ -5,8 +5,8 @@
 #include "client/inspect/api/listed.h"
 #include "client/inspect/api/results.h"
 #include "client/inspect/collection.h"
+#include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/recordings/triton.h"
 #include "client/lib/request.h"
 
 struct reading {
@@ -68,36 +68,13 @@ struct addition {
     const char *metadata;          /* Triton's, or NULL */
 };
 
-static void add_triton(struct inspect_collection *collection, const struct addition *addition)
-{
-    size_t before = inspect_image_count(collection);
-    struct inspect_triton triton;
-    struct proto_error cause;
-    int found = inspect_parse_triton(inspect_string(addition->metadata), true, &triton, &cause);
-
-    if (found == 0)
-        found = proto_fail(&cause, PROTO_INVALID, "its metadata is not that of a Triton kernel");
-    else if (found > 0 && !inspect_is_gpu_machine(addition->contents))
-        found = proto_fail(&cause, PROTO_INVALID, "it is not the binary of a Triton kernel");
-    if (found < 0) {
-        inspect_fail_file(collection, SIZE_MAX, addition->name, &cause);
-        return;
-    }
-    inspect_add_bytes(collection, addition->name, addition->contents);
-    if (inspect_image_count(collection) == before)
-        return;
-    struct inspect_image *image = ARRAY_ITEMS(struct inspect_image, collection->images) + before;
-    if (inspect_apply_triton(&triton, image, &cause) < 0)
-        inspect_fail_file(collection, image->file, addition->name, &cause);
-}
-
 static int add_now(void *context)
 {
     const struct addition *addition = context;
     struct inspect_collection *collection = addition->build->collection;
 
     if (addition->metadata)
-        add_triton(collection, addition);
+        inspect_add_triton(collection, addition->name, addition->contents, addition->metadata);
     else if (addition->contents.data)
         inspect_add_bytes(collection, addition->name, addition->contents);
     else

@@ -8,7 +8,6 @@
 #include "client/inspect/query/query.h"
 
 /* What stands behind a struct occd_kernel. */
-
 struct inspect_listed {
     struct occd_kernel shown;
     struct inspect_kernel kernel; /* as it was read, before inspect_figures_on() */
@@ -36,8 +35,6 @@ void inspect_show(struct inspect_listed *listed, const char *assumed);
  */
 int inspect_check_loading(const struct inspect_listed *listed, const struct proto_device *device,
                           struct proto_error *reason);
-
-/* What stands behind an occd_build. */
 
 struct occd_build {
     struct inspect_collection *collection;

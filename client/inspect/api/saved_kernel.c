@@ -4,7 +4,7 @@
 
 #include "client/inspect/api/listed.h"
 #include "client/inspect/api/results.h"
-#include "client/inspect/input/json_file.h"
+#include "client/inspect/input/json.h"
 #include "client/inspect/kernel.h"
 
 /* Far above any real figure, and far below what sums and products of figures could overflow. */
@@ -269,7 +269,7 @@ static int read_row(json_t *entry, size_t text_size, struct loaded **result,
     if (target[0] && (!proto_target_vendor(target) || strlen(target) >= PROTO_TARGET_SIZE))
         return proto_fail(error, PROTO_INVALID, "\"target\" must be such as sm_90 or gfx942");
     *figures = INSPECT_NO_FIGURES;
-    for (size_t i = 0; i < sizeof counts / sizeof counts[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
         if (inspect_json_count(entry, counts[i].key, counts[i].count, error) < 0)
             return -1;
     }

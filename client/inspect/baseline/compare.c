@@ -11,7 +11,7 @@
 #include "client/inspect/api/listed.h"
 #include "client/inspect/api/results.h"
 #include "client/inspect/baseline/pairing.h"
-#include "client/inspect/input/json_file.h"
+#include "client/inspect/input/json.h"
 #include "client/inspect/target.h"
 
 #define LARGEST_BLOCK 1024

@@ -3,6 +3,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
+#include <jansson.h>
 #include <locale.h>
 
 #define ZLIB_CONST
@@ -10,7 +11,6 @@
 
 #include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/recordings/triton.h"
 
 #define MOST_NESTING 8
 #define LONGEST_MEMBER_NAME 255
@@ -19,7 +19,7 @@
 
 struct member {
     struct inspect_scan scan;
-    const char *foreign;
+    const char *why_empty;
 };
 
 static int go_deeper(struct inspect_scan *scan)
@@ -47,7 +47,7 @@ static int begin_member(struct member *member, const struct inspect_scan *scan,
     strcpy(stpcpy(stpcpy(stpcpy(origin, scan->origin), "("), member->scan.name), ")");
     member->scan.origin = origin;
     member->scan.incidental = true;
-    member->scan.foreign = &member->foreign;
+    member->scan.why_empty = &member->why_empty;
     return go_deeper(&member->scan);
 }
 
@@ -56,7 +56,7 @@ static int end_member(const struct member *member, int result)
     struct proto_error *error = &member->scan.reader->error;
     struct inspect_bytes name = inspect_string(member->scan.name);
 
-    if (result == 0 && member->foreign)
+    if (result == 0 && member->why_empty)
         inspect_pass_over(&member->scan);
     if (result == 0)
         return 0;
@@ -510,4 +510,76 @@ int inspect_scan_tar(const struct inspect_scan *scan, struct inspect_bytes bytes
            inspect_next_piece(&unpacking.packed, READ_SIZE).size)
         continue;
     return end_unpacking(&unpacking, 0);
+}
+
+/* Jupyter notebooks: what their cells printed, as one log. */
+
+static bool mentions(struct inspect_bytes bytes, const char *key)
+{
+    return memmem(bytes.data, bytes.size, key, strlen(key));
+}
+
+/* Jupyter writes the cells first, and Colab the format. */
+bool inspect_is_notebook(struct inspect_bytes bytes)
+{
+    struct inspect_bytes head = inspect_first(bytes, INSPECT_HEAD_SIZE);
+
+    return INSPECT_STARTS(head, "{") &&
+           (mentions(head, "\"cells\":") || mentions(head, "\"nbformat\":"));
+}
+
+static void append_string(struct proto_buffer *log, const json_t *string)
+{
+    if (json_is_string(string))
+        proto_buffer_append(log, json_string_value(string), json_string_length(string));
+}
+
+/* A text is a string or a list of them. One stream may be split anywhere among several outputs. */
+static void append_outputs(struct proto_buffer *log, const json_t *outputs)
+{
+    for (size_t i = 0; i < json_array_size(outputs); i++) {
+        const json_t *text = json_object_get(json_array_get(outputs, i), "text");
+        append_string(log, text);
+        for (size_t k = 0; k < json_array_size(text); k++)
+            append_string(log, json_array_get(text, k));
+    }
+}
+
+static int scan_cells(const struct inspect_scan *scan, const json_t *cells)
+{
+    struct proto_buffer log = {0};
+    struct inspect_scan output = *scan;
+
+    output.path = NULL;
+    /* After a line end nothing passes for a binary, whose images would point into the buffer. */
+    proto_buffer_append(&log, "\n", 1);
+    for (size_t i = 0; i < json_array_size(cells); i++) {
+        append_outputs(&log, json_object_get(json_array_get(cells, i), "outputs"));
+        if (log.length && log.data[log.length - 1] != '\n')
+            proto_buffer_append(&log, "\n", 1);
+    }
+    int result = log.state ? proto_no_memory(&scan->reader->error)
+                           : scan->recognise(&output, (struct inspect_bytes){log.data, log.length});
+    proto_buffer_free(&log);
+    return result < 0 ? inspect_name_failure(&scan->reader->error, "its cells' output",
+                                             &scan->reader->error)
+                      : 0;
+}
+
+int inspect_scan_notebook(const struct inspect_scan *scan, struct inspect_bytes bytes)
+{
+    json_error_t problem;
+
+    if (bytes.size > INSPECT_MAX_IMAGE)
+        return proto_fail(&scan->reader->error, PROTO_LIMIT,
+                          "the notebook is over the limit of 1 GiB");
+    inspect_fetch(scan->reader->source, bytes);
+    json_t *root =
+        json_loadb(bytes.data, bytes.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
+    if (!root)
+        return INSPECT_FAIL(scan->reader, "line %d: bad JSON in a notebook: %s", problem.line,
+                            problem.text);
+    int result = scan_cells(scan, json_object_get(root, "cells"));
+    json_decref(root);
+    return result;
 }

@@ -134,7 +134,7 @@ static const struct signature {
     {INSPECT_MAGIC(INSPECT_ELF_MAGIC "\2\1\1"), 0, scan_elf},
     {INSPECT_MAGIC(INSPECT_ZSTD_MAGIC), 1, scan_zstd},
 };
-#define SIGNATURE_COUNT (sizeof signatures / sizeof signatures[0])
+#define SIGNATURE_COUNT (COUNT_OF(signatures))
 
 /* The offset of the next occurrence, or the size. memchr() outruns memmem() on such needles. */
 static size_t find_signature(const struct signature *signature, struct inspect_bytes bytes,
@@ -253,13 +253,13 @@ static int scan_section(const struct inspect_scan *scan, const struct inspect_el
         return inspect_scan_entry(scan, inspect_after(name, strlen(INSPECT_BUNDLE_MAGIC)), bytes);
     } else if (!inspect_is(name, ".hip_fatbin") && !inspect_is(name, ".llvm.offloading")) {
         if (inspect_is(name, ".hipFatBinSegment") && names_a_kpack(scan, bytes))
-            *scan->foreign = "its GPU code is kept outside it, in a kpack archive";
+            *scan->why_empty = "its GPU code is kept outside it, in a kpack archive";
         bool data = section->sh_type == SHT_PROGBITS && !(section->sh_flags & SHF_EXECINSTR) &&
                     !INSPECT_STARTS(name, ".debug_") && !INSPECT_STARTS(name, ".eh_frame");
         return data ? search_data(scan, elf->bytes.data, bytes) : 0;
     }
-    if (section->sh_type == SHT_NOBITS && !*scan->foreign)
-        *scan->foreign = "its GPU code was stripped, or is kept outside it";
+    if (section->sh_type == SHT_NOBITS && !*scan->why_empty)
+        *scan->why_empty = "its GPU code was stripped, or is kept outside it";
     return inspect_scan_gpu_section(&inner, bytes);
 }
 

@@ -10,7 +10,7 @@
 
 #include "client/inspect/amd/assembly.h"
 #include "client/inspect/input/file.h"
-#include "client/inspect/input/json_file.h"
+#include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
 
 #define NAMES_IN_A_WARNING 4

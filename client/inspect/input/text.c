@@ -43,7 +43,7 @@ static size_t copy_character(const char *in, char **out)
     if (*in == '\0' || *in == '\a' || *in == '\032')
         return 1;
     bool special = *in == '\r' || *in & 0x80;
-    for (size_t i = 0; special && i < sizeof substitutes / sizeof substitutes[0]; i++) {
+    for (size_t i = 0; special && i < COUNT_OF(substitutes); i++) {
         if (*in != substitutes[i].typed[0])
             continue;
         size_t length = strlen(substitutes[i].typed);

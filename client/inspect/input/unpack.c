@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <lz4.h>
-#include <stdlib.h>
 #include <zstd.h>
 
 #define ZLIB_CONST
@@ -76,14 +75,8 @@ static bool unpack_zlib(const struct inspect_packed *packed, char *output, size_
 
 static bool prepare(struct inspect_unpacker *unpacker, enum inspect_codec codec, size_t count)
 {
-    if (count > unpacker->capacity) {
-        /* Growing in place keeps the pages that are already faulted in. */
-        char *buffer = realloc(unpacker->buffer, count);
-        if (!buffer)
-            return false;
-        unpacker->buffer = buffer;
-        unpacker->capacity = count;
-    }
+    if (!proto_buffer_reserve(&unpacker->buffer, count))
+        return false;
     if (codec == INSPECT_ZSTD && !unpacker->zstd)
         unpacker->zstd = ZSTD_createDCtx();
     return codec != INSPECT_ZSTD || unpacker->zstd;
@@ -102,7 +95,7 @@ int inspect_unpack(struct inspect_unpacker *unpacker, const struct inspect_packe
         return -1;
     if (!prepare(unpacker, packed->codec, count))
         return proto_no_memory(error);
-    char *output = unpacker->buffer;
+    char *output = unpacker->buffer.data;
     bool unpacked = packed->codec == INSPECT_LZ4 ? unpack_lz4(packed, output, (int)count)
                     : packed->codec == INSPECT_ZLIB
                         ? unpack_zlib(packed, output, count)
@@ -145,7 +138,7 @@ bool inspect_zstd_frame(struct inspect_bytes bytes, struct inspect_packed *packe
 
 void inspect_unpacker_free(struct inspect_unpacker *unpacker)
 {
-    free(unpacker->buffer);
+    proto_buffer_free(&unpacker->buffer);
     ZSTD_freeDCtx(unpacker->zstd);
     *unpacker = (struct inspect_unpacker){0};
 }

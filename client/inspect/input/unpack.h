@@ -3,6 +3,7 @@
 #define INSPECT_INPUT_UNPACK_H
 
 #include "client/inspect/input/bytes.h"
+#include "proto/base/buffer.h"
 #include "proto/base/error.h"
 
 /* The most that an image, a compressed bundle or a text may hold. */
@@ -30,8 +31,7 @@ static inline struct inspect_packed inspect_plain(struct inspect_bytes bytes)
 
 /* For one thread. All zeros is a new one. */
 struct inspect_unpacker {
-    char *buffer;
-    size_t capacity;
+    struct proto_buffer buffer;
     struct ZSTD_DCtx_s *zstd;
 };
 

@@ -87,10 +87,10 @@ static int check_absent_smem(const struct log *log, const char *line)
     static const char *const later[] = {" bytes cmem", " textures", " surfaces", " samplers"};
     bool whole_item = false;
 
-    for (size_t i = 0; i < sizeof later / sizeof later[0]; i++)
+    for (size_t i = 0; i < COUNT_OF(later); i++)
         if (strstr(line, later[i]))
             return 0;
-    for (size_t i = 0; i < sizeof earlier / sizeof earlier[0]; i++)
+    for (size_t i = 0; i < COUNT_OF(earlier); i++)
         whole_item = whole_item || ends_with(line, earlier[i]);
     if (!whole_item || goes_on(log, "@(,*|*, used *|* bytes smem*|* bytes cumul*)"))
         return inspect_fail_line(&log->lines);

@@ -8,7 +8,7 @@
 #include "client/inspect/query/query.h"
 #include "client/inspect/target.h"
 
-/* Takes a kernel's figures from built files: what stands behind `file` and `kernel`. */
+/* Kernels of builds */
 
 #define SHOWN_NAME 130
 
@@ -31,7 +31,7 @@ static int find(const struct inspect_chooser *chooser, const struct proto_device
     return first_failure(chooser, error);
 }
 
-/* The kernel is in no image that the device loads. Is it in another? */
+/* The kernel is in no image that the device loads. If another has it, the device cannot load it. */
 static int explain_absence(const struct inspect_chooser *chooser, const struct proto_device *device,
                            struct proto_query *query, struct proto_error *error)
 {
@@ -54,7 +54,7 @@ static int explain_absence(const struct inspect_chooser *chooser, const struct p
     return result;
 }
 
-/* The same search, for the case that intermediate code would run whose names cannot be read. */
+/* Intermediate code whose names cannot be read may still have the kernel, which is then a doubt. */
 static int explain_no_match(const struct inspect_chooser *chooser,
                             const struct proto_device *device, const struct inspect_found *found,
                             struct proto_query *query, struct proto_error *error)
@@ -153,7 +153,7 @@ static struct inspect_kernel on_arch(const struct inspect_kernel *kernel, const 
     return copy;
 }
 
-/* Takes the copies of the first name off the sorted kernels. */
+/* Merges the copies of the first name among the sorted kernels. */
 static struct heaviest choose_heaviest(const struct inspect_kernel **kernels, size_t count,
                                        const char *arch)
 {
@@ -198,7 +198,7 @@ static void describe_figures(const struct inspect_kernel *kernel, char *text, si
     size_t used = 0;
 
     snprintf(text, size, "no figures yet");
-    for (size_t i = 0; i < sizeof parts / sizeof parts[0] && used < size; i++)
+    for (size_t i = 0; i < COUNT_OF(parts) && used < size; i++)
         if (parts[i].value >= parts[i].least)
             used += snprintf(text + used, size - used, "%s%" PRId64 " %s", used ? ", " : "",
                              parts[i].value, parts[i].what);
@@ -316,7 +316,7 @@ int inspect_choose_kernel(const struct inspect_chooser *chooser, const struct pr
     return result;
 }
 
-/* Chooses the recorded launch that a query is about. */
+/* Recorded launches */
 
 struct choice {
     const char *pattern;
@@ -448,10 +448,10 @@ static void widen(int64_t *most, int64_t least, int64_t other_most)
         *most = other_most;
 }
 
-/* One launch stands for another only with all that the other leaves open. */
-static int stand_for(struct inspect_kernel other, const struct inspect_chooser *chooser,
-                     const struct choice *choice, struct proto_query *query,
-                     struct proto_error *error)
+/* The query for the largest launch answers for another too, so it takes on the other's doubts. */
+static int take_on_doubts(struct inspect_kernel other, const struct inspect_chooser *chooser,
+                          const struct choice *choice, struct proto_query *query,
+                          struct proto_error *error)
 {
     struct proto_query its = *choice->typed;
     struct proto_build *build = &query->build;
@@ -525,7 +525,7 @@ static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_
     int result = inspect_fill_query(&kernel, device, chooser->as_shown, query, notes, error);
     for (size_t i = 0; i < rows->count && result == 0; i++) {
         if (&rows->rows[i] != largest)
-            result = stand_for(rows->rows[i].kernel, chooser, choice, query, error);
+            result = take_on_doubts(rows->rows[i].kernel, chooser, choice, query, error);
     }
     if (launches->hidden && !chooser->as_shown)
         inspect_fill_doubt(query,

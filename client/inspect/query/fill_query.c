@@ -75,7 +75,7 @@ static void fill_amounts(const struct inspect_figures *built, const struct proto
     fill_amount("barriers", &typed->barriers, built->barriers, 0, query, notes);
 }
 
-/* No launch can change these. */
+/* Fills a figure that no launch can change, so that a typed one must agree. */
 static int fill_fixed(const char *key, int64_t *typed, int64_t built, struct proto_error *error)
 {
     if (!proto_given(built))
@@ -102,7 +102,7 @@ static int fill_modes(const struct inspect_kernel *kernel, struct proto_query *q
     typed->clustered |= kernel->clustered;
     if (fill_fixed("wave", &typed->wave, built->wave, error) < 0)
         return -1;
-    /* Clusters of one block are no clusters. */
+    /* A cluster of one block shows only in `clustered`. */
     if ((built->cluster > 1 || proto_given(typed->cluster)) &&
         fill_fixed("cluster", &typed->cluster, built->cluster, error) < 0)
         return -1;
@@ -275,25 +275,25 @@ static int64_t most_regs_that_ran(const struct proto_device *device, int64_t thr
     return inspect_max((gfx.unified ? 512 : 256) / waves_per_simd / step * step, step);
 }
 
-/* For a launch that is joined to no build. */
+/* Opens the ranges of a launch that is joined to no build. */
 static void open_recorded(const struct inspect_kernel *kernel, const struct proto_kernel *typed,
                           const struct proto_device *device, struct proto_query *query,
                           struct proto_notes *notes)
 {
-    const char *home = kernel->image->target;
+    const char *ran_on = kernel->image->target;
     struct proto_sm sm = proto_parse_sm(device->arch);
     int64_t typed_regs = proto_or(typed->regs, typed->vgprs);
 
     /* Registers that were recorded on an unknown architecture may be those of another. */
-    if (home[0] ? strcmp(home, device->arch) != 0 : proto_given(kernel->figures.regs)) {
+    if (ran_on[0] ? strcmp(ran_on, device->arch) != 0 : proto_given(kernel->figures.regs)) {
         proto_notef(notes,
                     "it ran on %s, and its code for %s may need more: add the binary to `file`, "
                     "or give `as_shown`",
-                    home[0] ? home : "an unknown architecture", device->arch);
-        open_range(
-            &query->build.regs_max, typed_regs,
-            sm.number ? MOST_REGS
-                      : most_regs_that_ran(device, home[0] ? PROTO_UNSET : kernel->launch.threads));
+                    ran_on[0] ? ran_on : "an unknown architecture", device->arch);
+        open_range(&query->build.regs_max, typed_regs,
+                   sm.number ? MOST_REGS
+                             : most_regs_that_ran(device, ran_on[0] ? PROTO_UNSET
+                                                                    : kernel->launch.threads));
         if (proto_has_clusters(sm))
             open_range(&query->build.cluster_max, query->kernel.cluster, MOST_PORTABLE_CLUSTER);
     } else if (!proto_given(kernel->figures.regs)) {
@@ -308,7 +308,7 @@ static void open_recorded(const struct inspect_kernel *kernel, const struct prot
     if (!proto_given(typed_regs))
         query->kernel.regs = proto_or(query->kernel.regs, 1);
     if (has_tensor_memory(sm) && !query->kernel.tensor_memory &&
-        !(kernel->waits && strcmp(home, device->arch) == 0))
+        !(kernel->waits && strcmp(ran_on, device->arch) == 0))
         open_range(&query->build.tensor_memory_max, PROTO_UNSET, 1);
     if (proto_parse_gfx(device->arch).wgp && !proto_given(query->kernel.wave))
         inspect_fill_doubt(query, "a recording shows neither the wave size nor the mode: add the "
@@ -385,7 +385,7 @@ static void open_unshown(const struct inspect_kernel *kernel, const struct proto
         return;
     if (!proto_given(built->barriers) || kernel->partly_shown)
         open_range(&query->build.barriers_max, typed->barriers, MOST_BARRIERS);
-    /* A stated size of 1 is in no query, and neither is a recorded one. */
+    /* A cluster size of 1 settles the range, though it is not put into the query. */
     bool sized =
         proto_given(built->cluster) || (kernel->recorded && proto_given(kernel->launch.cluster));
     if (kernel->uses_clusters && !sized)
@@ -398,7 +398,8 @@ static void open_unshown(const struct inspect_kernel *kernel, const struct proto
         open_nvidia_text(kernel, typed, device, query);
 }
 
-/* Less may be typed without a doubt: it is the caller's word that the GPU has the memory. */
+/* Less scratch memory may be typed without a doubt: it is the caller's word that the GPU has the
+ * memory. */
 static void fill_scratch(const struct inspect_kernel *kernel, bool as_shown,
                          struct proto_build *build)
 {

@@ -25,11 +25,11 @@ struct table {
     size_t count;
 };
 
-/* A launch on the architecture that ran it, which is its home. */
-struct home {
+/* What is learnt of a launch from the builds' code for the architecture that it ran on. */
+struct as_run {
     char arch[PROTO_TARGET_SIZE]; /* or blank */
     bool visited, matches;
-    bool refuted;        /* the builds' kernel of that name is not the one that ran */
+    bool mismatched;     /* the builds' kernel of that name is not the one that ran */
     int64_t static_smem; /* of its kernel there, or PROTO_UNSET */
 };
 
@@ -37,7 +37,7 @@ struct joiner {
     struct inspect_collection *collection;
     const struct inspect_search *search;
     struct inspect_rows *rows;
-    struct home *homes;
+    struct as_run *as_run;
     struct proto_error *error;
 };
 
@@ -62,7 +62,7 @@ static bool index_by(struct table *table, enum inspect_name_key key)
 static int look_up(struct table *table, const struct inspect_shape *shape,
                    struct proto_error *error)
 {
-    int last = shape->traits & INSPECT_RESPELT ? INSPECT_BY_WORDS : INSPECT_BY_DEMANGLED;
+    int last = shape->traits & INSPECT_NVIDIA_NAME ? INSPECT_BY_WORDS : INSPECT_BY_DEMANGLED;
 
     table->count = 0;
     for (int key = 0;; key++) {
@@ -107,8 +107,8 @@ static struct inspect_kernel kernel_alone(const struct inspect_launched *launche
                                    .cooperative = launched->call.cooperative};
 }
 
-/* What a copy is held against. */
-struct witness {
+/* What the recording shows, by which the builds' kernels of its name are told apart. */
+struct evidence {
     struct inspect_kernel ran;
     struct inspect_figures figures;
     const char *arch;
@@ -124,50 +124,50 @@ static int64_t regs_as_recorded(const struct inspect_kernel *kernel, int64_t reg
 }
 
 static bool is_finished(const struct inspect_kernel *copy,
-                        const struct witness *witness __attribute__((unused)))
+                        const struct evidence *evidence __attribute__((unused)))
 {
     return !inspect_is_intermediate(copy->image);
 }
 
-static bool takes_block(const struct inspect_kernel *copy, const struct witness *witness)
+static bool takes_block(const struct inspect_kernel *copy, const struct evidence *evidence)
 {
     int64_t required = copy->figures.required_threads;
 
-    return inspect_vendor(copy->image) == inspect_vendor(witness->ran.image) &&
-           (required <= 0 || proto_or(witness->ran.launch.threads, required) == required);
+    return inspect_vendor(copy->image) == inspect_vendor(evidence->ran.image) &&
+           (required <= 0 || proto_or(evidence->ran.launch.threads, required) == required);
 }
 
 static bool is_binary(const struct inspect_kernel *copy,
-                      const struct witness *witness __attribute__((unused)))
+                      const struct evidence *evidence __attribute__((unused)))
 {
     return !inspect_is_log(copy->image) && !inspect_is_provisional(copy->image);
 }
 
-static bool has_regs(const struct inspect_kernel *copy, const struct witness *witness)
+static bool has_regs(const struct inspect_kernel *copy, const struct evidence *evidence)
 {
-    int64_t regs = regs_as_recorded(copy, inspect_figures_on(copy, witness->arch).regs);
-    int64_t least = regs_as_recorded(copy, witness->figures.regs);
+    int64_t regs = regs_as_recorded(copy, inspect_figures_on(copy, evidence->arch).regs);
+    int64_t least = regs_as_recorded(copy, evidence->figures.regs);
 
-    return regs >= least && regs <= inspect_max(least, witness->ran.launch.regs_max);
+    return regs >= least && regs <= inspect_max(least, evidence->ran.launch.regs_max);
 }
 
 /* An autotuner's variants share their name. */
-static bool has_smem(const struct inspect_kernel *copy, const struct witness *witness)
+static bool has_smem(const struct inspect_kernel *copy, const struct evidence *evidence)
 {
     return proto_given(copy->figures.smem) &&
-           (copy->figures.smem == witness->figures.smem ||
-            copy->figures.smem + proto_or(copy->figures.static_smem, 0) == witness->figures.smem);
+           (copy->figures.smem == evidence->figures.smem ||
+            copy->figures.smem + proto_or(copy->figures.static_smem, 0) == evidence->figures.smem);
 }
 
 /* Keeps the copies that pass, if any does, and returns whether one did. */
 static bool narrow(struct table *table,
-                   bool (*test)(const struct inspect_kernel *copy, const struct witness *witness),
-                   const struct witness *witness)
+                   bool (*test)(const struct inspect_kernel *copy, const struct evidence *evidence),
+                   const struct evidence *evidence)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < table->count; i++) {
-        if (test(table->copies[i], witness))
+        if (test(table->copies[i], evidence))
             table->copies[kept++] = table->copies[i];
     }
     table->count = kept ? kept : table->count;
@@ -175,8 +175,9 @@ static bool narrow(struct table *table,
 }
 
 /*
- * Any of them may be the one. Forms count shared memory differently, so only one form is merged.
- * False if they differ in a mode, such as the cluster size, so that none can stand for all.
+ * Merges the copies, since any may be the one that ran. Forms count shared memory differently, so
+ * only one form is merged. False if they differ in a mode, such as the cluster size, so that none
+ * can stand for all.
  */
 static bool merge_copies(const struct table *table, struct inspect_kernel *merged)
 {
@@ -202,28 +203,28 @@ static bool merge_copies(const struct table *table, struct inspect_kernel *merge
 }
 
 /* Where the recording shows more than the build, another build ran, and either may run next. */
-static void allow_for_other_build(const struct witness *witness, bool one_smem,
+static void allow_for_other_build(const struct evidence *evidence, bool one_smem,
                                   struct inspect_kernel *kernel)
 {
-    struct inspect_figures built = inspect_figures_on(kernel, witness->arch);
-    const struct inspect_launch *ran = &witness->ran.launch;
-    int64_t fixed = witness->figures.static_smem;
+    struct inspect_figures built = inspect_figures_on(kernel, evidence->arch);
+    const struct inspect_launch *ran = &evidence->ran.launch;
+    int64_t fixed = evidence->figures.static_smem;
 
-    if (witness->figures.regs > regs_as_recorded(kernel, built.regs))
-        kernel->launch.regs_max = inspect_max(witness->figures.regs, ran->regs_max);
+    if (evidence->figures.regs > regs_as_recorded(kernel, built.regs))
+        kernel->launch.regs_max = inspect_max(evidence->figures.regs, ran->regs_max);
     if (!one_smem && proto_given(fixed) && proto_given(built.static_smem) &&
         fixed - ran->static_below > built.static_smem)
         kernel->launch.static_above = fixed + ran->static_above - built.static_smem;
-    kernel->figures.barriers = inspect_max(kernel->figures.barriers, witness->figures.barriers);
-    kernel->figures.stack = inspect_max(kernel->figures.stack, witness->figures.stack);
+    kernel->figures.barriers = inspect_max(kernel->figures.barriers, evidence->figures.barriers);
+    kernel->figures.stack = inspect_max(kernel->figures.stack, evidence->figures.stack);
 }
 
 /* Takes the static part out of a total. Without the kernel that ran, that part is a range. */
-static int64_t dynamic_part(int64_t total, const struct home *home, const char *arch,
+static int64_t dynamic_part(int64_t total, const struct as_run *as_run, const char *arch,
                             struct inspect_kernel *kernel)
 {
-    if (proto_given(home->static_smem))
-        return inspect_max(total - home->static_smem, 0);
+    if (proto_given(as_run->static_smem))
+        return inspect_max(total - as_run->static_smem, 0);
     if (kernel->no_dynamic_smem)
         return 0;
     kernel->launch.smem_above =
@@ -231,39 +232,39 @@ static int64_t dynamic_part(int64_t total, const struct home *home, const char *
     return total - kernel->launch.smem_above;
 }
 
-static void give_launch(struct inspect_row *row, const struct home *home,
-                        const struct witness *witness, struct inspect_kernel kernel)
+static void give_launch(struct inspect_row *row, const struct as_run *as_run,
+                        const struct evidence *evidence, struct inspect_kernel kernel)
 {
     const struct inspect_launched *launched = row->launched;
     struct proto_sm sm = proto_parse_sm(launched->image->target);
     bool one_smem = launched->shape.traits & INSPECT_ONE_SMEM;
-    bool at_home = strcmp(home->arch, witness->arch) == 0;
-    int64_t smem = witness->figures.smem;
+    bool on_own_arch = strcmp(as_run->arch, evidence->arch) == 0;
+    int64_t smem = evidence->figures.smem;
 
     kernel.recorded = true;
-    kernel.clustered |= witness->ran.clustered;
-    kernel.finished = launched->finished && strcmp(launched->image->target, witness->arch) == 0 &&
-                      has_regs(&kernel, witness);
+    kernel.clustered |= evidence->ran.clustered;
+    kernel.finished = launched->finished && strcmp(launched->image->target, evidence->arch) == 0 &&
+                      has_regs(&kernel, evidence);
     kernel.cooperative |= launched->call.cooperative;
     kernel.launch = launched->shape.launch;
     kernel.launch.regs_max = PROTO_UNSET;
     kernel.launch.static_below = kernel.launch.static_above = 0;
     if (launched->call.plain || (sm.number && !proto_has_clusters(sm)))
         kernel.launch.cluster = proto_or(kernel.launch.cluster, 1);
-    if (at_home)
-        allow_for_other_build(witness, one_smem, &kernel);
+    if (on_own_arch)
+        allow_for_other_build(evidence, one_smem, &kernel);
     if (one_smem && proto_given(smem))
-        smem = dynamic_part(smem, home, witness->arch, &kernel);
+        smem = dynamic_part(smem, as_run, evidence->arch, &kernel);
     /* Triton's JSON knows what its own code for another GPU asks for. */
     kernel.figures.smem =
-        at_home ? proto_or(smem, kernel.figures.smem) : inspect_max(smem, kernel.figures.smem);
+        on_own_arch ? proto_or(smem, kernel.figures.smem) : inspect_max(smem, kernel.figures.smem);
     kernel.dynamic_smem &= !proto_given(kernel.figures.smem);
     row->kernel = kernel;
     row->joined = true;
 }
 
 /* Whether the kernel's module has nothing at all for the device. */
-static bool is_stranded(const struct joiner *joiner, const struct inspect_image *own)
+static bool cannot_load(const struct joiner *joiner, const struct inspect_image *own)
 {
     const struct inspect_image *first;
 
@@ -283,45 +284,45 @@ static void unjoin(struct inspect_row *row)
 static int join_row(struct joiner *joiner, struct table *table, const char *arch, size_t position)
 {
     struct inspect_row *row = &joiner->rows->rows[position];
-    struct home *home = &joiner->homes[position];
-    struct witness witness = {.ran = kernel_alone(row->launched), .arch = arch};
-    bool at_home = strcmp(home->arch, arch) == 0;
+    struct as_run *as_run = &joiner->as_run[position];
+    struct evidence evidence = {.ran = kernel_alone(row->launched), .arch = arch};
+    bool on_own_arch = strcmp(as_run->arch, arch) == 0;
     int key = look_up(table, &row->launched->shape, joiner->error);
 
     /* No build can say more than the very code that ran. */
-    if (key < 0 || table->count == 0 || home->refuted || (at_home && witness.ran.waits))
+    if (key < 0 || table->count == 0 || as_run->mismatched || (on_own_arch && evidence.ran.waits))
         return key;
-    witness.figures = inspect_figures_on(&witness.ran, home->arch);
+    evidence.figures = inspect_figures_on(&evidence.ran, as_run->arch);
     /* The recording knows more than intermediate code does. */
     unjoin(row);
-    if (!narrow(table, is_finished, &witness) || !narrow(table, takes_block, &witness))
+    if (!narrow(table, is_finished, &evidence) || !narrow(table, takes_block, &evidence))
         return 0;
-    narrow(table, is_binary, &witness);
-    if (at_home) {
-        home->refuted = !narrow(table, has_regs, &witness) && key == INSPECT_BY_WORDS;
-        narrow(table, has_smem, &witness);
+    narrow(table, is_binary, &evidence);
+    if (on_own_arch) {
+        as_run->mismatched = !narrow(table, has_regs, &evidence) && key == INSPECT_BY_WORDS;
+        narrow(table, has_smem, &evidence);
     }
-    if (home->refuted)
+    if (as_run->mismatched)
         return 0;
     struct inspect_kernel kernel;
     bool alike = merge_copies(table, &kernel);
-    if (at_home) {
-        /* A home that is only assumed must not change which launches are listed. */
-        home->matches = row->launched->image->target[0];
-        home->static_smem = PROTO_UNSET;
+    if (on_own_arch) {
+        /* An architecture that is only assumed must not change which launches are listed. */
+        as_run->matches = row->launched->image->target[0];
+        as_run->static_smem = PROTO_UNSET;
         for (size_t i = 0; i < table->count; i++) {
             int64_t fixed = inspect_figures_on(table->copies[i], arch).static_smem;
 
-            home->static_smem = i ? inspect_min(home->static_smem, fixed) : fixed;
+            as_run->static_smem = i ? inspect_min(as_run->static_smem, fixed) : fixed;
         }
     }
     const struct proto_device *device = joiner->search->device;
-    if (alike && (!device || strcmp(device->arch, arch) == 0 || is_stranded(joiner, kernel.image)))
-        give_launch(row, home, &witness, kernel);
+    if (alike && (!device || strcmp(device->arch, arch) == 0 || cannot_load(joiner, kernel.image)))
+        give_launch(row, as_run, &evidence, kernel);
     return 0;
 }
 
-/* Joins the launches whose home this is, or with `all` each one. */
+/* Joins the launches that ran on the device's architecture, or with `all` each one. */
 static int join_on(struct joiner *joiner, const struct proto_device *device, bool all)
 {
     struct inspect_search search = *joiner->search;
@@ -336,8 +337,8 @@ static int join_on(struct joiner *joiner, const struct proto_device *device, boo
                              table.found.count + 1, sizeof(void *))))
         result = proto_no_memory(joiner->error);
     for (size_t i = 0; result >= 0 && i < joiner->rows->count; i++) {
-        if (all || strcmp(joiner->homes[i].arch, device->arch) == 0) {
-            joiner->homes[i].visited = true;
+        if (all || strcmp(joiner->as_run[i].arch, device->arch) == 0) {
+            joiner->as_run[i].visited = true;
             result = join_row(joiner, &table, device->arch, i);
         }
     }
@@ -345,20 +346,21 @@ static int join_on(struct joiner *joiner, const struct proto_device *device, boo
     return result < 0 ? -1 : 0;
 }
 
-/* Its home comes first, as only the kernel that ran can be held against the recording. */
+/* A launch's own architecture comes first: only that code can be compared with the recording. */
 static int join_all(struct joiner *joiner)
 {
     const struct proto_device *device = joiner->search->device;
-    /* One search serves for both, unless the device's modes rule images out. */
+    /* Where the device has that architecture, one search serves, unless the device's modes rule
+     * images out. */
     const char *same = device && !strchr(device->target, ':') ? device->arch : "";
 
     for (size_t i = 0; i < joiner->rows->count; i++) {
-        const struct home *home = &joiner->homes[i];
-        struct proto_device own = {.vendor = proto_target_vendor(home->arch)};
+        const struct as_run *as_run = &joiner->as_run[i];
+        struct proto_device own = {.vendor = proto_target_vendor(as_run->arch)};
 
-        if (home->visited || !own.vendor || strcmp(same, home->arch) == 0)
+        if (as_run->visited || !own.vendor || strcmp(same, as_run->arch) == 0)
             continue;
-        PROTO_SET_TEXT(own.arch, home->arch);
+        PROTO_SET_TEXT(own.arch, as_run->arch);
         if (join_on(joiner, &own, false) < 0)
             return -1;
     }
@@ -375,10 +377,10 @@ static void begin_rows(struct joiner *joiner, const struct set *set)
 
         if (!launched->count || inspect_has_failed(joiner->collection, launched->image))
             continue;
-        struct home *home = &joiner->homes[joiner->rows->count];
-        proto_target_arch(home->arch,
+        struct as_run *as_run = &joiner->as_run[joiner->rows->count];
+        proto_target_arch(as_run->arch,
                           launched->image->target[0] ? launched->image->target : assumed);
-        home->static_smem = PROTO_UNSET;
+        as_run->static_smem = PROTO_UNSET;
         joiner->rows->rows[joiner->rows->count++] =
             (struct inspect_row){launched, kernel_alone(launched), false};
     }
@@ -388,23 +390,23 @@ int inspect_join(struct inspect_collection *collection, const struct inspect_sea
                  struct inspect_rows *rows, struct proto_error *error)
 {
     const struct set *set = &collection->launches.launched;
-    struct joiner joiner = {collection, search, rows, calloc(set->count + 1, sizeof *joiner.homes),
+    struct joiner joiner = {collection, search, rows, calloc(set->count + 1, sizeof *joiner.as_run),
                             error};
     size_t kept = 0;
 
     inspect_end_adding(collection);
     *rows = (struct inspect_rows){calloc(set->count + 1, sizeof *rows->rows), 0};
-    if (!rows->rows || !joiner.homes) {
-        free(joiner.homes);
+    if (!rows->rows || !joiner.as_run) {
+        free(joiner.as_run);
         return proto_no_memory(error);
     }
     begin_rows(&joiner, set);
     int result = rows->count && inspect_image_count(collection) ? join_all(&joiner) : 0;
     for (size_t i = 0; i < rows->count; i++) {
-        if (rows->rows[i].launched->shape.name->matches || joiner.homes[i].matches)
+        if (rows->rows[i].launched->shape.name->matches || joiner.as_run[i].matches)
             rows->rows[kept++] = rows->rows[i];
     }
     rows->count = kept;
-    free(joiner.homes);
+    free(joiner.as_run);
     return result;
 }

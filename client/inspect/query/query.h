@@ -6,12 +6,11 @@
 #include "client/inspect/kernel.h"
 #include "proto/query.h"
 
-/* Puts a kernel's figures into a query, beside those that the user typed. */
-
 /*
- * `kernel` holds the figures for the device, from inspect_figures_on(). A typed figure may ask what
- * would happen with another build. One that is lighter than this build sets the query's doubt.
- * `as_shown` is the caller's word that what the input does not show is absent.
+ * Puts a kernel's figures into a query, beside those that the user typed. `kernel` holds the
+ * figures for the device, from inspect_figures_on(). A typed figure may ask what would happen with
+ * another build. One that is lighter than this build sets the query's doubt. `as_shown` is the
+ * caller's word that what the input does not show is absent.
  */
 int inspect_fill_query(const struct inspect_kernel *kernel, const struct proto_device *device,
                        bool as_shown, struct proto_query *query, struct proto_notes *notes,
@@ -21,12 +20,11 @@ int inspect_fill_query(const struct inspect_kernel *kernel, const struct proto_d
 void inspect_fill_unloadable(const struct inspect_kernel *kernel, const struct proto_device *device,
                              struct proto_query *query);
 
-/* Keeps the first reason. */
+/* Sets the query's doubt, unless it has one. */
 void inspect_fill_doubt(struct proto_query *query, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Joins each recorded launch, by its name, to the kernel of a build that it would run. */
-
+/* A recorded launch, joined by its name to the kernel of a build that it would run. */
 struct inspect_row {
     const struct inspect_launched *launched;
     struct inspect_kernel kernel; /* with its launch; before inspect_figures_on() */
@@ -46,8 +44,6 @@ struct inspect_rows {
  */
 int inspect_join(struct inspect_collection *collection, const struct inspect_search *search,
                  struct inspect_rows *rows, struct proto_error *error);
-
-/* Takes a kernel's figures from built files: what stands behind `file` and `kernel`. */
 
 #define INSPECT_MOST_CANDIDATES 12
 
@@ -82,11 +78,9 @@ void inspect_note_kernel(const struct inspect_kernel *kernel, struct proto_notes
 /* Ends a list that has the first INSPECT_MOST_CANDIDATES of `count`. */
 void inspect_note_unlisted(size_t count, struct proto_notes *candidates);
 
-/* Chooses the recorded launch that a query is about. */
-
 /*
- * As inspect_choose_kernel(), and 1 once the query is filled. 0 if the builds' kernels are meant:
- * no recording was asked for, or no launch matches.
+ * As inspect_choose_kernel(), for a recorded launch. Returns 1 once the query is filled. 0 if the
+ * builds' kernels are meant: no recording was asked for, or no launch matches.
  */
 int inspect_choose_launch(const struct inspect_chooser *chooser, const struct proto_device *device,
                           struct proto_query *query, struct proto_notes *notes,

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "client/inspect/input/json_stream.h"
+#include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 
@@ -229,8 +229,8 @@ static int end_call(struct kineto *kineto)
 static int end_kernel(struct kineto *kineto)
 {
     const int64_t *numbers = kineto->numbers;
-    struct inspect_sighting sighting = inspect_blank_sighting(PROTO_NVIDIA);
-    struct inspect_shape *shape = &sighting.shape;
+    struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
+    struct inspect_shape *shape = &execution.shape;
     int64_t end;
 
     if (!kineto->named)
@@ -241,12 +241,12 @@ static int end_kernel(struct kineto *kineto)
         return -1;
     shape->figures.regs = numbers[REGS] ? numbers[REGS] : PROTO_UNSET;
     shape->figures.smem = numbers[SMEM];
-    sighting.device = proto_or(numbers[DEVICE], 0);
+    execution.device = proto_or(numbers[DEVICE], 0);
     /* torch may show a graph's kernels on other streams than they ran on. */
-    sighting.stream = proto_or(numbers[ORIGINAL_STREAM], numbers[STREAM]);
+    execution.stream = proto_or(numbers[ORIGINAL_STREAM], numbers[STREAM]);
     if (numbers[DURATION] < 0 || __builtin_add_overflow(numbers[START], numbers[DURATION], &end))
         end = PROTO_UNSET;
-    return inspect_record_kernel(&kineto->recording, &sighting, numbers[START], end,
+    return inspect_record_kernel(&kineto->recording, &execution, numbers[START], end,
                                  (uint32_t)inspect_max(numbers[CORRELATION], 0));
 }
 
@@ -306,7 +306,7 @@ static const char *amd_processor(const struct gpu *gpu)
                       {0, 110, "gfx90a"},
                       {0, 120, "gfx908"}};
 
-    for (size_t i = 0; gpu->major == 9 && i < sizeof processors / sizeof processors[0]; i++) {
+    for (size_t i = 0; gpu->major == 9 && i < COUNT_OF(processors); i++) {
         if (gpu->minor == processors[i].minor &&
             (!processors[i].sms || gpu->sms == processors[i].sms))
             return processors[i].arch;
@@ -372,10 +372,10 @@ static int sort_calls(struct kineto *kineto)
     return 0;
 }
 
-static int complete(void *context, struct inspect_sighting *sighting, uint32_t correlation)
+static int complete(void *context, struct inspect_execution *execution, uint32_t correlation)
 {
     struct kineto *kineto = context;
-    struct inspect_shape *shape = &sighting->shape;
+    struct inspect_shape *shape = &execution->shape;
     const struct call *call =
         kineto->calls.length
             ? bsearch(&(struct call){correlation, 0}, kineto->calls.data,
@@ -386,7 +386,7 @@ static int complete(void *context, struct inspect_sighting *sighting, uint32_t c
     if (kineto->graphs.count)
         set_remove(&kineto->graphs, &correlation);
     if (kind)
-        sighting->call = kind->call;
+        execution->call = kind->call;
     if (!kineto->rocm) {
         shape->traits = INSPECT_ONE_SMEM;
         shape->figures.static_smem = proto_given(shape->figures.smem) ? 0 : PROTO_UNSET;
@@ -412,8 +412,8 @@ int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes by
     bool read =
         inspect_stream_json(scan->reader->source, bytes, &reader, &scan->reader->error) == 0 &&
         record_gpus(&kineto) == 0 && sort_calls(&kineto) == 0;
-    if (read && kineto.has_events && !kineto.has_own_keys && !kineto.recording.sightings.count)
-        *scan->foreign = "the trace is another tool's, and shows no kernel";
+    if (read && kineto.has_events && !kineto.has_own_keys && !kineto.recording.executions.count)
+        *scan->why_empty = "the trace is another tool's, and shows no kernel";
     int result = inspect_end_recording(&kineto.recording, read ? 0 : -1);
 
     if (result == 0)

@@ -164,7 +164,7 @@ static void bound_sms(const struct launch *launch, const struct inspect_launch *
     gpu->most_sms = inspect_min(gpu->most_sms, grid / least);
 }
 
-static int add_gpu(struct ncu *ncu, struct inspect_sighting *sighting)
+static int add_gpu(struct ncu *ncu, struct inspect_execution *execution)
 {
     const struct launch *launch = &ncu->launch;
     const int64_t *numbers = launch->numbers;
@@ -176,8 +176,8 @@ static int add_gpu(struct ncu *ncu, struct inspect_sighting *sighting)
     struct gpu *gpu = set_add(&ncu->gpus, &wanted);
     if (!gpu)
         return proto_no_memory(&ncu->reader->error);
-    bound_sms(launch, &sighting->shape.launch, gpu);
-    sighting->device = (int64_t)set_position(&ncu->gpus, gpu);
+    bound_sms(launch, &execution->shape.launch, gpu);
+    execution->device = (int64_t)set_position(&ncu->gpus, gpu);
     return 0;
 }
 
@@ -207,18 +207,18 @@ static int end_launch(struct ncu *ncu)
 {
     const struct launch *launch = &ncu->launch;
     const int64_t *numbers = launch->numbers;
-    struct inspect_sighting sighting = inspect_blank_sighting(PROTO_NVIDIA);
-    struct inspect_shape *shape = &sighting.shape;
+    struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
+    struct inspect_shape *shape = &execution.shape;
 
     if (!launch->name)
         return 0;
     ncu->shown = shown_resources(launch);
     shape->name = launch->name;
-    shape->traits = INSPECT_RESPELT | (numbers[CLUSTER] > 0 ? INSPECT_CLUSTERED : 0);
+    shape->traits = INSPECT_NVIDIA_NAME | (numbers[CLUSTER] > 0 ? INSPECT_CLUSTERED : 0);
     /* The size is whole KiB, and printed in rounded thousands. */
-    sighting.configured_smem =
+    execution.configured_smem =
         (inspect_min(inspect_max(numbers[CONFIGURED_SMEM], 0), INT32_MAX) + 512) / 1024 * 1024;
-    sighting.stream = launch->stream;
+    execution.stream = launch->stream;
     shape->figures.regs = numbers[REGS];
     shape->figures.barriers = numbers[BARRIERS];
     shape->figures.static_smem = numbers[STATIC_SMEM];
@@ -229,9 +229,9 @@ static int end_launch(struct ncu *ncu)
     shape->launch.carveout = launch->carveout;
     if (numbers[IS_GREEN] > 0)
         shape->launch.sms = proto_or(numbers[USED_SMS], 0);
-    if (read_geometry(ncu, &shape->launch) < 0 || add_gpu(ncu, &sighting) < 0)
+    if (read_geometry(ncu, &shape->launch) < 0 || add_gpu(ncu, &execution) < 0)
         return -1;
-    return inspect_record_kernel(&ncu->recording, &sighting, PROTO_UNSET, PROTO_UNSET, 0);
+    return inspect_record_kernel(&ncu->recording, &execution, PROTO_UNSET, PROTO_UNSET, 0);
 }
 
 static int begin_launch(struct ncu *ncu, struct inspect_bytes name, const char *device,
@@ -457,7 +457,7 @@ static const char *find_header(const char *text)
                                          "launch__registers_per_thread"};
     const char *header = NULL;
 
-    for (size_t i = 0; !header && i < sizeof others / sizeof others[0]; i++)
+    for (size_t i = 0; !header && i < COUNT_OF(others); i++)
         header = inspect_find_csv_header(text, headings[KERNEL_NAME], others[i]);
     return header;
 }

@@ -147,8 +147,8 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
     const int64_t *numbers = row->numbers;
-    struct inspect_sighting sighting = inspect_blank_sighting(PROTO_NVIDIA);
-    struct inspect_shape *shape = &sighting.shape;
+    struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
+    struct inspect_shape *shape = &execution.shape;
     int64_t pid = inspect_max(numbers[GLOBAL_PID], 0) >> 24, type = numbers[LAUNCH_TYPE];
 
     if (inspect_set_geometry(&nsys->recording, &numbers[GRID], &numbers[BLOCK], false,
@@ -166,18 +166,18 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
 
         shape->launch.sms = green ? green->sms : 0;
     }
-    shape->traits = proto_given(numbers[MANGLED]) ? 0 : INSPECT_RESPELT;
+    shape->traits = proto_given(numbers[MANGLED]) ? 0 : INSPECT_NVIDIA_NAME;
     if (numbers[CLUSTER] > 0)
         shape->traits |= INSPECT_CLUSTERED;
-    sighting.configured_smem = numbers[CONFIGURED_SMEM];
-    sighting.call.cooperative =
+    execution.configured_smem = numbers[CONFIGURED_SMEM];
+    execution.call.cooperative =
         type >= 0 && type < LAUNCH_TYPES && nsys->cooperative_types >> type & 1;
-    sighting.device = in_process(pid, numbers[DEVICE]);
-    sighting.stream = numbers[STREAM];
-    sighting.reference = proto_or(numbers[MANGLED], numbers[DEMANGLED]);
-    if (add(nsys, &nsys->strings, &(struct string){.id = sighting.reference}) < 0)
+    execution.device = in_process(pid, numbers[DEVICE]);
+    execution.stream = numbers[STREAM];
+    execution.reference = proto_or(numbers[MANGLED], numbers[DEMANGLED]);
+    if (add(nsys, &nsys->strings, &(struct string){.id = execution.reference}) < 0)
         return -1;
-    return inspect_record_kernel(&nsys->recording, &sighting, numbers[START], numbers[END], 0);
+    return inspect_record_kernel(&nsys->recording, &execution, numbers[START], numbers[END], 0);
 }
 
 /* By default a graph is one row, without its kernels. */
@@ -198,13 +198,13 @@ static int take_string(void *context, const struct inspect_table_row *row)
                                                                                               : -1;
 }
 
-static int complete(void *context, struct inspect_sighting *sighting,
+static int complete(void *context, struct inspect_execution *execution,
                     uint32_t tag __attribute__((unused)))
 {
     const struct nsys *nsys = context;
-    const struct string *string = set_find(&nsys->strings, &sighting->reference);
+    const struct string *string = set_find(&nsys->strings, &execution->reference);
 
-    sighting->shape.name = string->name;
+    execution->shape.name = string->name;
     return string->name ? 0
                         : INSPECT_FAIL(nsys->recording.reader,
                                        "damaged: a kernel's name is not in the table StringIds");
@@ -232,7 +232,7 @@ static int read_tables(struct nsys *nsys, struct inspect_database *database)
     };
     int found = 0;
 
-    for (size_t i = 0; i < sizeof tables / sizeof tables[0] && found >= 0; i++)
+    for (size_t i = 0; i < COUNT_OF(tables) && found >= 0; i++)
         found |=
             inspect_read_table(database, tables[i].name, tables[i].columns, tables[i].take, nsys);
     return found;
@@ -287,8 +287,8 @@ bool inspect_is_nsys_csv(const char *text)
     return inspect_find_csv_header(text, "GrdX", "Reg/Trd");
 }
 
-/* A size in another unit stays unknown, and so do times. */
-static void read_report_header(struct report *report)
+/* Times in another unit stay unknown. */
+static int read_report_header(struct report *report)
 {
     static const char *const headings[CSV_STATIC_SMEM] = {
         "Name", "Device", "GreenCtx", "Start (ns)", "Duration (ns)", "Strm", "Reg/Trd",
@@ -303,24 +303,35 @@ static void read_report_header(struct report *report)
         inspect_find_column(&report->csv, in_bytes ? "DymSMem (B)" : "DymSMem (MB)");
     report->size_scale = in_bytes ? 0 : 6;
     report->width = report->csv.count;
+    if (report->columns[CSV_STATIC_SMEM] != INSPECT_NO_COLUMN &&
+        report->columns[CSV_DYNAMIC_SMEM] != INSPECT_NO_COLUMN)
+        return 0;
+    return INSPECT_FAIL(report->recording.reader,
+                        "line %zu: no columns are StcSMem and DymSMem, in (MB) or (B)",
+                        report->csv.line);
 }
 
 static int read_report_row(struct report *report)
 {
     struct inspect_recording *recording = &report->recording;
     const struct inspect_csv *csv = &report->csv;
-    struct inspect_sighting sighting = inspect_blank_sighting(PROTO_NVIDIA);
-    struct inspect_shape *shape = &sighting.shape;
+    struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
+    struct inspect_shape *shape = &execution.shape;
     int64_t numbers[CSV_END], rounding[CSV_END] = {0}, end;
     const char *name = inspect_cell(csv, report->columns[CSV_NAME]),
                *device = inspect_cell(csv, report->columns[CSV_DEVICE]);
 
-    if (csv->count < report->width || csv->unended || !*name)
-        return INSPECT_FAIL(
-            recording->reader,
-            "line %zu: truncated or damaged: it lacks a column, the name or its end", csv->line);
-    /* Copies and fills have names such as [CUDA memset]. */
-    if (*name == '[')
+    if (csv->unended)
+        return INSPECT_FAIL(recording->reader,
+                            "line %zu: truncated: it has no end, so its last cell may be cut",
+                            csv->line);
+    if (csv->count < report->width || !*name)
+        return INSPECT_FAIL(recording->reader,
+                            "line %zu: truncated or damaged: it lacks a column or the name",
+                            csv->line);
+    /* A copy or a fill has neither a grid nor registers. */
+    if (!*inspect_cell(csv, report->columns[CSV_GRID]) &&
+        !*inspect_cell(csv, report->columns[CSV_REGS]))
         return 0;
     for (int column = CSV_START; column < CSV_END; column++) {
         const char *text = inspect_cell(csv, report->columns[column]);
@@ -329,8 +340,11 @@ static int read_report_row(struct report *report)
             *text ? inspect_parse_printed(text, column >= CSV_STATIC_SMEM ? report->size_scale : 0,
                                           &rounding[column])
                   : PROTO_UNSET;
+        if (numbers[column] == INSPECT_BAD_NUMBER && column >= CSV_REGS)
+            return INSPECT_FAIL(recording->reader, "line %zu: '%.40s' must be a number", csv->line,
+                                text);
     }
-    shape->traits = INSPECT_RESPELT;
+    shape->traits = INSPECT_NVIDIA_NAME;
     shape->figures.regs = numbers[CSV_REGS];
     shape->figures.static_smem = numbers[CSV_STATIC_SMEM];
     shape->figures.smem = numbers[CSV_DYNAMIC_SMEM];
@@ -339,8 +353,8 @@ static int read_report_row(struct report *report)
     if (inspect_parse_count(inspect_string(inspect_cell(csv, report->columns[CSV_GREEN_CONTEXT]))) >
         0)
         shape->launch.sms = 0;
-    sighting.device = (int64_t)hash_text(HASH_START, device);
-    sighting.stream = numbers[CSV_STREAM];
+    execution.device = (int64_t)hash_text(HASH_START, device);
+    execution.stream = numbers[CSV_STREAM];
     if (numbers[CSV_DURATION] < 0 ||
         __builtin_add_overflow(numbers[CSV_START], numbers[CSV_DURATION], &end))
         numbers[CSV_START] = end = PROTO_UNSET;
@@ -351,9 +365,9 @@ static int read_report_row(struct report *report)
     if (!(shape->name = inspect_recorded_name(recording, inspect_string(name))) ||
         inspect_set_geometry(recording, &numbers[CSV_GRID], &numbers[CSV_BLOCK], false,
                              &shape->launch) < 0 ||
-        inspect_record_gpu(recording, sighting.device, model, "", PROTO_UNSET) < 0)
+        inspect_record_gpu(recording, execution.device, model, "", PROTO_UNSET) < 0)
         return -1;
-    return inspect_record_kernel(recording, &sighting, numbers[CSV_START], end, 0);
+    return inspect_record_kernel(recording, &execution, numbers[CSV_START], end, 0);
 }
 
 int inspect_scan_nsys_csv(const struct inspect_scan *scan, char *text)
@@ -365,8 +379,10 @@ int inspect_scan_nsys_csv(const struct inspect_scan *scan, char *text)
 
     while ((more = inspect_next_row(&report.csv, &scan->reader->error)) > 0) {
         if (!report.width || inspect_find_column(&report.csv, "GrdX") != INSPECT_NO_COLUMN)
-            read_report_header(&report);
-        else if ((more = read_report_row(&report)) < 0)
+            more = read_report_header(&report);
+        else if (strcmp(inspect_cell(&report.csv, 0), "```") != 0)
+            more = read_report_row(&report);
+        if (more < 0)
             break;
     }
     proto_buffer_free(&report.csv.cells);

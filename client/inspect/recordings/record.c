@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "client/inspect/formats.h"
-#include "client/inspect/input/json_file.h"
+#include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 
@@ -15,7 +15,7 @@
 /* What a line has defined: a GPU's vendor, a kernel's part of a launch, or a whole launch. */
 struct defined {
     int64_t id;
-    struct inspect_sighting sighting;
+    struct inspect_execution execution;
 };
 
 /* One run. Records that were joined into one file have a header each. */
@@ -67,9 +67,9 @@ static const char *text_of(const json_t *line, const char *key)
 }
 
 static int define(struct run *run, struct set *set, const json_t *line,
-                  const struct inspect_sighting *sighting)
+                  const struct inspect_execution *execution)
 {
-    struct defined defined = {.sighting = *sighting};
+    struct defined defined = {.execution = *execution};
 
     if (read_count(run, line, "id", &defined.id) < 0)
         return -1;
@@ -93,15 +93,15 @@ static struct defined *refer(struct run *run, const struct set *set, const json_
 static int read_gpu(struct run *run, const json_t *line)
 {
     const char *arch = text_of(line, "arch");
-    struct inspect_sighting sighting = inspect_blank_sighting(proto_target_vendor(arch));
+    struct inspect_execution execution = inspect_blank_execution(proto_target_vendor(arch));
     int64_t sms;
 
-    if (!sighting.shape.vendor)
+    if (!execution.shape.vendor)
         return fail(run, "arch");
-    sighting.device = (int64_t)run->gpus.count;
-    if (read_count(run, line, "sms", &sms) < 0 || define(run, &run->gpus, line, &sighting) < 0)
+    execution.device = (int64_t)run->gpus.count;
+    if (read_count(run, line, "sms", &sms) < 0 || define(run, &run->gpus, line, &execution) < 0)
         return -1;
-    return inspect_record_gpu(&run->recording, sighting.device,
+    return inspect_record_gpu(&run->recording, execution.device,
                               inspect_string(text_of(line, "name")), arch, sms);
 }
 
@@ -135,8 +135,8 @@ static int read_code(struct run *run, const json_t *line, struct inspect_shape *
 
 static int read_kernel(struct run *run, const json_t *line)
 {
-    struct inspect_sighting sighting = inspect_blank_sighting(0);
-    struct inspect_figures *figures = &sighting.shape.figures;
+    struct inspect_execution execution = inspect_blank_execution(0);
+    struct inspect_figures *figures = &execution.shape.figures;
     const struct {
         const char *key;
         int64_t *count;
@@ -158,11 +158,11 @@ static int read_kernel(struct run *run, const json_t *line)
         if (read_count(run, line, counts[i].key, counts[i].count) < 0)
             return -1;
     }
-    sighting.shape.name =
+    execution.shape.name =
         inspect_recorded_name(&run->recording, inspect_string(text_of(line, "name")));
-    if (!sighting.shape.name || read_code(run, line, &sighting.shape) < 0)
+    if (!execution.shape.name || read_code(run, line, &execution.shape) < 0)
         return -1;
-    return define(run, &run->kernels, line, &sighting);
+    return define(run, &run->kernels, line, &execution);
 }
 
 static int read_axes(struct run *run, const json_t *line, const char *key, int64_t axes[3])
@@ -182,8 +182,8 @@ static int read_launch(struct run *run, const json_t *line)
 
     if (!gpu)
         return -1;
-    struct inspect_sighting sighting = kernel->sighting;
-    struct inspect_shape *shape = &sighting.shape;
+    struct inspect_execution execution = kernel->execution;
+    struct inspect_shape *shape = &execution.shape;
     struct inspect_launch *launch = &shape->launch;
 
     if (read_axes(run, line, "grid", grid) < 0 || read_axes(run, line, "block", block) < 0 ||
@@ -194,17 +194,17 @@ static int read_launch(struct run *run, const json_t *line)
         read_count(run, line, "sms", &launch->sms) < 0 ||
         read_count(run, line, "stream", &stream) < 0 ||
         read_count(run, line, "branch", &branch) < 0 ||
-        read_flag(run, line, "cooperative", &sighting.call.cooperative, 1) < 0)
+        read_flag(run, line, "cooperative", &execution.call.cooperative, 1) < 0)
         return -1;
-    shape->vendor = gpu->sighting.shape.vendor;
+    shape->vendor = gpu->execution.shape.vendor;
     if (proto_given(launch->cluster))
         shape->traits |= INSPECT_CLUSTERED;
     else if (shape->vendor == PROTO_NVIDIA)
         launch->cluster = 1;
     shape->traits |= INSPECT_UNFINISHED;
-    sighting.device = gpu->sighting.device;
-    sighting.stream = proto_or(stream, 0) + (proto_or(branch, 0) << 32);
-    return define(run, &run->launches, line, &sighting);
+    execution.device = gpu->execution.device;
+    execution.stream = proto_or(stream, 0) + (proto_or(branch, 0) << 32);
+    return define(run, &run->launches, line, &execution);
 }
 
 static int read_outcome(struct run *run, const json_t *line)
@@ -217,8 +217,9 @@ static int read_outcome(struct run *run, const json_t *line)
         return -1;
     if (times < 1)
         return fail(run, "times");
-    launch->sighting.repeats = times - 1;
-    launch->sighting.shape.traits = (launch->sighting.shape.traits | INSPECT_UNFINISHED) ^ finished;
+    launch->execution.repeats = times - 1;
+    launch->execution.shape.traits =
+        (launch->execution.shape.traits | INSPECT_UNFINISHED) ^ finished;
     return 0;
 }
 
@@ -247,10 +248,10 @@ static int end_run(struct run *run, int result)
         inspect_record_hidden(&run->recording, 1,
                               "the record breaks off: let occ run reach the job's end");
     ARRAY_EACH (struct defined, launch, run->launches.items) {
-        bool unfinished = launch->sighting.shape.traits & INSPECT_UNFINISHED;
+        bool unfinished = launch->execution.shape.traits & INSPECT_UNFINISHED;
 
         if (result == 0)
-            result = inspect_record_kernel(&run->recording, &launch->sighting,
+            result = inspect_record_kernel(&run->recording, &launch->execution,
                                            unfinished ? 0 : PROTO_UNSET, PROTO_UNSET, 0);
     }
     set_free(&run->gpus);
@@ -268,7 +269,7 @@ static int read_line(const struct inspect_scan *scan, struct run *run, const jso
     } kinds[] = {{"gpu", read_gpu},         {"kernel", read_kernel}, {"launch", read_launch},
                  {"outcome", read_outcome}, {"lost", read_loss},     {"end", read_end}};
     const json_t *version = json_object_get(line, HEADER_KEY);
-    const struct set empty = SET_OF(struct defined, sighting);
+    const struct set empty = SET_OF(struct defined, execution);
 
     if (version && end_run(run, 0) < 0)
         return -1;

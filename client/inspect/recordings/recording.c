@@ -1,6 +1,149 @@
+#include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "client/inspect/reader.h"
 #include "client/inspect/recordings/recording.h"
+#include "proto/base/buffer.h"
+
+/*
+ * The timeline puts a recording's kernels in the order of their starts. There may be millions, so
+ * it keeps them in sorted runs of differences, at about 8 bytes each, and merges the runs at the
+ * end. Its functions return false without memory.
+ */
+
+struct event {
+    uint64_t start, end;   /* the end is not before the start */
+    uint32_t subject, tag; /* the position among `executions`, and the reader's own */
+};
+
+#define RUN_LENGTH 16384
+
+struct run {
+    struct event first; /* of those that are left */
+    struct proto_buffer bytes;
+    size_t read;
+};
+
+static int compare_events(const void *left, const void *right)
+{
+    const struct event *one = left, *other = right;
+
+    if (one->start != other->start)
+        return one->start < other->start ? -1 : 1;
+    return (one->subject > other->subject) - (one->subject < other->subject);
+}
+
+/* Seven bits a byte, the lowest first. */
+static void put_number(struct proto_buffer *bytes, uint64_t number)
+{
+    do {
+        char byte = (char)((number & 0x7f) | (number > 0x7f ? 0x80 : 0));
+
+        proto_buffer_append(bytes, &byte, 1);
+    } while (number >>= 7);
+}
+
+static uint64_t take_number(struct run *run)
+{
+    uint64_t number = 0;
+
+    for (unsigned shift = 0;; shift += 7) {
+        unsigned char byte = (unsigned char)run->bytes.data[run->read++];
+
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+}
+
+static bool close_run(struct inspect_timeline *timeline)
+{
+    struct event *events = ARRAY_ITEMS(struct event, timeline->pending);
+    size_t count = ARRAY_COUNT(struct event, timeline->pending);
+
+    if (count == 0)
+        return true;
+    qsort(events, count, sizeof *events, compare_events);
+    struct run run = {.first = events[0]};
+    for (const struct event *event = events + 1; event < events + count; event++) {
+        put_number(&run.bytes, event->start - event[-1].start);
+        put_number(&run.bytes, event->end - event->start);
+        put_number(&run.bytes, event->subject);
+        put_number(&run.bytes, event->tag ^ event[-1].tag);
+    }
+    timeline->pending.length = 0;
+    proto_buffer_shrink(&run.bytes);
+    if (!run.bytes.state && array_add(&timeline->runs, &run, sizeof run))
+        return true;
+    proto_buffer_free(&run.bytes);
+    return false;
+}
+
+static bool add_event(struct inspect_timeline *timeline, struct event event)
+{
+    if (!array_add(&timeline->pending, &event, sizeof event))
+        return false;
+    return ARRAY_COUNT(struct event, timeline->pending) < RUN_LENGTH || close_run(timeline);
+}
+
+/* The runs form a heap, with the earliest first. */
+static void sift_down(struct inspect_timeline *timeline, size_t at)
+{
+    struct run *runs = ARRAY_ITEMS(struct run, timeline->runs);
+    size_t count = ARRAY_COUNT(struct run, timeline->runs);
+
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        if (child + 1 < count && compare_events(&runs[child + 1].first, &runs[child].first) < 0)
+            child++;
+        if (compare_events(&runs[at].first, &runs[child].first) <= 0)
+            return;
+        struct run later = runs[at];
+        runs[at] = runs[child];
+        runs[child] = later;
+    }
+}
+
+static bool sort_events(struct inspect_timeline *timeline)
+{
+    if (!close_run(timeline))
+        return false;
+    for (size_t at = ARRAY_COUNT(struct run, timeline->runs) / 2; at-- > 0;)
+        sift_down(timeline, at);
+    return true;
+}
+
+/* Takes off the earliest event. False after the last. */
+static bool next_event(struct inspect_timeline *timeline, struct event *event)
+{
+    struct run *run = ARRAY_ITEMS(struct run, timeline->runs);
+
+    if (timeline->runs.length == 0)
+        return false;
+    *event = run->first;
+    if (run->read < run->bytes.length) {
+        run->first.start += take_number(run);
+        run->first.end = run->first.start + take_number(run);
+        run->first.subject = (uint32_t)take_number(run);
+        run->first.tag ^= (uint32_t)take_number(run);
+    } else {
+        proto_buffer_free(&run->bytes);
+        timeline->runs.length -= sizeof *run;
+        *run = run[ARRAY_COUNT(struct run, timeline->runs)];
+    }
+    sift_down(timeline, 0);
+    return true;
+}
+
+static void free_timeline(struct inspect_timeline *timeline)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(struct run, timeline->runs); i++)
+        proto_buffer_free(&ARRAY_ITEMS(struct run, timeline->runs)[i].bytes);
+    proto_buffer_free(&timeline->runs);
+    proto_buffer_free(&timeline->pending);
+}
+
+/* Executions and launches */
 
 #define MOST_LAUNCHES 1000000
 #define MOST_PAIRS 16000000
@@ -9,11 +152,12 @@
 #define LARGEST_BLOCK (1 << 20)
 #define LARGEST_GRID ((int64_t)1 << 40)
 
-struct seen {
-    struct inspect_sighting sighting;
+/* Executions that are alike, on one stream. */
+struct distinct {
+    struct inspect_execution execution;
     uint32_t tag;      /* of its latest event, */
     uint32_t launched; /* and 1 + the position of that launch; or 0 */
-    uint32_t lane;     /* the position of its device among `lanes` */
+    uint32_t busy;     /* the position of its device among `busy_gpus` */
 };
 
 struct device {
@@ -34,14 +178,14 @@ struct running {
 };
 
 /* The kernels that run on one device, at the time that the timeline has reached. */
-struct lane {
+struct busy_gpu {
     int64_t device;
     struct proto_buffer running;
 };
 
-struct inspect_sighting inspect_blank_sighting(enum proto_vendor vendor)
+struct inspect_execution inspect_blank_execution(enum proto_vendor vendor)
 {
-    return (struct inspect_sighting){
+    return (struct inspect_execution){
         .shape = {.figures = INSPECT_NO_FIGURES, .launch = INSPECT_NO_LAUNCH, .vendor = vendor}};
 }
 
@@ -57,9 +201,9 @@ struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan
     }
     return (struct inspect_recording){.scan = scan,
                                       .reader = scan->reader,
-                                      .sightings = SET_OF(struct seen, tag),
+                                      .executions = SET_OF(struct distinct, tag),
                                       .devices = SET_OF(struct device, gpu),
-                                      .lanes = SET_OF(struct lane, running)};
+                                      .busy_gpus = SET_OF(struct busy_gpu, running)};
 }
 
 /* NULL with the reader's error set. */
@@ -108,7 +252,9 @@ const struct inspect_name *inspect_recorded_name(struct inspect_recording *recor
 {
     static const char *const suffixes[] = {".kd", " [clone .kd]", " (.kd)"};
 
-    for (size_t i = 0; i < sizeof suffixes / sizeof suffixes[0]; i++) {
+    while (name.size && *name.data == ' ')
+        name = inspect_after(name, 1);
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
         size_t length = strlen(suffixes[i]);
 
         if (name.size > length && inspect_is(inspect_after(name, name.size - length), suffixes[i]))
@@ -139,24 +285,22 @@ int inspect_set_geometry(struct inspect_recording *recording, const int64_t grid
     return 0;
 }
 
-int inspect_record_kernel(struct inspect_recording *recording, struct inspect_sighting *sighting,
+int inspect_record_kernel(struct inspect_recording *recording, struct inspect_execution *execution,
                           int64_t start, int64_t end, uint32_t tag)
 {
-    sighting->unfinished = start >= 0 && end < start;
-    const struct seen *seen =
-        add_up_to(recording, &recording->sightings, &(struct seen){.sighting = *sighting},
+    execution->unfinished = start >= 0 && end < start;
+    const struct distinct *distinct =
+        add_up_to(recording, &recording->executions, &(struct distinct){.execution = *execution},
                   (size_t)2 * MOST_LAUNCHES, "distinct launches in its streams");
 
-    if (!seen)
+    if (!distinct)
         return -1;
-    struct inspect_event event = {(uint64_t)start, (uint64_t)end,
-                                  (uint32_t)set_position(&recording->sightings, seen), tag};
+    struct event event = {(uint64_t)start, (uint64_t)end,
+                          (uint32_t)set_position(&recording->executions, distinct), tag};
     /* Without times it keeps its place in the file, and overlaps nothing. */
     if (start < 0 || end < start)
         event.start = event.end = recording->untimed++;
-    return inspect_timeline_add(&recording->timeline, event)
-               ? 0
-               : proto_no_memory(&recording->reader->error);
+    return add_event(&recording->timeline, event) ? 0 : proto_no_memory(&recording->reader->error);
 }
 
 void inspect_name_capability(char arch[PROTO_TARGET_SIZE], int64_t major, int64_t minor)
@@ -278,12 +422,12 @@ static const struct occd_recorded_gpu *find_only_model(const struct set *devices
     return first ? first->gpu : NULL;
 }
 
-/* Finds the launch that the sighting is part of. */
-static int settle(struct inspect_recording *recording, struct seen *seen, uint32_t tag)
+/* Finds the launch that the execution is part of. */
+static int find_launch(struct inspect_recording *recording, struct distinct *distinct, uint32_t tag)
 {
     struct inspect_launches *launches = &recording->scan->collection->launches;
     struct set *set = &launches->launched;
-    struct inspect_sighting whole = seen->sighting;
+    struct inspect_execution whole = distinct->execution;
     const struct device *device = set_find(&recording->devices, &whole.device);
 
     whole.shape.gpu = device ? device->gpu : recording->only_model;
@@ -301,18 +445,18 @@ static int settle(struct inspect_recording *recording, struct seen *seen, uint32
     launched->call.cooperative |= whole.call.cooperative;
     launched->call.plain &= whole.call.plain;
     launched->finished |= !whole.unfinished;
-    seen->tag = tag;
+    distinct->tag = tag;
     uint32_t position = (uint32_t)set_position(set, launched);
-    if (seen->launched == position + 1)
+    if (distinct->launched == position + 1)
         return 0;
-    seen->launched = position + 1;
-    const struct lane *lane =
-        add_up_to(recording, &recording->lanes, &(struct lane){.device = whole.device},
+    distinct->launched = position + 1;
+    const struct busy_gpu *busy =
+        add_up_to(recording, &recording->busy_gpus, &(struct busy_gpu){.device = whole.device},
                   MOST_DEVICES, "devices");
-    if (!lane)
+    if (!busy)
         return -1;
-    seen->lane = (uint32_t)set_position(&recording->lanes, lane);
-    struct inspect_placement placement = {position, launches->gpu_count + seen->lane,
+    distinct->busy = (uint32_t)set_position(&recording->busy_gpus, busy);
+    struct inspect_placement placement = {position, launches->gpu_count + distinct->busy,
                                           proto_or(whole.stream, 0)};
     return add_shared(recording, &launches->placements, &placement, MOST_PAIRS,
                       "launches on streams")
@@ -321,13 +465,13 @@ static int settle(struct inspect_recording *recording, struct seen *seen, uint32
 }
 
 /* Pairs a kernel with those that still run on its device at its start, and adds it to them. */
-static int overlap(struct inspect_recording *recording, struct lane *lane, uint64_t start,
+static int overlap(struct inspect_recording *recording, struct busy_gpu *busy, uint64_t start,
                    struct running next)
 {
-    struct running *kept = ARRAY_ITEMS(struct running, lane->running);
+    struct running *kept = ARRAY_ITEMS(struct running, busy->running);
     size_t count = 0;
 
-    ARRAY_EACH (struct running, other, lane->running) {
+    ARRAY_EACH (struct running, other, busy->running) {
         if (other->end <= start)
             continue;
         bool lower = other->launched < next.launched;
@@ -348,29 +492,31 @@ static int overlap(struct inspect_recording *recording, struct lane *lane, uint6
         return proto_fail(&recording->reader->error, PROTO_LIMIT,
                           "it is over the limit of %d kernels that run at once on one GPU",
                           MOST_RUNNING);
-    lane->running.length = count * sizeof next;
-    return inspect_append(recording->reader, &lane->running, &next, sizeof next);
+    busy->running.length = count * sizeof next;
+    return inspect_append(recording->reader, &busy->running, &next, sizeof next);
 }
 
 static int add_launches(struct inspect_recording *recording)
 {
     struct inspect_launches *launches = &recording->scan->collection->launches;
-    struct inspect_event event;
+    struct event event;
 
-    if (!inspect_timeline_sort(&recording->timeline))
+    if (!sort_events(&recording->timeline))
         return proto_no_memory(&recording->reader->error);
     recording->only_model = find_only_model(&recording->devices);
-    while (inspect_timeline_next(&recording->timeline, &event)) {
-        struct seen *seen = set_at(&recording->sightings, event.subject);
+    while (next_event(&recording->timeline, &event)) {
+        struct distinct *distinct = set_at(&recording->executions, event.subject);
 
-        if ((!seen->launched || seen->tag != event.tag) && settle(recording, seen, event.tag) < 0)
+        if ((!distinct->launched || distinct->tag != event.tag) &&
+            find_launch(recording, distinct, event.tag) < 0)
             return -1;
-        struct running next = {seen->sighting.stream, event.end, seen->launched - 1};
+        struct running next = {distinct->execution.stream, event.end, distinct->launched - 1};
 
         ((struct inspect_launched *)set_at(&launches->launched, next.launched))->count +=
-            1 + seen->sighting.repeats;
+            1 + distinct->execution.repeats;
         if (event.end > event.start &&
-            overlap(recording, set_at(&recording->lanes, seen->lane), event.start, next) < 0)
+            overlap(recording, set_at(&recording->busy_gpus, distinct->busy), event.start, next) <
+                0)
             return -1;
     }
     return 0;
@@ -383,7 +529,7 @@ static int add_recording(struct inspect_recording *recording)
     struct inspect_launches *launches = &collection->launches;
     int result = launches->at_limit ? 0 : add_launches(recording);
 
-    launches->gpu_count += (uint32_t)recording->lanes.count;
+    launches->gpu_count += (uint32_t)recording->busy_gpus.count;
     if (result < 0 && !launches->at_limit)
         return -1;
     if (result < 0)
@@ -403,17 +549,17 @@ int inspect_end_recording(struct inspect_recording *recording, int result)
         recording->reader->error = source->error;
         result = -1;
     }
-    if (result == 0 && recording->sightings.count)
+    if (result == 0 && recording->executions.count)
         result = add_recording(recording);
-    else if (result == 0 && !*recording->scan->foreign)
+    else if (result == 0 && !*recording->scan->why_empty)
         result = INSPECT_FAIL(recording->reader, "the recording shows no kernel: %s",
                               recording->hidden_step ? recording->hidden_step
                                                      : "profile the GPU's activity too");
-    ARRAY_EACH (struct lane, lane, recording->lanes.items)
-        proto_buffer_free(&lane->running);
-    set_free(&recording->lanes);
-    set_free(&recording->sightings);
+    ARRAY_EACH (struct busy_gpu, busy, recording->busy_gpus.items)
+        proto_buffer_free(&busy->running);
+    set_free(&recording->busy_gpus);
+    set_free(&recording->executions);
     set_free(&recording->devices);
-    inspect_timeline_free(&recording->timeline);
+    free_timeline(&recording->timeline);
     return result;
 }

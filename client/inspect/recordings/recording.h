@@ -6,10 +6,9 @@
 #define INSPECT_RECORDINGS_RECORDING_H
 
 #include "client/inspect/collection.h"
-#include "client/inspect/recordings/timeline.h"
 
-/* What a reader knows when it meets a kernel. It has no padding. */
-struct inspect_sighting {
+/* One execution of a kernel, as far as its reader knows it on meeting it. It has no padding. */
+struct inspect_execution {
     struct inspect_shape shape;
     struct inspect_call call;
     int64_t device; /* kernels overlap only on one device, and in different streams */
@@ -23,23 +22,28 @@ struct inspect_sighting {
 struct inspect_recording {
     const struct inspect_scan *scan;
     struct inspect_reader *reader;
-    struct set sightings, devices, lanes;
-    struct inspect_timeline timeline;
+    struct set executions, devices, busy_gpus;
+    struct inspect_timeline {
+        struct proto_buffer pending, runs;
+    } timeline;
     uint64_t untimed;
     const char *hidden_step; /* or NULL */
     const struct occd_recorded_gpu *only_model;
     const struct inspect_image *image; /* of its latest new launch */
-    /* Or NULL. Adds what the file gives elsewhere. `shape.gpu` is already there, if it is known. */
-    int (*complete)(void *context, struct inspect_sighting *sighting, uint32_t tag);
+    /*
+     * If not NULL, this adds to an execution what the file gives elsewhere, such as its name. It is
+     * called at the end, when `shape.gpu` is set if the GPU is known.
+     */
+    int (*complete)(void *context, struct inspect_execution *execution, uint32_t tag);
     void *context;
 };
 
-/* One with no figure. */
-struct inspect_sighting inspect_blank_sighting(enum proto_vendor vendor);
+/* An execution with no figure. */
+struct inspect_execution inspect_blank_execution(enum proto_vendor vendor);
 
 struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan);
 
-/* From here on, failures are in the reader's error. */
+/* The calls below put their failures in the reader's error. */
 
 /* A kernel's name, without what AMD's tools append. */
 const struct inspect_name *inspect_recorded_name(struct inspect_recording *recording,
@@ -50,7 +54,7 @@ int inspect_set_geometry(struct inspect_recording *recording, const int64_t grid
                          const int64_t block[3], bool in_items, struct inspect_launch *launch);
 
 /* Times are in any one unit, or PROTO_UNSET. `tag` is passed on to `complete`. */
-int inspect_record_kernel(struct inspect_recording *recording, struct inspect_sighting *sighting,
+int inspect_record_kernel(struct inspect_recording *recording, struct inspect_execution *execution,
                           int64_t start, int64_t end, uint32_t tag);
 
 /* Counts launches of graphs whose kernels the recording lacks. `step` would show them. */

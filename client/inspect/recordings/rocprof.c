@@ -5,12 +5,10 @@
 #include <sys/stat.h>
 
 #include "client/inspect/formats.h"
-#include "client/inspect/input/json_stream.h"
+#include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 #include "proto/base/hash.h"
-
-/* The dispatches, symbols and agents that rocprofv3 writes in each of its forms. */
 
 /* The figures of all three forms. A dispatch's come first, and then a symbol's. */
 enum field {
@@ -107,15 +105,15 @@ static void correct_registers(const struct rocprof *rocprof, struct inspect_shap
     }
 }
 
-static int complete(void *context, struct inspect_sighting *sighting,
+static int complete(void *context, struct inspect_execution *execution,
                     uint32_t tag __attribute__((unused)))
 {
     struct rocprof *rocprof = context;
-    struct inspect_shape *shape = &sighting->shape;
+    struct inspect_shape *shape = &execution->shape;
     struct inspect_figures *figures = &shape->figures;
 
     if (!shape->name) {
-        const struct symbol *symbol = set_find(&rocprof->symbols, &sighting->reference);
+        const struct symbol *symbol = set_find(&rocprof->symbols, &execution->reference);
 
         if (!symbol)
             return INSPECT_FAIL(rocprof->recording.reader,
@@ -161,8 +159,8 @@ static int read_geometry(struct rocprof *rocprof, struct inspect_launch *launch)
 static int add_dispatch(struct rocprof *rocprof, const struct inspect_name *name)
 {
     const int64_t *numbers = rocprof->numbers;
-    struct inspect_sighting sighting = inspect_blank_sighting(PROTO_AMD);
-    struct inspect_shape *shape = &sighting.shape;
+    struct inspect_execution execution = inspect_blank_execution(PROTO_AMD);
+    struct inspect_shape *shape = &execution.shape;
     struct inspect_figures *figures = &shape->figures;
 
     if (read_geometry(rocprof, &shape->launch) < 0)
@@ -183,10 +181,10 @@ static int add_dispatch(struct rocprof *rocprof, const struct inspect_name *name
         shape->launch.static_below = numbers[STATIC_LDS] > 0 ? LDS_STEP - 1 : 0;
     }
     weigh_registers(rocprof, figures->regs, figures->agprs);
-    sighting.device = in_process(rocprof, numbers[AGENT]);
-    sighting.stream = (int64_t)((uint64_t)numbers[QUEUE] << 24 ^ (uint64_t)numbers[STREAM]);
-    sighting.reference = name ? 0 : in_process(rocprof, numbers[KERNEL]);
-    return inspect_record_kernel(&rocprof->recording, &sighting, numbers[START], numbers[END], 0);
+    execution.device = in_process(rocprof, numbers[AGENT]);
+    execution.stream = (int64_t)((uint64_t)numbers[QUEUE] << 24 ^ (uint64_t)numbers[STREAM]);
+    execution.reference = name ? 0 : in_process(rocprof, numbers[KERNEL]);
+    return inspect_record_kernel(&rocprof->recording, &execution, numbers[START], numbers[END], 0);
 }
 
 static int add_symbol(struct rocprof *rocprof, struct inspect_bytes name)
@@ -241,7 +239,7 @@ static int end_rocprof(struct rocprof *rocprof, int result)
     return result;
 }
 
-/* Reads what rocprofv3 writes with --output-format json. */
+/* JSON, from --output-format json */
 
 enum record {
     DISPATCH_RECORD = FIELD_END,
@@ -360,7 +358,7 @@ int inspect_scan_rocprof_json(const struct inspect_scan *scan, struct inspect_by
     return end_rocprof(&document.rocprof, result);
 }
 
-/* Reads the tables of dispatches that ROCm's profilers write as CSV. */
+/* CSV */
 
 #define LARGEST_AGENT_INFO (1 << 20)
 
@@ -399,7 +397,7 @@ static const struct heading dispatch_headings[] = {
     {"Workgroup_Size_X", BLOCK},
     {"Workgroup_Size_Y", BLOCK + 1},
     {"Workgroup_Size_Z", BLOCK + 2},
-    /* The first rocprof's. */
+    /* The first rocprof has these headings instead. */
     {"KernelName", NAME},
     {"gpu-id", AGENT},
     {"queue-id", QUEUE},
@@ -529,7 +527,7 @@ static bool find_agent_info(const char *path, char sibling[PATH_MAX])
     static const char *const suffixes[] = {"kernel_trace.csv", "counter_collection.csv"};
     struct stat status;
 
-    for (size_t i = 0; path && i < sizeof suffixes / sizeof suffixes[0]; i++) {
+    for (size_t i = 0; path && i < COUNT_OF(suffixes); i++) {
         int stem = (int)strlen(path) - (int)strlen(suffixes[i]);
 
         if (stem >= 0 && strcmp(path + stem, suffixes[i]) == 0)
@@ -581,7 +579,7 @@ int inspect_scan_rocprof_csv(const struct inspect_scan *scan, char *text)
     return end_rocprof(&rocprof, result < 0 ? -1 : read_agent_info(&rocprof));
 }
 
-/* Reads the SQLite database that rocprofv3 writes by default. */
+/* rocpd, the SQLite database that rocprofv3 writes by default */
 
 #define DISPATCH_TABLE "rocpd_kernel_dispatch"
 
@@ -746,7 +744,7 @@ static int take_process(void *context, const struct inspect_table_row *row)
     struct inspect_bytes suffix = inspect_after(row->texts[0], sizeof DISPATCH_TABLE - 1);
     char name[256];
 
-    for (size_t i = 0; i < sizeof tables / sizeof tables[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
         snprintf(name, sizeof name, "%s%s", tables[i].stem, suffix.data);
         if (inspect_read_table(rocpd->database, name, tables[i].columns, tables[i].take,
                                rocpd->rocprof) < 0)

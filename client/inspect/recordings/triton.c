@@ -1,8 +1,9 @@
-#include "client/inspect/recordings/triton.h"
+/* Triton's cache. A kernel's launch is in NAME.json, and its registers in NAME.cubin or .hsaco. */
+#include "client/inspect/formats.h"
 
 #include <inttypes.h>
 
-#include "client/inspect/input/json_file.h"
+#include "client/inspect/input/json.h"
 
 static int read_launch(const json_t *root, struct inspect_triton *triton, struct proto_error *error)
 {

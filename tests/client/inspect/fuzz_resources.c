@@ -1,6 +1,6 @@
 /* AMD assembly as a dispatcher, and JSON as a function's and as Triton's. */
 #include "client/inspect/dispatcher/dispatcher.h"
-#include "client/inspect/recordings/triton.h"
+#include "client/inspect/formats.h"
 #include "tests/client/inspect/fuzz_input.h"
 
 static const char known_function[] = "{\"vgpr_count\": 200, \"sgpr_count\": 90}";

@@ -1,10 +1,21 @@
-/* JSON of any size through yajl. Only the values that a reader names reach it. */
-#ifndef INSPECT_INPUT_JSON_STREAM_H
-#define INSPECT_INPUT_JSON_STREAM_H
+/* JSON: small documents through jansson, and those of any size as a stream through yajl. */
+#ifndef INSPECT_INPUT_JSON_H
+#define INSPECT_INPUT_JSON_H
 
+#include <jansson.h>
+
+#include "client/inspect/input/bytes.h"
 #include "client/inspect/input/file.h"
+#include "proto/base/error.h"
 
-/* A place in the document. */
+/* Takes text as inspect_clean_input() does. The caller releases it. NULL with the error set. */
+json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error);
+
+/* A member that counts something. PROTO_UNSET if it is missing or null. */
+int inspect_json_count(const json_t *object, const char *key, int64_t *count,
+                       struct proto_error *error);
+
+/* A place in a streamed document. Only the values at places that a reader names reach it. */
 struct inspect_json_node {
     const char *key; /* blank for each element of an array */
     size_t key_length;
