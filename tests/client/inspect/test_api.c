@@ -3,6 +3,7 @@
 #include <math.h>
 #include <occd_inspect.h>
 #include <pthread.h>
+#include <stdio.h>
 
 #include "tests/client/inspect/fixture.h"
 
@@ -589,6 +590,30 @@ TEST(a_launch_has_the_streams_of_each_process)
     occd_build_close(build);
 }
 
+TEST(every_one_of_many_running_kernels_overlaps)
+{
+    enum {
+        RUNNING = 300
+    };
+    static char trace[RUNNING * 100];
+    occd_build *build = occd_build_open(NULL);
+    int length = sprintf(trace, "{\"traceEvents\": [");
+    size_t count = 0;
+
+    for (int i = 0; i < RUNNING; i++)
+        length +=
+            sprintf(trace + length,
+                    KERNEL_EVENT("k%d", "\"ts\": %d, \"dur\": 999", "\"stream\": %d"), i, i, i);
+    length += sprintf(trace + length, "{}]}");
+    assert_int_equal(occd_build_add_memory(build, "trace", trace, (size_t)length, NULL), OCCD_OK);
+    struct occd_listing *listing = list(build, NULL, NULL);
+    while (listing->kernels[RUNNING - 1]->recorded->overlaps[count])
+        count++;
+    assert_int_equal(count, RUNNING - 1);
+    occd_free(listing);
+    occd_build_close(build);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -609,6 +634,7 @@ int main(void)
         cmocka_unit_test(another_file_hides_no_gap),
         cmocka_unit_test(an_exclusion_matches_any_part_of_a_path),
         cmocka_unit_test(a_launch_has_the_streams_of_each_process),
+        cmocka_unit_test(every_one_of_many_running_kernels_overlaps),
         cmocka_unit_test(ratings_follow_the_kernels),
         cmocka_unit_test(threads_with_small_stacks_can_read_at_once),
     };
