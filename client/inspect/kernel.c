@@ -21,6 +21,20 @@ enum proto_vendor inspect_vendor(const struct inspect_image *image)
     return amd ? PROTO_AMD : PROTO_NVIDIA;
 }
 
+const char *occd_waits_name(enum occd_waits waits)
+{
+    switch (waits) {
+    case OCCD_WAITS_NONE_FOUND:
+        return "none_found";
+    case OCCD_WAITS_POLLS:
+        return "polls";
+    case OCCD_WAITS_GRID_SYNC:
+        return "grid_sync";
+    default:
+        return "";
+    }
+}
+
 const char *inspect_spill_unit(const struct inspect_image *image)
 {
     if (inspect_vendor(image) == PROTO_AMD)

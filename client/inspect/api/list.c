@@ -10,20 +10,6 @@
 
 /* What stands behind the public types. */
 
-const char *occd_waits_name(enum occd_waits waits)
-{
-    switch (waits) {
-    case OCCD_WAITS_NONE_FOUND:
-        return "none_found";
-    case OCCD_WAITS_POLLS:
-        return "polls";
-    case OCCD_WAITS_GRID_SYNC:
-        return "grid_sync";
-    default:
-        return "";
-    }
-}
-
 void inspect_show(struct inspect_listed *listed, const char *assumed)
 {
     static const struct occd_kernel *const none[] = {NULL};
