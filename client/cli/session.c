@@ -259,15 +259,6 @@ void session_die_of(int code, const char *message)
     cli_die_of(&error);
 }
 
-const struct proto_device *session_named_device(struct session *session, const char *name)
-{
-    const struct proto_device *device = try_device(session, name);
-
-    if (!device)
-        session_die_of((int)session->client->error.code, session->client->error.message);
-    return device;
-}
-
 struct occd_device *session_find_device(struct session *session, const char *name)
 {
     struct occd_device *device;

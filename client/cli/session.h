@@ -51,10 +51,8 @@ struct proto_list session_gpus(struct session *session);
 /* The device that the user means. NULL is their ordinal 0. */
 const struct proto_device *session_device(struct session *session, const char *name);
 
-/* The same for a --device that may name one of the catalog, which a failure then suggests. */
-const struct proto_device *session_named_device(struct session *session, const char *name);
-
-/* The same through liboccd's public call. The caller releases it with occd_free(). */
+/* The same through liboccd's public call, for a name that may be the catalog's. The caller releases
+ * it with occd_free(). */
 struct occd_device *session_find_device(struct session *session, const char *name);
 
 /* Dies of a failure about --device. Where there is no GPU, it suggests one of the catalog. */

@@ -4,8 +4,9 @@ file(RELATIVE_PATH bin_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FUL
 set_source_files_properties(api/private_daemon.c PROPERTIES
   COMPILE_DEFINITIONS OCCD_BIN_FROM_LIB="${bin_from_lib}")
 
-# liboccd exports no conversion of queries, so this library has its own copy.
-add_library(occd_inspect_request OBJECT ${PROJECT_SOURCE_DIR}/client/lib/request.c)
+# liboccd exports neither its conversion of queries nor its phrases, so this library has its own copies.
+add_library(occd_inspect_request OBJECT ${PROJECT_SOURCE_DIR}/client/lib/request.c
+  ${PROJECT_SOURCE_DIR}/client/lib/phrases.c)
 target_link_libraries(occd_inspect_request PRIVATE occd_proto)
 set(objects $<TARGET_OBJECTS:occd_inspect> $<TARGET_OBJECTS:occd_inspect_request>)
 

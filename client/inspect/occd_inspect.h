@@ -495,6 +495,155 @@ int occd_compare(occd_client *client, occd_build *build, const char *baseline,
                  const struct occd_search *search, const struct occd_query *launch, unsigned flags,
                  struct occd_comparison **comparison, struct occd_failure **failure);
 
+/* The audit */
+
+/* What an audit makes of a launch, or of a kernel with no launch. The worst is first. */
+enum occd_outcome {
+    /* These are findings. */
+    OCCD_TOO_LARGE = 1,  /* it needs its whole grid and does not fit, or it fails at any grid */
+    OCCD_SUSPECT = 2,    /* it waits, and is not known to fit, alone or beside a rival */
+    OCCD_UNEXAMINED = 3, /* the input does not show enough to tell */
+    OCCD_LIMIT = 4,      /* it waits, and no launch is known: `capacity` is the largest safe grid */
+    OCCD_SAFE = 5,       /* it waits, and its launch fits */
+    /* These are only counted. */
+    OCCD_FINISHED = 6,       /* it ran to its end with no more room than it has here */
+    OCCD_RAN_IN_WAVES = 7,   /* it exceeded the capacity where it was recorded, and finished */
+    OCCD_LAUNCH_FITS = 8,    /* its waits are unknown, and it fits */
+    OCCD_ACCEPTED = 9,       /* `independent` names it */
+    OCCD_UNKNOWN_WAITS = 10, /* its code cannot be read, and no launch is known */
+    OCCD_NO_WAIT_FOUND = 11,
+    OCCD_NEVER_RAN = 12,  /* a kernel that the recordings do not launch */
+    OCCD_UNLOADABLE = 13, /* a kernel for other GPUs, with no launch */
+};
+#define OCCD_OUTCOME_SLOTS 32
+
+/* "too_large", "ran_in_waves" and so on; "" for any other value. */
+const char *occd_outcome_name(enum occd_outcome outcome);
+
+/* Which findings get their words. Each costs a few questions. */
+enum occd_detail {
+    OCCD_EXPLAIN_ALL = 0,
+    OCCD_EXPLAIN_ROWS = 1, /* only each row's `worst` */
+    OCCD_EXPLAIN_FAMILIES =
+        2, /* only each family's first, and kernels that never ran get no limit */
+};
+
+/* Start from OCCD_AUDIT_OPTIONS_INIT. All is borrowed until the call returns. Lists end with NULL.
+ */
+struct occd_audit_options {
+    size_t size;
+    /*
+     * The device, the job's share of it and other resident kernels; and figures that replace those
+     * of every kernel and launch. Without a device each launch is judged on the GPU that recorded
+     * it, and a build alone on the caller's GPUs. It may be NULL.
+     */
+    const struct occd_query *query;
+    const struct occd_source *const *with_sources; /* as for occd_make_question() */
+    int64_t programs;                              /* likewise */
+
+    /* In place of the query's device, give one of these two. */
+    const char *const *devices;
+    const int64_t *copies; /* how many GPUs each of `devices` stands for, or NULL */
+    int64_t catalog;       /* 1 for every catalog GPU of the vendor */
+    int64_t vendor;        /* enum occd_vendor, or 0 for the files' own */
+
+    /* Globs as for occd_build_open(). */
+    const char *kernel;             /* judges only these; the others still count as rivals */
+    const char *const *persistent;  /* these need their whole grid */
+    const char *const *independent; /* these need no residency */
+
+    int64_t detail; /* enum occd_detail */
+    int64_t charts; /* how many families' first findings get a chart */
+    int64_t flags;  /* of enum occd_flag */
+    /* Called now and then, perhaps on one of the library's threads; or NULL. */
+    void (*progress)(void *context, size_t done, size_t total);
+    void *context;
+};
+/* clang-format off */
+#define OCCD_AUDIT_OPTIONS_INIT                                                                    \
+    {sizeof(struct occd_audit_options), NULL, NULL, OCCD_UNSET, NULL, NULL, 0, 0, NULL, NULL, NULL, \
+     0, 0, 0, NULL, NULL}
+/* clang-format on */
+
+struct occd_audited_gpu {
+    const struct occd_device *device;
+    const char *description; /* NVIDIA H20 (sm_90, 78 SMs, from the catalog) */
+    size_t index;            /* in the audit's `gpus` */
+};
+
+/* The capacity over one resource, for the figures that are known. */
+struct occd_chart {
+    const struct occd_query *query;
+    const struct occd_answer *answer;
+    enum occd_axis over;
+    const struct occd_step *const *steps; /* ends with NULL */
+    int narrowed;                         /* the input leaves more open than the chart shows */
+};
+
+/* A launch or a kernel on one GPU. What is not known is OCCD_UNSET, or blank. */
+struct occd_finding {
+    enum occd_outcome finding;
+    const struct occd_kernel *kernel; /* NULL for a finding about a whole file */
+    const struct occd_audited_gpu *gpu;
+    const char *name, *demangled, *family, *file;
+    enum occd_waits waits;
+    enum occd_waits_for waits_for;
+    /* "cooperative", "grid sync", "grid barrier", "persistent", "polls", "unknown" or "none" */
+    const char *need;
+    int64_t threads, blocks;
+    int64_t capacity, capacity_max;          /* the first is that beside its rivals */
+    const struct occd_kernel *const *rivals; /* ends with NULL */
+
+    /* Words for people, if `detail` asks for them. */
+    const char *where, *launch, *room, *cause, *change;
+    const char *const *notes;       /* ends with NULL */
+    const struct occd_chart *chart; /* or NULL */
+};
+
+/* A distinct launch or a kernel, on all the GPUs. */
+struct occd_audit_row {
+    const struct occd_finding *worst;
+    const struct occd_finding *const *findings; /* with those that `finished`; ends with NULL */
+};
+
+/* The rows that have one `family` and one finding, and if unexamined, one cause. */
+struct occd_audit_family {
+    const char *name;
+    enum occd_outcome finding;
+    const struct occd_audit_row *const *rows; /* the worst first; ends with NULL */
+    size_t count;
+    int64_t least_threads, most_threads;
+    int64_t capacity, capacity_max; /* the least and the most of any row's `worst` */
+    const char *why_zero;           /* the reason for a `capacity` of 0, or "" */
+};
+
+/* Arrays end with NULL. It is valid until occd_audit_free(), and while its build is open. */
+struct occd_audit {
+    int status; /* as occ audit exits: 0, 1 for a grid that is too large, or 3 for a doubt */
+    const struct occd_finding *const *findings; /* on every GPU, the worst first */
+    const struct occd_audit_family *const *families;
+    const struct occd_audited_gpu *const *gpus;
+    /* The distinct launches, other kernels and whole files, by their worst enum occd_outcome. */
+    int64_t launches[OCCD_OUTCOME_SLOTS], kernels[OCCD_OUTCOME_SLOTS], files[OCCD_OUTCOME_SLOTS];
+
+    /* Sentences for people. */
+    const char *const *heading; /* the GPU, the share, and what changes from the recorded GPU */
+    const char *tally;
+    const char *const *warnings; /* what the audit could not see, and what the readers remark */
+    const char *const *asides;   /* files that plainly hold no GPU code */
+};
+
+/*
+ * Finds the launches and kernels of a build that can hang. The build must have been opened without
+ * a pattern. It fails if a file could not be read, or if there is nothing to judge. `options` may
+ * be NULL.
+ */
+int occd_audit(occd_client *client, occd_build *build, const struct occd_audit_options *options,
+               struct occd_audit **audit, struct occd_failure **failure);
+
+/* Accepts NULL. */
+void occd_audit_free(struct occd_audit *audit);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

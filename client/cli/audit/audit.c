@@ -1,31 +1,38 @@
-/* occ audit */
-#include "client/cli/audit/audit.h"
-
+/* occ audit: its options, and its result as JSON. */
+#include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
-#include "client/cli/audit/explain.h"
-#include "client/cli/audit/findings.h"
-#include "client/cli/audit/gpus.h"
-#include "client/cli/audit/judge.h"
 #include "client/cli/audit/report.h"
 #include "client/cli/inspect/handle.h"
 #include "client/cli/print/atomic_file.h"
+#include "client/cli/print/json.h"
+#include "client/cli/print/spelling.h"
 #include "client/cli/progress.h"
+#include "client/cluster/placement/placement.h"
 
-struct choices {
-    bool all, whole;
+#define MOST_CHARTS 200
+
+struct audit_command {
+    struct session session;
+    struct query_options options;
+    /* These are arrays of texts, which end with NULL once the options are parsed. */
+    struct proto_buffer inputs, persistent, independent, excluded;
+    bool all, catalog, whole;
     unsigned vendor;
     const char *html;
+
+    struct proto_buffer devices, copies; /* for --all and --inventory: names, and their int64_t */
+    bool lacks_gpus;                     /* some that were asked for cannot be judged */
 };
 
-static void take_glob(void *context, const char *glob)
+static void add_text(void *array, const char *text)
 {
-    struct audit *audit = context;
+    cli_allocated(array_add(array, (const void *)&text, sizeof text));
+}
 
-    if (audit->glob_count == AUDIT_MOST_GLOBS)
-        cli_die(CLI_BAD_INPUT, "--persistent can be given %d times", AUDIT_MOST_GLOBS);
-    audit->globs[audit->glob_count++] = glob;
+static const char *const *texts_of(struct proto_buffer array)
+{
+    return ARRAY_ITEMS(const char *const, array);
 }
 
 /* The files give most figures, so only some of the options of occ fit apply. */
@@ -40,32 +47,35 @@ static void borrow(struct cli_parser *parser, const char *title, const struct cl
     }
 }
 
-static size_t parse(struct audit *audit, struct choices *choices, const struct cli_command *command,
-                    char **arguments)
+static void parse(struct audit_command *audit, const struct cli_command *command, char **arguments)
 {
     struct cli_parser parser = {0}, of_fit = {0};
     const struct cli_option gpus[] = {
-        {"all", NULL, "every GPU of this machine", .flag = &choices->all},
+        {"all", NULL, "every GPU of this machine", .flag = &audit->all},
         {"catalog", NULL, "every catalog GPU of the files' vendor", .flag = &audit->catalog},
-        {"vendor", "NAME", "with --catalog: nvidia or amd", .choice = &choices->vendor,
+        {"vendor", "NAME", "with --catalog: nvidia or amd", .choice = &audit->vendor,
          .choices = proto_vendor_names},
         {"inventory", "PATH", "every kind of GPU in a file or directory of exports",
          .text = &audit->session.inventory},
         {0},
     };
     const struct cli_option kernels[] = {
-        {"persistent", "GLOB", "these kernels need their whole grid; repeatable", .take = take_glob,
-         .context = audit},
+        {"persistent", "GLOB", "these kernels need their whole grid; repeatable", .take = add_text,
+         .context = &audit->persistent},
+        {"independent", "GLOB", "these kernels need no residency; repeatable", .take = add_text,
+         .context = &audit->independent},
+        {"exclude", "GLOB", "pass over these files in folders; repeatable", .take = add_text,
+         .context = &audit->excluded},
         {0},
     };
     const struct cli_option output[] = {
-        {"long", NULL, "list every finding, not only the first few", .flag = &choices->whole},
-        {"html", "FILE", "also write a page; - is standard output", .text = &choices->html},
+        {"long", NULL, "list every kernel and launch, not only families", .flag = &audit->whole},
+        {"html", "FILE", "also write a page; - is standard output", .text = &audit->html},
         {0},
     };
 
     query_options_add(&audit->options, &of_fit, QUERY_OPTIONS_DEVICE | QUERY_OPTIONS_LAUNCH);
-    borrow(&parser, "The GPUs (default the one that made the recording, or else device 0)", &of_fit,
+    borrow(&parser, "The GPUs (default the one that made the recording, or else yours)", &of_fit,
            (const char *[]){"device", NULL});
     cli_add_options(&parser, NULL, gpus);
     borrow(&parser, "The job's share of each", &of_fit,
@@ -77,115 +87,223 @@ static size_t parse(struct audit *audit, struct choices *choices, const struct c
                             "static-smem", "barriers", "sgprs", "scratch", NULL});
     session_add_options(&audit->session, &parser, output);
     size_t operands = cli_parse(&parser, command, arguments);
-    size_t count = operands + audit->options.file_count;
 
-    audit->inputs = (const char **)cli_allocated(calloc(count + 1, sizeof(char *)));
-    for (size_t i = 0; i < count; i++)
-        audit->inputs[i] = i < operands ? arguments[i] : audit->options.files[i - operands];
-    return count;
+    for (size_t i = 0; i < operands + audit->options.file_count; i++)
+        add_text(&audit->inputs, i < operands ? arguments[i] : audit->options.files[i - operands]);
+    add_text(&audit->inputs, NULL);
+    add_text(&audit->persistent, NULL);
+    add_text(&audit->independent, NULL);
 }
 
-static void check(const struct audit *audit, const struct choices *choices, size_t count)
+static void check(const struct audit_command *audit)
 {
     const struct session *session = &audit->session;
 
-    if (count == 0)
+    if (!texts_of(audit->inputs)[0])
         cli_die(CLI_BAD_INPUT, "audit needs a build, a recording, or both");
-    if (!!audit->options.query.device + choices->all + audit->catalog + !!session->inventory > 1)
+    if (!!audit->options.query.device + audit->all + audit->catalog + !!session->inventory > 1)
         cli_die(CLI_BAD_INPUT, "give only one of --device, --all, --catalog and --inventory");
-    if (choices->vendor && !audit->catalog)
+    if (audit->vendor && !audit->catalog)
         cli_die(CLI_BAD_INPUT, "--vendor needs --catalog");
     if (session->inventory && session->socket)
         cli_die(CLI_BAD_INPUT, "give --inventory or --socket, not both");
-    if (session->json && choices->html && strcmp(choices->html, "-") == 0)
+    if (session->json && audit->html && strcmp(audit->html, "-") == 0)
         cli_die(CLI_BAD_INPUT, "give --json or --html -, not both");
 }
 
-static void open_inputs(struct audit *audit, size_t count)
+static occd_build *open_inputs(const struct audit_command *audit)
 {
-    struct query_options *options = &audit->options;
+    occd_build *build = cli_allocated(occd_build_open(NULL));
     struct occd_failure *failure;
 
-    audit->only = handle_resolve(options->pattern, audit->inputs, count);
-    options->pattern = NULL;
-    options->files[0] = audit->inputs[0];
-    options->file_count = 1;
-    query_options_check(options, false);
-    occd_build_find_waits(options->build);
-    for (size_t i = 1; i < count; i++) {
-        if (progress_add_path(options->build, audit->inputs[i], &failure) != OCCD_OK)
+    ARRAY_EACH (const char *, glob, audit->excluded) {
+        if (occd_build_exclude(build, *glob) != OCCD_OK)
+            cli_allocated(NULL);
+    }
+    for (const char *const *input = texts_of(audit->inputs); *input; input++) {
+        if (progress_add_path(build, *input, &failure) != OCCD_OK)
             cli_die(CLI_BAD_INPUT, "%s", failure ? failure->message : "out of memory");
     }
+    return build;
 }
 
-static void add_gpus(struct audit *audit, const struct choices *choices)
+static void add_device(struct audit_command *audit, const char *name, int64_t copies)
 {
-    if (audit->options.query.device)
-        audit_add_named_gpu(audit);
-    else if (audit->session.inventory)
-        audit_add_inventory(audit);
-    else if (choices->all)
-        audit_add_gpus(audit, session_gpus(&audit->session));
-    else if (audit->catalog)
-        audit_add_gpus(audit,
-                       query_options_catalog(&audit->options, &audit->session, choices->vendor));
-    audit->lacks_gpus |= choices->all && audit->session.lacks_gpus;
+    add_text(&audit->devices, cli_allocated(strdup(name)));
+    cli_allocated(array_add(&audit->copies, &copies, sizeof copies));
 }
 
-/* An audit of nothing must not pass for a clean one. */
-static void check_subjects(const struct audit *audit)
+/* `place` tells which devices are alike, whatever the kernel, and one of each stands for all. */
+static void add_inventory(struct audit_command *audit)
 {
-    const struct occd_listing *listing = audit->why_absent;
+    struct query_options any = {.query = OCCD_QUERY_INIT, .programs = OCCD_UNSET};
 
-    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
-        if (!(*subject)->left_out)
-            return;
+    any.query.threads = any.query.regs = any.query.blocks = 1;
+    struct placement placement = placement_ask(&any, &audit->session);
+    size_t *entries = cli_allocated(calloc(placement.kind_count + 1, sizeof *entries));
+
+    placement_warn_of_rejections(&placement);
+    audit->lacks_gpus = placement.rejected_count > 0;
+    for (const struct placed_gpu *gpu = placement.gpus; gpu < placement.gpus + placement.count;
+         gpu++) {
+        size_t *entry = &entries[gpu->kind - placement.kinds];
+
+        if (!*entry) {
+            add_device(audit, phrase_format("%s/%" PRId64, gpu->node, gpu->index).text, 0);
+            *entry = ARRAY_COUNT(int64_t, audit->copies);
+        }
+        ARRAY_ITEMS(int64_t, audit->copies)[*entry - 1]++;
     }
-    if (audit->subjects.length)
-        cli_die(CLI_BAD_INPUT, "no kernel matches '%s'", audit->only);
-    cli_die(listing->absence == OCCD_ABSENT_CANNOT_LOAD    ? CLI_FAILED
-            : listing->absence == OCCD_ABSENT_INTERMEDIATE ? CLI_UNCERTAIN
-                                                           : CLI_BAD_INPUT,
-            "%s", listing->absence_message);
+    placement_free(&placement);
+    free(entries);
+    if (!audit->devices.length)
+        cli_die(CLI_BAD_INPUT, "the inventory has no GPU in a valid export");
 }
 
-static void warn_of_limits(const struct audit *audit)
+static void add_local_gpus(struct audit_command *audit)
 {
-    struct proto_notes lines = {0};
+    struct proto_list gpus = session_gpus(&audit->session);
 
-    audit_summarize(audit, &lines);
-    for (const char *line = proto_next_note(&lines, NULL); (line = proto_next_note(&lines, line));)
-        cli_warn("%s", line);
+    for (const struct proto_device *gpu = gpus.items; gpus.count--; gpu++)
+        add_device(audit, gpu->id, 1);
+    audit->lacks_gpus = audit->session.lacks_gpus;
+}
+
+static struct occd_audit *judge(struct audit_command *audit, occd_build *build)
+{
+    struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
+    struct progress progress = progress_begin("auditing");
+    char *kernel = handle_resolve(audit->options.pattern, texts_of(audit->inputs),
+                                  ARRAY_COUNT(char *, audit->inputs) - 1);
+    struct occd_failure *failure;
+    struct occd_audit *result;
+
+    if (audit->session.inventory)
+        add_inventory(audit);
+    if (audit->all)
+        add_local_gpus(audit);
+    if (audit->devices.length)
+        add_text(&audit->devices, NULL);
+    options.query = &audit->options.query;
+    options.with_sources = audit->options.with_sources;
+    options.programs = audit->options.programs;
+    options.devices = texts_of(audit->devices);
+    options.copies = ARRAY_ITEMS(int64_t, audit->copies);
+    options.catalog = audit->catalog;
+    options.vendor = audit->vendor;
+    options.kernel = kernel;
+    options.persistent = texts_of(audit->persistent);
+    options.independent = texts_of(audit->independent);
+    options.detail = audit->session.json           ? OCCD_EXPLAIN_ALL
+                     : audit->whole || audit->html ? OCCD_EXPLAIN_ROWS
+                                                   : OCCD_EXPLAIN_FAMILIES;
+    options.charts = audit->html ? MOST_CHARTS : 0;
+    options.flags = OCCD_MARK_KEYS | (audit->options.as_shown ? OCCD_AS_SHOWN : 0);
+    options.progress = progress_show;
+    options.context = &progress;
+    int code = occd_audit(session_client(&audit->session), build, &options, &result, &failure);
+
+    terminal_end_progress();
+    if (code != OCCD_OK)
+        session_die_of(code, failure ? failure->message : "out of memory");
+    free(kernel);
+    return result;
+}
+
+static void put_names(struct json *json, const char *key, const struct occd_kernel *const *kernels)
+{
+    if (!*kernels)
+        return;
+    json_begin(json, key, JSON_LIST);
+    for (; *kernels; kernels++)
+        json_put_text(json, NULL, (*kernels)->name);
+    json_end(json);
+}
+
+static void put_finding(struct json *json, const struct occd_finding *finding)
+{
+    const struct occd_kernel *kernel = finding->kernel;
+    const struct occd_device *device = finding->gpu->device;
+
+    json_begin(json, NULL, JSON_MAP | JSON_ONE_LINE);
+    json_put_text(json, "name", finding->name);
+    json_put_text(json, "family", finding->family);
+    json_put_text(json, "device", device->id);
+    json_put_text(json, "finding", occd_outcome_name(finding->finding));
+    json->keeps_blanks = true;
+    json_put_number(json, "capacity", finding->capacity);
+    json_put_number(json, "capacity_max", finding->capacity_max);
+    json->keeps_blanks = false;
+    json_put_text(json, "waits", occd_waits_name(finding->waits));
+    json_put_text(json, "waits_for", finding->waits_for == OCCD_WAITS_FOR_GRID ? "grid" : "");
+    json_put_number(json, "threads", finding->threads);
+    json_put_number(json, "blocks", finding->blocks);
+    json_put_flag(json, "cooperative", kernel && kernel->cooperative);
+    if (kernel && kernel->recorded) {
+        json_put_number(json, "launches", kernel->recorded->launches);
+        put_names(json, "overlaps", kernel->recorded->overlaps);
+    }
+    put_names(json, "rivals", finding->rivals);
+    json_put_text(json, "demangled", finding->demangled);
+    json_put_text(json, "file", finding->file);
+    json_put_text(json, "device_name", device->name);
+    json_put_text(json, "arch", device->arch);
+    if (finding->finding <= OCCD_UNEXAMINED) {
+        json_put_text(json, "cause", spelling_of(finding->cause).text);
+        json_put_text(json, "change", spelling_of(finding->change).text);
+        json_begin(json, "notes", JSON_LIST);
+        for (const char *const *note = finding->notes; *note; note++)
+            json_put_text(json, NULL, spelling_of(*note).text);
+        json_end(json);
+    }
+    json_end(json);
+}
+
+static void print_json(const struct occd_audit *result)
+{
+    struct json json = {stdout};
+
+    json_begin(&json, NULL, JSON_LIST);
+    for (const struct occd_finding *const *finding = result->findings; *finding; finding++)
+        put_finding(&json, *finding);
+    json_end(&json);
+    for (const char *const *warning = result->warnings; *warning; warning++)
+        cli_warn("%s", spelling_of(*warning).text);
 }
 
 static enum cli_status run(const struct cli_command *command, char **arguments)
 {
-    struct audit audit = {0};
-    struct choices choices = {0};
+    struct audit_command audit = {0};
     struct atomic_file page;
-    size_t count = parse(&audit, &choices, command, arguments);
 
-    check(&audit, &choices, count);
-    FILE *html = choices.html ? atomic_file_open(&page, choices.html, OUTPUT_AUDIT_PAGE) : NULL;
-    open_inputs(&audit, count);
-    add_gpus(&audit, &choices);
-    audit_judge(&audit);
-    check_subjects(&audit);
+    parse(&audit, command, arguments);
+    check(&audit);
+    FILE *html = audit.html ? atomic_file_open(&page, audit.html, OUTPUT_AUDIT_PAGE) : NULL;
+    query_options_open_with(&audit.options);
+    occd_build *build = open_inputs(&audit);
+    struct occd_audit *result = judge(&audit, build);
+
     if (html) {
-        audit_write_html(&audit, html);
+        audit_write_html(result, texts_of(audit.inputs), html);
         atomic_file_commit(&page);
     }
-    if (audit.session.json) {
-        audit_print_json(&audit);
-        warn_of_limits(&audit);
-    } else if (!html || strcmp(choices.html, "-") != 0) {
-        audit_print(&audit, choices.whole);
-    }
-    for (const char *note = NULL; (note = proto_next_note(&audit.notes, note));)
-        cli_warn("%s", note);
+    if (audit.session.json)
+        print_json(result);
+    else if (!html || strcmp(audit.html, "-") != 0)
+        audit_print(result, audit.whole);
+    enum cli_status status = result->status     ? (enum cli_status)result->status
+                             : audit.lacks_gpus ? CLI_UNCERTAIN
+                                                : CLI_OK;
 
-    enum cli_status status = audit_status(&audit);
-    audit_free(&audit);
+    occd_audit_free(result);
+    occd_build_close(build);
+    query_options_free(&audit.options);
+    ARRAY_EACH (char *, name, audit.devices)
+        free(*name);
+    struct proto_buffer *arrays[] = {&audit.inputs,   &audit.persistent, &audit.independent,
+                                     &audit.excluded, &audit.devices,    &audit.copies};
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        proto_buffer_free(arrays[i]);
     return session_end(&audit.session, status);
 }
 
@@ -193,9 +311,9 @@ const struct cli_command cli_audit = {
     .name = "audit",
     .operands = "INPUT...",
     .summary = "find the kernels that can hang, from builds and a profile",
-    .description = "Find the kernels that wait for other blocks, and judge each launch that a\n"
-                   "profiler recorded, or give the largest safe grid. An INPUT is a build or a\n"
-                   "recording. Exits 1 if a grid is too large, and else 3 if one is suspect.\n",
+    .description = "Find the kernels that wait for other blocks, and judge each launch that was\n"
+                   "recorded, or give the largest safe grid. An INPUT is a build or a recording.\n"
+                   "Exits 1 if a grid is too large, and else 3 if one is suspect or unexamined.\n",
     .examples = "  occ audit libtrain.so --device h20\n"
                 "  occ audit trace.json.gz libtrain.so --sm-margin 20\n"
                 "  occ audit trace.json.gz libtrain.so --catalog --html report.html\n",

@@ -1,15 +1,16 @@
 /* An audit as one page that needs no other file. Its style and script are in page.html. */
 #include <inttypes.h>
+#include <stdlib.h>
 
-#include "client/cli/audit/explain.h"
-#include "client/cli/audit/gpus.h"
 #include "client/cli/audit/report.h"
+#include "client/cli/command.h"
 #include "client/cli/fit/views.h"
+#include "client/cli/inspect/short_names.h"
+#include "client/cli/print/spelling.h"
 #include "client/cli/print/svg.h"
-#include "client/lib/request.h"
 
-#define MOST_CARDS 200
-#define OPEN_CARDS 3
+#define OPEN_CARDS 2
+#define NAME_ROOM 100
 
 static const char page_head[] = {
 #include "audit_page.inc"
@@ -22,168 +23,186 @@ static void put(FILE *stream, const char *before, const char *text, const char *
     fputs(after, stream);
 }
 
-static void write_header(const struct audit *audit, FILE *stream)
+static void put_lines(FILE *stream, const char *before, const char *const *lines)
 {
-    struct proto_notes lines = {0};
+    for (; *lines; lines++)
+        put(stream, before, spelling_of(*lines).text, "</p>\n");
+}
 
+static void put_term(FILE *stream, const char *term, const char *marked)
+{
+    if (!marked[0])
+        return;
+    fprintf(stream, "<dt>%s</dt>", term);
+    put(stream, "<dd>", spelling_of(marked).text, "</dd>\n");
+}
+
+static struct phrase range_of(int64_t low, int64_t high)
+{
+    if (!proto_given(high))
+        return (struct phrase){""};
+    return phrase_format(low == high ? "%" PRId64 : "%" PRId64 "&ndash;%" PRId64, low, high);
+}
+
+static void write_header(const struct occd_audit *audit, const char *const *inputs, FILE *stream)
+{
     fputs("<header><h1>Audit of kernels that wait</h1>\n<p class=\"inputs\">", stream);
-    for (const char *const *input = audit->inputs; *input; input++)
-        put(stream, "<code>", *input, "</code> ");
-    fputs("</p>\n<ul class=\"tally\">", stream);
-    for (enum audit_finding finding = 0; finding <= AUDIT_SAFE; finding++) {
-        size_t count = audit->launch_tally[finding] + audit->kernel_tally[finding];
+    for (; *inputs; inputs++)
+        put(stream, "<code>", *inputs, "</code> ");
+    fputs("</p>\n", stream);
+    put_lines(stream, "<p class=\"heading\">", audit->heading);
+    fputs("<ul class=\"tally\">", stream);
+    for (enum occd_outcome finding = OCCD_TOO_LARGE; finding <= OCCD_SAFE; finding++) {
+        int64_t count = audit->launches[finding] + audit->kernels[finding] + audit->files[finding];
 
-        fprintf(stream, "<li class=\"%s\"><b>%zu</b> %s</li>",
-                count ? audit_finding_names[finding] : "none", count,
-                audit_finding_phrase(finding));
+        fprintf(stream, "<li class=\"%s\"><b>%" PRId64 "</b> %s</li>",
+                count ? occd_outcome_name(finding) : "none", count, audit_finding_phrase(finding));
     }
-    fputs("</ul>\n", stream);
-    audit_summarize(audit, &lines);
-    for (const char *line = NULL; (line = proto_next_note(&lines, line));)
-        put(stream, "<p>", line, "</p>\n");
+    put(stream, "</ul>\n<p>", audit->tally, "</p>\n");
+    put_lines(stream, "<p>", audit->warnings);
     fputs("</header>\n", stream);
 }
 
-/* Over the resource that limits it. A kernel with no launch has yet to choose its block size. */
-static enum proto_axis axis_for(const struct audit_case *item, const struct proto_query *query,
-                                const struct proto_answer *answer)
+static void write_chart(const struct occd_finding *finding, FILE *stream)
 {
-    bool fixed = proto_given(query->required_threads);
+    const struct occd_chart *chart = finding->chart;
 
-    if (item->finding == AUDIT_LIMIT && !fixed)
-        return PROTO_OVER_THREADS;
-    if (answer->limiters & 1u << PROTO_SHARED_MEMORY)
-        return PROTO_OVER_SMEM;
-    return fixed || answer->limiters & 1u << PROTO_REGISTERS ? PROTO_OVER_REGS : PROTO_OVER_THREADS;
-}
-
-static void write_chart(struct audit *audit, const struct audit_case *item,
-                        struct audit_question *question, FILE *stream)
-{
-    struct proto_query *query = &question->posed.query;
-    struct proto_answer answer;
-
-    if (question->refusal.code || query->cannot_load[0] || !proto_given(query->kernel.regs))
-        return;
-    bool narrowed = audit_take_as_read(query);
-    if (!audit_ask(audit, question, &answer))
-        return;
-    struct occd_query shown = OCCD_QUERY_INIT, with[PROTO_MAX_WITH];
-    struct occd_device device = request_show_device(question->posed.device);
-    struct sweep_curve curve = {(enum occd_axis)axis_for(item, query, &answer)};
-    struct occd_answer *current;
-
-    for (size_t i = 0; i < query->with.count; i++) {
-        const struct proto_shape *other = (const struct proto_shape *)query->with.items + i;
-        struct proto_query own;
-
-        proto_init(&proto_query_message, &own);
-        own.kernel = other->kernel, own.build = other->build, own.blocks = other->blocks;
-        with[i] = shown;
-        request_write(&own, &with[i]);
-    }
-    request_write(query, &shown);
-    shown.device = query->device, shown.with = with, shown.with_count = query->with.count;
-    if (occd_occupancy(session_client(&audit->session), &shown, &current) != OCCD_OK ||
-        occd_sweep(audit->session.client, &shown, curve.over, &curve.steps) != OCCD_OK)
-        session_die(&audit->session);
     fputs("<figure>", stream);
-    sweep_write_svg(stream, &(struct asked){&device, &shown}, current, &curve, 1);
-    occd_free(current);
-    occd_free((void *)curve.steps);
-    if (narrowed)
+    sweep_write_svg(stream, &(struct asked){finding->gpu->device, chart->query}, chart->answer,
+                    &(struct sweep_curve){chart->over, (struct occd_step **)chart->steps}, 1);
+    if (chart->narrowed)
         fputs("<figcaption>The chart shows the known figures, without what the input leaves "
               "open.</figcaption>",
               stream);
     fputs("</figure>\n", stream);
 }
 
-static void write_card(struct audit *audit, const struct audit_subject *subject, size_t number,
-                       FILE *stream)
+static void write_instances(const struct occd_audit_family *family, FILE *stream)
 {
-    const struct audit_case *item = subject->featured;
-    struct audit_question question;
-    struct audit_explanation explanation;
+    char **names = audit_row_names(family, NAME_ROOM);
 
-    audit_explain(audit, item, &question, &explanation);
+    fprintf(stream,
+            "<details class=\"instances\"><summary>All %s</summary><div class=\"scroll\"><table>"
+            "<tr><th>kernel<th>waits<th>file<th>threads<th>blocks<th>capacity\n",
+            audit_family_size(family).text);
+    for (size_t i = 0; i < family->count; i++) {
+        const struct occd_finding *worst = family->rows[i]->worst;
+        const char *slash = strrchr(worst->file, '/');
+
+        put(stream, "<tr><td class=\"name\"><details><summary>", names[i], "</summary>");
+        put(stream, "<code>", worst->demangled, "</code></details>");
+        put(stream, "<td>", worst->need, "");
+        put(stream, "<td title=\"", worst->file, "\">");
+        put(stream, "",
+            phrase_format("%.*s", (int)strcspn(slash ? slash + 1 : worst->file, ")"),
+                          slash ? slash + 1 : worst->file)
+                .text,
+            "");
+        fprintf(stream, "<td>%s<td>%s<td>%s\n", range_of(worst->threads, worst->threads).text,
+                range_of(worst->blocks, worst->blocks).text,
+                range_of(worst->capacity, worst->capacity_max).text);
+    }
+    fputs("</table></div></details>\n", stream);
+    short_names_free(names);
+}
+
+static void write_card(const struct occd_audit *audit, size_t number, FILE *stream)
+{
+    const struct occd_audit_family *family = audit->families[number];
+    const struct occd_finding *worst = family->rows[0]->worst;
+
     fprintf(stream,
             "<details class=\"card\" id=\"f%zu\"%s><summary><span class=\"badge %s\">%s</span>",
-            number, number < OPEN_CARDS && item->finding <= AUDIT_SUSPECT ? " open" : "",
-            audit_finding_names[item->finding], audit_finding_phrase(item->finding));
-    put(stream, "<code>", item->kernel->demangled, "</code></summary>\n<dl>");
-    put(stream, "<dt>Where</dt><dd>", audit_where(audit, subject).text, "</dd>\n");
-    put(stream, "<dt>Launch</dt><dd>", explanation.launch.text, "</dd>\n");
-    put(stream, "<dt>Capacity</dt><dd>", explanation.capacity.text, "</dd>\n");
-    put(stream, "<dt>Cause</dt><dd>", explanation.cause.text, "</dd>\n");
-    if (explanation.change.text[0])
-        put(stream, "<dt>Change</dt><dd><b>", explanation.change.text, "</b></dd>\n");
-    for (const char *note = NULL; (note = proto_next_note(&explanation.notes, note));)
-        put(stream, "<dt>Note</dt><dd>", note, "</dd>\n");
-    put(stream, "<dt>File</dt><dd><code>", item->kernel->file, "</code></dd></dl>\n");
-    write_chart(audit, item, &question, stream);
+            number, number < OPEN_CARDS && family->finding <= OCCD_SUSPECT ? " open" : "",
+            occd_outcome_name(family->finding), audit_finding_phrase(family->finding));
+    put(stream, "<code>", family->name, "</code>");
+    fprintf(stream, "<span>%s</span><span>%s</span><span>%s%s</span></summary>\n<dl>",
+            worst->kernel ? worst->need : "", audit_family_size(family).text,
+            proto_given(family->capacity_max) ? "capacity " : "",
+            range_of(family->capacity, family->capacity_max).text);
+    put(stream, family->count > 1 ? "<dt>Worst</dt><dd><code>" : "<dt>Name</dt><dd><code>",
+        worst->demangled, "</code></dd>\n");
+    put_term(stream, "Where", audit->gpus[1] ? worst->where : "");
+    put_term(stream, "Launch", worst->launch);
+    put_term(stream, "Capacity", worst->room);
+    put_term(stream, "Cause", worst->cause);
+    put_term(stream, "Change", worst->change);
+    for (const char *const *note = worst->notes; *note; note++)
+        put_term(stream, "Note", *note);
+    put_term(stream, "Why 0", worst->capacity == 0 && worst->notes[0] ? "" : family->why_zero);
+    if (worst->file[0])
+        put(stream, "<dt>File</dt><dd><code>", worst->file, "</code></dd>");
+    fputs("</dl>\n", stream);
+    if (family->count > 1)
+        write_instances(family, stream);
+    if (worst->chart)
+        write_chart(worst, stream);
     fputs("</details>\n", stream);
 }
 
-static void write_cards(struct audit *audit, FILE *stream)
+/* A cell is COLUMN,FINDING,CAPACITY,CAPACITY_MAX, for all of a family on one GPU. */
+static void write_matrix_row(const struct occd_audit_family *family, size_t gpu_count, FILE *stream)
+{
+    struct occd_finding *cells = cli_allocated(calloc(gpu_count, sizeof *cells));
+    int64_t blocks = OCCD_UNSET;
+
+    for (const struct occd_audit_row *const *row = family->rows; *row; row++) {
+        for (const struct occd_finding *const *each = (*row)->findings; *each; each++) {
+            const struct occd_finding *found = *each;
+            struct occd_finding *cell = &cells[found->gpu->index];
+
+            if (!cell->finding)
+                *cell = *found;
+            cell->finding = found->finding < cell->finding ? found->finding : cell->finding;
+            cell->capacity = found->capacity < cell->capacity ? found->capacity : cell->capacity;
+            if (found->capacity_max > cell->capacity_max)
+                cell->capacity_max = found->capacity_max;
+            blocks = found->blocks > blocks ? found->blocks : blocks;
+        }
+    }
+    fprintf(stream, "<li data-finding=\"%s\" data-waits=\"%s\" data-count=\"%zu\"",
+            occd_outcome_name(family->finding), family->rows[0]->worst->need, family->count);
+    if (proto_given(blocks))
+        fprintf(stream, " data-blocks=\"%" PRId64 "\"", blocks);
+    fputs(" data-cells=\"", stream);
+    for (size_t i = 0; i < gpu_count; i++) {
+        if (cells[i].finding)
+            fprintf(stream, "%zu,%d,%" PRId64 ",%" PRId64 " ", i, cells[i].finding - OCCD_TOO_LARGE,
+                    cells[i].capacity, proto_or(cells[i].capacity_max, -1));
+    }
+    put(stream, "\">", family->name, "</li>\n");
+    free(cells);
+}
+
+static void write_matrix(const struct occd_audit *audit, FILE *stream)
 {
     size_t count = 0;
 
-    fputs("<h2>Findings</h2>\n<div id=\"findings\">\n", stream);
-    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
-        if ((*subject)->finding <= AUDIT_SAFE && count++ < MOST_CARDS)
-            write_card(audit, *subject, count - 1, stream);
-    }
-    fputs("</div>\n", stream);
-    if (count == 0)
-        fputs("<p>There is none. That no wait was found is no proof that there is none.</p>\n",
-              stream);
-    if (count > MOST_CARDS)
-        fprintf(stream, "<p>These are the first %d of %zu. The matrix has them all.</p>\n",
-                MOST_CARDS, count);
-}
-
-/* A cell is COLUMN,FINDING,CAPACITY,CAPACITY_MAX. A large matrix is drawn a page at a time. */
-static void write_row(const struct audit *audit, const struct audit_subject *subject, FILE *stream)
-{
-    const struct audit_case *featured = subject->featured;
-
-    fprintf(stream, "<li data-finding=\"%s\" data-waits=\"%s\"",
-            audit_finding_names[subject->finding], audit_need_phrase(featured->need));
-    if (proto_given(featured->threads))
-        fprintf(stream, " data-threads=\"%" PRId64 "\"", featured->threads);
-    if (proto_given(featured->room.blocks))
-        fprintf(stream, " data-blocks=\"%" PRId64 "\"", featured->room.blocks);
-    fputs(" data-cells=\"", stream);
-    ARRAY_EACH (struct audit_case, item, subject->cases) {
-        fprintf(stream, "%td,%d,%" PRId64 ",%" PRId64 " ",
-                item->gpu - (const struct audit_gpu *)audit->gpus.data, item->finding,
-                item->room.crowded, proto_or(item->room.capacity_max, -1));
-    }
-    put(stream, "\">", featured->kernel->demangled, "</li>\n");
-}
-
-static void write_matrix(const struct audit *audit, FILE *stream)
-{
-    fputs("<section id=\"matrix\"><h2>Kernels by GPU</h2>\n"
+    fputs("<section id=\"matrix\"><h2>Families by GPU</h2>\n"
           "<noscript>The matrix needs JavaScript.</noscript></section>\n<ol id=\"gpus\" hidden>\n",
           stream);
-    ARRAY_EACH (struct audit_gpu, gpu, audit->gpus) {
-        put(stream, "<li title=\"", audit_gpu_phrase(gpu).text, "\">");
-        put(stream, "", gpu->device.id, "</li>\n");
+    for (; audit->gpus[count]; count++) {
+        put(stream, "<li title=\"", audit->gpus[count]->description, "\">");
+        put(stream, "", audit->gpus[count]->device->id, "</li>\n");
     }
     fputs("</ol>\n<ol id=\"rows\" hidden>\n", stream);
-    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
-        if ((*subject)->featured)
-            write_row(audit, *subject, stream);
-    }
+    for (const struct occd_audit_family *const *family = audit->families; *family; family++)
+        write_matrix_row(*family, count, stream);
     fputs("</ol>\n", stream);
 }
 
-void audit_write_html(struct audit *audit, FILE *stream)
+void audit_write_html(const struct occd_audit *audit, const char *const *inputs, FILE *stream)
 {
     fputs(page_head, stream);
-    write_header(audit, stream);
-    write_cards(audit, stream);
-    write_matrix(audit, stream);
+    write_header(audit, inputs, stream);
+    fputs("<h2>Findings by family</h2>\n<div id=\"findings\">\n", stream);
+    for (size_t i = 0; audit->families[i]; i++)
+        write_card(audit, i, stream);
+    fputs("</div>\n", stream);
+    if (!audit->families[0])
+        fputs("<p>There is none. That no wait was found is no proof that there is none.</p>\n",
+              stream);
+    else if (audit->gpus[0] && audit->gpus[1])
+        write_matrix(audit, stream);
     fprintf(stream, "<footer>Made by occ %s.</footer>\n", occd_version());
 }

@@ -1,131 +1,281 @@
-/* An audit on a terminal: the few worst findings, the tightest limits, and a count of the rest. */
+/* An audit on a terminal: the worst findings in words, and a line for each other family. */
+#include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/audit/explain.h"
-#include "client/cli/audit/gpus.h"
 #include "client/cli/audit/report.h"
+#include "client/cli/command.h"
 #include "client/cli/inspect/short_names.h"
+#include "client/cli/print/spelling.h"
 #include "client/cli/print/table.h"
 
-#define FEW_FINDINGS 5
-#define FEW_ROWS 10
-#define HEADING_ROOM 88
+#define FEW_IN_WORDS 3
+#define FEW_NAMES 8
+/* A table alone fills one screen, and beside findings in words it gets the rest of one. */
+#define ROWS_ALONE 40
+#define ROWS_BESIDE_WORDS 10
+#define TITLE_ROOM 88
 #define COLUMN_ROOM 64
 
-static char **names_of(struct audit_subject *const *subjects, size_t count, size_t room)
+typedef const struct occd_audit_family *const *family_cursor;
+
+const char *audit_finding_phrase(enum occd_outcome finding)
+{
+    return finding == OCCD_TOO_LARGE ? "too large" : occd_outcome_name(finding);
+}
+
+struct phrase audit_family_size(const struct occd_audit_family *family)
+{
+    const struct occd_kernel *kernel = family->rows[0]->worst->kernel;
+
+    if (kernel && kernel->recorded)
+        return phrase_format("%zu launch%s", family->count, family->count == 1 ? "" : "es");
+    return phrase_count((int64_t)family->count, kernel ? "kernel" : "file");
+}
+
+char **audit_row_names(const struct occd_audit_family *family, size_t room)
 {
     const struct occd_kernel **kernels =
-        (const struct occd_kernel **)cli_allocated(calloc(count + 1, sizeof(void *)));
+        (const struct occd_kernel **)cli_allocated(calloc(family->count + 1, sizeof(void *)));
+    char **names = (char **)kernels;
 
-    for (size_t i = 0; i < count; i++)
-        kernels[i] = subjects[i]->featured->kernel;
-    char **names = short_names_make(kernels, count, room);
+    if (!family->rows[0]->worst->kernel) {
+        for (size_t i = 0; i < family->count; i++)
+            names[i] = cli_allocated(strdup(family->rows[i]->worst->name));
+        return names;
+    }
+    for (size_t i = 0; i < family->count; i++)
+        kernels[i] = family->rows[i]->worst->kernel;
+    names = short_names_make(kernels, family->count, room);
     free((void *)kernels);
     return names;
 }
 
-static void print_finding(struct audit *audit, const struct audit_subject *subject,
-                          const char *name)
+static void print_line(const char *label, const char *marked)
 {
-    struct audit_question question;
-    struct audit_explanation explanation;
-    bool certain = subject->finding == AUDIT_TOO_LARGE;
+    if (marked[0])
+        terminal_paragraph(STYLE_DIM, phrase_format("  %-8s ", label).text,
+                           spelling_of(marked).text);
+}
 
-    audit_explain(audit, subject->featured, &question, &explanation);
-    terminal_print(certain ? STYLE_BAD : STYLE_DOUBT, certain ? "TOO LARGE  " : "SUSPECT    ");
-    terminal_print(STYLE_BOLD, "%s", name);
-    putchar('\n');
-    terminal_paragraph(STYLE_DIM, "  where    ", audit_where(audit, subject).text);
-    terminal_paragraph(STYLE_DIM, "  launch   ", explanation.launch.text);
-    terminal_paragraph(STYLE_DIM, "  capacity ", explanation.capacity.text);
-    terminal_paragraph(STYLE_DIM, "  cause    ", explanation.cause.text);
-    if (explanation.change.text[0])
-        terminal_paragraph(STYLE_DIM, "  change   ", explanation.change.text);
-    for (const char *note = NULL; (note = proto_next_note(&explanation.notes, note));)
-        terminal_paragraph(STYLE_DIM, "  note     ", note);
+static void print_title(enum occd_outcome finding, const char *title)
+{
+    struct phrase label = phrase_format("%-10s ", audit_finding_phrase(finding));
+
+    for (char *letter = label.text; *letter; letter++)
+        *letter = (char)toupper(*letter);
+    terminal_print(finding == OCCD_TOO_LARGE ? STYLE_BAD : STYLE_DOUBT, "%s", label.text);
+    terminal_print(STYLE_BOLD, "%s", title);
     putchar('\n');
 }
 
-/* Returns whether its capacity is a range. */
-static bool add_row(struct table *table, const struct audit *audit,
-                    const struct audit_subject *subject, const char *name)
+void audit_print_finding(const struct occd_finding *finding, const char *title, bool with_place)
 {
-    const struct audit_case *item = subject->featured;
+    print_title(finding->finding, title);
+    print_line("where", with_place ? finding->where : "");
+    print_line("launch", finding->launch);
+    print_line("capacity", finding->room);
+    print_line("cause", finding->cause);
+    print_line("change", finding->change);
+    for (const char *const *note = finding->notes; *note; note++)
+        print_line("note", *note);
+}
 
-    /* A limit is for every GPU, so the tightest stands for all. */
-    ARRAY_EACH (struct audit_case, other, subject->cases) {
-        if (other->room.capacity_max < item->room.capacity_max)
-            item = other;
+static void print_in_words(const struct occd_audit *audit, const struct occd_audit_family *family,
+                           bool whole)
+{
+    char **names = audit_row_names(family, TITLE_ROOM);
+
+    for (size_t i = 0; i < (whole ? family->count : 1); i++) {
+        bool stands_for_others = !whole && family->count > 1;
+
+        audit_print_finding(family->rows[i]->worst,
+                            stands_for_others
+                                ? phrase_format("%s: %s, such as %s", family->name,
+                                                audit_family_size(family).text, names[i])
+                                      .text
+                                : names[i],
+                            audit->gpus[1]);
+        putchar('\n');
     }
-    table_cell(table, item->finding == AUDIT_SAFE ? STYLE_GOOD : STYLE_PLAIN, "%s",
-               audit_finding_phrase(item->finding));
-    table_text(table, audit_need_phrase(item->need));
-    table_number(table, item->threads);
-    table_number(table, item->room.blocks);
-    table_range(table, item->room.crowded, item->room.capacity_max);
-    table_text(table, audit->gpus.length > sizeof *item->gpu ? item->gpu->device.id : "");
-    table_text(table, name);
-    return item->room.capacity < item->room.capacity_max;
-}
-
-static void print_rows(const struct audit *audit, struct audit_subject *const *subjects,
-                       size_t count)
-{
-    char **names = names_of(subjects, count, COLUMN_ROOM);
-    bool has_range = false;
-    struct table table;
-
-    if (audit->gpus.length == sizeof(struct audit_gpu))
-        terminal_print(STYLE_BOLD, "%s\n", audit_gpu_phrase(subjects[0]->featured->gpu).text);
-    table_begin(&table, "finding|waits|>threads|>blocks|>capacity|tightest on|kernel");
-    for (size_t i = 0; i < count; i++)
-        has_range |= add_row(&table, audit, subjects[i], names[i]);
-    table_print(&table, 0);
-    if (subjects[0]->finding == AUDIT_LIMIT)
-        terminal_paragraph(STYLE_DIM, "",
-                           has_range
-                               ? "A grid up to the low end of the capacity is safe, in blocks "
-                                 "of up to that many threads. --smem may narrow a range."
-                               : "A grid up to the capacity is safe, in blocks of up to that "
-                                 "many threads.");
-    putchar('\n');
     short_names_free(names);
 }
 
-static size_t count_up_to(const struct audit *audit, enum audit_finding last)
+static bool has_same_cause(const struct occd_audit_family *one,
+                           const struct occd_audit_family *other)
 {
+    return other && one->finding == other->finding &&
+           strcmp(one->rows[0]->worst->cause, other->rows[0]->worst->cause) == 0;
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+    const struct occd_audit_family *one = *(family_cursor)left, *other = *(family_cursor)right;
+
+    return one->count != other->count ? (one->count < other->count ? 1 : -1)
+                                      : strcmp(one->name, other->name);
+}
+
+/* Prints the unexamined families that share the first one's cause, and returns the next family. */
+static family_cursor print_unexamined(family_cursor first, bool whole)
+{
+    const struct occd_finding *example = (*first)->rows[0]->worst;
+    struct occd_audit_family all = {.rows = (*first)->rows};
+    struct proto_buffer sorted = {0}, names = {0};
     size_t count = 0;
 
-    for (enum audit_finding finding = 0; finding <= last; finding++)
-        count += audit->launch_tally[finding] + audit->kernel_tally[finding];
-    return count;
+    for (; has_same_cause(*first, first[count]); count++) {
+        all.count += first[count]->count;
+        cli_allocated(array_add(&sorted, (const void *)&first[count], sizeof(void *)));
+    }
+    qsort(sorted.data, count, sizeof(void *), compare_sizes);
+    for (size_t i = 0; i < count && (whole || i <= FEW_NAMES); i++) {
+        const struct occd_audit_family *family = ((family_cursor)sorted.data)[i];
+        struct phrase item = !whole && i == FEW_NAMES ? phrase_format("and %zu more", count - i)
+                             : family->count > 1
+                                 ? phrase_format("%s (%zu)", family->name, family->count)
+                                 : phrase_format("%s", family->name);
+
+        item = phrase_format("%s%s", i ? ", " : "", item.text);
+        cli_allocated(array_add(&names, item.text, strlen(item.text)));
+    }
+    cli_allocated(array_add(&names, "", 1));
+    print_title(OCCD_UNEXAMINED, all.count == 1 ? names.data : audit_family_size(&all).text);
+    if (all.count > 1)
+        terminal_paragraph(STYLE_DIM, example->kernel ? "  families " : "  files    ", names.data);
+    print_line("launch", all.count == 1 ? example->launch : "");
+    print_line("capacity", all.count == 1 ? example->room : "");
+    print_line("cause", example->cause);
+    print_line("change", example->change);
+    putchar('\n');
+    proto_buffer_free(&sorted);
+    proto_buffer_free(&names);
+    return first + count;
 }
 
-static size_t at_most(size_t count, size_t few, bool whole)
+static void add_range(struct table *table, int64_t low, int64_t high)
 {
-    return whole || count < few ? count : few;
+    if (proto_given(high))
+        table_range(table, low, high);
+    else
+        table_text(table, "");
 }
 
-void audit_print(struct audit *audit, bool whole)
+/* `family` may be a stand-in for one of a family's rows. */
+static void add_row(struct table *table, const struct occd_audit *audit,
+                    const struct occd_audit_family *family, struct footnotes *footnotes)
 {
-    struct audit_subject *const *subjects = (struct audit_subject **)audit->subjects.data;
-    size_t findings = count_up_to(audit, AUDIT_SUSPECT), listed = count_up_to(audit, AUDIT_SAFE);
-    size_t shown = at_most(findings, FEW_FINDINGS, whole), first_row = findings;
-    char **names = names_of(subjects, shown, HEADING_ROOM);
-    struct proto_notes lines = {0};
+    const struct occd_finding *worst = family->rows[0]->worst;
+    int64_t fewest = worst->blocks, most = worst->blocks;
+    struct phrase references = {""};
 
-    for (size_t i = 0; i < shown; i++)
-        print_finding(audit, subjects[i], names[i]);
+    for (size_t i = 0; i < family->count; i++) {
+        int64_t blocks = family->rows[i]->worst->blocks;
+
+        fewest = blocks < fewest ? blocks : fewest;
+        most = blocks > most ? blocks : most;
+    }
+    if (family->capacity == 0 && family->why_zero[0])
+        footnotes_refer(footnotes, spelling_of(family->why_zero).text, &references);
+    table_cell(table,
+               (enum terminal_style[]){0, STYLE_BAD, STYLE_DOUBT, STYLE_DOUBT, STYLE_PLAIN,
+                                       STYLE_GOOD}[family->finding],
+               "%s", audit_finding_phrase(family->finding));
+    table_text(table, worst->kernel ? worst->need : "");
+    table_number(table, (int64_t)family->count);
+    add_range(table, family->least_threads, family->most_threads);
+    add_range(table, fewest, most);
+    add_range(table, family->capacity, family->capacity_max);
+    table_text(table, references.text);
+    table_text(table, audit->gpus[1] ? worst->gpu->device->id : "");
+    table_text(table, family->name);
+}
+
+static void add_each_row(struct table *table, const struct occd_audit *audit,
+                         const struct occd_audit_family *family, struct footnotes *footnotes)
+{
+    char **names = audit_row_names(family, COLUMN_ROOM);
+
+    for (size_t i = 0; i < family->count; i++) {
+        const struct occd_finding *worst = family->rows[i]->worst;
+
+        add_row(table, audit,
+                &(struct occd_audit_family){names[i], family->finding, &family->rows[i], 1,
+                                            worst->threads, worst->threads, worst->capacity,
+                                            worst->capacity_max, family->why_zero},
+                footnotes);
+    }
     short_names_free(names);
-    /* Beside a recording, the limits are those of kernels that the job did not run. */
-    if (audit->has_launches && !whole)
-        first_row = count_up_to(audit, AUDIT_LIMIT);
-    size_t rows = findings && !whole ? 0 : at_most(listed - first_row, FEW_ROWS, whole);
-    if (rows)
-        print_rows(audit, subjects + first_row, rows);
-    audit_summarize(audit, &lines);
-    if (shown + rows < listed)
-        proto_notef(&lines, "--long, --json and --html list the other %zu.", listed - shown - rows);
-    for (const char *line = NULL; (line = proto_next_note(&lines, line));)
-        terminal_paragraph(STYLE_PLAIN, "", line);
+}
+
+static bool has_launches(const struct occd_audit *audit)
+{
+    static const int64_t none[OCCD_OUTCOME_SLOTS];
+
+    return memcmp(audit->launches, none, sizeof none) != 0;
+}
+
+/* Prints the families that were not told in words. Returns how many had no room. */
+static size_t print_table(const struct occd_audit *audit, family_cursor family, size_t room,
+                          bool whole)
+{
+    struct footnotes footnotes = {0};
+    struct table table;
+    size_t count = 0;
+    bool has_limit = false, has_range = false;
+
+    table_begin(&table, "finding|waits|>count|>threads|>blocks|>capacity|note|tightest on|kernel");
+    for (; *family; family++) {
+        /* Beside a recording, the limits are those of kernels that the job did not run. */
+        bool never_ran = (*family)->finding == OCCD_LIMIT && has_launches(audit) && !whole;
+
+        if ((*family)->finding == OCCD_UNEXAMINED || never_ran || (count++ >= room && !whole))
+            continue;
+        (whole ? add_each_row : add_row)(&table, audit, *family, &footnotes);
+        has_limit |= (*family)->finding == OCCD_LIMIT;
+        has_range |=
+            (*family)->finding == OCCD_LIMIT && (*family)->capacity < (*family)->capacity_max;
+    }
+    table_print(&table, 0);
+    footnotes_print(&footnotes);
+    if (has_limit)
+        terminal_paragraph(STYLE_DIM, "",
+                           has_range ? "A grid up to the low end of a limit is safe. --kernel with "
+                                       "--threads and --smem narrows it."
+                                     : "A grid up to a limit is safe, in blocks of up to that "
+                                       "many threads.");
+    if (count)
+        putchar('\n');
+    return whole || count < room ? 0 : count - room;
+}
+
+static void print_lines(const char *const *lines)
+{
+    for (; *lines; lines++)
+        terminal_paragraph(STYLE_PLAIN, "", spelling_of(*lines).text);
+}
+
+void audit_print(const struct occd_audit *audit, bool whole)
+{
+    family_cursor told = audit->families, family;
+
+    print_lines(audit->heading);
+    putchar('\n');
+    for (; *told && (*told)->finding < OCCD_UNEXAMINED &&
+           (whole || told < audit->families + FEW_IN_WORDS);
+         told++)
+        print_in_words(audit, *told, whole);
+    for (family = told; *family && (*family)->finding <= OCCD_UNEXAMINED;)
+        family =
+            (*family)->finding == OCCD_UNEXAMINED ? print_unexamined(family, whole) : family + 1;
+    size_t hidden =
+        print_table(audit, told, family > audit->families ? ROWS_BESIDE_WORDS : ROWS_ALONE, whole);
+
+    terminal_paragraph(STYLE_PLAIN, "", audit->tally);
+    print_lines(audit->warnings);
+    if (whole)
+        print_lines(audit->asides);
+    if (hidden)
+        printf("--long, --json and --html list %zu more famil%s.\n", hidden,
+               hidden == 1 ? "y" : "ies");
 }

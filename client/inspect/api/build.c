@@ -56,8 +56,12 @@ occd_build *occd_build_open(const char *pattern)
 
 void occd_build_close(occd_build *build)
 {
-    if (build)
-        inspect_collection_free(build->collection);
+    if (!build)
+        return;
+    inspect_collection_free(build->collection);
+    ARRAY_EACH (char *, input, build->inputs)
+        free(*input);
+    proto_buffer_free(&build->inputs);
     free(build);
 }
 
@@ -93,6 +97,12 @@ static int add(struct addition *addition, struct proto_error *error)
     const struct inspect_collection *collection = addition->build->collection;
     size_t earlier = inspect_failure_count(collection);
 
+    char *input = strdup(strcmp(addition->name, "-") ? addition->name : "standard input");
+
+    if (!input || !array_add(&addition->build->inputs, (void *)&input, sizeof input)) {
+        free(input);
+        return proto_no_memory(error);
+    }
     inspect_run_reading(add_now, addition);
     const struct proto_error *first = inspect_failure(collection, earlier);
     if (first)

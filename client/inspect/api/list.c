@@ -128,6 +128,8 @@ static void note_omissions(struct lister *lister)
     const struct proto_device *device = lister->search.device;
 
     inspect_note_omissions(lister->build->collection, &lister->notes);
+    if (lister->wanted.gaps)
+        return;
     if (unread)
         proto_notef(&lister->notes,
                     "passed over, as having no register counts: %zu image%s of intermediate code, "

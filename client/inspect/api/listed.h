@@ -38,7 +38,8 @@ int inspect_check_loading(const struct inspect_listed *listed, const struct prot
 
 struct occd_build {
     struct inspect_collection *collection;
-    const char *pattern; /* or NULL */
+    const char *pattern;        /* or NULL */
+    struct proto_buffer inputs; /* of allocated texts: the paths and names that were added */
     bool finds_waits;
     bool searched; /* kernels now point to their images, which must not move */
 };

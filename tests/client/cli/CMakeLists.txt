@@ -1,3 +1,6 @@
 foreach(file audit/test_audit test_usage test_numbers test_output fit/test_answers fit/test_sweep)
   occd_pytest(${file}.py)
 endforeach()
+get_filename_component(cuda_home ${OCCD_CUDA_INCLUDE_DIR} DIRECTORY)
+list(APPEND OCCD_TEST_ENVIRONMENT CUDA_HOME=${cuda_home})
+occd_pytest(audit/test_nothing_passes.py)

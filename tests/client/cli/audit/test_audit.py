@@ -57,6 +57,7 @@ def test_a_limit_covers_any_dynamic_shared_memory_until_it_is_given():
         ("polling", 156, "", "safe", 0),
         ("polling", 157, "", "suspect", 3),
         ("polling", 157, "--persistent 'poll*'", "too_large", 1),
+        ("polling", 157, "--persistent 'poll*' --independent '*'", "too_large", 1),
         ("plain", 157, "--persistent plain", "too_large", 1),
         ("plain", 156, "--persistent plain", "safe", 0),
         ("dynamic", 100, "--persistent dynamic", "suspect", 3),
@@ -82,8 +83,10 @@ def test_a_recording_is_judged_on_the_gpu_that_made_it(run):
     assert (row["finding"], row["device"], row["launches"]) == ("safe", "h100-sxm", 2)
     assert (row["threads"], row["blocks"], row["capacity"]) == (1024, 264, 264)
     assert findings(rows) == {"synced": "safe", "tiled": "limit", "dynamic": "limit"}
-    tally = "3 distinct launches: 1 safe, 1 finished as recorded, 1 with no wait found."
-    assert tally in text("", run, JOB)
+    tally = "3 distinct launches: 1 safe, 1 ran in waves, 1 with no wait found."
+    assert f"{tally} 2 other kernels: 2 never ran." in (shown := text("", run, JOB))
+    assert shown.startswith("Judged 3 of 3 distinct launches on NVIDIA H100 80GB HBM3")
+    assert "tiled" not in shown and "tiled" in text("--long", run, JOB)
     assert audit("--file", JOB, run) == rows
 
 
@@ -100,7 +103,7 @@ def test_amd(tmp_path):
     """A CU holds 32 waves of 64 threads, so two of these blocks."""
     build = f"{FIXTURES}-waits/gfx942.hsaco"
     names = {row["name"] for row in occ_json("inspect", build)}
-    waiting = {name for name in names if name.startswith(("sync_", "poll_"))}
+    waiting = {name for name in names if name.startswith(("sync_", "grid_", "poll_"))}
     assert findings(audit("--device mi300x", build)) == dict.fromkeys(waiting, "limit")
     name = min(name for name in waiting if name.startswith("poll_"))
     recording = tmp_path / "results.json"
@@ -113,12 +116,13 @@ def test_amd(tmp_path):
 
 def test_a_margin_makes_it_too_large_and_the_changes_are_enough(run):
     rows = audit("--sm-margin 20", run, JOB, status=1)
-    assert [row["finding"] for row in rows] == ["too_large", "suspect", "limit", "limit"]
+    assert [row["finding"] for row in rows] == ["too_large", "limit", "limit"]
     assert (rows[0]["name"], rows[0]["capacity_max"]) == ("synced", 2 * 112)
     assert "launch at most 224 blocks" in rows[0]["change"]
     assert "leave no SM to others" in rows[0]["change"]
-    assert not any("keeps its grid" in note for note in rows[0]["notes"])
-    assert any("yet it finished" in note for note in rows[1]["notes"])
+    first, second = text("--sm-margin 20", run, JOB, status=1).splitlines()[:2]
+    assert first.endswith("(sm_90, 132 SMs, from the catalog), leaving 20 SMs to others.")
+    assert second == "Recorded on the same model, where the job had 20 SMs more."
 
 
 def test_the_largest_margin_that_helps_is_advised(tmp_path):
@@ -133,41 +137,86 @@ def test_the_change_may_be_to_the_kernel(tmp_path):
     recording = trace(tmp_path, launch("tiled", 624, threads=128, smem=40000))
     (row,) = audit("--device h20 --kernel tiled", recording, JOB, status=3)
     assert row["capacity_max"] == 5 * 78
+    assert "launch at most" not in row["change"] and "--independent 'tiled'" in row["change"]
     assert f"use at most {228 * 1024 // 8 - 1024} bytes of" in row["change"]
 
 
 def test_on_another_model_the_finding_holds_if_the_grid_stays(run):
     shown = text("--device h20", run, JOB, status=1)
-    first = shown.partition("\n\n")[0]
+    heading, first, *_ = shown.split("\n\n")
+    assert "where the job had 54 SMs more. Its grids are taken to stay" in heading
     assert first.startswith("TOO LARGE  synced\n")
     for part in (
         "264 blocks of 1024 threads",
         "156 blocks: 2 on each of 78 SMs",
         "the kernel has a grid sync, and 108 blocks cannot start",
         "launch at most 156 blocks",
-        "holds if the program keeps its grid",
     ):
         assert part in first
 
 
-def test_with_more_room_a_polling_launch_that_finished_is_no_suspect(tmp_path):
-    recording = trace(tmp_path, launch("polling", 5000), gpus=[H20])
-    assert "1 finished" in text("--device h100-sxm --kernel polling", recording, JOB)
+@pytest.mark.parametrize("kernel", ["polling", "synced", "closed_source"])
+@pytest.mark.parametrize("options", ["", "--sm-margin 20", "--device h20"])
+def test_a_launch_that_ran_in_waves_needs_no_residency(tmp_path, kernel, options):
+    recording = trace(tmp_path, launch(kernel, 5000))
+    assert "1 distinct launch: 1 ran in waves." in text(options, recording, JOB)
+    (row, *_) = audit(f"{options} --persistent {kernel}", recording, JOB, status=1)
+    assert any("yet it finished" in note for note in row["notes"])
 
 
-def test_without_a_build_only_launches_that_lose_their_room_are_suspect(run):
+def test_without_a_build_a_launch_that_loses_its_room_is_unexamined(run):
     result = occ("audit --json --device h20", run, status=3)
     (row,) = json.loads(result.stdout)
-    assert (row["name"], row["finding"], "waits" in row) == ("synced", "suspect", False)
-    assert "A recording shows no waits" in result.stderr
-    assert audit("", run) == []
-    assert "A recording shows no waits" in text("", run)
+    assert (row["name"], row["finding"], "waits" in row) == ("synced", "unexamined", False)
+    assert row["change"].startswith("add the library")
+    assert "shows no waits" in result.stderr
+    assert audit("", run) == audit("--device h20 --independent 'sync*'", run) == []
+    assert text("--sm-margin 1", run, status=3).startswith("Judged 2 of 3 distinct launches")
 
 
 def test_only_the_notes_about_a_doubt_are_kept(tmp_path):
     recording = trace(tmp_path, launch("gemm", 72, threads=256, smem=200_000))
     (row,) = audit("--device h20 --persistent gemm", recording, status=3)
-    assert [note.split(":")[0] for note in row["notes"][:-1]] == ["the cluster size is not known"]
+    assert [note.split(":")[0] for note in row["notes"]] == ["the cluster size is not known"]
+    assert row["change"] == "give --cluster, which the input does not show"
+
+
+def test_a_block_size_that_nobody_stated_is_a_range():
+    build = f"{FIXTURES}-waits/sm_90.cubin"
+    rows = occ_json("inspect", build)
+    name = min(r["name"] for r in rows if r["name"].startswith("sync_") and "max_threads" not in r)
+    line = f"--device h100-sxm --kernel {name} --smem 0"
+    (row,) = audit(f"{line} --blocks 528", build, status=3)
+    assert (row["finding"], row["capacity_max"]) == ("suspect", 32 * 132)
+    assert "give --threads" in row["change"]
+    audit(f"{line} --blocks 528 --threads 1024", build, status=1)
+    audit(f"{line} --blocks {32 * 132 + 1}", build, status=1)
+
+
+def test_a_kernel_that_hangs_at_any_grid_is_too_large(run):
+    """Two warpgroups ask for 40 and 232 registers, and start with 128 each."""
+    build = FIXTURES / "setmaxnreg.cubin"
+    for inputs in ["--blocks=64", build], [build], [run, build]:
+        row = only("overdrawn", audit("--device h100-sxm --threads 256", *inputs, status=1))
+        assert (row["finding"], row["capacity_max"]) == ("too_large", 0)
+        assert "hangs at any grid" in row["cause"]
+    text("--independent '*' --threads 256", run, build, status=1)
+    assert audit("--device h100-sxm --kernel balanced --blocks 64", build) == []
+
+
+def test_a_persistent_kernel_with_no_launch_to_judge_is_unexamined(run):
+    for inputs in (run, JOB), ("--device=h20", JOB):
+        row = only("tiled", audit("--persistent tiled", *inputs, status=3))
+        assert (row["finding"], "no launch" in row["cause"]) == ("unexamined", True)
+
+
+def test_a_launch_with_no_shape_is_unexamined(tmp_path):
+    recording = tmp_path / "trace.json"
+    recording.write_bytes(write.kineto([write.Launch("k", call="hipGraphLaunch")], write.MI300X))
+    (row,) = audit("", recording, status=3)
+    assert (row["finding"], row["capacity_max"]) == ("unexamined", None)
+    assert "--blocks and --threads" in row["change"]
+    assert audit("--independent k", recording) == []
 
 
 def test_a_cooperative_launch_needs_no_build(tmp_path):
@@ -178,50 +227,67 @@ def test_a_cooperative_launch_needs_no_build(tmp_path):
     assert findings(audit("--device h20", recording, status=1)) == {"closed_source": "too_large"}
 
 
-def test_a_kernel_that_no_build_has_is_said_to_be_unseen(tmp_path):
-    recording = trace(tmp_path, launch("elsewhere", 264))
-    assert "No build has the kernel of 1 launch" in text("", recording, JOB)
+def test_unexamined_launches_are_named_by_family_with_one_step(tmp_path):
+    names = [f"void gemm<{n}>()" for n in range(3)] + ["softmax"]
+    recording = trace(tmp_path, *(launch(name, 264) for name in names))
+    heading, entry, _ = text("--device h20", recording, JOB, status=3).split("\n\n")
+    assert heading.startswith("Judged 0 of 4 distinct launches on NVIDIA H20")
+    assert entry.splitlines()[:2] == ["UNEXAMINED 4 launches", "  families gemm (3), softmax"]
+    assert entry.count("add the library") == 1
 
 
-def test_launches_that_overlapped_are_each_others_neighbours(tmp_path):
-    def beside(start):
-        other = launch("plain", 10, threads=32, start=start, stream=8)
-        return trace(tmp_path, launch("synced", 264, start=1000), other)
+@pytest.mark.parametrize(
+    ("other", "overlaps", "stream", "device", "is_rival"),
+    [
+        ("polling", True, 8, 0, True),
+        ("polling", False, 8, 0, True),
+        ("polling", False, 7, 0, False),
+        ("polling", False, 8, 1, False),
+        ("closed_source", True, 8, 0, True),
+        ("closed_source", False, 8, 0, False),
+        ("plain", True, 8, 0, False),
+    ],
+)
+def test_rivals(tmp_path, other, overlaps, stream, device, is_rival):
+    beside = launch(other, 10, 32, start=1050 if overlaps else 1200, stream=stream, device=device)
+    recording = trace(tmp_path, launch("synced", 264, start=1000), beside, gpus=[H100, H100])
+    row = only("synced", audit("", recording, JOB, status=3 * is_rival))
+    assert (row["finding"], row.get("rivals"), row["capacity"], row["capacity_max"]) == (
+        ("suspect", [other], 2 * 122, 264) if is_rival else ("safe", None, 264, 264)
+    )
+    assert row.get("overlaps") == ([other] if overlaps else None)
+    shown = text(f"--independent {other}", recording, JOB)
+    assert ("CUDA_MODULE_LOADING=EAGER" in shown) == overlaps
 
-    row = only("synced", audit("", beside(1050), JOB, status=3))
-    assert (row["finding"], row["overlaps"]) == ("suspect", ["plain"])
-    assert (row["capacity"], row["capacity_max"]) == (2 * 122, 264)
-    assert "CUDA_MODULE_LOADING=EAGER" in text("", beside(1050), JOB, status=3)
-    assert "CUDA_MODULE_LOADING" not in text("", beside(1200), JOB)
 
-
-def test_a_neighbour_counts_though_it_is_not_asked_about_and_advice_allows_for_it(tmp_path):
-    other = launch("plain", 10, threads=32, start=1050, stream=8)
+def test_a_rival_counts_though_it_is_not_asked_about_and_advice_allows_for_it(tmp_path):
+    other = launch("polling", 10, threads=32, start=1050, stream=8)
     recording = trace(tmp_path, launch("synced", 240, start=1000), other)
     (row,) = audit("--kernel synced --sm-margin 20", recording, JOB, status=1)
     assert (row["capacity"], row["capacity_max"]) == (2 * 102, 2 * 112)
-    assert set(row["change"].split("; or ")) == {
-        "launch at most 204 blocks",
-        "leave at most 2 SMs to others",
-        "launch at most 224 blocks and let it run alone",
-    }
+    assert row["change"] == "launch at most 204 blocks; or leave at most 2 SMs to others"
+    (row,) = audit("--kernel synced --sm-margin 4", recording, JOB, status=3)
+    assert row["change"].startswith("keep it from running beside 'polling'")
 
 
-def test_two_polling_grids_that_ran_together_need_their_room(tmp_path):
-    both = (launch("polling", 132, start=1000, stream=stream) for stream in (7, 8))
-    recording = trace(tmp_path, *both)
-    assert "1 finished" in text("", recording, JOB)
-    assert only("polling", audit("--device h20", recording, JOB, status=3))["finding"] == "suspect"
+def test_a_launch_on_two_streams_is_its_own_rival(tmp_path):
+    both = (launch("synced", 200, stream=stream) for stream in (7, 8))
+    assert only("synced", audit("", trace(tmp_path, *both), JOB, status=3))["rivals"] == ["synced"]
 
 
 @pytest.mark.parametrize("blocks", [118, 122, 131])
-def test_a_smaller_grid_is_advised_only_if_it_is_safe(tmp_path, blocks):
+def test_no_grid_is_advised_from_a_guessed_cluster_size(tmp_path, blocks):
     recording = trace(tmp_path, launch("gemm", blocks, threads=256, smem=200_000))
     line = "--sm-margin 20 --persistent gemm"
     (row,) = audit(line, recording, status=1)
-    advised = re.search(r"launch at most (\d+) blocks(;|,|$)", row["change"])[1]
-    assert findings(audit(f"{line} --blocks {advised}", recording)) == {"gemm": "safe"}
-    assert re.search("112 (blocks and settle the doubt|if it has no clusters)", row["change"])
+    assert row["change"] == (
+        "leave no SM to others; "
+        "or give --cluster, which the input does not show, to learn the safe grid"
+    )
+    (row,) = audit(f"{line} --cluster 1", recording, status=1)
+    advised = re.search(r"launch at most (\d+) blocks", row["change"])[1]
+    assert advised == "112"
+    assert findings(audit(f"{line} --cluster 1 --blocks {advised}", recording)) == {"gemm": "safe"}
 
 
 def test_a_recording_does_not_vouch_for_a_heavier_build(tmp_path):
@@ -255,7 +321,7 @@ def test_a_gpu_that_the_catalog_lacks_has_its_recorded_sms(tmp_path):
 def test_a_recording_of_an_unknown_gpu_excuses_no_polling_launch(tmp_path):
     recording = trace(tmp_path, launch("polling", 5000), gpus=[])
     shown = text("--device h100-sxm", recording, JOB, status=3)
-    assert shown.startswith("SUSPECT    polling")
+    assert "SUSPECT    polling" in shown
     assert "does not say which GPU made it" in shown
 
 
@@ -280,6 +346,10 @@ def test_an_inventory_and_this_machine(serve, run, tmp_path):
         assert [(row["capacity"], row["finding"]) for row in rows] == expected
     (tmp_path / "inventory/c.json").write_text("{")
     audit(f"--inventory {tmp_path}/inventory --kernel synced --blocks 1", run, JOB, status=3)
+    (limit,) = re.findall(
+        "limit .* synced", text(f"--inventory {tmp_path}/inventory", JOB, status=3)
+    )
+    assert " 200 " in limit
     assert "a/1 and 1 more" in text(f"--inventory {tmp_path}/inventory", run, JOB, status=1)
 
 
@@ -287,8 +357,10 @@ def test_the_text_is_short_and_the_worst_comes_first(tmp_path):
     polls = (launch("polling", 200 + n) for n in range(30))
     recording = trace(tmp_path, *polls, launch("synced", 264))
     shown = text("--device h20", recording, JOB, status=1)
-    assert shown.startswith("TOO LARGE")
-    assert shown.count("SUSPECT") == 4
+    assert re.findall("^(TOO LARGE|SUSPECT) +(.*)", shown, re.M) == [
+        ("TOO LARGE", "synced"),
+        ("SUSPECT", "polling: 30 launches, such as polling"),
+    ]
     assert "31 distinct launches: 1 too large, 30 suspect." in shown
     assert text("--device h20 --long", recording, JOB, status=1).count("SUSPECT") == 30
 
@@ -298,15 +370,15 @@ def test_code_that_cannot_be_read_is_not_called_free_of_waits():
     assert "5 kernels: 5 with unknown waits." in shown
     assert "--persistent names those that wait" in shown
     line = "--device h20 --as-shown --threads 1024 --blocks 157 --kernel plain"
-    assert findings(audit(line, FIXTURES / "job.log", status=3)) == {"plain": "suspect"}
+    assert findings(audit(line, FIXTURES / "job.log", status=3)) == {"plain": "unexamined"}
 
 
 def test_a_gpu_that_can_load_nothing_is_no_clean_audit(run):
-    assert "no image" in occ("audit --device v100", JOB, status=1).stderr
-    row = only("synced", audit("--device v100", run, JOB, status=1))
-    assert "not one block" in row["cause"]
-    assert "no image" in row["notes"][0]
-    assert "3 that no GPU can load" in text(
+    for inputs in [JOB], [JOB, f"{FIXTURES}-waits/cuda12_sm_70.cubin"]:
+        row = only(str(JOB), audit("--device v100", *inputs, status=1))
+        assert row["cause"].startswith("no image that sm_70 can load: built for sm_90")
+    assert "no image" in only("synced", audit("--device v100", run, JOB, status=1))["cause"]
+    assert "3 distinct launches: 3 too large" in text(
         "--catalog --vendor amd --persistent plain", run, JOB, status=1
     )
     assert "v100" not in {row["device"] for row in audit("--catalog", run, JOB, status=1)}
@@ -316,6 +388,7 @@ def test_a_gpu_that_compiles_the_ptx_has_the_waits_of_the_other_targets(run):
     row = only("synced", rows := audit("--device b200", JOB))
     assert (row["waits"], row["capacity"], row["capacity_max"]) == ("grid_sync", 0, 2 * 148)
     assert "plain" not in findings(rows)
+    assert "only PTX can run there" in text("--device b200", JOB)
     assert only("synced", audit("--device b200", run, JOB, status=3))["finding"] == "suspect"
 
 

@@ -11,10 +11,9 @@ extern "C" KERNEL synced(float *data)
     data[blockIdx.x + 1] += 1;
 }
 
-extern "C" KERNEL polling(unsigned *arrived)
+extern "C" KERNEL polling(volatile unsigned *peers)
 {
-    atomicAdd(arrived, 1);
-    while (*(volatile unsigned *)arrived < gridDim.x) {
+    while (peers[blockIdx.x] == 0) {
     }
 }
 

@@ -1,0 +1,169 @@
+/* An audit in progress: each kernel and recorded launch of a build, judged on each of some GPUs. */
+#ifndef INSPECT_AUDIT_AUDIT_H
+#define INSPECT_AUDIT_AUDIT_H
+
+#include <setjmp.h>
+
+#include "client/inspect/occd_inspect.h"
+#include "client/lib/phrases.h"
+#include "proto/base/error.h"
+#include "proto/base/limits.h"
+#include "proto/base/set.h"
+
+/* Why a grid may have to be resident at once. The strongest reason is first. */
+enum audit_need {
+    NEED_COOPERATIVE,
+    NEED_PERSISTENT,
+    NEED_GRID_SYNC,
+    NEED_GRID_BARRIER,
+    NEED_POLLS,
+    NEED_UNKNOWN,
+    NEED_NONE,
+};
+
+/* What stands in the way of an ordinary verdict. */
+enum audit_obstacle {
+    NO_OBSTACLE,
+    /* These fail at any grid. */
+    CANNOT_LOAD,
+    HANGS_ANYWAY,
+    /* These leave a launch unexamined. */
+    NO_BUILD,
+    ONLY_PTX,
+    UNREADABLE_CODE,
+    NO_SHAPE,
+    NO_LAUNCH,
+    OPAQUE_FILE,
+    HIDDEN_LAUNCHES,
+};
+
+struct audit_gpu {
+    struct occd_audited_gpu shown;
+    const char *name; /* in a query; NULL for the caller's own GPUs */
+    int64_t sms;      /* a recording's count, where `name` does not give it; or unset */
+    int64_t copies;
+    const struct occd_recorded_gpu *recorded; /* for one that made a recording, or NULL */
+};
+
+/* The range of the largest grid that is resident at once. */
+struct audit_room {
+    int64_t capacity, capacity_max;
+    int64_t blocks; /* the grid, if the daemon chose it from `grid_per_sm` */
+};
+
+/* A distinct launch of a recording, a kernel that no recording launched, or a whole file. */
+struct audit_subject {
+    struct occd_audit_row row;
+    const char *family; /* of a kernel with no launch */
+    bool is_launch, is_file;
+    bool left_out;                /* by the option `kernel`; it can still be another's rival */
+    const struct audit_gpu *home; /* the GPU that recorded it, or NULL */
+    struct audit_room at_home;
+    enum occd_outcome outcome;    /* the worst on any GPU, or 0 */
+    struct proto_buffer trials;   /* of pointers: those that are findings, or finished */
+    struct audit_trial *worst;    /* the one that stands for it, or NULL */
+    struct audit_trial *unloaded; /* the first on a catalog GPU that cannot load it, or NULL */
+    int64_t gpus_judged, gpus_affected, gpus_unable; /* the last cannot load it */
+};
+
+/* A subject as the GPUs of one target would load it. */
+struct audit_variant {
+    struct audit_subject *subject;
+    const struct occd_kernel *kernel; /* NULL where the subject is a file */
+    const char *file, *detail;        /* the second is for the obstacle's words */
+    enum occd_waits waits;
+    enum occd_waits_for waits_for;
+    enum audit_need need;
+    enum audit_obstacle obstacle;
+    bool is_accepted;    /* `independent` names it */
+    bool has_any_block;  /* nothing states its block size, so `threads` is only the largest */
+    bool is_as_recorded; /* the options have changed neither its grid nor its block */
+    int64_t threads, blocks;
+    /* These three have no device yet. The last two may be NULL, and all are where none is asked. */
+    const struct occd_query *alone, *in_small_blocks, *beside_rivals;
+    const struct occd_kernel *const *rivals;
+};
+
+/* A variant on one GPU. */
+struct audit_trial {
+    struct occd_finding shown;
+    const struct audit_variant *variant;
+    const struct audit_gpu *gpu;
+    enum audit_obstacle obstacle;
+    int64_t capacity_alone;
+};
+
+struct audit {
+    struct occd_audit result;
+    /* A failure anywhere returns to occd_audit(), which releases all that the audit holds. */
+    jmp_buf on_failure;
+    struct proto_error error;
+    msgpack_zone *zone;
+
+    occd_client *client;
+    occd_build *build;
+    struct occd_audit_options options;
+    struct occd_query typed;
+
+    struct proto_buffer homes, gpus; /* of pointers to struct audit_gpu */
+    bool judges_at_home;             /* each launch is judged only on the GPU that recorded it */
+    struct proto_buffer subjects;    /* of pointers; the launches come first, in listing order */
+    size_t launch_count;
+    bool has_builds;
+    bool lacks_waits; /* a launch has no kernel in the builds, and no waits of its own */
+    const struct occd_listing *kernels; /* the last listing of the builds' kernels */
+    struct proto_buffer warnings;       /* of texts */
+};
+
+/* audit.c */
+
+_Noreturn void audit_fail(struct audit *audit, enum proto_code code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* These end the audit unless a call of liboccd's, or of liboccd-inspect's, returned OCCD_OK. */
+void audit_check(struct audit *audit, int code);
+void audit_check_failure(struct audit *audit, int code, struct occd_failure *failure);
+
+/* What these give lasts as long as the result. They end the audit for lack of memory. */
+void *audit_need(struct audit *audit, void *allocated);
+void *audit_new(struct audit *audit, size_t size);
+void *audit_copy(struct audit *audit, const void *from, size_t size);
+void *audit_own(struct audit *audit, void *result, void (*release)(void *));
+struct set *audit_new_set(struct audit *audit, struct set empty);
+void audit_push(struct audit *audit, struct proto_buffer *pointers, const void *pointer);
+const char *audit_text(struct audit *audit, const char *marked);
+
+struct audit_gpu *audit_find_home(struct audit *audit, const struct occd_recorded_gpu *recorded);
+
+/* Chooses the GPUs, once the launches' homes are known. */
+void audit_choose_gpus(struct audit *audit);
+
+/* judge.c */
+
+void audit_judge(struct audit *audit);
+
+static inline bool audit_needs_whole_grid(enum audit_need need)
+{
+    return need < NEED_POLLS;
+}
+
+/* A variant's query as it is sent to one GPU. */
+struct occd_query audit_query_on(const struct occd_query *query, const struct audit_gpu *gpu);
+
+/* Whether the launch finished where it was recorded, with no more room than this. */
+bool audit_had_no_more_room(const struct audit *audit, const struct audit_trial *trial,
+                            struct audit_room here);
+
+/* explain.c */
+
+/* Gives the trial its words. */
+void audit_explain(struct audit *audit, struct audit_trial *trial);
+void audit_chart(struct audit *audit, struct audit_trial *trial);
+const char *audit_why_zero(struct audit *audit, const struct audit_trial *trial);
+
+/* summary.c */
+
+/* Ranks and groups what was judged, and fills in the result. */
+void audit_summarize(struct audit *audit);
+
+#endif

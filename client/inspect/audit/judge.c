@@ -1,0 +1,1027 @@
+/* What becomes of each launch and kernel on each GPU. docs/audit.md states the rules. */
+#include <stdlib.h>
+
+#include "client/inspect/api/listed.h"
+#include "client/inspect/audit/audit.h"
+
+#define LARGEST_BLOCK 1024
+/* Every cluster size divides this, so a grid's common divisor with it has the grid's divisors. */
+#define ALL_CLUSTER_SIZES 720720
+
+/* A question that several variants share, and its answer on the GPU in hand. */
+struct question {
+    struct occd_query query;
+    struct audit_room room;
+};
+
+/* What the files hold for the GPUs of one target. */
+struct view {
+    const char *target;
+    const struct occd_query *typed; /* with the figures of its `with` for this target */
+    struct proto_buffer variants;   /* of pointers; the launches come first */
+    struct set *questions;          /* of struct shared, each a struct question */
+};
+
+/* One copy of some bytes, so that equal ones have one address. */
+struct shared {
+    struct set_key key;
+};
+
+struct named_subject {
+    struct set_key name;
+    struct audit_subject *subject;
+    bool is_launched;
+};
+
+/* A launch on one stream of one GPU. */
+struct on_stream {
+    struct occd_stream stream;
+    const struct audit_variant *variant;
+};
+
+struct judge {
+    struct audit *audit;
+    struct set *by_name; /* of struct named_subject */
+    struct set *shared;  /* the texts and the `with` arrays of the questions */
+    struct proto_buffer *views;
+    bool *matched; /* for each glob of `persistent` */
+    bool has_answer;
+    const char *refusal; /* the last that a kernel or a GPU gave */
+};
+
+static const void *share(struct audit *audit, struct set *set, const void *bytes, size_t size,
+                         size_t room)
+{
+    const struct shared *found = set_find(set, &(struct shared){{bytes, size}});
+
+    if (found)
+        return found->key.data;
+    const void *copy = memcpy(audit_new(audit, room), bytes, size);
+
+    audit_need(audit, set_add(set, &(struct shared){{copy, size}}));
+    return copy;
+}
+
+static const char *share_text(struct judge *judge, const char *text)
+{
+    size_t size = text ? strlen(text) + 1 : 0;
+
+    return size > 1 ? share(judge->audit, judge->shared, text, size, size) : NULL;
+}
+
+static int64_t common_divisor(int64_t one, int64_t other)
+{
+    return other ? common_divisor(other, one % other) : one;
+}
+
+/* Thousands of launches ask a few questions, once the grid is left out where it cannot matter. */
+static const struct occd_query *add_question(struct judge *judge, struct view *view,
+                                             struct occd_query query)
+{
+    size_t with_size = query.with_count * sizeof query;
+
+    if (proto_given(query.blocks) && query.blocks % proto_or(query.cluster, 1) == 0)
+        query.blocks =
+            query.cluster_max > 1 ? common_divisor(query.blocks, ALL_CLUSTER_SIZES) : OCCD_UNSET;
+    query.device = NULL;
+    query.doubt = share_text(judge, query.doubt);
+    query.cannot_load = share_text(judge, query.cannot_load);
+    query.with =
+        with_size ? share(judge->audit, judge->shared, query.with, with_size, with_size) : NULL;
+    return share(judge->audit, view->questions, &query, sizeof query, sizeof(struct question));
+}
+
+static struct audit_room room_of(const struct occd_query *query)
+{
+    return ((const struct question *)query)->room;
+}
+
+struct occd_query audit_query_on(const struct occd_query *query, const struct audit_gpu *gpu)
+{
+    struct occd_query placed = *query;
+
+    placed.device = gpu->name;
+    placed.sms = proto_or(placed.sms, gpu->sms);
+    return placed;
+}
+
+/* A GPU that refuses a question, as one with fewer SMs than the margin does, has no room. */
+static void ask_questions(struct judge *judge, const struct view *view, const struct audit_gpu *gpu)
+{
+    const struct shared *questions = ARRAY_ITEMS(struct shared, view->questions->items);
+    size_t count = view->questions->count;
+    struct occd_query *queries = audit_need(judge->audit, calloc(count + 1, sizeof *queries));
+    struct occd_answer **answers = (struct occd_answer **)calloc(count + 1, sizeof(void *));
+    char refusal[sizeof judge->audit->error.message] = "";
+
+    for (size_t i = 0; i < count; i++) {
+        queries[i] = audit_query_on(questions[i].key.data, gpu);
+        queries[i].brief = !proto_given(queries[i].grid_per_sm);
+    }
+    int code =
+        answers ? occd_batch(judge->audit->client, queries, count, answers) : OCCD_ERROR_NO_MEMORY;
+
+    for (size_t i = 0; i < count && code == OCCD_OK; i++) {
+        const struct occd_answer *answer = answers[i];
+
+        ((struct question *)questions[i].key.data)->room =
+            answer->error
+                ? (struct audit_room){.blocks = OCCD_UNSET}
+                : (struct audit_room){answer->capacity, answer->capacity_max, answer->blocks};
+        judge->has_answer |= !answer->error;
+        if (answer->error)
+            PROTO_SET_TEXT(refusal, answer->error_message);
+        occd_free(answers[i]);
+    }
+    free(queries);
+    free((void *)answers);
+    audit_check(judge->audit, code);
+    if (refusal[0])
+        judge->refusal = share_text(judge, refusal);
+}
+
+static bool matches(struct audit *audit, const struct occd_kernel *kernel, const char *glob)
+{
+    int result = occd_kernel_matches(kernel, glob);
+
+    if (result < 0)
+        audit_need(audit, NULL);
+    return result;
+}
+
+/* Notes in `matched`, unless that is NULL, each glob that matches. */
+static bool matches_any(struct audit *audit, const struct occd_kernel *kernel,
+                        const char *const *globs, bool *matched)
+{
+    bool any = false;
+
+    for (size_t i = 0; globs && globs[i]; i++) {
+        if (!matches(audit, kernel, globs[i]))
+            continue;
+        any = true;
+        if (matched)
+            matched[i] = true;
+    }
+    return any;
+}
+
+static struct audit_subject *add_subject(struct audit *audit)
+{
+    struct audit_subject *subject = audit_new(audit, sizeof *subject);
+
+    audit_push(audit, &audit->subjects, subject);
+    return subject;
+}
+
+/* The entry is valid until the next call. */
+static struct named_subject *entry_named(struct judge *judge, const char *name)
+{
+    return audit_need(judge->audit, set_add(judge->by_name,
+                                            &(struct named_subject){.name = {name, strlen(name)}}));
+}
+
+static struct audit_subject *subject_named(struct judge *judge, const char *name)
+{
+    struct named_subject *entry = entry_named(judge, name);
+
+    if (!entry->subject)
+        entry->subject = add_subject(judge->audit);
+    return entry->subject;
+}
+
+static void count_as(struct audit_subject *subject, enum occd_outcome outcome)
+{
+    if (!subject->outcome || outcome < subject->outcome)
+        subject->outcome = outcome;
+}
+
+static struct audit_variant variant_of(struct judge *judge, struct audit_subject *subject,
+                                       const struct occd_kernel *kernel,
+                                       const struct occd_kernel *with_waits)
+{
+    struct audit *audit = judge->audit;
+    bool persistent = matches_any(audit, kernel, audit->options.persistent, judge->matched);
+    enum occd_waits waits = with_waits->waits;
+
+    return (struct audit_variant){
+        .subject = subject,
+        .kernel = kernel,
+        .file = kernel->file,
+        .waits = waits,
+        .waits_for = with_waits->waits_for,
+        .need = kernel->cooperative                            ? NEED_COOPERATIVE
+                : persistent                                   ? NEED_PERSISTENT
+                : waits == OCCD_WAITS_GRID_SYNC                ? NEED_GRID_SYNC
+                : with_waits->waits_for == OCCD_WAITS_FOR_GRID ? NEED_GRID_BARRIER
+                : waits == OCCD_WAITS_POLLS                    ? NEED_POLLS
+                : waits == OCCD_WAITS_UNKNOWN                  ? NEED_UNKNOWN
+                                                               : NEED_NONE,
+        .is_accepted = !persistent && matches_any(audit, kernel, audit->options.independent, NULL),
+        .threads = OCCD_UNSET,
+        .blocks = OCCD_UNSET,
+    };
+}
+
+static struct audit_variant *add_variant(struct judge *judge, struct view *view,
+                                         struct audit_variant variant)
+{
+    struct audit_variant *kept = audit_copy(judge->audit, &variant, sizeof variant);
+
+    audit_push(judge->audit, &view->variants, kept);
+    return kept;
+}
+
+static const struct occd_listing *list(struct judge *judge, enum occd_rows rows, const char *target,
+                                       bool finds_waits)
+{
+    struct audit *audit = judge->audit;
+    struct occd_search search = OCCD_SEARCH_INIT;
+    struct occd_listing *listing;
+    struct occd_failure *failure;
+    bool found_waits = audit->build->finds_waits;
+
+    search.device_target = target;
+    search.rows = rows;
+    search.variants = search.gaps = rows == OCCD_ROWS_KERNELS;
+    search.progress = audit->options.progress;
+    search.context = audit->options.context;
+    audit->build->finds_waits = finds_waits;
+    int code = occd_list_kernels(audit->build, &search, &listing, &failure);
+
+    audit->build->finds_waits = found_waits;
+    audit_check_failure(audit, code, failure);
+    audit_own(audit, listing, occd_free);
+    /* To leave a file out could hide the one kernel that hangs. */
+    if (listing->failures[0])
+        audit_fail(audit, PROTO_INVALID, "%s", listing->failures[0]);
+    return listing;
+}
+
+/* The typed figures with the kernel's, or with NULL, with only those of the `with` files. */
+static bool fill(struct judge *judge, const char *target, const struct occd_query *typed,
+                 const struct occd_kernel *kernel, bool takes_options, struct occd_query *query)
+{
+    struct audit *audit = judge->audit;
+    struct occd_question_parts parts = OCCD_QUESTION_PARTS_INIT;
+    struct occd_source source = OCCD_SOURCE_INIT;
+    struct occd_question *question;
+    struct occd_failure *failure;
+
+    source.kernel = kernel;
+    source.flags = (unsigned)audit->options.flags | OCCD_MARK_KEYS;
+    parts.query = typed;
+    parts.source = kernel ? &source : NULL;
+    parts.keeps_launch = typed->launch != OCCD_PERSISTENT;
+    parts.with_sources = kernel ? NULL : audit->options.with_sources;
+    parts.programs = kernel && takes_options ? audit->options.programs : OCCD_UNSET;
+    parts.device_target = target;
+    parts.flags = OCCD_MARK_KEYS;
+    int code = occd_make_question(audit->client, &parts, &question, &failure);
+
+    if (code == OCCD_ERROR_INVALID && kernel) {
+        judge->refusal = share_text(
+            judge, ((struct occd_failure *)audit_own(audit, failure, occd_free))->message);
+        return false;
+    }
+    audit_check_failure(audit, code, failure);
+    *query = *question->query;
+    query->doubt = share_text(judge, query->doubt);
+    query->cannot_load = share_text(judge, query->cannot_load);
+    if (kernel) {
+        query->with = typed->with;
+        occd_free(question);
+    } else {
+        audit_own(audit, question, occd_free);
+    }
+    return true;
+}
+
+static bool has_typed_grid(const struct audit *audit)
+{
+    return proto_given(audit->typed.blocks) || proto_given(audit->typed.grid_per_sm) ||
+           proto_given(audit->options.programs);
+}
+
+/* A kernel with no wait can still hang, if its warpgroups ask for more registers than it has. */
+static bool is_worth_asking(const struct audit_variant *variant)
+{
+    return variant->need != NEED_NONE || inspect_listed(variant->kernel)->kernel.setmaxnreg;
+}
+
+/* Every AMD kernel states a largest block, which is 1,024 unless its author chose one. */
+static bool has_bounds(const struct occd_kernel *kernel)
+{
+    return kernel->required_threads > 0 ||
+           (kernel->max_threads > 0 &&
+            (kernel->vendor == OCCD_NVIDIA || kernel->max_threads < LARGEST_BLOCK));
+}
+
+/* Gives the variant its questions. Its `threads` may hold the largest block that can launch. */
+static void pose(struct judge *judge, struct view *view, struct audit_variant *variant)
+{
+    const struct occd_kernel *kernel = variant->kernel;
+    const struct occd_launch_record *recorded = kernel->recorded;
+    struct occd_query typed = *view->typed, query;
+
+    variant->has_any_block = proto_given(variant->threads) && !has_bounds(kernel);
+    typed.threads = proto_or(typed.threads, variant->threads);
+    if (!fill(judge, view->target, &typed, kernel, true, &query)) {
+        /* The options contradict the kernel, as another cluster size does, so it cannot launch. */
+        query = typed;
+        query.threads = proto_or(query.threads, recorded ? recorded->threads : OCCD_UNSET);
+        if (recorded && !has_typed_grid(judge->audit))
+            query.blocks = recorded->blocks;
+        query.cannot_load = judge->refusal;
+        variant->detail = judge->refusal;
+    }
+    variant->threads = query.threads;
+    variant->blocks = query.blocks;
+    variant->is_as_recorded =
+        recorded && query.threads == recorded->threads && query.blocks == recorded->blocks;
+    if (recorded && (!proto_given(query.threads) ||
+                     (!proto_given(query.blocks) && !proto_given(query.grid_per_sm)))) {
+        variant->obstacle = NO_SHAPE;
+        return;
+    }
+    variant->alone = add_question(judge, view, query);
+    if (variant->has_any_block && has_typed_grid(judge->audit)) {
+        query.threads = 1;
+        query.setmaxnreg_regs_min = OCCD_UNSET;
+        variant->in_small_blocks = add_question(judge, view, query);
+    }
+}
+
+static bool ran_in_waves(const struct audit_variant *variant)
+{
+    const struct audit_subject *subject = variant->subject;
+
+    return variant->is_as_recorded && variant->kernel->recorded->finished && subject->home &&
+           variant->need > NEED_PERSISTENT && subject->at_home.capacity_max > 0 &&
+           variant->blocks > subject->at_home.capacity_max;
+}
+
+static bool needs_residency(const struct audit_variant *variant)
+{
+    return audit_needs_whole_grid(variant->need) && !variant->is_accepted && !ran_in_waves(variant);
+}
+
+static int64_t blocks_of(const struct audit_variant *variant)
+{
+    return proto_or(variant->kernel->recorded->blocks, PROTO_MAX_SMS);
+}
+
+/* Launches of one stream run one after another, so each stream's largest stands for it. */
+static void keep_largest(struct audit *audit, struct set *streams, struct occd_stream stream,
+                         const struct audit_variant *variant)
+{
+    struct on_stream *kept =
+        audit_need(audit, set_add(streams, &(struct on_stream){stream, variant}));
+
+    if (blocks_of(variant) > blocks_of(kept->variant))
+        kept->variant = variant;
+}
+
+static bool is_on_another_stream(const struct occd_launch_record *record, struct occd_stream other)
+{
+    for (size_t i = 0; i < record->stream_count; i++) {
+        if (record->streams[i].gpu == other.gpu && record->streams[i].stream != other.stream)
+            return true;
+    }
+    return false;
+}
+
+struct launch_variant {
+    const struct occd_kernel *kernel;
+    const struct audit_variant *variant;
+};
+
+/*
+ * The launches that may take the most room from this one: those that overlapped it and may wait,
+ * or the largest that waits on another stream of its GPU.
+ */
+static void find_rivals(struct audit *audit, const struct audit_variant *variant,
+                        const struct set *by_kernel, const struct set *waiting, struct set *rivals)
+{
+    const struct occd_launch_record *record = variant->kernel->recorded;
+    const struct audit_variant *largest = NULL;
+    int64_t overlapping = 0;
+
+    for (const struct occd_kernel *const *each = record->overlaps; *each; each++) {
+        const struct audit_variant *other =
+            ((struct launch_variant *)set_find(by_kernel, (const void *)each))->variant;
+        const struct occd_launch_record *its = other->kernel->recorded;
+        /* Each GPU's rank numbers its streams alike, so the number alone tells them apart. */
+        struct occd_stream stream = {
+            0, its->stream_count ? its->streams[its->stream_count - 1].stream : 0};
+
+        if (other->need != NEED_NONE && !other->is_accepted)
+            keep_largest(audit, rivals, stream, other);
+    }
+    ARRAY_EACH (struct on_stream, rival, rivals->items)
+        overlapping += blocks_of(rival->variant);
+    ARRAY_EACH (struct on_stream, other, waiting->items) {
+        if (blocks_of(other->variant) > (largest ? blocks_of(largest) : overlapping) &&
+            is_on_another_stream(record, other->stream))
+            largest = other->variant;
+    }
+    if (largest) {
+        set_free(rivals);
+        keep_largest(audit, rivals, (struct occd_stream){0}, largest);
+    }
+}
+
+/* Each block of a rival may take an SM of its own, whatever its figures, so only its grid counts.
+ */
+static void pose_beside(struct judge *judge, struct view *view, struct audit_variant *variant,
+                        const struct set *rivals)
+{
+    struct occd_query query = *variant->alone, with[PROTO_MAX_WITH];
+    const struct occd_kernel **kernels =
+        (const struct occd_kernel **)audit_new(judge->audit, (rivals->count + 1) * sizeof(void *));
+
+    if (query.with_count)
+        memcpy(with, query.with, query.with_count * sizeof query);
+    query.with = with;
+    variant->rivals = kernels;
+    ARRAY_EACH (struct on_stream, rival, rivals->items) {
+        *kernels++ = rival->variant->kernel;
+        /* The last entry takes the blocks of all that have no place. */
+        if (query.with_count < PROTO_MAX_WITH) {
+            with[query.with_count] = (struct occd_query)OCCD_QUERY_INIT;
+            with[query.with_count].threads = with[query.with_count].regs = 1;
+            with[query.with_count++].blocks = 0;
+        }
+        struct occd_query *last = &with[query.with_count - 1];
+
+        last->blocks = inspect_min(last->blocks + blocks_of(rival->variant), PROTO_MAX_SMS);
+        if (rival->variant->alone)
+            last->scratch = inspect_max(last->scratch, rival->variant->alone->scratch);
+    }
+    variant->beside_rivals = add_question(judge, view, query);
+}
+
+static void pose_rivalries(struct judge *judge, struct view *view)
+{
+    struct audit *audit = judge->audit;
+    struct set *by_kernel = audit_new_set(audit, SET_OF(struct launch_variant, variant));
+    struct set *waiting = audit_new_set(audit, SET_OF(struct on_stream, variant));
+    struct set *rivals = audit_new_set(audit, SET_OF(struct on_stream, variant));
+
+    ARRAY_EACH (struct audit_variant *, each, view->variants) {
+        const struct audit_variant *variant = *each;
+        const struct occd_launch_record *record = variant->kernel->recorded;
+
+        audit_need(audit, set_add(by_kernel, &(struct launch_variant){variant->kernel, variant}));
+        for (size_t i = 0; i < record->stream_count; i++) {
+            if (variant->need <= NEED_POLLS && !variant->is_accepted)
+                keep_largest(audit, waiting, record->streams[i], variant);
+        }
+    }
+    ARRAY_EACH (struct audit_variant *, each, view->variants) {
+        if (!(*each)->alone || (*each)->subject->left_out || !needs_residency(*each))
+            continue;
+        find_rivals(audit, *each, by_kernel, waiting, rivals);
+        if (rivals->count)
+            pose_beside(judge, view, *each, rivals);
+        set_free(rivals);
+    }
+}
+
+static struct audit_subject *subject_at(const struct audit *audit, size_t index)
+{
+    return ARRAY_ITEMS(struct audit_subject *, audit->subjects)[index];
+}
+
+/* `at_home` is the listing for the GPUs that recorded them, whose code may show the waits. */
+static void add_launches(struct judge *judge, struct view *view, const struct occd_listing *at_home)
+{
+    struct audit *audit = judge->audit;
+    const struct occd_listing *launches = list(judge, OCCD_ROWS_LAUNCHES, view->target, true);
+
+    for (size_t i = 0; i < audit->launch_count; i++) {
+        const struct occd_kernel *kernel = launches->kernels[i];
+        struct audit_subject *subject = subject_at(audit, i);
+        struct audit_variant *variant = add_variant(
+            judge, view,
+            variant_of(judge, subject, kernel, kernel->waits ? kernel : at_home->kernels[i]));
+
+        subject->left_out &= !matches(audit, kernel, audit->options.kernel);
+        if (is_worth_asking(variant))
+            pose(judge, view, variant);
+        if (!kernel->recorded->joined)
+            kernel = at_home->kernels[i];
+        if (kernel->recorded->joined && variant->obstacle != NO_SHAPE)
+            entry_named(judge, kernel->name)->is_launched = true;
+    }
+    pose_rivalries(judge, view);
+}
+
+/* A grid that fits in the largest blocks fits in any, so those stand in for an unknown size. */
+static void choose_threads(struct judge *judge, const struct audit_gpu *gpu,
+                           struct audit_variant **variants, size_t count)
+{
+    struct audit *audit = judge->audit;
+    const struct occd_kernel **kernels =
+        (const struct occd_kernel **)audit_new(audit, count * sizeof(void *));
+    struct occd_query launch = OCCD_QUERY_INIT;
+    struct occd_rating **ratings;
+    struct occd_failure *failure;
+
+    launch.device = gpu->name;
+    for (size_t i = 0; i < count; i++)
+        kernels[i] = variants[i]->kernel;
+    int code = occd_rate(audit->client, kernels, count, &launch, OCCD_AS_SHOWN | OCCD_MARK_KEYS,
+                         &ratings, &failure);
+
+    audit_check_failure(audit, code, failure);
+    for (size_t i = 0; i < count; i++) {
+        int64_t bound = proto_or(kernels[i]->required_threads, kernels[i]->max_threads);
+
+        variants[i]->threads = proto_or(ratings[i]->threads, proto_or(bound, LARGEST_BLOCK));
+    }
+    occd_free((void *)ratings);
+}
+
+/* Beside a recording, a kernel that never ran gets its limit only if the caller wants the detail.
+ */
+static bool gives_limits(const struct audit *audit)
+{
+    return !audit->launch_count || has_typed_grid(audit) ||
+           audit->options.detail != OCCD_EXPLAIN_FAMILIES;
+}
+
+static void add_kernel(struct judge *judge, struct view *view, const struct occd_kernel *kernel,
+                       const struct occd_kernel *with_waits)
+{
+    struct audit *audit = judge->audit;
+    struct audit_variant variant = variant_of(judge, NULL, kernel, with_waits);
+    bool may_hang_anyway = inspect_listed(kernel)->kernel.setmaxnreg;
+
+    if (entry_named(judge, kernel->name)->is_launched)
+        return;
+    variant.subject = subject_named(judge, kernel->name);
+    variant.subject->family = kernel->family;
+    variant.subject->left_out = !matches(audit, kernel, audit->options.kernel);
+    if (variant.subject->left_out)
+        return;
+    if (variant.need == NEED_PERSISTENT && !has_typed_grid(audit))
+        variant.obstacle = NO_LAUNCH;
+    if (may_hang_anyway || variant.obstacle ||
+        (gives_limits(audit) && variant.need < (has_typed_grid(audit) ? NEED_NONE : NEED_UNKNOWN)))
+        add_variant(judge, view, variant);
+    else
+        count_as(variant.subject, !gives_limits(audit)        ? OCCD_NEVER_RAN
+                                  : variant.need == NEED_NONE ? OCCD_NO_WAIT_FOUND
+                                                              : OCCD_UNKNOWN_WAITS);
+}
+
+struct named_kernel {
+    struct set_key name;
+    const struct occd_kernel *kernel;
+};
+
+static struct named_kernel named(const struct occd_kernel *kernel)
+{
+    return (struct named_kernel){{kernel->name, strlen(kernel->name)}, kernel};
+}
+
+static void add_kernels(struct judge *judge, struct view *view, const struct audit_gpu *gpu,
+                        const struct occd_listing *listing)
+{
+    struct audit *audit = judge->audit;
+    struct set *compiled = audit_new_set(audit, SET_BY_BYTES(struct named_kernel));
+    size_t first = ARRAY_COUNT(void *, view->variants);
+
+    /* The driver compiles PTX as it loads it, but the machine code for other GPUs shows its waits.
+     */
+    for (const struct occd_gap *const *gap = listing->gaps; *gap; gap++) {
+        if ((*gap)->why == OCCD_ABSENT_INTERMEDIATE && (*gap)->kernel) {
+            struct named_kernel entry = named((*gap)->kernel);
+
+            audit_need(audit, set_add(compiled, &entry));
+        }
+    }
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct occd_kernel *kernel = listing->kernels[i];
+        struct named_kernel key = named(kernel);
+        const struct named_kernel *other =
+            kernel->regs == OCCD_UNSET ? set_find(compiled, &key) : NULL;
+
+        add_kernel(judge, view, kernel, other ? other->kernel : kernel);
+    }
+    struct audit_variant **added = ARRAY_ITEMS(struct audit_variant *, view->variants);
+    size_t count = ARRAY_COUNT(void *, view->variants) - first;
+
+    if (count && !proto_given(audit->typed.threads))
+        choose_threads(judge, gpu, added + first, count);
+    for (size_t i = 0; i < count; i++)
+        pose(judge, view, added[first + i]);
+}
+
+static void add_file(struct judge *judge, struct view *view, const char *file,
+                     enum audit_obstacle obstacle, const char *detail)
+{
+    struct audit_subject *subject = subject_named(judge, file);
+
+    subject->is_file = true;
+    add_variant(judge, view,
+                (struct audit_variant){.subject = subject,
+                                       .file = file,
+                                       .detail = detail,
+                                       .need = NEED_UNKNOWN,
+                                       .obstacle = obstacle,
+                                       .threads = OCCD_UNSET,
+                                       .blocks = OCCD_UNSET});
+}
+
+static bool lies_in(const char *file, const char *input)
+{
+    size_t length = strlen(input);
+
+    return strncmp(file, input, length) == 0 &&
+           (strchr("/(", file[length]) || (length && input[length - 1] == '/'));
+}
+
+static bool is_asked_about(struct audit *audit, const struct occd_gap *gap)
+{
+    return !gap->kernel || matches(audit, gap->kernel, audit->options.kernel);
+}
+
+/* A library may well have modules for other GPUs, but an input with none for this one is wrong. */
+static void add_unloadable_inputs(struct judge *judge, struct view *view,
+                                  const struct occd_listing *listing, struct proto_buffer *inputs)
+{
+    ARRAY_EACH (const char *, input, judge->audit->build->inputs) {
+        const struct occd_gap *unloadable = NULL;
+        bool has_code = false;
+
+        for (const struct occd_gap *const *gap = listing->gaps; *gap && !has_code; gap++) {
+            if (!lies_in((*gap)->file, *input))
+                continue;
+            has_code = (*gap)->why != OCCD_ABSENT_CANNOT_LOAD;
+            if (!unloadable && is_asked_about(judge->audit, *gap))
+                unloadable = *gap;
+        }
+        for (size_t i = 0; i < listing->count && unloadable && !has_code; i++)
+            has_code = lies_in(listing->kernels[i]->file, *input);
+        if (!unloadable || has_code)
+            continue;
+        add_file(judge, view, *input, CANNOT_LOAD, unloadable->built_for);
+        audit_push(judge->audit, inputs, *input);
+    }
+}
+
+static bool lies_in_any(const char *file, const struct proto_buffer *inputs)
+{
+    ARRAY_EACH (const char *, input, *inputs) {
+        if (lies_in(file, *input))
+            return true;
+    }
+    return false;
+}
+
+/* What the GPU cannot load, and what cannot be read, is never hidden by what other files offer. */
+static void add_gaps(struct judge *judge, struct view *view, const struct occd_listing *listing)
+{
+    struct audit *audit = judge->audit;
+    struct proto_buffer *unloadable = audit_new(audit, sizeof *unloadable);
+    struct set *loadable = audit_new_set(audit, SET_BY_BYTES(struct named_kernel));
+
+    add_unloadable_inputs(judge, view, listing, unloadable);
+    for (size_t i = 0; i < listing->count && listing->gaps[0]; i++) {
+        struct named_kernel entry = named(listing->kernels[i]);
+
+        audit_need(audit, set_add(loadable, &entry));
+    }
+    for (const struct occd_gap *const *each = listing->gaps; *each; each++) {
+        const struct occd_gap *gap = *each;
+
+        if (!gap->kernel && gap->why != OCCD_ABSENT_CANNOT_LOAD)
+            add_file(judge, view, gap->file, OPAQUE_FILE,
+                     gap->why == OCCD_ABSENT_INTERMEDIATE ? gap->built_for : NULL);
+        if (!gap->kernel || gap->why != OCCD_ABSENT_CANNOT_LOAD)
+            continue;
+        struct named_kernel key = named(gap->kernel);
+        struct audit_variant variant = variant_of(judge, NULL, gap->kernel, gap->kernel);
+
+        if (set_find(loadable, &key) || entry_named(judge, gap->kernel->name)->is_launched)
+            continue;
+        variant.subject = subject_named(judge, gap->kernel->name);
+        variant.subject->left_out = !matches(audit, gap->kernel, audit->options.kernel);
+        variant.obstacle = CANNOT_LOAD;
+        variant.detail = gap->built_for;
+        variant.blocks = audit->typed.blocks;
+        if ((has_typed_grid(audit) || variant.need == NEED_PERSISTENT) &&
+            !lies_in_any(gap->file, unloadable))
+            add_variant(judge, view, variant);
+        else
+            count_as(variant.subject, OCCD_UNLOADABLE);
+    }
+}
+
+static struct view *new_view(struct judge *judge, const char *target)
+{
+    struct view *view = audit_new(judge->audit, sizeof *view);
+
+    view->target = target;
+    view->questions = audit_new_set(judge->audit, SET_BY_BYTES(struct shared));
+    return view;
+}
+
+static const struct view *view_for(struct judge *judge, const struct audit_gpu *gpu,
+                                   const struct occd_listing *launches)
+{
+    struct audit *audit = judge->audit;
+
+    ARRAY_EACH (struct view *, known, *judge->views) {
+        if (strcmp((*known)->target, gpu->shown.device->target) == 0)
+            return *known;
+    }
+    struct view *view = new_view(judge, gpu->shown.device->target);
+    struct occd_query *typed = audit_copy(audit, &audit->typed, sizeof *typed);
+
+    if (audit->typed.with_count)
+        fill(judge, view->target, &audit->typed, NULL, true, typed);
+    view->typed = typed;
+    if (audit->launch_count)
+        add_launches(judge, view, launches);
+    audit->kernels = list(judge, OCCD_ROWS_KERNELS, view->target, gives_limits(audit));
+    audit->has_builds |= audit->kernels->count || audit->kernels->gaps[0];
+    add_kernels(judge, view, gpu, audit->kernels);
+    add_gaps(judge, view, audit->kernels);
+    if (launches->hidden_launches)
+        add_file(judge, view, "launches that the recording does not show", HIDDEN_LAUNCHES,
+                 launches->hidden_step);
+    audit_push(audit, judge->views, view);
+    return view;
+}
+
+bool audit_had_no_more_room(const struct audit *audit, const struct audit_trial *trial,
+                            struct audit_room here)
+{
+    const struct audit_variant *variant = trial->variant;
+    const struct audit_gpu *home = variant->subject->home;
+    const struct audit_room *there = &variant->subject->at_home;
+
+    if (!variant->is_as_recorded || !variant->kernel->recorded->finished || !home ||
+        here.capacity_max == 0 || here.capacity < there->capacity ||
+        here.capacity_max < there->capacity_max)
+        return false;
+    /* Two ranges that start at 0 can be compared only on one model of GPU, with nothing beside. */
+    return there->capacity > 0 ||
+           (!audit->typed.with_count &&
+            strcmp(home->shown.device->id, trial->gpu->shown.device->id) == 0);
+}
+
+static enum audit_obstacle why_waits_are_unknown(const struct occd_kernel *kernel)
+{
+    if (kernel->recorded && !kernel->recorded->joined)
+        return NO_BUILD;
+    return kernel->regs == OCCD_UNSET ? ONLY_PTX : UNREADABLE_CODE;
+}
+
+static enum occd_outcome outcome_without_launch(const struct audit *audit,
+                                                const struct audit_variant *variant)
+{
+    if (!gives_limits(audit))
+        return OCCD_NEVER_RAN;
+    return variant->need == NEED_UNKNOWN ? OCCD_UNKNOWN_WAITS : OCCD_LIMIT;
+}
+
+static enum occd_outcome outcome_of(const struct audit *audit, struct audit_trial *trial)
+{
+    const struct audit_variant *variant = trial->variant;
+    const struct occd_finding *shown = &trial->shown;
+    bool exceeds = shown->blocks > shown->capacity_max;
+
+    if (trial->obstacle == CANNOT_LOAD || trial->obstacle == HANGS_ANYWAY)
+        return OCCD_TOO_LARGE;
+    if (variant->need == NEED_NONE)
+        return OCCD_NO_WAIT_FOUND;
+    /* The driver refuses a cooperative grid that is too large, whatever its kernel does. */
+    if (variant->is_accepted && !(variant->need == NEED_COOPERATIVE && variant->alone && exceeds))
+        return OCCD_ACCEPTED;
+    if (trial->obstacle)
+        return OCCD_UNEXAMINED;
+    if (!proto_given(shown->blocks))
+        return outcome_without_launch(audit, variant);
+    if (shown->blocks <= shown->capacity)
+        return variant->need == NEED_UNKNOWN ? OCCD_LAUNCH_FITS : OCCD_SAFE;
+    if (ran_in_waves(variant))
+        return OCCD_RAN_IN_WAVES;
+    if (audit_needs_whole_grid(variant->need) && exceeds)
+        return OCCD_TOO_LARGE;
+    /* Rivals that finished did so by luck. */
+    if (!variant->beside_rivals && audit_had_no_more_room(audit, trial, room_of(variant->alone)))
+        return OCCD_FINISHED;
+    if (variant->need != NEED_UNKNOWN)
+        return OCCD_SUSPECT;
+    trial->obstacle = why_waits_are_unknown(variant->kernel);
+    return OCCD_UNEXAMINED;
+}
+
+static void measure(struct audit_trial *trial)
+{
+    const struct audit_variant *variant = trial->variant;
+    const struct occd_query *query = variant->alone;
+    struct occd_finding *shown = &trial->shown;
+    struct audit_room room = room_of(query);
+
+    shown->blocks = proto_or(variant->blocks, room.blocks);
+    shown->capacity = trial->capacity_alone = room.capacity;
+    shown->capacity_max = room.capacity_max;
+    if (variant->in_small_blocks)
+        shown->capacity_max =
+            inspect_max(room.capacity_max, room_of(variant->in_small_blocks).capacity_max);
+    if (variant->beside_rivals)
+        shown->capacity = room_of(variant->beside_rivals).capacity;
+    if (variant->beside_rivals && shown->blocks > shown->capacity)
+        shown->rivals = variant->rivals;
+    if (query->cannot_load && variant->need != NEED_NONE && !variant->detail &&
+        proto_given(shown->blocks) && variant->need != NEED_UNKNOWN)
+        trial->obstacle = CANNOT_LOAD;
+    if (room.capacity_max == 0 && !query->cannot_load && !variant->has_any_block &&
+        query->setmaxnreg_regs_min > query->regs)
+        trial->obstacle = HANGS_ANYWAY;
+}
+
+static struct audit_trial begin_trial(const struct audit_variant *variant,
+                                      const struct audit_gpu *gpu)
+{
+    static const char *const needs[] = {"cooperative", "persistent", "grid sync", "grid barrier",
+                                        "polls",       "unknown",    "none"};
+    static const void *const none[] = {NULL};
+    const struct occd_kernel *kernel = variant->kernel;
+
+    return (struct audit_trial){
+        .variant = variant,
+        .gpu = gpu,
+        .obstacle = variant->obstacle,
+        .shown = {.kernel = kernel,
+                  .gpu = &gpu->shown,
+                  .name = kernel ? kernel->name : variant->file,
+                  .demangled = kernel ? kernel->demangled : variant->file,
+                  .family = kernel ? kernel->family : variant->file,
+                  .file = variant->obstacle == HIDDEN_LAUNCHES ? "" : variant->file,
+                  .waits = variant->waits,
+                  .waits_for = variant->waits_for,
+                  .need = needs[variant->need],
+                  .threads = variant->threads,
+                  .blocks = variant->blocks,
+                  .capacity_max = variant->obstacle == CANNOT_LOAD ? 0 : OCCD_UNSET,
+                  .rivals = (const struct occd_kernel *const *)none,
+                  .where = "",
+                  .launch = "",
+                  .room = "",
+                  .cause = "",
+                  .change = "",
+                  .notes = (const char *const *)none},
+    };
+}
+
+static void judge_variant(struct audit *audit, const struct audit_variant *variant,
+                          const struct audit_gpu *gpu)
+{
+    struct audit_subject *subject = variant->subject;
+    struct audit_trial trial = begin_trial(variant, gpu);
+
+    if (variant->alone)
+        measure(&trial);
+    trial.shown.finding = outcome_of(audit, &trial);
+    /* Nobody expects a build to load on the whole catalog, but it must load somewhere. */
+    if (audit->options.catalog && variant->need != NEED_NONE &&
+        (trial.obstacle == CANNOT_LOAD || (variant->alone && variant->alone->cannot_load))) {
+        if (subject->gpus_unable++ == 0)
+            subject->unloaded = audit_copy(audit, &trial, sizeof trial);
+        return;
+    }
+    subject->gpus_judged += gpu->copies;
+    count_as(subject, trial.shown.finding);
+    if (trial.shown.finding <= OCCD_FINISHED)
+        audit_push(audit, &subject->trials, audit_copy(audit, &trial, sizeof trial));
+}
+
+/* The recording vouches for the kernel that ran, and not for a heavier build of it. */
+static void lower_to_record(const struct occd_launch_record *recorded, struct occd_query *query)
+{
+    int64_t dynamic = proto_or(query->smem, 0);
+
+    if (!recorded->joined)
+        return;
+    if (proto_given(recorded->regs) && recorded->regs < query->regs) {
+        query->regs = recorded->regs;
+        query->agprs = OCCD_UNSET;
+    }
+    if (proto_given(recorded->shared) && recorded->shared - dynamic < query->static_smem)
+        query->static_smem = inspect_max(recorded->shared - dynamic, 0);
+}
+
+/* Finds the room that each launch had on the GPU that recorded it. */
+static void measure_at_home(struct judge *judge, const struct audit_gpu *home,
+                            const struct occd_listing *launches)
+{
+    struct view *view = new_view(judge, home->shown.device->target);
+    const struct occd_query **queries =
+        (const struct occd_query **)audit_new(judge->audit, launches->count * sizeof(void *));
+    const struct occd_query blank = OCCD_QUERY_INIT;
+    struct occd_query query;
+
+    for (size_t i = 0; i < launches->count; i++) {
+        const struct occd_kernel *kernel = launches->kernels[i];
+
+        if (subject_at(judge->audit, i)->home != home ||
+            !fill(judge, view->target, &blank, kernel, false, &query) ||
+            !proto_given(query.threads))
+            continue;
+        lower_to_record(kernel->recorded, &query);
+        queries[i] = add_question(judge, view, query);
+    }
+    ask_questions(judge, view, home);
+    for (size_t i = 0; i < launches->count; i++) {
+        if (queries[i])
+            subject_at(judge->audit, i)->at_home = room_of(queries[i]);
+    }
+}
+
+static const struct occd_listing *read_launches(struct judge *judge)
+{
+    struct audit *audit = judge->audit;
+    const struct occd_listing *launches = list(judge, OCCD_ROWS_LAUNCHES, NULL, true);
+    const struct occd_audit_options *options = &audit->options;
+    bool names_gpus = audit->typed.device || options->devices || options->catalog;
+
+    audit->launch_count = launches->count;
+    for (size_t i = 0; i < launches->count; i++) {
+        const struct occd_kernel *kernel = launches->kernels[i];
+        struct audit_subject *subject = add_subject(audit);
+
+        audit->lacks_waits |= !kernel->waits && !kernel->recorded->joined;
+        subject->is_launch = true;
+        subject->left_out = !matches(audit, kernel, options->kernel);
+        subject->home = audit_find_home(audit, kernel->recorded->gpu);
+        if (!subject->home && !names_gpus && !subject->left_out)
+            audit_fail(audit, PROTO_INVALID, "%s does not say which GPU made it: give `device`",
+                       kernel->file);
+    }
+    ARRAY_EACH (struct audit_gpu *, home, audit->homes)
+        measure_at_home(judge, *home, launches);
+    judge->has_answer = false;
+    judge->refusal = NULL;
+    return launches;
+}
+
+/* An audit of nothing must not pass for a clean one. */
+static void check_something_was_judged(const struct judge *judge)
+{
+    struct audit *audit = judge->audit;
+    const char *const *globs = audit->options.persistent;
+    bool has_subject = false;
+
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects)
+        has_subject |= !(*subject)->left_out;
+    if (!audit->subjects.length)
+        audit_fail(audit, PROTO_INVALID, "%s", audit->kernels->absence_message);
+    if (!has_subject)
+        audit_fail(audit, PROTO_INVALID, "no kernel matches '%s'", audit->options.kernel);
+    if (judge->refusal && !judge->has_answer)
+        audit_fail(audit, PROTO_INVALID, "%s", judge->refusal);
+    for (size_t i = 0; globs && globs[i]; i++) {
+        if (!judge->matched[i])
+            audit_fail(audit, PROTO_INVALID, "`persistent` '%s' matches no kernel", globs[i]);
+    }
+}
+
+void audit_judge(struct audit *audit)
+{
+    const struct occd_audit_options *options = &audit->options;
+    struct judge judge = {.audit = audit,
+                          .by_name = audit_new_set(audit, SET_BY_BYTES(struct named_subject)),
+                          .shared = audit_new_set(audit, SET_BY_BYTES(struct shared)),
+                          .views = audit_new(audit, sizeof(struct proto_buffer))};
+    size_t globs = 0;
+
+    if (audit->build->pattern)
+        audit_fail(audit, PROTO_INVALID, "the build has a pattern: give it as `kernel`");
+    while (options->persistent && options->persistent[globs])
+        globs++;
+    judge.matched = audit_new(audit, globs);
+    const struct occd_listing *launches = read_launches(&judge);
+
+    audit_choose_gpus(audit);
+    ARRAY_EACH (struct audit_gpu *, gpu, audit->gpus) {
+        const struct view *view = view_for(&judge, *gpu, launches);
+
+        ask_questions(&judge, view, *gpu);
+        ARRAY_EACH (struct audit_variant *, variant, view->variants) {
+            const struct audit_subject *subject = (*variant)->subject;
+
+            if (!subject->left_out &&
+                (!audit->judges_at_home || !subject->is_launch || subject->home == *gpu))
+                judge_variant(audit, *variant, *gpu);
+        }
+        if (options->progress)
+            options->progress(options->context, (*gpu)->shown.index + 1,
+                              ARRAY_COUNT(void *, audit->gpus));
+    }
+    check_something_was_judged(&judge);
+}
