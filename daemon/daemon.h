@@ -3,7 +3,7 @@
 #define DAEMON_DAEMON_H
 
 #include "daemon/methods/methods.h"
-#include "daemon/probes/idle.h"
+#include "daemon/probes/queue.h"
 #include "daemon/service.h"
 
 struct daemon {

@@ -1,4 +1,5 @@
-#include "daemon/jobs/worker_report.h"
+/* Reads and checks a worker's messages. */
+#include "daemon/jobs/worker_process.h"
 
 #include <stdarg.h>
 #include <stdio.h>

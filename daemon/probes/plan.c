@@ -1,4 +1,5 @@
-#include "daemon/probes/plan.h"
+/* Turns a probe request into what the worker is to run, and compares its counts with the model. */
+#include "daemon/probes/queue.h"
 
 #include "daemon/model/capacity.h"
 #include "daemon/model/occupancy.h"
@@ -18,7 +19,7 @@ struct plan {
     size_t count;
 };
 
-/* A figure of 0 is left out. */
+/* A shape in brief, in which 0 means that a figure is not given. */
 struct figures {
     int threads, regs, smem, sgprs, barriers, cluster, beside, sms;
     enum proto_setup setup; /* a carve-out is always 0 */
@@ -62,7 +63,8 @@ static void add_figures(struct plan *plan, struct figures figures)
 
 #define ADD(plan, ...) add_figures(plan, (struct figures){.threads = __VA_ARGS__})
 
-/* One block an SM, so that a count is the SMs that are reached. */
+/* These threads and registers allow one block an SM, so that a count is the SMs that are reached.
+ */
 #define WHOLE_SM 1024, 64
 
 static int largest_smem(const struct model_gpu *gpu)
@@ -150,7 +152,7 @@ static void add_setups(struct plan *plan)
         ADD(plan, WHOLE_SM, .cluster = 2, .setup = PROTO_SETUP_GREEN_CONTEXT, .sms = sms);
 }
 
-/* A shortfall outranks the counts before it, so those that answers gain most from come last. */
+/* The model distrusts all counts before a shortfall, so the most useful shapes come last. */
 static void add_set(struct plan *plan, enum proto_shape_set set)
 {
     const struct model_gpu *gpu = plan->gpu;

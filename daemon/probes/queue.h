@@ -1,4 +1,4 @@
-/* The queue of probes: one at a time on each physical GPU. */
+/* The queue of probes, which runs one at a time on each physical GPU. */
 #ifndef PROBES_QUEUE_H
 #define PROBES_QUEUE_H
 
@@ -37,5 +37,29 @@ struct probe_queue_load {
 struct probe_queue_load probe_queue_load(const struct probe_queue *queue);
 
 void probe_queue_stop(struct probe_queue *queue);
+
+/* The service has each GPU without a count measured, as soon as it is known to be idle. */
+
+struct idle_probes {
+    struct probe_queue *queue; /* set by the owner */
+    uint64_t not_before;       /* loop time */
+};
+
+/* Starts those that are due. Call about once a second, and when an enumeration has ended. */
+void idle_probes_advance(struct idle_probes *idle);
+
+/* After a change, an admin's next command or the first job is likely to follow. */
+void idle_probes_hold_back(struct idle_probes *idle);
+
+/*
+ * Checks the request against the GPU and fills in defaults. Its shapes then lie in `shapes`, which
+ * has room for PROTO_MAX_PROBE_SHAPES.
+ */
+int probe_plan(const struct model_gpu *gpu, struct proto_probe_request *request,
+               struct proto_probe_shape *shapes, struct proto_error *error);
+
+/* Sets a measurement's `model`, `model_max` and `agrees`, also if it has a `setup`. */
+int probe_compare(const struct proto_device *device, struct proto_measurement *measurement,
+                  struct proto_error *error);
 
 #endif

@@ -5,8 +5,8 @@
 #ifndef WORKER_GPU_H
 #define WORKER_GPU_H
 
-#include "daemon/worker/amd/kfd.h"
-#include "daemon/worker/nvidia/nvml.h"
+#include "daemon/worker/amd/amd.h"
+#include "daemon/worker/nvidia/nvidia.h"
 #include "kernels/images.h"
 
 #define GPU_MAX_MODULES 4
@@ -40,8 +40,8 @@ struct gpu_vendor {
     int (*find)(struct gpu *gpu);
     /* Who else uses the device. If anyone does, `reason` says how that shows. */
     enum proto_load (*load)(struct gpu *gpu, const char **reason);
-    /* Whether anyone else is known to, after enter(). It runs on another thread. */
-    bool (*has_company)(const struct gpu *gpu);
+    /* Whether another process is known to use it, after enter(). It runs on another thread. */
+    bool (*has_other_user)(const struct gpu *gpu);
     /* How long the signs of a process may outlast it. */
     double settle_seconds;
     /* These make the device current and load `module`, and give the device up. */
@@ -146,5 +146,22 @@ gpu_extended_launch(const struct gpu *gpu, const struct gpu_kernel *kernel, int6
 /* The time on the device of all that is launched between these two. */
 int gpu_start_timer(struct gpu *gpu);
 int gpu_stop_timer(struct gpu *gpu, double *seconds);
+
+/* The files of probes/ define the rest. */
+
+/* How long a roll call waits for one more block, in microseconds or so. See kernels/roll.h. */
+#define PROBE_PATIENCE 1000u
+#define PROBE_LONG_PATIENCE 16000u
+
+/* Whether this build holds the vendor's kernels. */
+bool probe_has_kernels(enum proto_vendor vendor);
+
+/* Does a probe job: checks the device and its load, runs the probe and sends the results. */
+int probe_run(struct worker *worker, const struct gpu_vendor *vendor);
+
+/* These send their own results. */
+int probe_capacity(struct gpu *gpu);
+int probe_reduce(struct gpu *gpu);
+int probe_pdl(struct gpu *gpu);
 
 #endif

@@ -1,28 +1,23 @@
-#include "daemon/worker/roster.h"
-
+/* Finds the GPUs that the kernel driver lists and the runtime does not, and says why. */
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/worker/sysfs.h"
+#include "daemon/worker/runtime.h"
 
 #define MOST_NAMED 8
 
 struct entry {
     struct proto_device device;
-    struct entry *partner; /* in the other list */
-    bool withheld;
+    struct entry *partner; /* the same GPU in the other list */
+    bool withheld;         /* this process is not meant to have it, so it is not missing */
 };
-
-#define EACH_ENTRY(name, buffer)                                                                   \
-    for (struct entry *name = (struct entry *)(buffer).data;                                       \
-         name && (char *)name < (buffer).data + (buffer).length; name++)
 
 static void add(struct roster *roster, struct proto_buffer *list, const struct proto_device *device)
 {
     struct entry entry = {.device = *device};
 
-    if (proto_buffer_append(list, (const char *)&entry, sizeof entry) < 0)
+    if (!array_add(list, &entry, sizeof entry))
         worker_fail(roster->worker, PROTO_OUTCOME_FAILED, "out of memory");
 }
 
@@ -48,10 +43,10 @@ static void mark_withheld(struct roster *roster)
     bool contained = sysfs_in_container(roster->worker), has_some = false;
     int control = refusal_of(roster, roster->control_file);
 
-    EACH_ENTRY(gpu, roster->expected)
-    has_some |= gpu->device.device_file[0] && refusal_of(roster, gpu->device.device_file) != ENOENT;
-    EACH_ENTRY(gpu, roster->expected)
-    {
+    ARRAY_EACH (struct entry, gpu, roster->expected)
+        has_some |=
+            gpu->device.device_file[0] && refusal_of(roster, gpu->device.device_file) != ENOENT;
+    ARRAY_EACH (struct entry, gpu, roster->expected) {
         int own = refusal_of(roster, gpu->device.device_file);
 
         gpu->withheld = control == EPERM || own == EPERM || (control == ENOENT && contained) ||
@@ -64,20 +59,19 @@ static void tell_of_withheld(struct roster *roster)
 {
     char minors[sizeof((struct proto_device *)0)->withheld_minors] = "";
 
-    EACH_ENTRY(gpu, roster->expected)
-    {
+    ARRAY_EACH (struct entry, gpu, roster->expected) {
         const char *file = gpu->device.device_file;
         size_t used = strlen(minors);
         bool is_listed = false;
 
-        EACH_ENTRY(listed, roster->listed)
-        is_listed |= strcmp(listed->device.device_file, file) == 0;
+        ARRAY_EACH (struct entry, listed, roster->listed)
+            is_listed |= strcmp(listed->device.device_file, file) == 0;
         if (gpu->withheld && !is_listed && file[0])
             snprintf(minors + used, sizeof minors - used, "%s%s", used ? "," : "",
                      file + strcspn(file, "0123456789"));
     }
-    EACH_ENTRY(listed, roster->listed)
-    memcpy(listed->device.withheld_minors, minors, sizeof minors);
+    ARRAY_EACH (struct entry, listed, roster->listed)
+        memcpy(listed->device.withheld_minors, minors, sizeof minors);
 }
 
 static bool is_missing(const struct entry *gpu)
@@ -97,7 +91,7 @@ static bool has_slot(const struct proto_device *device, const struct proto_devic
            strncmp(device->pci, gpu->pci, strcspn(gpu->pci, ".") + 1) == 0;
 }
 
-/* Under a hypervisor the two may disagree on addresses. A MIG instance has siblings. */
+/* Under a hypervisor the two lists may differ in addresses, so any whole GPU can then match. */
 static bool is_whole(const struct proto_device *device, const struct proto_device *gpu)
 {
     (void)gpu;
@@ -107,10 +101,8 @@ static bool is_whole(const struct proto_device *device, const struct proto_devic
 static void pair_up(struct roster *roster,
                     bool (*matches)(const struct proto_device *, const struct proto_device *))
 {
-    EACH_ENTRY(listed, roster->listed)
-    {
-        EACH_ENTRY(gpu, roster->expected)
-        {
+    ARRAY_EACH (struct entry, listed, roster->listed) {
+        ARRAY_EACH (struct entry, gpu, roster->expected) {
             if (!listed->partner && is_missing(gpu) && matches(&listed->device, &gpu->device)) {
                 listed->partner = gpu;
                 gpu->partner = listed;
@@ -123,17 +115,19 @@ static size_t count_missing(const struct roster *roster)
 {
     size_t count = 0;
 
-    EACH_ENTRY(gpu, roster->expected)
-    count += is_missing(gpu);
+    ARRAY_EACH (struct entry, gpu, roster->expected)
+        count += is_missing(gpu);
     return count;
 }
 
-static void apply_excuses(struct roster *roster)
+/* If NVML accounts for every GPU that is left out, only those whose file's mode refuses us are
+ * missing. */
+static void withhold_denied(struct roster *roster)
 {
-    if (count_missing(roster) > roster->excused)
+    if (count_missing(roster) > roster->denied)
         return;
-    EACH_ENTRY(gpu, roster->expected)
-    gpu->withheld |= refusal_of(roster, gpu->device.device_file) != EACCES;
+    ARRAY_EACH (struct entry, gpu, roster->expected)
+        gpu->withheld |= refusal_of(roster, gpu->device.device_file) != EACCES;
 }
 
 static void explain(const struct roster *roster, const struct proto_device *gpu, char *cause,
@@ -159,8 +153,7 @@ static int fail_for_all(const struct roster *roster)
     char names[MOST_NAMED * sizeof ", 0000:00:00.0"] = "", cause[PROTO_REASON_SIZE] = "";
     size_t count = 0;
 
-    EACH_ENTRY(gpu, roster->expected)
-    {
+    ARRAY_EACH (struct entry, gpu, roster->expected) {
         size_t used = strlen(names);
 
         if (!is_missing(gpu))
@@ -181,8 +174,7 @@ static int fail_for_all(const struct roster *roster)
 static void send_missing(struct roster *roster, const struct entry *end, int64_t *next_ordinal,
                          int64_t *sent)
 {
-    EACH_ENTRY(gpu, roster->expected)
-    {
+    ARRAY_EACH (struct entry, gpu, roster->expected) {
         if (gpu == end)
             break;
         if (!is_missing(gpu) || gpu->device.missing)
@@ -200,8 +192,7 @@ static void send_all(struct roster *roster)
 {
     int64_t next_ordinal = 0, missing = 0;
 
-    EACH_ENTRY(listed, roster->listed)
-    {
+    ARRAY_EACH (struct entry, listed, roster->listed) {
         struct proto_device *device = &listed->device;
 
         if (listed->partner)
@@ -225,7 +216,7 @@ int roster_report(struct roster *roster)
     pair_up(roster, has_address);
     pair_up(roster, has_slot);
     pair_up(roster, is_whole);
-    apply_excuses(roster);
+    withhold_denied(roster);
     if (done->outcome == PROTO_OUTCOME_OK)
         send_all(roster);
     else if (done->outcome != PROTO_OUTCOME_FAILED && count_missing(roster) > 0)

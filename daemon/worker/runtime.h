@@ -66,4 +66,30 @@ int runtime_describe(const struct runtime *runtime, int ordinal, int *handle,
 
 int runtime_attribute(const struct runtime *runtime, int handle, int attribute, int64_t *value);
 
+/* roster.c finds missing GPUs, by comparing the runtime's list with the kernel driver's. */
+
+/* In place of a name or an architecture that the kernel driver does not tell. */
+#define ROSTER_UNKNOWN "unknown"
+
+/* The owner sets the first three, and the rest starts as zeros. */
+struct roster {
+    struct worker *worker;
+    const char *control_file; /* that every GPU needs beside its own */
+    const char *cause;        /* the likely one, for a GPU that a working runtime leaves out */
+    struct proto_buffer listed, expected;
+    size_t denied; /* GPUs that NVML says this process may not use, without saying which */
+};
+
+/* A device that the runtime lists. Add them in its order. */
+void roster_add_listed(struct roster *roster, const struct proto_device *device);
+
+/* A GPU that the kernel driver lists, with all that it tells. Add them in the runtime's order. */
+void roster_expect(struct roster *roster, const struct proto_device *gpu);
+
+/*
+ * Sends a `device` for each that is listed and for each that is missing, and frees the roster. If
+ * all are missing the job fails. A GPU that is withheld from this process is not missing.
+ */
+int roster_report(struct roster *roster);
+
 #endif

@@ -1,7 +1,9 @@
-/* One run of occd-worker: its job, and what it will say when it is done. */
+/* One run of occd-worker: its job, its socket, and its view of the machine. */
 #ifndef WORKER_WORKER_H
 #define WORKER_WORKER_H
 
+#include "proto/codec/frame.h"
+#include "proto/codec/rpc.h"
 #include "proto/job.h"
 
 struct worker {
@@ -30,7 +32,38 @@ void worker_begin_shape(int64_t index, int64_t total);
 /* Seconds on the monotonic clock. */
 double worker_now(void);
 
-/* Removes the variables that hide devices or change what a runtime reports or does. */
-void worker_clean_environment(struct worker *worker);
+/* Notifications go over a blocking stream socket, to the daemon or to a worker's own child. */
+
+/* The receiving end. All zeros but for `fd` is a new one. */
+struct channel {
+    int fd;
+    struct proto_buffer input;
+    size_t taken; /* the length of the message last received */
+    msgpack_zone *zone;
+};
+
+/* Returns -1 if the peer is gone. */
+int channel_send(int fd, const char *method, const struct proto_message *message,
+                 const void *value);
+
+/* Waits for a notification, which is valid until the next call. */
+int channel_receive(struct channel *channel, struct proto_rpc *rpc, struct proto_error *error);
+
+/* Closes the descriptor too. */
+void channel_close(struct channel *channel);
+
+/* The worker reads small files of /sys, /proc and /dev under the job's sysroot. */
+
+/* Reads the file at the job's sysroot, without its last newline. On failure `text` is blank. */
+bool sysfs_read(const struct worker *worker, char *text, size_t size, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+
+/* What access() says of a file at the job's sysroot: 0, or an errno value. */
+int sysfs_access(const struct worker *worker, int mode, const char *file);
+
+/* Whether this process has the host's pids, by which the drivers list a GPU's users. */
+bool sysfs_has_host_pids(const struct worker *worker);
+
+bool sysfs_in_container(const struct worker *worker);
 
 #endif

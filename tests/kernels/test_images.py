@@ -1,6 +1,8 @@
 """The compiled kernels, read by the vendors' own tools."""
 
+import contextlib
 import functools
+import hashlib
 import os
 import re
 import subprocess
@@ -8,10 +10,11 @@ from pathlib import Path
 
 import pytest
 from amd_images import ARCHITECTURES, IMAGES, clang, code_object_version, metadata, modes, notes
-from harness import BUILD
+from harness import BUILD, SOURCE
 
 CUBINS = sorted(path.name for path in IMAGES.glob("*.cubin"))
 CUOBJDUMP = Path(os.environ["OCCD_CUOBJDUMP"])
+KERNEL_CACHE = Path(os.environ["OCCD_KERNEL_CACHE"])
 
 MODES = [(arch, mode) for arch in ARCHITECTURES for mode in modes(arch)]
 # The build compiles some targets from a source of their own, and copies their images for the rest.
@@ -31,14 +34,38 @@ def output(*command):
     return subprocess.check_output(command, text=True, env={"PATH": path})
 
 
+def listing(cubin, kernel):
+    """The disassembler takes long to start, so one run has every kernel that a test reads."""
+    text = output(CUOBJDUMP, "-sass", "-fun", "census_32,census_32_b16,reduce,add", IMAGES / cubin)
+    (found,) = (part for part in text.split("Function : ") if part.startswith(f"{kernel}\n"))
+    return found
+
+
 def sass(cubin, kernel):
-    text = output(CUOBJDUMP, "-sass", "-fun", kernel, IMAGES / cubin)
-    return re.findall(r"^\s+/\*[0-9a-f]{4}\*/\s+(?:@!?U?P\d\s+)?([A-Z0-9_.]+)", text, re.M)
+    pattern = r"^\s+/\*[0-9a-f]{4}\*/\s+(?:@!?U?P\d\s+)?([A-Z0-9_.]+)"
+    return re.findall(pattern, listing(cubin, kernel), re.M)
 
 
 def isa(arch, kernel):
-    text = output("llvm-objdump-22", f"--disassemble-symbols={kernel}", IMAGES / f"{arch}.hsaco")
-    return re.findall(r"^\t(.*?)\s*//", text, re.M)
+    text = output(
+        "llvm-objdump-22", "--disassemble-symbols=census_48,reduce", IMAGES / f"{arch}.hsaco"
+    )
+    return re.findall(r"^\t(.*?)\s*//", text.split(f"<{kernel}>:\n")[1].split("\n\n")[0], re.M)
+
+
+def cached_clang(source, arch, mode, version):
+    """The kernel cache keeps the result until the compiler, its command or a source changes."""
+    compiler = os.environ["OCCD_AMD_CLANG"]
+    inputs = [source, SOURCE / "tests/amd_images.py", *sorted(SOURCE.glob("kernels/*.[ch]*"))]
+    key = repr([output(compiler, "--version"), version, *(path.read_bytes() for path in inputs)])
+    path = KERNEL_CACHE / f"{hashlib.sha256(key.encode()).hexdigest()}-test-{arch}{mode}.hsaco"
+    if path.exists():
+        return path.read_bytes()
+    image = clang(source, arch, mode, version, compiler)
+    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+        path.with_suffix(f".{os.getpid()}").write_bytes(image)
+        path.with_suffix(f".{os.getpid()}").replace(path)
+    return image
 
 
 def count(instructions, pattern):
@@ -67,8 +94,7 @@ def test_each_barrier_variant_names_its_highest_barrier(cubin):
     usage = output(CUOBJDUMP, "-res-usage", IMAGES / cubin)
     found = re.findall(r"Function census_32_b(\d+):\s+REG:32 ", usage)
     assert sorted(map(int, found)) == [2, 3, 4, 8, 16]
-    text = output(CUOBJDUMP, "-sass", "-fun", "census_32_b16", IMAGES / cubin)
-    assert re.findall(r"BAR\.SYNC\S* 0x(\w+)", text) == ["0", "f"]
+    assert re.findall(r"BAR\.SYNC\S* 0x(\w+)", listing(cubin, "census_32_b16")) == ["0", "f"]
 
 
 @pytest.mark.parametrize("cubin", CUBINS)
@@ -107,8 +133,7 @@ def test_a_copied_image_is_what_clang_writes_for_its_target(arch, mode):
     # Behind the ELF header and the metadata lie the same bytes as in the original.
     tail = image[image.index(b"amdhsa.version") :]
     source = next(path for path, original in sources.items() if original.endswith(tail))
-    version, compiler = code_object_version(image), os.environ["OCCD_AMD_CLANG"]
-    assert clang(source, arch, mode, version, compiler) == image
+    assert cached_clang(source, arch, mode, code_object_version(image)) == image
 
 
 @pytest.mark.parametrize(("arch", "mode"), MODES)

@@ -7,7 +7,7 @@
 #include "client/cli/print/json.h"
 #include "client/cli/print/phrases.h"
 #include "client/cli/print/table.h"
-#include "client/cli/probe/measurements.h"
+#include "client/cli/probe/probe.h"
 #include "client/cli/session.h"
 #include "client/cluster/health/health.h"
 #include "proto/status.h"

@@ -8,7 +8,6 @@
 #include "client/cli/print/json.h"
 #include "client/cli/print/phrases.h"
 #include "client/cli/print/spelling.h"
-#include "client/cli/probe/measurements.h"
 #include "client/cli/query_options.h"
 
 static void show_progress(void *device, const struct proto_progress *progress)

@@ -4,7 +4,9 @@
 
 #include <stdio.h>
 
+#include "client/cli/print/table.h"
 #include "client/cli/session.h"
+#include "proto/probe.h"
 
 /*
  * Runs it on the device, with a progress bar and no deadline of ours: the daemon has one. The
@@ -18,5 +20,10 @@ void probe_print_counts(const struct proto_probe_result *result, bool briefly);
 void probe_print_reduction(const struct proto_reduction *reduction);
 void probe_print_pdl(struct proto_list list);
 void probe_write_pdl_svg(FILE *stream, const struct proto_device *device, struct proto_list list);
+
+/* These make a table of counts. Its first column has this heading, and holds each row's `label`. */
+void measurements_begin(struct table *table, const char *heading);
+void measurements_add(struct table *table, const char *label,
+                      const struct proto_measurement *measurement);
 
 #endif

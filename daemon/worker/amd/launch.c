@@ -1,13 +1,74 @@
 /* AMD's side of a probe. */
+#include <elf.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "daemon/worker/amd/devices.h"
-#include "daemon/worker/amd/image.h"
 #include "daemon/worker/gpu.h"
+
+#define RSRC1_OFFSET 48 /* in a kernel descriptor */
+
+/* The counts are the kernel descriptor's, which the hardware obeys; HIP tells the metadata's. */
+struct amd_variant {
+    char name[48];
+    int64_t vgprs; /* AGPRs included */
+    int64_t sgprs; /* 0 from gfx10 on, where every wave gets all */
+};
+
+static void read_descriptor(const struct kernels_image *image, const char *descriptor,
+                            struct amd_variant *variant)
+{
+    struct proto_gfx gfx = proto_parse_gfx(image->gfx);
+    uint32_t rsrc1;
+
+    memcpy(&rsrc1, descriptor + RSRC1_OFFSET, sizeof rsrc1);
+    variant->vgprs = ((rsrc1 & 0x3f) + 1) * proto_vgpr_step(gfx, image->wave);
+    variant->sgprs = gfx.wgp ? 0 : ((rsrc1 >> 6 & 0xf) + 1) * 8;
+}
+
+static bool is_smaller(const struct amd_variant *a, const struct amd_variant *b)
+{
+    return a->vgprs != b->vgprs ? a->vgprs < b->vgprs : a->sgprs < b->sgprs;
+}
+
+/*
+ * Finds the census kernel with the fewest VGPRs, and then SGPRs, that has at least these. The
+ * images are the build's own, so their structure is taken on trust.
+ */
+static bool find_variant(const struct kernels_image *image, int64_t vgprs, int64_t sgprs,
+                         struct amd_variant *best)
+{
+    const Elf64_Ehdr *header = (const void *)image->start;
+    const Elf64_Shdr *sections = (const void *)(image->start + header->e_shoff), *table = sections;
+    bool found = false;
+
+    while (table->sh_type != SHT_DYNSYM)
+        table++;
+    const Elf64_Sym *symbols = (const void *)(image->start + table->sh_offset);
+    const char *names = image->start + sections[table->sh_link].sh_offset;
+
+    for (size_t i = 0; i < table->sh_size / sizeof *symbols; i++) {
+        const char *name = names + symbols[i].st_name;
+        if (fnmatch("census_*.kd", name, 0) != 0)
+            continue;
+        const Elf64_Shdr *section = &sections[symbols[i].st_shndx];
+        struct amd_variant variant;
+        snprintf(variant.name, sizeof variant.name, "%.*s", (int)strcspn(name, "."), name);
+        read_descriptor(
+            image, image->start + section->sh_offset + (symbols[i].st_value - section->sh_addr),
+            &variant);
+        if (variant.vgprs < vgprs || (variant.sgprs && variant.sgprs < sgprs))
+            continue;
+        if (!found || is_smaller(&variant, best))
+            *best = variant;
+        found = true;
+    }
+    return found;
+}
 
 /* Partitions share an address. Where the device's own node cannot be told, all of them count. */
 static void find_users(struct gpu *gpu)
@@ -54,7 +115,7 @@ static enum proto_load load(struct gpu *gpu, const char **reason)
     return compute;
 }
 
-static bool has_company(const struct gpu *gpu)
+static bool has_other_user(const struct gpu *gpu)
 {
     return kfd_load(gpu->worker, &gpu->nodes, true) == PROTO_LOAD_BUSY;
 }
@@ -70,7 +131,7 @@ static const char *temporary_directory(void)
 {
     static const char *const variables[] = {"TMPDIR", "TMP", "TEMP", "TEMPDIR"};
 
-    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *directory = getenv(variables[i]);
         if (directory)
             return directory;
@@ -149,7 +210,7 @@ static int census_kernel(struct gpu *gpu, const struct proto_probe_shape *shape,
         *obstacle = "only NVIDIA has carve-outs and green contexts";
     else if (!image)
         *obstacle = "the device has no waves of that size";
-    else if (!amd_image_find_variant(image, wanted->regs, wanted->sgprs, &variant))
+    else if (!find_variant(image, wanted->regs, wanted->sgprs, &variant))
         *obstacle = "no kernel can have that many registers";
     else if (open_variant(gpu, image, &variant, wanted, kernel) < 0 ||
              check_limits(gpu, kernel, obstacle) < 0)
@@ -165,7 +226,7 @@ const struct gpu_vendor amd_vendor = {
     .find_users = find_users,
     .find = find,
     .load = load,
-    .has_company = has_company,
+    .has_other_user = has_other_user,
     .settle_seconds = 1,
     .enter = enter,
     .census_kernel = census_kernel,

@@ -1,15 +1,171 @@
-#include "daemon/worker/nvidia/devices.h"
-
+/* Lists NVIDIA's GPUs and MIG instances, and chooses the kernels that each can load. */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/worker/nvidia/image.h"
-#include "daemon/worker/roster.h"
-#include "daemon/worker/sysfs.h"
+#include "daemon/worker/nvidia/nvidia.h"
+
+/* Machine code runs on later members of its family, PTX on all that is later. */
+static const struct kernels_image *newest_image(const struct proto_device *device, bool ptx)
+{
+    int sm = proto_parse_sm(device->arch).number;
+    const struct kernels_image *found = NULL;
+
+    for (const struct kernels_image *image = kernels_images; image->start; image++)
+        if (image->sm && image->ptx == ptx && image->sm <= sm &&
+            (ptx || proto_same_family(image->sm, sm)))
+            found = image;
+    return found;
+}
+
+/* Machine code loads in any driver of its toolkit's major version; PTX needs the minor too. */
+const struct kernels_image *nvidia_image_choose(struct proto_device *device, int driver,
+                                                bool only_ptx)
+{
+    const struct kernels_image *image = only_ptx ? NULL : newest_image(device, false);
+
+    if (!image && !(image = newest_image(device, true)))
+        snprintf(device->cannot_probe, sizeof device->cannot_probe,
+                 "this build holds no kernels for %s; CUDA 12 builds them from sm_60 on",
+                 device->arch);
+    else if (driver < (image->ptx ? image->toolkit : image->toolkit / 1000 * 1000))
+        snprintf(device->cannot_probe, sizeof device->cannot_probe,
+                 "the driver (%s) is too old for kernels built with CUDA %d.%d: update it, or "
+                 "build occd with an older toolkit",
+                 device->driver, image->toolkit / 1000, image->toolkit % 1000 / 10);
+    else
+        return image;
+    return NULL;
+}
+
+#define CHILDREN_AT_ONCE 8
+
+/*
+ * A process sees at most a few MIG instances, and beside them no whole GPU. The choice is made
+ * once, at cuInit, so each unit is described by a worker of its own.
+ */
+struct child {
+    const char *uuid;
+    pid_t pid;
+    struct channel channel;
+};
+
+/* Returns an errno value. */
+static int spawn_self(int fd, pid_t *pid)
+{
+    char *arguments[] = {"occd-worker", NULL};
+    const char *self = "/proc/self/exe"; /* right even after an upgrade */
+    posix_spawn_file_actions_t actions;
+
+    if (access(self, X_OK) < 0)
+        self = (const char *)getauxval(AT_EXECFN);
+    int status = posix_spawn_file_actions_init(&actions);
+    if (status)
+        return status;
+    status = posix_spawn_file_actions_adddup2(&actions, fd, PROTO_WORKER_FD);
+    if (!status)
+        status = posix_spawn(pid, self, &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return status;
+}
+
+static int start_child(struct worker *worker, const char *uuid, struct child *child)
+{
+    struct proto_job job = worker->job;
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return worker_fail(worker, PROTO_OUTCOME_FAILED, "socketpair: %s", strerror(errno));
+    *child = (struct child){.uuid = uuid, .channel.fd = ends[0]};
+    int status = spawn_self(ends[1], &child->pid);
+    close(ends[1]);
+    if (status) {
+        close(ends[0]);
+        return worker_fail(worker, PROTO_OUTCOME_FAILED, "cannot start a worker for %s: %s", uuid,
+                           strerror(status));
+    }
+    job.parent = getpid();
+    PROTO_SET_TEXT(job.only, uuid);
+    /* A child that has died already shows when its answer is read. */
+    channel_send(ends[0], "job", &proto_job_message, &job);
+    return 0;
+}
+
+static int read_answer(struct channel *channel, struct proto_device *device,
+                       struct proto_done *done, struct proto_error *error)
+{
+    struct proto_rpc rpc;
+
+    if (channel_receive(channel, &rpc, error) < 0)
+        return -1;
+    if (proto_rpc_is(&rpc, "device") && (proto_decode(&proto_device_message, rpc.body, PROTO_STRICT,
+                                                      channel->zone, device, error) ||
+                                         channel_receive(channel, &rpc, error) < 0))
+        return -1;
+    return proto_decode(&proto_done_message, rpc.body, PROTO_STRICT, channel->zone, done, error);
+}
+
+/* Returns how many devices the child described: one, or none if CUDA may not use its unit. */
+static int read_child(struct worker *worker, struct child *child, struct proto_device *device)
+{
+    struct proto_error error;
+    struct proto_done done;
+
+    if (read_answer(&child->channel, device, &done, &error) < 0)
+        return worker_fail(worker, PROTO_OUTCOME_FAILED, "the worker for %s: %s", child->uuid,
+                           error.message);
+    if (done.outcome == PROTO_OUTCOME_NO_DEVICE) {
+        proto_notef(&worker->done.notes, "NVML lists %s, but CUDA does not show it", child->uuid);
+        return 0;
+    }
+    if (done.outcome != PROTO_OUTCOME_OK)
+        return worker_fail(worker, done.outcome, "%s: %s", child->uuid, done.message);
+    return 1;
+}
+
+static void end_child(struct child *child)
+{
+    channel_close(&child->channel);
+    kill(child->pid, SIGKILL);
+    while (waitpid(child->pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
+}
+
+/* Describes each unit in a child process. `devices` has room for all; returns how many it holds. */
+static int ask_children(struct worker *worker, const struct nvml_units *units,
+                        struct proto_device *devices)
+{
+    struct child children[CHILDREN_AT_ONCE];
+    size_t started = 0, finished = 0;
+    int count = 0;
+
+    while (count >= 0 && finished < units->count) {
+        if (started < units->count && started - finished < CHILDREN_AT_ONCE) {
+            if (start_child(worker, units->items[started].uuid,
+                            &children[started % CHILDREN_AT_ONCE]))
+                count = -1;
+            else
+                started++;
+            continue;
+        }
+        struct child *child = &children[finished++ % CHILDREN_AT_ONCE];
+        int found = read_child(worker, child, &devices[count]);
+        count = found < 0 ? -1 : count + found;
+        end_child(child);
+    }
+    while (finished < started)
+        end_child(&children[finished++ % CHILDREN_AT_ONCE]);
+    return count;
+}
 
 #define GPUS "/proc/driver/nvidia/gpus"
 #define CONTROL_FILE "/dev/nvidiactl"
@@ -82,7 +238,7 @@ static int read_attributes(const struct runtime *cuda, int handle, struct proto_
         {CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR, &device->blocks_per_sm},
     };
 
-    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
+    for (size_t i = 0; i < COUNT_OF(wanted); i++)
         if (runtime_attribute(cuda, handle, wanted[i].attribute, wanted[i].value) < 0)
             return -1;
     snprintf(device->arch, sizeof device->arch, "sm_%d%d", (int)major, (int)minor);
@@ -238,7 +394,7 @@ static void add_units(struct roster *roster, const struct nvml *nvml,
         worker_fail(roster->worker, PROTO_OUTCOME_FAILED, "out of memory");
         return;
     }
-    int count = nvidia_ask_children(roster->worker, units, devices);
+    int count = ask_children(roster->worker, units, devices);
     if (count > 0)
         find_ordinals(devices, count);
     for (int i = 0; i < count; i++)
@@ -323,7 +479,7 @@ int nvidia_enumerate(struct worker *worker)
         add_units(&roster, &nvml, &units);
     else
         add_visible(&roster, &nvml, &units);
-    roster.excused = units.excused;
+    roster.denied = units.denied;
     add_expected(&roster, &units);
     require_library_in_sandbox(worker);
     return roster_report(&roster);

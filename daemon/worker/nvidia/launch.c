@@ -2,8 +2,6 @@
 #include <stdio.h>
 
 #include "daemon/worker/gpu.h"
-#include "daemon/worker/nvidia/devices.h"
-#include "daemon/worker/nvidia/image.h"
 
 /* The census variants, as kernels/nvidia.cmake lists them. */
 #define FEWEST_REGS 24
@@ -57,9 +55,9 @@ static int find(struct gpu *gpu)
     return choose_image(gpu, false);
 }
 
-static bool has_company(const struct gpu *gpu)
+static bool has_other_user(const struct gpu *gpu)
 {
-    return gpu->nvml_device && nvml_has_company(&gpu->nvml, gpu->nvml_device);
+    return gpu->nvml_device && nvml_has_other_user(&gpu->nvml, gpu->nvml_device);
 }
 
 static enum proto_load load(struct gpu *gpu, const char **reason)
@@ -287,7 +285,7 @@ const struct gpu_vendor nvidia_vendor = {
     .find_users = find_users,
     .find = find,
     .load = load,
-    .has_company = has_company,
+    .has_other_user = has_other_user,
     .settle_seconds = 0.1,
     .enter = enter,
     .leave = leave,

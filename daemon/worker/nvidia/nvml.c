@@ -1,8 +1,7 @@
-#include "daemon/worker/nvidia/nvml.h"
+/* What only NVML can tell: the MIG instances, and who else uses a GPU. */
+#include "daemon/worker/nvidia/nvidia.h"
 
 #include <unistd.h>
-
-#include "daemon/worker/sysfs.h"
 
 #define MIB (1ll << 20)
 /* An idle GPU shows some memory as used, and a context takes a few hundred MiB more. */
@@ -70,14 +69,14 @@ static int add_gpu(const struct nvml *nvml, struct worker *worker, unsigned inde
         if (RUNTIME_TRY(nvml, device_minor, gpu, &minor) == 0 && minor < NVML_MAX_MINORS)
             units->mig_by_minor[minor] = true;
         else
-            units->excused += units->count == before;
+            units->denied += units->count == before;
         return 0;
     }
     if (!status)
         status = add_unit(nvml, gpu, units);
     /* A container is told of GPUs that it may not open. */
     if (status == NVML_ERROR_NO_PERMISSION)
-        units->excused++;
+        units->denied++;
     else if (status)
         proto_notef(&worker->done.notes, "NVML cannot reach GPU %u (error %d)", index, status);
     return 0;
@@ -133,7 +132,7 @@ void nvml_focus(struct nvml *nvml, const struct worker *worker, const struct pro
 
     nvml->idle_memory = device->partition[0] ? IDLE_INSTANCE_MEMORY(device->sms) : IDLE_MEMORY;
     nvml->sees_all_processes = sysfs_has_host_pids(worker);
-    for (size_t i = 0; i < sizeof coherent / sizeof *coherent; i++)
+    for (size_t i = 0; i < COUNT_OF(coherent); i++)
         nvml->memory_is_shared |= strstr(device->name, coherent[i]) != NULL;
 }
 
@@ -164,7 +163,7 @@ enum proto_load nvml_load(const struct nvml *nvml, void *handle, const char **re
     return used < nvml->idle_memory ? compute : PROTO_LOAD_UNKNOWN;
 }
 
-bool nvml_has_company(const struct nvml *nvml, void *handle)
+bool nvml_has_other_user(const struct nvml *nvml, void *handle)
 {
     return processes(nvml->compute_processes.function, handle, !nvml->sees_all_processes) ==
                PROTO_LOAD_BUSY ||

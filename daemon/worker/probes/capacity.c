@@ -1,11 +1,11 @@
 /* The capacity probe: a census of resident blocks for each shape. */
-#include "daemon/worker/probes/run.h"
+#include "daemon/worker/gpu.h"
 #include "kernels/state.h"
 
 #define RUNS 3
 #define MAX_GRID (1 << 22)
 #define MAX_SHAPE_NOTES 8 /* for skipped shapes, and as many for failed ones */
-/* It must outlast the host's two launches and a census, also on a loaded machine. */
+/* The second kernel must outlast the host's two launches and a census, also on a loaded machine. */
 #define HOLD_PATIENCE 1000000u
 
 struct census {
@@ -16,7 +16,7 @@ struct census {
     int64_t beside; /* blocks of `hold` that are to be resident meanwhile */
     int64_t grid;
     unsigned sms[CENSUS_SM_IDS / 32]; /* reached in any run of this shape */
-    bool left_alone; /* in some run of this shape, `hold` was not there throughout */
+    bool hold_expired; /* in some run of this shape, `hold` was not there throughout */
     bool refusal_noted;
     int counted, skipped, failed; /* shapes so far */
 };
@@ -32,7 +32,10 @@ static int launch_hold(struct census *census, const struct gpu_kernel *kernel, i
     return gpu_check(census->gpu, gpu_try_launch(census->gpu, kernel, blocks, how, arguments));
 }
 
-/* The second kernel stays until the roll has closed, and one block holds the census back for it. */
+/*
+ * Starts the second kernel, which stays until the census has its count. One more block of it, on
+ * the census's own stream, delays the census until the second kernel is resident.
+ */
 static int start_second_kernel(struct census *census, int64_t blocks)
 {
     size_t beside = offsetof(struct census_state, beside);
@@ -47,9 +50,9 @@ static int start_second_kernel(struct census *census, int64_t blocks)
                        census->beside);
 }
 
-/* One launch. A launch call that fails leaves `resident` alone, and its error in `status`. */
-static int call_roll(struct census *census, int64_t blocks, enum gpu_launch how, unsigned patience,
-                     struct gpu_status *status, int64_t *resident)
+/* A launch call that fails leaves `resident` alone, and its error in `status`. */
+static int launch_census(struct census *census, int64_t blocks, enum gpu_launch how,
+                         unsigned patience, struct gpu_status *status, int64_t *resident)
 {
     struct gpu *gpu = census->gpu;
     void *arguments[] = {&census->buffer, &patience};
@@ -70,7 +73,7 @@ static int call_roll(struct census *census, int64_t blocks, enum gpu_launch how,
                            state.roll.arrivals & ~ROLL_CLOSED, (long long)blocks);
     for (size_t i = 0; i < CENSUS_SM_IDS / 32; i++)
         census->sms[i] |= state.sms[i];
-    census->left_alone |= state.expired > 0;
+    census->hold_expired |= state.expired > 0;
     return 0;
 }
 
@@ -79,7 +82,7 @@ static int count_once(struct census *census, unsigned patience, int64_t *count)
 {
     for (; census->grid <= MAX_GRID; census->grid *= 2) {
         struct gpu_status status;
-        if (call_roll(census, census->grid, GPU_PLAIN, patience, &status, count) < 0 ||
+        if (launch_census(census, census->grid, GPU_PLAIN, patience, &status, count) < 0 ||
             gpu_check(census->gpu, status) < 0)
             return -1;
         if (*count < census->grid)
@@ -93,7 +96,7 @@ static int count_once(struct census *census, unsigned patience, int64_t *count)
 static int count_repeatedly(struct census *census, unsigned patience,
                             struct proto_measurement *measurement)
 {
-    for (int run = 0; run < RUNS && !census->left_alone; run++) {
+    for (int run = 0; run < RUNS && !census->hold_expired; run++) {
         int64_t count = 0;
         if (count_once(census, patience, &count) < 0)
             return -1;
@@ -108,14 +111,15 @@ static int count_repeatedly(struct census *census, unsigned patience,
 }
 
 /* The kernel is the census again, so the launch ends even if its grid is not resident. */
-static int cooperate(struct census *census, int64_t blocks, int runs, struct gpu_status *status,
-                     enum proto_cooperative *outcome)
+static int launch_cooperatively(struct census *census, int64_t blocks, int runs,
+                                struct gpu_status *status, enum proto_cooperative *outcome)
 {
     int64_t resident = 0;
 
     *status = (struct gpu_status){0};
     for (int run = 0; run < runs && resident < blocks && !status->error; run++)
-        if (call_roll(census, blocks, GPU_COOPERATIVE, PROBE_LONG_PATIENCE, status, &resident) < 0)
+        if (launch_census(census, blocks, GPU_COOPERATIVE, PROBE_LONG_PATIENCE, status, &resident) <
+            0)
             return -1;
     *outcome = status->error        ? PROTO_COOPERATIVE_REFUSED
                : resident == blocks ? PROTO_COOPERATIVE_COMPLETED
@@ -136,7 +140,7 @@ static int find_accepted(struct census *census, int64_t step, int64_t *blocks)
         enum proto_cooperative outcome;
         struct gpu_status status;
 
-        if (cooperate(census, middle * step, 1, &status, &outcome) < 0)
+        if (launch_cooperatively(census, middle * step, 1, &status, &outcome) < 0)
             return -1;
         *(status.error ? &refused : &accepted) = middle;
     }
@@ -154,7 +158,7 @@ static int check_cooperative(struct census *census, struct proto_measurement *me
     if (blocks == 0)
         return 0;
     measurement->cooperative_blocks = blocks;
-    if (cooperate(census, blocks, RUNS, &status, &measurement->cooperative) < 0)
+    if (launch_cooperatively(census, blocks, RUNS, &status, &measurement->cooperative) < 0)
         return -1;
     if (status.error == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
         if (find_accepted(census, step, &blocks) < 0)
@@ -162,7 +166,7 @@ static int check_cooperative(struct census *census, struct proto_measurement *me
         if (blocks > 0) {
             measurement->cooperative_blocks = blocks;
             measurement->one_more = PROTO_COOPERATIVE_REFUSED;
-            return cooperate(census, blocks, RUNS, &status, &measurement->cooperative);
+            return launch_cooperatively(census, blocks, RUNS, &status, &measurement->cooperative);
         }
     }
     if (status.error && !census->refusal_noted)
@@ -171,10 +175,10 @@ static int check_cooperative(struct census *census, struct proto_measurement *me
     census->refusal_noted |= status.error != 0;
     if (status.error || request->set != PROTO_SET_SELFTEST)
         return 0;
-    return cooperate(census, blocks + step, 1, &status, &measurement->one_more);
+    return launch_cooperatively(census, blocks + step, 1, &status, &measurement->one_more);
 }
 
-/* The figure lowers every capacity, so it is left out if the SMs' numbers cannot be right. */
+/* Unreached SMs lower every capacity, so this is left unset if the SMs' ids cannot be right. */
 static int64_t sms_reached(const struct census *census, int64_t count)
 {
     int64_t reached = 0, sms = census->gpu->device.sms;
@@ -193,7 +197,7 @@ static int measure_shape(struct census *census, struct proto_measurement *measur
     bool whole_device = !census->beside && !proto_given(kernel->sms);
 
     memset(census->sms, 0, sizeof census->sms);
-    census->left_alone = false;
+    census->hold_expired = false;
     proto_init(&proto_measurement_message, measurement);
     measurement->kernel = kernel->has;
     measurement->beside = census->beside ? census->beside : PROTO_UNSET;
@@ -214,7 +218,7 @@ static int measure_shape(struct census *census, struct proto_measurement *measur
         count_repeatedly(census, PROBE_LONG_PATIENCE, measurement) < 0)
         return -1;
     measurement->sms_reached = sms_reached(census, measurement->count);
-    if (!whole_device || !gpu_can_cooperate(census->gpu))
+    if (!whole_device || !gpu_can_launch_cooperatively(census->gpu))
         return 0;
     return check_cooperative(census, measurement);
 }
@@ -242,7 +246,7 @@ static int try_shape(struct census *census, struct proto_probe_shape shape,
         return -1;
     if (measure_shape(census, measurement) < 0)
         return -1;
-    if (census->left_alone)
+    if (census->hold_expired)
         *obstacle = "the second kernel did not run at the same time";
     return 0;
 }

@@ -1,7 +1,7 @@
 /* The pdl probe: a chain of vector adds, with and without programmatic dependent launch. */
 #include <stdlib.h>
 
-#include "daemon/worker/probes/run.h"
+#include "daemon/worker/gpu.h"
 
 #define LINKS 16
 #define THREADS 256
@@ -13,7 +13,7 @@
 
 static const int64_t sizes[] = {1 << 12, 1 << 16, 1 << 20, 1 << 23,
                                 1 << 24, 1 << 25, 1 << 26, 1 << 27};
-#define SIZE_COUNT (sizeof sizes / sizeof *sizes)
+#define SIZE_COUNT (COUNT_OF(sizes))
 
 struct chain {
     struct gpu *gpu;

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "daemon/worker/probes/run.h"
+#include "daemon/worker/gpu.h"
 #include "kernels/state.h"
 
 #define TOLERANCE 1e-5

@@ -1,8 +1,64 @@
-#include "daemon/worker/probes/run.h"
-
+/* Runs a probe, and keeps it out of the way of any job on its GPU. */
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "daemon/worker/probes/lookout.h"
+#include "daemon/worker/gpu.h"
+#include "daemon/worker/probes/watcher.h"
+
+#define WATCH_INTERVAL_MS 50
+#define JOB_STARTED "a job has started on it"
+
+/*
+ * A thread that watches for a job on the GPU, and then ends the worker unless its probe is forced.
+ * While it runs, the probe leaves NVML and the GPU's list of nodes alone.
+ */
+struct watcher {
+    const struct gpu *gpu;
+    pthread_t thread;
+    int stop_fd;
+    bool saw_job;
+};
+
+/* The probe's own thread may be deep in the driver. An exit frees the GPU wherever it is. */
+static void *watch(void *argument)
+{
+    struct watcher *watcher = argument;
+    struct pollfd stop = {.fd = watcher->stop_fd, .events = POLLIN};
+
+    while (poll(&stop, 1, WATCH_INTERVAL_MS) <= 0) {
+        watcher->saw_job |= watcher->gpu->vendor->has_other_user(watcher->gpu);
+        if (watcher->saw_job && !watcher->gpu->worker->job.probe.request.force)
+            worker_exit(&(struct proto_done){.outcome = PROTO_OUTCOME_BUSY,
+                                             .message = JOB_STARTED,
+                                             .kernels = true,
+                                             .load = PROTO_LOAD_BUSY});
+    }
+    return NULL;
+}
+
+static int start_watching(struct watcher *watcher, const struct gpu *gpu)
+{
+    *watcher = (struct watcher){.gpu = gpu, .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    int failure =
+        watcher->stop_fd < 0 ? errno : pthread_create(&watcher->thread, NULL, watch, watcher);
+
+    if (!failure)
+        return 0;
+    if (watcher->stop_fd >= 0)
+        close(watcher->stop_fd);
+    return worker_fail(gpu->worker, PROTO_OUTCOME_FAILED, "cannot watch for jobs: %s",
+                       strerror(failure));
+}
+
+static void stop_watching(struct watcher *watcher)
+{
+    eventfd_write(watcher->stop_fd, 1);
+    pthread_join(watcher->thread, NULL);
+    close(watcher->stop_fd);
+}
 
 #define SETTLE_STEP_MICROSECONDS 50000
 
@@ -102,10 +158,10 @@ static enum proto_load load_throughout(struct gpu *gpu, enum proto_load before)
 static int run_kernels(struct gpu *gpu, enum proto_load *load)
 {
     enum proto_probe_name probe = gpu->worker->job.probe.request.kind;
-    struct lookout lookout = {0};
+    struct watcher watcher;
 
     worker_progress(gpu->worker, "loading the kernels", 0, 1);
-    if (lookout_start(&lookout, gpu) < 0)
+    if (start_watching(&watcher, gpu) < 0)
         return -1;
     int result = gpu_open(gpu);
     if (result == 0)
@@ -113,8 +169,8 @@ static int run_kernels(struct gpu *gpu, enum proto_load *load)
                  : probe == PROTO_PROBE_REDUCE ? probe_reduce(gpu)
                                                : probe_pdl(gpu);
     gpu_close(gpu);
-    lookout_stop(&lookout);
-    if (lookout.saw_job)
+    stop_watching(&watcher);
+    if (watcher.saw_job)
         *load = PROTO_LOAD_BUSY;
     return result;
 }
@@ -125,10 +181,10 @@ static void blame_any_job(struct gpu *gpu)
     struct worker *worker = gpu->worker;
 
     if (worker->done.outcome != PROTO_OUTCOME_FAILED || worker->job.probe.request.force ||
-        !gpu->vendor->has_company(gpu))
+        !gpu->vendor->has_other_user(gpu))
         return;
     worker->done.outcome = PROTO_OUTCOME_BUSY;
-    PROTO_SET_TEXT(worker->done.message, LOOKOUT_REASON);
+    PROTO_SET_TEXT(worker->done.message, JOB_STARTED);
 }
 
 static int measure(struct gpu *gpu, enum proto_load before)

@@ -1,8 +1,11 @@
-/* What AMD's kernel driver tells in sysfs and HIP does not. Any of it may be absent. */
-#ifndef WORKER_AMD_KFD_H
-#define WORKER_AMD_KFD_H
+/* AMD's devices, through the HIP runtime and sysfs. Nothing here makes a queue. */
+#ifndef WORKER_AMD_AMD_H
+#define WORKER_AMD_AMD_H
 
-#include "daemon/worker/worker.h"
+#include "daemon/worker/runtime.h"
+#include "kernels/images.h"
+
+/* The kernel driver, KFD, tells in sysfs what HIP does not. Any of its files may be absent. */
 
 #define KFD_MAX_PARTITIONS 16
 #define KFD_MAX_NODES 256
@@ -15,9 +18,6 @@ struct kfd_node {
     uint64_t unique_id;
 };
 
-/* False for a CPU, and for a node that the process may not use, which HIP leaves out too. */
-bool kfd_read_node(const struct worker *worker, int number, struct kfd_node *node);
-
 /* The topology nodes in one PCI slot: a GPU, or its partitions in the runtime's order. */
 struct kfd_nodes {
     char slot[24]; /* the PCI id without its function */
@@ -27,15 +27,23 @@ struct kfd_nodes {
 
 void kfd_find_nodes(const struct worker *worker, const char *pci, struct kfd_nodes *nodes);
 
-/* The compute partition mode, such as CPX. Blank for a whole GPU. */
-void kfd_partition(const struct worker *worker, const struct kfd_nodes *nodes, char *mode,
-                   size_t size);
-
 /* Whether another process has a compute queue on any of the nodes, given whether this one has. */
 enum proto_load kfd_load(const struct worker *worker, const struct kfd_nodes *nodes,
                          bool own_queue);
 
 /* Whether the GPU's own activity counter shows work, which may be graphics. */
 bool kfd_is_active(const struct worker *worker, const struct kfd_nodes *nodes);
+
+/* Sends a `device` for each GPU and partition, the missing ones too. */
+int amd_enumerate(struct worker *worker);
+
+/* `nodes` gets the device's own node, or every node that could be it. */
+int amd_describe(const struct runtime *hip, int ordinal, int *handle, struct proto_device *device,
+                 struct kfd_nodes *nodes);
+
+void amd_name_device_file(const struct kfd_node *node, struct proto_device *device);
+
+/* An unset `wave` is the architecture's default. NULL if this build has none. */
+const struct kernels_image *amd_image_find(const char *arch, int64_t wave, bool cu_mode);
 
 #endif
