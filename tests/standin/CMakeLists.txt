@@ -5,7 +5,8 @@ find_path(OCCD_NVML_INCLUDE_DIR nvml.h HINTS ENV OCCD_NVIDIA_WHEELS ENV CUDA_HOM
 find_path(OCCD_HIP_INCLUDE_DIR hip/hip_runtime_api.h REQUIRED)
 
 # They need libc alone, also in the sanitized build, and switch stacks behind the compiler's back.
-add_compile_options(-fno-sanitize=all -U_FORTIFY_SOURCE -fno-stack-clash-protection -O2)
+add_compile_options(-fno-sanitize=all -U_FORTIFY_SOURCE -fno-stack-clash-protection -O2
+  -fno-math-errno)
 add_link_options(-fno-sanitize=all LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 add_compile_definitions(__HIP_PLATFORM_AMD__)
 include_directories(SYSTEM ${OCCD_ORACLE_INCLUDE_DIR} ${OCCD_CUDA_INCLUDE_DIR}
@@ -17,7 +18,7 @@ add_custom_target(standins)
 
 function(standin_library target file)
   add_library(${target} MODULE ${ARGN})
-  target_link_libraries(${target} PRIVATE standin_core m)
+  target_link_libraries(${target} PRIVATE standin_core)
   set_target_properties(${target} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
   add_dependencies(standins ${target})

@@ -218,7 +218,7 @@ static int measure_shape(struct census *census, struct proto_measurement *measur
         count_repeatedly(census, PROBE_LONG_PATIENCE, measurement) < 0)
         return -1;
     measurement->sms_reached = sms_reached(census, measurement->count);
-    if (!whole_device || !gpu_can_launch_cooperatively(census->gpu))
+    if (!whole_device || !gpu_can_cooperate(census->gpu))
         return 0;
     return check_cooperative(census, measurement);
 }

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "daemon/worker/gpu.h"
-#include "daemon/worker/probes/watcher.h"
 
 #define WATCH_INTERVAL_MS 50
 #define JOB_STARTED "a job has started on it"

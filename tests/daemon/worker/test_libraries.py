@@ -1,6 +1,5 @@
 """Where the worker finds the vendors' libraries, in a root that holds nothing else."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -9,12 +8,13 @@ import jobs
 import pytest
 from standin import Node, gpu
 
+pytestmark = pytest.mark.root  # they change their root folder
+
 PIP_ROCM = "lib/python3.12/site-packages/_rocm_sdk_core/lib"
 
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    assert os.geteuid() == 0, "this test changes its root folder: run it as root"
     root = tmp_path / "root"
     needed = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", jobs.WORKER], text=True))
     for path in needed:
