@@ -13,6 +13,7 @@ from selenium.webdriver.support.select import Select
 
 MARKUP = "</code></li></script><img src=x onerror=\"document.title='run'\"><!-- &amp; ]]>"
 LONG = "void gemm<" + ", ".join(f"tile<{n}, half>" for n in range(60)) + ">(float*)"
+SIBLING = LONG.replace("tile<59", "tile<64")
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def browser():
 @pytest.fixture
 def rows(browser, tmp_path):
     """Opens the page, and gives the same audit's JSON."""
-    launches = [launch(name, 120, cooperative=True) for name in (MARKUP, LONG)]
+    launches = [launch(name, 120, cooperative=True) for name in (MARKUP, LONG, SIBLING)]
     build = shutil.copy(JOB, tmp_path / "<b>job&.o")
     inputs = trace(tmp_path, launch("synced", 264), launch("polling", 240), *launches), build
     page = tmp_path / "report.html"
@@ -64,8 +65,8 @@ def test_it_needs_no_other_file(browser, rows):
 def test_names_are_whole_and_stay_text(browser, rows):
     names = {row["demangled"] for row in rows}
     assert {MARKUP, LONG} <= names
-    assert {row["kernel"] for row in matrix(browser)} == names
-    assert {e.get_property("textContent") for e in find(browser, "summary code")} == names
+    assert {row["family"] for row in matrix(browser)} == {row["family"] for row in rows}
+    assert {e.get_property("textContent") for e in find(browser, ".card code")} >= names
     assert browser.title != "run"
     assert find(browser, "img, .inputs b") == []
     assert "<b>job&.o" in find(browser, ".inputs")[0].text
@@ -73,12 +74,12 @@ def test_names_are_whole_and_stay_text(browser, rows):
 
 
 def test_the_matrix_has_the_jsons_figures(browser, rows):
-    shown = {row["kernel"]: row for row in matrix(browser)}
+    shown = {row["family"]: row for row in matrix(browser)}
     assert shown["synced"]["h20"] == "\u2715 156"
     assert shown["polling"]["h20"] == "? 156"
     assert shown["dynamic"]["h20"] == "78\u2013156"
     for row in rows:
-        figures = shown[row["demangled"]][row["device"]].split()[-1].split("\u2013")
+        figures = shown[row["family"]][row["device"]].split()[-1].split("\u2013")
         assert (int(figures[0]), int(figures[-1])) == (row["capacity"], row["capacity_max"])
 
 
@@ -94,15 +95,31 @@ def test_it_sorts(browser, rows):
     assert least[0] < least[-1]
 
 
+def test_the_header_names_the_gpu_and_the_share_and_a_click_shows_a_family(browser, tmp_path):
+    launches = (launch(name, 240, cooperative=True) for name in (LONG, SIBLING))
+    page = tmp_path / "report.html"
+    occ("audit --sm-margin 20 --html", page, trace(tmp_path, *launches), status=1)
+    browser.get(page.as_uri())
+    assert re.search("H100.*leaving 20 SMs", find(browser, "header .heading")[0].text)
+    (card,) = find(browser, ".card")
+    assert "gemm" in card.text and "2 launches" in card.text
+    members = find(card, "td.name")
+    assert len(members) == 2 and not members[0].is_displayed()
+    find(card, ".instances > summary")[0].click()
+    assert members[0].text != members[1].text
+    assert find(browser, "#matrix") == []
+
+
 def test_it_filters(browser, rows):
     by_kernel, by_gpu = find(browser, "#by-kernel, #by-gpu")
     by_kernel.send_keys("POLL")
-    assert [row["kernel"] for row in matrix(browser)] == ["polling"]
+    assert [row["family"] for row in matrix(browser)] == ["polling"]
     by_kernel.send_keys(Keys.BACKSPACE * 4)
     by_gpu.send_keys("NVIDIA H100 PCIe (")
     assert list(matrix(browser)[0])[5:] == ["h100-pcie"]
     Select(browser.find_element(By.ID, "by-finding")).select_by_value("safe")
-    assert {row["kernel"] for row in matrix(browser)} == {MARKUP, LONG}
+    cooperative = {row["family"] for row in rows if row.get("cooperative")}
+    assert {row["family"] for row in matrix(browser)} == cooperative
 
 
 def test_each_finding_has_its_chart(browser, rows):
@@ -111,7 +128,7 @@ def test_each_finding_has_its_chart(browser, rows):
     assert all(len(find(card, "svg")) == 1 for card in cards)
     assert find(cards[0], "svg")[0].is_displayed()
     assert cards[-1].get_property("open") is False
-    find(browser, "td.name a")[-1].click()
+    find(browser, "#matrix td.name a")[-1].click()
     assert find(cards[-1], "svg")[0].is_displayed()
 
 
@@ -120,4 +137,4 @@ def test_a_clean_audit_says_what_it_does_not_prove(browser, tmp_path):
     page.write_text(occ("audit --device h20 --kernel plain --html -", JOB).stdout)
     browser.get(page.as_uri())
     assert "no proof" in browser.find_element(By.TAG_NAME, "body").text
-    assert not browser.find_element(By.ID, "matrix").is_displayed()
+    assert find(browser, "#matrix") == []

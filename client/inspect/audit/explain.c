@@ -517,7 +517,12 @@ const char *audit_why_zero(struct audit *audit, const struct audit_trial *trial)
     if (query->setmaxnreg_regs > (query->regs + 7) / 8 * 8)
         return "its setmaxnreg works only with some assignments of its warpgroups; a recording of "
                "a launch that finished settles that";
-    const char *const *notes = list_notes(&(struct inquiry[]){inquire(audit, trial)}[0]);
+    struct inquiry inquiry = inquire(audit, trial);
+
+    if (query->cluster_max > 1 && inquiry.as_known->capacity > 0)
+        return audit_text(audit, "its launch may set a cluster size, and some sizes are not known "
+                                 "to fit; give `cluster`, as 1 for none");
+    const char *const *notes = list_notes(&inquiry);
 
     return notes[0] ? notes[0] : "";
 }

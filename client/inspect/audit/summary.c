@@ -330,10 +330,13 @@ static void write_warnings(struct audit *audit)
 {
     struct proto_buffer *lines = &audit->warnings;
     int64_t unknown = audit->result.kernels[OCCD_UNKNOWN_WAITS];
+    const char *unread = "";
     bool homeless = false, overlapped = false;
 
     ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
         homeless |= (*subject)->is_launch && !(*subject)->home && !(*subject)->left_out;
+        if ((*subject)->outcome == OCCD_UNKNOWN_WAITS && !unread[0])
+            unread = (*subject)->family;
         overlapped |= overlapped_while_waiting(*subject);
     }
     if (audit->launch_count && !audit->has_builds && audit->lacks_waits)
@@ -347,10 +350,12 @@ static void write_warnings(struct audit *audit)
     if (unknown)
         audit_push(
             audit, lines,
-            audit_text(audit, phrase_format("Waits cannot be read in %s, as in logs, PTX and "
-                                            "debug builds. `persistent` names those that wait.",
-                                            phrase_count(unknown, "kernel").text)
-                                  .text));
+            audit_text(
+                audit,
+                phrase_format("Waits cannot be read in %s, such as '%.80s', as in logs, PTX and "
+                              "debug builds. `persistent` names those that wait.",
+                              phrase_count(unknown, "kernel").text, unread)
+                    .text));
     if (overlapped)
         audit_push(audit, lines,
                    "A kernel that waits overlapped another. CUDA's lazy loading can deadlock such "
