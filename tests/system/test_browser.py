@@ -125,11 +125,12 @@ def test_it_filters(browser, rows):
 def test_each_finding_has_its_chart(browser, rows):
     cards = find(browser, ".card")
     assert len(cards) == 6
-    assert all(len(find(card, "svg")) == 1 for card in cards)
+    # The last two are limits, which are tightest on a GPU that runs their PTX.
+    assert [len(find(card, "svg")) for card in cards] == [1, 1, 1, 1, 0, 0]
     assert find(cards[0], "svg")[0].is_displayed()
     assert cards[-1].get_property("open") is False
     find(browser, "#matrix td.name a")[-1].click()
-    assert find(cards[-1], "svg")[0].is_displayed()
+    assert "only PTX can run" in cards[-1].text
 
 
 def test_a_clean_audit_says_what_it_does_not_prove(browser, tmp_path):

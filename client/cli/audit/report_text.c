@@ -224,7 +224,7 @@ static size_t print_table(const struct occd_audit *audit, family_cursor family, 
     size_t count = 0;
     bool has_limit = false, has_range = false;
 
-    table_begin(&table, "finding|waits|>count|>threads|>blocks|>capacity|note|tightest on|kernel");
+    table_begin(&table, "finding|waits|>count|>threads|>blocks|>capacity|note|worst on|kernel");
     for (; *family; family++) {
         /* Beside a recording, the limits are those of kernels that the job did not run. */
         bool never_ran = (*family)->finding == OCCD_LIMIT && has_launches(audit) && !whole;

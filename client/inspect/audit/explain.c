@@ -351,8 +351,8 @@ static struct phrase find_change(const struct inquiry *inquiry)
         least->text.text[0] = '\0';
     }
     if (keys.text[0] && shown->blocks > trial->capacity_alone &&
-        (shown->blocks <= shown->capacity_max ||
-         (guesses_cluster && audit_needs_whole_grid(trial->variant->need))))
+        (shown->blocks <= shown->capacity_max || ((guesses_cluster || shown->capacity == 0) &&
+                                                  audit_needs_whole_grid(trial->variant->need))))
         extend(&list, "; or ",
                phrase_format("give %s, which the input does not show%s", keys.text,
                              shown->blocks > shown->capacity_max ? ", to learn the safe grid" : "")
@@ -428,7 +428,9 @@ static void explain_obstacle(const struct audit_trial *trial, struct phrase *cau
     case NO_BUILD:
         *cause = phrase_format("not known to fit, and no build has the kernel, so its waits are "
                                "unknown");
-        *change = phrase_format("add the library or the JIT cache that the job loaded it from");
+        *change = phrase_format(
+            "add the library or the JIT cache that it came from, in the very release that "
+            "the job ran; or record the job with occ run --record, which needs neither");
         break;
     case ONLY_PTX:
         *cause = phrase_format("only PTX can run on %s, and PTX shows neither registers nor waits",
@@ -443,7 +445,8 @@ static void explain_obstacle(const struct audit_trial *trial, struct phrase *cau
         break;
     case NO_SHAPE:
         *cause = phrase_format("the recording does not give its grid and block size");
-        *change = phrase_format("give `kernel` with `blocks` and `threads`");
+        *change = phrase_format(
+            "record the job with occ run --record; or give `kernel` with `blocks` and `threads`");
         break;
     case NO_LAUNCH:
         *cause = phrase_format("`persistent` names it, but no launch of it is known");
