@@ -279,7 +279,7 @@ const char *connection_variable(const occd_client *client, const char *name)
     if (!client->environment)
         return getenv(name);
     for (const char *const *entry = client->environment; *entry; entry++) {
-        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+        if (**entry == *name && strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
             return *entry + length + 1;
     }
     return NULL;

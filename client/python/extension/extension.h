@@ -24,7 +24,7 @@ struct state {
     struct package package;
     PyObject *no_arguments;
     PyObject *keywords;   /* a dict from each keyword to its row in queries.c */
-    PyObject *names[256]; /* interned when first used; results.c gives out the places */
+    PyObject *names[512]; /* made when first used; results.c gives out the places */
 };
 
 static inline PyObject *retain(PyObject *object)

@@ -5,6 +5,7 @@
 
 enum kind {
     TEXT,
+    NAME, /* a text that is mostly the same as in the last result */
     TEXTS,
     FIGURE, /* None if it is unset */
     SIZE,
@@ -25,177 +26,102 @@ struct member {
     const char *name;
     size_t offset;
     enum kind kind;
-    size_t place; /* of its name among the state's */
+    size_t place; /* of its name among the state's; the next has a NAME's last value */
 };
 
 /* The names of resources, vendors, origins and bases have the first places among the state's. */
 #define PLACES_FOR_ENUMS 32
-#define NEW_PLACE (PLACES_FOR_ENUMS + __COUNTER__)
+#define NEW_PLACE (PLACES_FOR_ENUMS + 2 * __COUNTER__)
 
 /* clang-format off */
 #define KIND_OF(value) _Generic(value, const char *: TEXT, const char *const *: TEXTS,             \
                                 int64_t: FIGURE, size_t: SIZE, double: REAL, int: FLAG)
-/* clang-format on */
 #define ROW(tag, name, member, kind) {#name, offsetof(struct tag, member), kind, NEW_PLACE}
 #define PLAIN(tag, member) ROW(tag, member, member, KIND_OF(((struct tag *)0)->member))
 #define OF_KIND(tag, member, kind) ROW(tag, member, member, kind)
 
 static const struct member answer_members[] = {
-    PLAIN(occd_answer, device),
-    PLAIN(occd_answer, arch),
-    OF_KIND(occd_answer, origin, ORIGIN),
-    OF_KIND(occd_answer, basis, BASIS),
-    PLAIN(occd_answer, blocks_per_sm),
-    PLAIN(occd_answer, warps_per_sm),
-    PLAIN(occd_answer, occupancy),
-    OF_KIND(occd_answer, limiters, LIMITERS),
-    PLAIN(occd_answer, usable_sms),
-    PLAIN(occd_answer, capacity),
-    PLAIN(occd_answer, capacity_max),
-    PLAIN(occd_answer, blocks),
-    OF_KIND(occd_answer, verdict, VERDICT),
-    PLAIN(occd_answer, waves),
+    OF_KIND(occd_answer, device, NAME), OF_KIND(occd_answer, arch, NAME),
+    OF_KIND(occd_answer, origin, ORIGIN), OF_KIND(occd_answer, basis, BASIS),
+    PLAIN(occd_answer, blocks_per_sm), PLAIN(occd_answer, warps_per_sm),
+    PLAIN(occd_answer, occupancy), OF_KIND(occd_answer, limiters, LIMITERS),
+    PLAIN(occd_answer, usable_sms), PLAIN(occd_answer, capacity), PLAIN(occd_answer, capacity_max),
+    PLAIN(occd_answer, blocks), OF_KIND(occd_answer, verdict, VERDICT), PLAIN(occd_answer, waves),
     {0},
 };
 
 static const struct member amounts_members[] = {
-    PLAIN(occd_amounts, threads),
-    PLAIN(occd_amounts, regs),
-    PLAIN(occd_amounts, sgprs),
-    PLAIN(occd_amounts, smem),
-    PLAIN(occd_amounts, static_smem),
-    PLAIN(occd_amounts, barriers),
-    {0},
+    PLAIN(occd_amounts, threads), PLAIN(occd_amounts, regs), PLAIN(occd_amounts, sgprs),
+    PLAIN(occd_amounts, smem), PLAIN(occd_amounts, static_smem), PLAIN(occd_amounts, barriers), {0},
 };
 
 static const struct member tuning_members[] = {
     ROW(occd_answer, blocks_per_sm, advised_blocks_per_sm, FIGURE),
-    PLAIN(occd_answer, waves_per_eu),
-    PLAIN(occd_answer, best_threads),
-    PLAIN(occd_answer, best_occupancy),
-    {0},
+    PLAIN(occd_answer, waves_per_eu), PLAIN(occd_answer, best_threads),
+    PLAIN(occd_answer, best_occupancy), {0},
 };
 
 static const struct member device_members[] = {
-    PLAIN(occd_device, id),
-    PLAIN(occd_device, name),
-    OF_KIND(occd_device, vendor, VENDOR),
-    PLAIN(occd_device, arch),
-    PLAIN(occd_device, sms),
-    OF_KIND(occd_device, origin, ORIGIN),
-    PLAIN(occd_device, index),
-    PLAIN(occd_device, uuid),
-    PLAIN(occd_device, pci),
-    PLAIN(occd_device, partition),
-    PLAIN(occd_device, driver),
-    PLAIN(occd_device, memory),
-    PLAIN(occd_device, cooperative),
-    PLAIN(occd_device, clusters),
-    PLAIN(occd_device, pdl),
-    PLAIN(occd_device, doubt),
-    PLAIN(occd_device, sms_max),
-    {0},
+    PLAIN(occd_device, id), PLAIN(occd_device, name), OF_KIND(occd_device, vendor, VENDOR),
+    PLAIN(occd_device, arch), PLAIN(occd_device, sms), OF_KIND(occd_device, origin, ORIGIN),
+    PLAIN(occd_device, index), PLAIN(occd_device, uuid), PLAIN(occd_device, pci),
+    PLAIN(occd_device, partition), PLAIN(occd_device, driver), PLAIN(occd_device, memory),
+    PLAIN(occd_device, cooperative), PLAIN(occd_device, clusters), PLAIN(occd_device, pdl),
+    PLAIN(occd_device, doubt), PLAIN(occd_device, sms_max), {0},
 };
 
 static const struct member step_members[] = {
-    ROW(occd_step, first, from, FIGURE),
-    ROW(occd_step, last, to, FIGURE),
-    PLAIN(occd_step, blocks_per_sm),
-    PLAIN(occd_step, occupancy),
-    OF_KIND(occd_step, limiters, LIMITERS),
-    PLAIN(occd_step, capacity),
-    PLAIN(occd_step, capacity_max),
-    OF_KIND(occd_step, verdict, VERDICT),
-    {0},
+    ROW(occd_step, first, from, FIGURE), ROW(occd_step, last, to, FIGURE),
+    PLAIN(occd_step, blocks_per_sm), PLAIN(occd_step, occupancy),
+    OF_KIND(occd_step, limiters, LIMITERS), PLAIN(occd_step, capacity),
+    PLAIN(occd_step, capacity_max), OF_KIND(occd_step, verdict, VERDICT), {0},
 };
 
 #define KERNEL(member) PLAIN(occd_kernel, member)
 static const struct member kernel_members[] = {
-    KERNEL(name),
-    KERNEL(demangled),
-    KERNEL(family),
-    KERNEL(file),
-    OF_KIND(occd_kernel, vendor, VENDOR),
-    KERNEL(arch),
-    KERNEL(target),
-    KERNEL(regs),
-    KERNEL(static_smem),
-    KERNEL(smem),
-    KERNEL(stack),
-    KERNEL(agprs),
-    KERNEL(sgprs),
-    KERNEL(wave),
-    KERNEL(spills),
-    KERNEL(spill_unit),
-    KERNEL(sgpr_spills),
-    KERNEL(barriers),
-    KERNEL(cluster),
-    KERNEL(max_threads),
-    KERNEL(required_threads),
-    KERNEL(cu_mode),
-    KERNEL(tensor_memory),
-    KERNEL(clustered),
-    KERNEL(cooperative),
-    KERNEL(dynamic_smem),
-    KERNEL(dynamic_stack),
-    KERNEL(provisional),
-    OF_KIND(occd_kernel, waits, WAITS),
-    OF_KIND(occd_kernel, waits_for, WAITS_FOR),
-    {0},
+    KERNEL(name), KERNEL(demangled), KERNEL(family), KERNEL(file),
+    OF_KIND(occd_kernel, vendor, VENDOR), KERNEL(arch), KERNEL(target), KERNEL(regs),
+    KERNEL(static_smem), KERNEL(smem), KERNEL(stack), KERNEL(agprs), KERNEL(sgprs), KERNEL(wave),
+    KERNEL(spills), KERNEL(spill_unit), KERNEL(sgpr_spills), KERNEL(barriers), KERNEL(cluster),
+    KERNEL(max_threads), KERNEL(required_threads), KERNEL(cu_mode), KERNEL(tensor_memory),
+    KERNEL(clustered), KERNEL(cooperative), KERNEL(dynamic_smem), KERNEL(dynamic_stack),
+    KERNEL(provisional), OF_KIND(occd_kernel, waits, WAITS),
+    OF_KIND(occd_kernel, waits_for, WAITS_FOR), {0},
 };
 
 static const struct member rating_members[] = {
-    PLAIN(occd_rating, threads),
-    PLAIN(occd_rating, blocks_per_sm),
-    PLAIN(occd_rating, warps_per_sm),
-    PLAIN(occd_rating, occupancy),
-    OF_KIND(occd_rating, limiters, LIMITERS),
-    PLAIN(occd_rating, reason),
-    PLAIN(occd_rating, open),
-    PLAIN(occd_rating, capacity),
-    PLAIN(occd_rating, capacity_max),
-    {0},
+    PLAIN(occd_rating, threads), PLAIN(occd_rating, blocks_per_sm),
+    PLAIN(occd_rating, warps_per_sm), PLAIN(occd_rating, occupancy),
+    OF_KIND(occd_rating, limiters, LIMITERS), PLAIN(occd_rating, reason), PLAIN(occd_rating, open),
+    PLAIN(occd_rating, capacity), PLAIN(occd_rating, capacity_max), {0},
 };
 
 static const struct member launch_members[] = {
-    PLAIN(occd_launch_record, blocks),
-    PLAIN(occd_launch_record, launches),
-    PLAIN(occd_launch_record, joined),
-    {0},
+    PLAIN(occd_launch_record, blocks), PLAIN(occd_launch_record, launches),
+    PLAIN(occd_launch_record, joined), {0},
 };
 
 static const struct member recorded_gpu_members[] = {
-    ROW(occd_recorded_gpu, gpu, name, TEXT),
-    PLAIN(occd_recorded_gpu, sms),
-    {0},
+    ROW(occd_recorded_gpu, gpu, name, TEXT), PLAIN(occd_recorded_gpu, sms), {0},
 };
 
 #define REGRESSION(member) PLAIN(occd_regression, member)
 static const struct member regression_members[] = {
-    OF_KIND(occd_regression, gate, GATE),
-    REGRESSION(name),
-    REGRESSION(demangled),
-    REGRESSION(file),
-    OF_KIND(occd_regression, vendor, VENDOR),
-    REGRESSION(target),
-    REGRESSION(reason),
-    REGRESSION(changes),
-    REGRESSION(renamed_from),
-    REGRESSION(threads),
-    REGRESSION(blocks_per_sm),
-    REGRESSION(baseline_blocks_per_sm),
-    REGRESSION(capacity),
-    REGRESSION(baseline_capacity),
-    OF_KIND(occd_regression, limiters, LIMITERS),
-    {0},
+    OF_KIND(occd_regression, gate, GATE), REGRESSION(name), REGRESSION(demangled), REGRESSION(file),
+    OF_KIND(occd_regression, vendor, VENDOR), REGRESSION(target), REGRESSION(reason),
+    REGRESSION(changes), REGRESSION(renamed_from), REGRESSION(threads), REGRESSION(blocks_per_sm),
+    REGRESSION(baseline_blocks_per_sm), REGRESSION(capacity), REGRESSION(baseline_capacity),
+    OF_KIND(occd_regression, limiters, LIMITERS), {0},
 };
 
 static const struct member comparison_members[] = {
     OF_KIND(occd_comparison, gate, GATE), PLAIN(occd_comparison, notes),
-    PLAIN(occd_comparison, compared),     PLAIN(occd_comparison, failed),
-    PLAIN(occd_comparison, uncertain),    PLAIN(occd_comparison, added),
-    PLAIN(occd_comparison, removed),      {0},
+    PLAIN(occd_comparison, compared), PLAIN(occd_comparison, failed),
+    PLAIN(occd_comparison, uncertain), PLAIN(occd_comparison, added),
+    PLAIN(occd_comparison, removed), {0},
 };
+
+/* clang-format on */
 
 /* What a result is made with. */
 struct maker {
@@ -244,6 +170,15 @@ static PyObject *share_text(struct set *texts, const char *text)
     if (shared && !shared->string)
         shared->string = show_text(text);
     return shared ? retain(shared->string) : PyErr_NoMemory();
+}
+
+static PyObject *repeat_text(PyObject **last, const char *text)
+{
+    if (!*last || PyUnicode_CompareWithASCIIString(*last, text) != 0) {
+        Py_CLEAR(*last);
+        *last = show_text(text);
+    }
+    return retain(*last);
 }
 
 static bool add_texts(PyObject *list, const char *const *texts)
@@ -324,7 +259,7 @@ static PyObject *show_value(const struct maker *maker, enum kind kind, const voi
 }
 
 /* Sets an attribute as the __init__ of a frozen dataclass does, or an item of a dict. */
-static bool put(PyObject *to, PyObject *name, PyObject *value)
+static inline bool put(PyObject *to, PyObject *name, PyObject *value)
 {
     bool done = name && value;
 
@@ -344,7 +279,11 @@ static bool put_members(const struct maker *maker, PyObject *to, const struct me
                         const void *from)
 {
     for (const struct member *member = members; member->name; member++) {
-        PyObject *value = show_value(maker, member->kind, (const char *)from + member->offset);
+        const void *at = (const char *)from + member->offset;
+        PyObject *value =
+            member->kind == NAME
+                ? repeat_text(&maker->state->names[member->place + 1], *(const char *const *)at)
+                : show_value(maker, member->kind, at);
 
         if (!value || !put(to, name_at(maker->state, member->place, member->name), value))
             return false;
