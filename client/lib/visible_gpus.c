@@ -287,7 +287,7 @@ void visible_openable(const occd_client *client, enum proto_vendor vendor,
 {
     const char *order =
         vendor == PROTO_NVIDIA ? connection_variable(client, "CUDA_DEVICE_ORDER") : NULL;
-    bool by_pci = order && strcmp(order, "PCI_BUS_ID") == 0, has_mig = false;
+    bool by_pci = order && strcmp(order, "PCI_BUS_ID") == 0, has_mig = false, has_mps = false;
 
     visible->variable = NULL;
     visible->cut_short = false;
@@ -298,13 +298,19 @@ void visible_openable(const occd_client *client, enum proto_vendor vendor,
         gather(&client->gpus, vendor, true, visible);
     if (vendor == PROTO_NVIDIA)
         confine(client, opens_any, visible);
-    for (size_t i = 0; vendor == PROTO_NVIDIA && i < visible->count; i++)
+    for (size_t i = 0; vendor == PROTO_NVIDIA && i < visible->count; i++) {
         has_mig |= visible->devices[i]->partition[0] != '\0';
+        has_mps |= visible->devices[i]->mps;
+    }
     if (!by_pci && !has_mig)
         sort_by_ordinal(visible);
-    /* CUDA's default order is a heuristic, and which MIG instances it shows varies by driver. */
+    /*
+     * CUDA's default order is a heuristic, and which MIG instances it shows varies by driver. A
+     * client of MPS counts only the GPUs of the MPS server.
+     */
     for (size_t i = 0; i < visible->count; i++)
-        visible->guessed[i] = vendor == PROTO_NVIDIA && (!by_pci || has_mig) && visible->count > 1;
+        visible->guessed[i] =
+            vendor == PROTO_NVIDIA && (!by_pci || has_mig || has_mps) && visible->count > 1;
     memset(visible->by_uuid, 0, sizeof visible->by_uuid);
     memset(visible->shifted, 0, sizeof visible->shifted);
     mark_shifted(visible);
@@ -441,7 +447,7 @@ static int check_guess(occd_client *client, const struct visible_gpus *visible, 
             continue;
         if (other->missing || !visible->guessed[ordinal])
             remedy = "a GPU is missing (see occ status), so ";
-        else if (guess->partition[0] || other->partition[0])
+        else if (guess->partition[0] || other->partition[0] || guess->mps || other->mps)
             remedy = "";
         return CLIENT_FAIL(client, OCCD_ERROR_AMBIGUOUS,
                            "device %zu is ambiguous: it may be %s (%s) or %s (%s), which differ; "

@@ -33,7 +33,6 @@ def compile_for(device: occd.Device) -> Any:
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ["0"]:
-        gpu = occd.device(name)
-        kernel = occd.from_triton(compile_for(gpu))
-        grid = occd.occupancy(kernel=kernel, device=gpu).capacity_programs
+        kernel = occd.from_triton(compile_for(occd.device(name)))
+        grid = occd.occupancy(kernel=kernel, device=name).capacity_programs
         print(f"{name}: grid=({grid},)")

@@ -95,6 +95,8 @@ PyObject *show_kernels(struct state *state, PyObject *kernel_class,
                        PyObject *keep);
 PyObject *show_comparison(struct state *state, PyObject *comparison_class, PyObject *finding_class,
                           const struct occd_comparison *comparison);
+PyObject *show_audit(struct state *state, PyObject *audit_class, PyObject *finding_class,
+                     const struct occd_audit *audit);
 
 /* Connections, in connection.c */
 

@@ -328,16 +328,24 @@ static void close_build(PyObject *capsule)
 static PyObject *open_build(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *pattern;
+    PyObject *excluded = NULL;
     int waits;
 
-    if (!PyArg_ParseTuple(arguments, "zp", &pattern, &waits))
+    if (!PyArg_ParseTuple(arguments, "zp|O!", &pattern, &waits, &PyTuple_Type, &excluded))
         return NULL;
     PyObject *contents = PyList_New(0);
     occd_build *build = contents ? occd_build_open(pattern) : NULL;
 
     if (waits)
         occd_build_find_waits(build);
-    return wrap(build, BUILD, close_build, contents);
+    PyObject *capsule = wrap(build, BUILD, close_build, contents);
+    for (Py_ssize_t i = 0; capsule && excluded && i < PyTuple_Size(excluded); i++) {
+        const char *glob = PyBytes_AsString(PyTuple_GetItem(excluded, i));
+
+        capsule = keep_if(glob && (occd_build_exclude(build, glob) == OCCD_OK || PyErr_NoMemory()),
+                          capsule);
+    }
+    return capsule;
 }
 
 static PyObject *add_to_build(PyObject *module, PyObject *arguments)
@@ -516,6 +524,30 @@ static void free_question(PyObject *capsule)
     occd_free(PyCapsule_GetPointer(capsule, QUESTION));
 }
 
+/* The caller releases them in any case. */
+static bool read_kernels(const struct state *state, PyObject *entries, struct kernels *kernels)
+{
+    size_t count = (size_t)PyTuple_Size(entries);
+    bool whole = (kernels->kept = PyList_New(0));
+
+    /* The library refuses a longer `with` by its count alone. */
+    for (size_t i = 0; whole && i < Py_MIN(count, COUNT_OF(kernels->sources)); i++) {
+        whole = read_kernel(state, PyTuple_GetItem(entries, (Py_ssize_t)i), i, kernels);
+        if (!whole && i > 0)
+            blame_with(state);
+    }
+    kernels->own.query.with = kernels->with;
+    kernels->own.query.with_count = count - 1;
+    return whole;
+}
+
+static void release_kernels(struct kernels *kernels)
+{
+    for (size_t i = 0; i < COUNT_OF(kernels->sources); i++)
+        occd_free((void *)kernels->sources[i].kernel);
+    Py_XDECREF(kernels->kept);
+}
+
 static PyObject *make_question(PyObject *module, PyObject *arguments)
 {
     struct state *state = PyModule_GetState(module);
@@ -524,20 +556,9 @@ static PyObject *make_question(PyObject *module, PyObject *arguments)
     struct occd_failure *failure = NULL;
     struct kernels kernels = {0};
     PyObject *capsule, *entries;
+    bool whole = PyArg_ParseTuple(arguments, "OO!", &capsule, &PyTuple_Type, &entries) &&
+                 read_kernels(state, entries, &kernels);
 
-    if (!PyArg_ParseTuple(arguments, "OO!", &capsule, &PyTuple_Type, &entries))
-        return NULL;
-    /* The library refuses a longer `with` by its count alone. */
-    size_t count = Py_MIN((size_t)PyTuple_Size(entries), COUNT_OF(kernels.sources));
-    bool whole = (kernels.kept = PyList_New(0));
-
-    for (size_t i = 0; whole && i < count; i++) {
-        whole = read_kernel(state, PyTuple_GetItem(entries, (Py_ssize_t)i), i, &kernels);
-        if (!whole && i > 0)
-            blame_with(state);
-    }
-    kernels.own.query.with = kernels.with;
-    kernels.own.query.with_count = (size_t)PyTuple_Size(entries) - 1;
     parts.query = &kernels.own.query;
     parts.source = kernels.given[0];
     parts.with_sources = &kernels.given[1];
@@ -545,10 +566,59 @@ static PyObject *make_question(PyObject *module, PyObject *arguments)
     parts.keeps_launch = kernels.own.keeps_launch;
     whole = whole && WITH_CLIENT(state, capsule, failure,
                                  occd_make_question(client, &parts, &question, &failure));
-    for (size_t i = 0; i < count; i++)
-        occd_free((void *)kernels.sources[i].kernel);
-    Py_XDECREF(kernels.kept);
+    release_kernels(&kernels);
     return whole ? wrap(question, QUESTION, free_question, NULL) : NULL;
+}
+
+/* A converter for PyArg_ParseTuple(), from a tuple of bytes to an array of texts that ends with
+ * NULL. */
+static int read_texts(PyObject *tuple, void *array)
+{
+    for (Py_ssize_t i = 0, count = PyTuple_Size(tuple); i <= count && !PyErr_Occurred(); i++) {
+        const char *text = i < count ? PyBytes_AsString(PyTuple_GetItem(tuple, i)) : NULL;
+
+        if (count > 0 && !array_add(array, (const void *)&text, sizeof text))
+            PyErr_NoMemory();
+    }
+    return !PyErr_Occurred();
+}
+
+static PyObject *audit(PyObject *module, PyObject *arguments)
+{
+    struct state *state = PyModule_GetState(module);
+    PyObject *capsule, *entries, *vendor, *audit_class, *finding_class, *result = NULL;
+    struct proto_buffer devices = {0}, persistent = {0}, independent = {0};
+    struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
+    struct occd_failure *failure = NULL;
+    struct occd_audit *found = NULL;
+    struct kernels kernels = {0};
+    int catalog = 0;
+    bool whole = PyArg_ParseTuple(arguments, "OO!zO&O&O&pOO!O!", &capsule, &PyTuple_Type, &entries,
+                                  &options.kernel, read_texts, &devices, read_texts, &persistent,
+                                  read_texts, &independent, &catalog, &vendor, &PyType_Type,
+                                  &audit_class, &PyType_Type, &finding_class) &&
+                 (vendor == Py_None ||
+                  (options.vendor = read_choice(state, "vendor", vendor, proto_vendor_names))) &&
+                 read_kernels(state, entries, &kernels);
+
+    options.query = &kernels.own.query;
+    options.with_sources = &kernels.given[1];
+    options.programs = kernels.own.programs;
+    options.devices = ARRAY_ITEMS(const char *const, devices);
+    options.catalog = catalog;
+    options.persistent = ARRAY_ITEMS(const char *const, persistent);
+    options.independent = ARRAY_ITEMS(const char *const, independent);
+    options.flags = kernels.sources[0].flags;
+    if (whole &&
+        WITH_CLIENT(state, capsule, failure,
+                    occd_audit(client, kernels.sources[0].build, &options, &found, &failure)))
+        result = show_audit(state, audit_class, finding_class, found);
+    occd_audit_free(found);
+    release_kernels(&kernels);
+    proto_buffer_free(&devices);
+    proto_buffer_free(&persistent);
+    proto_buffer_free(&independent);
+    return result;
 }
 
 static PyObject *compare(PyObject *module, PyObject *arguments)
@@ -637,13 +707,15 @@ static PyMethodDef functions[] = {
                        "prepare(place, candidate) gives a question or a Refusal"),
     FUNCTION(list_devices, "(connection, catalog) -> Devices"),
     FUNCTION(find_device, "(connection, keywords) -> Device"),
-    FUNCTION(open_build, "(pattern, waits) -> build"),
+    FUNCTION(open_build, "(pattern, waits[, globs to exclude]) -> build"),
     FUNCTION(add_to_build, "(build, path), or (build, name, contents[, Triton's metadata])"),
     FUNCTION(list_kernels, "(connection, build, keywords, variants, rows) -> "
                            "(listing, count, notes, failures, why it is empty)"),
     FUNCTION(copy_kernels, "(listing, class, keep) -> kernels, each with keep(place) as _saved"),
     FUNCTION(save_kernel, "(listing, place) -> bytes"),
     FUNCTION(make_question, "(connection, ((keywords, source, as_shown), ...)) -> question"),
+    FUNCTION(audit, "(connection, entries as above, kernel, devices, persistent, independent, "
+                    "catalog, vendor, *classes)"),
     FUNCTION(compare, "(connection, build, baseline, arch, keywords, as_shown, *classes)"),
     {0},
 };

@@ -11,6 +11,7 @@ enum kind {
     SIZE,
     REAL,
     FLAG,
+    STATUS,
     LIMITERS,
     VERDICT,
     /* The rest are enums, which are shown by name. */
@@ -20,6 +21,7 @@ enum kind {
     WAITS,
     WAITS_FOR,
     GATE,
+    OUTCOME,
 };
 
 struct member {
@@ -121,6 +123,23 @@ static const struct member comparison_members[] = {
     PLAIN(occd_comparison, removed), {0},
 };
 
+
+#define FINDING(member) PLAIN(occd_finding, member)
+static const struct member finding_members[] = {
+    OF_KIND(occd_finding, finding, OUTCOME), FINDING(name), FINDING(demangled), FINDING(family),
+    FINDING(file), OF_KIND(occd_finding, waits, WAITS), OF_KIND(occd_finding, waits_for, WAITS_FOR),
+    FINDING(threads), FINDING(blocks), FINDING(capacity), FINDING(capacity_max), FINDING(cause),
+    FINDING(change), FINDING(notes), {0},
+};
+
+static const struct member audited_gpu_members[] = {
+    ROW(occd_device, device, id, NAME), ROW(occd_device, device_name, name, NAME),
+    OF_KIND(occd_device, arch, NAME), {0},
+};
+
+static const struct member audit_members[] = {
+    OF_KIND(occd_audit, status, STATUS), PLAIN(occd_audit, tally), PLAIN(occd_audit, warnings), {0},
+};
 /* clang-format on */
 
 /* What a result is made with. */
@@ -225,6 +244,8 @@ static PyObject *show_named_value(struct state *state, enum kind kind, unsigned 
         return show_enum(state, OCCD_RESOURCE_SLOTS + 10, proto_basis_names, number);
     case WAITS:
         return number ? PyUnicode_InternFromString(occd_waits_name(number)) : retain(Py_None);
+    case OUTCOME:
+        return PyUnicode_InternFromString(occd_outcome_name(number));
     case WAITS_FOR:
         return number == OCCD_WAITS_FOR_GRID ? PyUnicode_InternFromString("grid") : retain(Py_None);
     default:
@@ -251,6 +272,8 @@ static PyObject *show_value(const struct maker *maker, enum kind kind, const voi
                                              : PyFloat_FromDouble(*(const double *)value);
     case FLAG:
         return PyBool_FromLong(*(const int *)value);
+    case STATUS:
+        return PyLong_FromLong(*(const int *)value);
     case LIMITERS:
         return show_limiters(maker->state, *(const uint64_t *)value);
     default:
@@ -436,6 +459,62 @@ PyObject *show_comparison(struct state *state, PyObject *comparison_class, PyObj
         findings = keep_if(append(findings, make(&maker, finding_class, regression_members, *one)),
                            findings);
     return keep_if(findings && PUT(state, to, findings, findings), to);
+}
+
+/* `kernels` may be NULL. */
+static PyObject *show_names(const struct occd_kernel *const *kernels)
+{
+    PyObject *list = PyList_New(0);
+
+    for (; list && kernels && *kernels; kernels++)
+        list = keep_if(append(list, show_text((*kernels)->name)), list);
+    return list;
+}
+
+static PyObject *show_finding(struct state *state, PyObject *class,
+                              const struct occd_finding *finding)
+{
+    const struct occd_kernel *kernel = finding->kernel;
+    const struct occd_launch_record *launch = kernel ? kernel->recorded : NULL;
+    const struct maker maker = {state, NULL};
+    PyObject *to = make(&maker, class, finding_members, finding);
+
+    return keep_if(
+        to && put_members(&maker, to, audited_gpu_members, finding->gpu->device) &&
+            PUT(state, to, cooperative, PyBool_FromLong(kernel && kernel->cooperative)) &&
+            PUT(state, to, launches, show_figure(launch ? launch->launches : OCCD_UNSET)) &&
+            PUT(state, to, overlaps, show_names(launch ? launch->overlaps : NULL)) &&
+            PUT(state, to, rivals, show_names(finding->rivals)),
+        to);
+}
+
+static PyObject *show_counts(const int64_t *counts)
+{
+    PyObject *dict = PyDict_New();
+
+    for (enum occd_outcome outcome = OCCD_TOO_LARGE; dict && *occd_outcome_name(outcome);
+         outcome++) {
+        PyObject *name = PyUnicode_InternFromString(occd_outcome_name(outcome));
+
+        dict = keep_if(put(dict, name, show_figure(counts[outcome])), dict);
+        Py_XDECREF(name);
+    }
+    return dict;
+}
+
+PyObject *show_audit(struct state *state, PyObject *audit_class, PyObject *finding_class,
+                     const struct occd_audit *audit)
+{
+    PyObject *to = make(&(struct maker){state, NULL}, audit_class, audit_members, audit);
+    PyObject *findings = to ? PyList_New(0) : NULL;
+
+    for (const struct occd_finding *const *one = audit->findings; findings && *one; one++)
+        findings = keep_if(append(findings, show_finding(state, finding_class, *one)), findings);
+    return keep_if(findings && PUT(state, to, findings, findings) &&
+                       PUT(state, to, launches, show_counts(audit->launches)) &&
+                       PUT(state, to, kernels, show_counts(audit->kernels)) &&
+                       PUT(state, to, files, show_counts(audit->files)),
+                   to);
 }
 
 _Static_assert(NEW_PLACE <= COUNT_OF(((struct state *)0)->names), "the state needs more names");

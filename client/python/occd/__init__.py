@@ -28,17 +28,18 @@ from ._results import (
 
 TYPE_CHECKING = False  # to import typing would take longer than the first answer does
 if TYPE_CHECKING:
-    from ._builds import BuiltKernel, Comparison, Listing, Regression
+    from ._builds import BuiltKernel, Listing
     from ._keywords import Kernel, Query
+    from ._reports import Audit, Comparison, Finding, Regression
 else:
 
     def __getattr__(name: str) -> object:
         """What a question about typed figures does not need is imported when first used."""
         if name not in __all__:
             raise AttributeError(f"module 'occd' has no attribute {name!r}")
-        from . import _builds, _keywords
+        from . import _builds, _keywords, _reports
 
-        return getattr(_builds, name, None) or getattr(_keywords, name)
+        return {**vars(_builds), **vars(_keywords), **vars(_reports)}[name]
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
@@ -47,11 +48,13 @@ else:
 __all__ = [
     "AmbiguousDevice",
     "Answer",
+    "Audit",
     "BuiltKernel",
     "Client",
     "Comparison",
     "Device",
     "Error",
+    "Finding",
     "InvalidQuery",
     "Kernel",
     "LimitExceeded",
@@ -66,6 +69,7 @@ __all__ = [
     "Unavailable",
     "UnknownDevice",
     "Verdict",
+    "audit",
     "compare",
     "device",
     "devices",
@@ -81,6 +85,7 @@ __all__ = [
 __version__: str = _VERSION
 
 _shared = Client()
+audit = _shared.audit
 compare = _shared.compare
 device = _shared.device
 devices = _shared.devices

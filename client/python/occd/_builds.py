@@ -130,45 +130,6 @@ class Listing(list[BuiltKernel]):
     failures: list[str]  # each file that could not be read, with strict=False
 
 
-@dataclass(frozen=True)
-class Regression:
-    """A kernel that holds fewer blocks than in the baseline, or may."""
-
-    gate: str  # "failed" or "uncertain"
-    name: str  # the symbol
-    demangled: str
-    file: str
-    vendor: str
-    target: str
-    reason: str
-    changes: str  # such as "registers 64 to 72"
-    renamed_from: str  # the kernel that is gone, and that this new one was compared with
-    # These are None without a loss, and the capacities also without a device.
-    threads: int | None
-    blocks_per_sm: int | None
-    baseline_blocks_per_sm: int | None
-    capacity: int | None
-    baseline_capacity: int | None
-    limiters: list[str]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """True only where `occ inspect --baseline` exits 0. A kernel counts once for each target."""
-
-    gate: str  # "passed", "failed" or "uncertain"
-    findings: list[Regression]
-    notes: list[str]  # what else makes it uncertain
-    compared: int
-    failed: int
-    uncertain: int
-    added: int
-    removed: int
-
-    def __bool__(self) -> bool:
-        return self.gate == "passed"
-
-
 def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
     """Python handles a signal only between calls of C, and only on its main thread.
 
@@ -233,8 +194,14 @@ def check_flag(key: str, value: Any) -> bool:
     return bool(value)
 
 
-def read_build(file: Any, pattern: Any, waits: bool = False, strict: bool = True) -> object:
-    build = native.open_build(check_text("kernel", pattern), waits)
+def read_build(
+    file: Any,
+    pattern: Any,
+    waits: bool = False,
+    strict: bool = True,
+    exclude: tuple[bytes, ...] = (),
+) -> object:
+    build = native.open_build(check_text("kernel", pattern), waits, exclude)
     for one in _inputs(file):
         try:
             interruptibly(native.add_to_build, build, *one)
@@ -311,20 +278,3 @@ class Reader:
         if self._builds:
             return interruptibly(native.make_question, self._connection, entries)
         return native.make_question(self._connection, entries)
-
-
-def compare(
-    connection: object,
-    file: Any,
-    baseline: Any,
-    kernel: Any,
-    arch: Any,
-    as_shown: Any,
-    **launch: Any,
-) -> Comparison:
-    options = path_of(baseline, "baseline"), check_text("arch", arch), launch
-    flag, build = check_flag("as_shown", as_shown), read_build(file, kernel)
-    result: Comparison = interruptibly(
-        native.compare, connection, build, *options, flag, Comparison, Regression
-    )
-    return result

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
     from typing_extensions import Unpack
 
-    from ._builds import BuiltKernel, Comparison, Listing, Reader
-    from ._keywords import DeviceName, Dimensions, File, Query
+    from ._builds import BuiltKernel, Listing, Reader
+    from ._keywords import AuditOptions, DeviceName, Dimensions, File, OneFile, Query
+    from ._reports import Audit, Comparison
 
 DEFAULT_TIMEOUT = 25.0  # longer than the daemon gives a driver at start-up
 LONGEST_TIMEOUT = 2_000_000  # in milliseconds it must fit a C int
@@ -93,6 +94,13 @@ class Client:
         build = _builds.read_build(file, kernel, waits, strict)
         return _builds.list_build(self._connection, build, device, variants, strict, rows)
 
+    def audit(self, *inputs: OneFile, **options: Unpack[AuditOptions]) -> Audit:
+        """Finds the launches and kernels of builds and recordings that can hang: `occ audit`."""
+        from . import _reports
+
+        # It may take minutes, so it gets a connection that no other thread waits for.
+        return _reports.audit(self._connect(), inputs, dict(options))
+
     def compare(
         self,
         file: File,
@@ -106,11 +114,10 @@ class Client:
         as_shown: bool | None = None,
     ) -> Comparison:
         """Whether any kernel holds fewer blocks than in the baseline: `occ inspect --baseline`."""
-        from . import _builds
+        from . import _reports
 
-        # It may take minutes, so other threads must not wait for its connection.
         options = self._connect(), file, baseline, kernel, arch, as_shown
-        return _builds.compare(*options, device=device, threads=threads, smem=smem)
+        return _reports.compare(*options, device=device, threads=threads, smem=smem)
 
     def from_triton(self, compiled: Any) -> BuiltKernel:
         """A compiled Triton kernel, with its threads, shared memory and cluster."""
@@ -198,8 +205,9 @@ class Client:
             except TypeError as error:
                 raise TypeError(f"candidate {place}: {error}") from None
 
-        results: list[Answer | Refusal]
-        results = native.fit_many(self._connection, iter(candidates), shared, prepare)
+        results: list[Answer | Refusal] = native.fit_many(
+            self._connection, iter(candidates), shared, prepare
+        )
         if strict and Refusal in map(type, results):
             place, refusal = next(one for one in enumerate(results) if isinstance(one[1], Refusal))
             assert isinstance(refusal, Refusal)

@@ -68,7 +68,7 @@ def _name_of_torch_device(torch: Any, device: Any) -> str:
     return f"{'hip' if torch.version.hip else 'cuda'}:{index}"
 
 
-def _name_device(device: Any) -> str:
+def name_device(device: Any) -> str:
     if isinstance(device, _results.Device):
         return device.id
     if hasattr(device, "__index__") and not isinstance(device, bool):
@@ -100,7 +100,7 @@ VERSION: str = native.configure(
     (None, *_results.Verdict),
     _make_error,
     refuse_keyword,
-    _name_device,
+    name_device,
     find_rocm,
     gc,
 )

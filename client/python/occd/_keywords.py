@@ -79,3 +79,17 @@ class Query(Kernel, total=False):
     doubt: str | None  # why the figures may be too low: nothing fits
     cannot_load: str | None  # why the device cannot run the kernel at all
     brief: bool | None  # a quicker answer, with only verdict, capacity and capacity_max
+
+
+Globs = Union[str, Sequence[str]]
+
+
+class AuditOptions(Query, total=False):
+    """The keywords of audit(). Its `kernel` is a glob, and its files are positional."""
+
+    devices: Sequence[DeviceName] | None  # in place of device
+    catalog: bool | None  # likewise: every catalog GPU of the vendor
+    vendor: Literal["nvidia", "amd"] | None
+    persistent: Globs | None  # these kernels need their whole grid
+    independent: Globs | None  # these need no residency
+    exclude: Globs | None  # files to pass over in folders and archives

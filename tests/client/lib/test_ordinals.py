@@ -117,6 +117,12 @@ def test_equal_cards_differ_once_measurements_do(serve):
     assert "ambiguous" in refusal(daemon, 1)
 
 
+def test_under_mps_an_ordinal_counts_the_servers_gpus(serve):
+    daemon = serve(gpu("h100"), gpu("h20", mps=True))
+    assert "ambiguous" in refusal(daemon, 0, **BY_PCI)
+    assert position(daemon, 0, CUDA_VISIBLE_DEVICES=daemon.node.devices[1].uuid) == 1
+
+
 def test_mig_instances_are_named_by_uuid(serve):
     daemon = serve(mig("a100", ("3g.40gb", 42), ("1g.10gb", 14)))
     small = daemon.node.devices[0].instances[1].uuid
