@@ -26,7 +26,7 @@ struct inspect_collection *inspect_collection_new(const char *pattern)
         inspect_collection_free(collection);
         return NULL;
     }
-    collection->recorded_series = SET_OF_KEYS(uint64_t);
+    collection->recorded_names = SET_OF_KEYS(uint64_t);
     elf_version(EV_CURRENT);
     return collection;
 }
@@ -43,8 +43,9 @@ void inspect_collection_free(struct inspect_collection *collection)
     set_free(&collection->launches.overlaps);
     set_free(&collection->launches.placements);
     set_free(&collection->launches.gpus);
-    set_free(&collection->recorded_series);
+    set_free(&collection->recorded_names);
     proto_buffer_free(&collection->passed_over);
+    proto_buffer_free(&collection->reports);
     proto_buffer_free(&collection->exclusions);
     proto_buffer_free(&collection->codeless_inputs);
     proto_buffer_free(&collection->files);
@@ -115,21 +116,53 @@ struct passed_over {
     const char *origin;
 };
 
-uint64_t inspect_hash_series(const struct inspect_scan *scan)
+struct report {
+    uint64_t stem;
+    struct proto_error failure;
+};
+
+/* Hashes the origin up to the first dot of the file's own name. */
+static uint64_t hash_stem(uint64_t hash, const char *origin, bool with_digits)
 {
-    const char *slash = strrchr(scan->origin, '/'), *last = slash ? slash : scan->origin;
-    const char *member = strrchr(last, '('), *suffix = strrchr(scan->name, '.');
-    uint64_t hash = hash_text(HASH_START, suffix && !strchr(suffix, '/') ? suffix : "");
+    const char *slash = strrchr(origin, '/'), *last = slash ? slash : origin,
+               *member = strrchr(last, '(');
 
     last = member ? member : last;
-    for (const char *at = scan->origin; *at && (at < last || *at != '.'); at++)
-        hash = isdigit((unsigned char)*at) ? hash : hash_bytes(hash, at, 1);
+    for (const char *at = origin; *at && (at < last || *at != '.'); at++)
+        hash = !with_digits && isdigit((unsigned char)*at) ? hash : hash_bytes(hash, at, 1);
     return hash;
+}
+
+/* The files of a job's ranks share this, since their names differ only in digits. */
+static uint64_t hash_series(const struct inspect_scan *scan)
+{
+    const char *suffix = strrchr(scan->name, '.');
+
+    return hash_stem(hash_text(HASH_START, suffix && !strchr(suffix, '/') ? suffix : "."),
+                     scan->origin, false);
+}
+
+int inspect_count_recording(const struct inspect_scan *scan)
+{
+    uint64_t series = hash_series(scan), stem = hash_stem(HASH_START, scan->origin, true);
+    struct set *names = &scan->collection->recorded_names;
+
+    scan->collection->launches.recordings++;
+    return set_add(names, &series) && set_add(names, &stem) ? 0
+                                                            : proto_no_memory(&scan->reader->error);
+}
+
+int inspect_await_export(const struct inspect_scan *scan)
+{
+    struct report report = {.stem = hash_stem(HASH_START, scan->origin, true)};
+
+    inspect_name_failure(&report.failure, scan->origin, &scan->reader->error);
+    return inspect_append(scan->reader, &scan->collection->reports, &report, sizeof report);
 }
 
 void inspect_pass_over(const struct inspect_scan *scan)
 {
-    struct passed_over file = {inspect_hash_series(scan), scan->origin};
+    struct passed_over file = {hash_series(scan), scan->origin};
 
     inspect_omit(&scan->collection->codeless_files, "%s", scan->origin);
     if (inspect_append(scan->reader, &scan->collection->passed_over, &file, sizeof file) < 0)
@@ -144,8 +177,12 @@ void inspect_end_adding(struct inspect_collection *collection)
     proto_fail(&cause, PROTO_INVALID,
                "it is named like the recordings beside it, but shows no launch");
     ARRAY_EACH (struct passed_over, file, collection->passed_over)
-        if (set_find(&collection->recorded_series, &file->series))
+        if (set_find(&collection->recorded_names, &file->series))
             inspect_fail_file(collection, SIZE_MAX, file->origin, &cause);
+    ARRAY_EACH (struct report, report, collection->reports)
+        if (!set_find(&collection->recorded_names, &report->stem))
+            array_add(&collection->failures, &report->failure, sizeof report->failure);
+    proto_buffer_free(&collection->reports);
     proto_buffer_free(&collection->passed_over);
     if (inspect_yield(collection) == 0)
         ARRAY_EACH (struct proto_error, failure, collection->codeless_inputs)

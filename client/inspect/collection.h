@@ -190,7 +190,8 @@ struct inspect_collection {
     struct inspect_omission codeless_files, other_entries, unreadable_parts, prelink_copies;
     struct inspect_omission excluded;
     struct proto_buffer passed_over; /* the series and the origin of each such file */
-    struct set recorded_series;      /* from inspect_hash_series() */
+    struct proto_buffer reports;     /* the stem and the failure of each */
+    struct set recorded_names;       /* the hashes of each recording's series and stem */
     struct proto_buffer exclusions;  /* of globs */
     struct proto_buffer
         codeless_inputs; /* of failures, which count only if no input gives anything */
@@ -224,8 +225,12 @@ void inspect_omit(struct inspect_omission *omission, const char *format, ...)
 /* Counts a file that was found, and holds nothing. */
 void inspect_pass_over(const struct inspect_scan *scan);
 
-/* A hash that the files of a job's ranks share, whose names differ only in their digits. */
-uint64_t inspect_hash_series(const struct inspect_scan *scan);
+/* Keeps the reader's error about a profiler's report, which is a failure unless its export turns
+ * up. */
+int inspect_await_export(const struct inspect_scan *scan);
+
+/* Counts a recording that shows launches. */
+int inspect_count_recording(const struct inspect_scan *scan);
 
 static inline size_t inspect_image_count(const struct inspect_collection *collection)
 {

@@ -84,7 +84,8 @@ struct inspect_kernel {
     bool needs_pair;       /* its tensor memory instructions span two blocks of a cluster */
     bool launches_kernels; /* by dynamic parallelism */
     bool finished; /* a recording shows this very code to have ended, with the recorded block */
-    bool from_row; /* of a listing, which does not hold all that the build showed */
+    bool needs_rare_mode; /* for its processor, its module has only code for xnack+ or sramecc- */
+    bool from_row;        /* of a listing, which does not hold all that the build showed */
 };
 
 static inline enum occd_waits_for inspect_waits_for(const struct inspect_kernel *kernel)
@@ -133,8 +134,7 @@ struct inspect_image {
 
     bool wanted;
     bool decoded;
-    bool needs_rare_mode; /* each image of its group for the device needs xnack+ or sramecc- */
-    bool code_unread;     /* it was decoded without looking for waits, and can be again */
+    bool code_unread;               /* it was decoded without looking for waits, and can be again */
     struct inspect_kernel *kernels; /* those that match the collection's pattern */
     size_t kernel_count;
 };
@@ -214,6 +214,7 @@ struct inspect_figures inspect_figures_on(const struct inspect_kernel *kernel, c
     MEMBER(needs_pair, NEED)                                                                       \
     MEMBER(launches_kernels, MOST)                                                                 \
     MEMBER(finished, BOUND)                                                                        \
+    MEMBER(needs_rare_mode, BOUND)                                                                 \
     MEMBER(from_row, MOST)
 /* clang-format on */
 

@@ -34,7 +34,7 @@ static enum promise promise_of(const char *path)
         [USUAL] = " .so .a .o .co .log .ptx .s ",
         [FILLED] = " .json .csv ",
         [FORMAT] = " .cubin .fatbin .hsaco .sqlite .whl .zip .conda .deb .tar .tgz .gz .zst .xz "
-                   ".bz2 .lz4 ",
+                   ".bz2 .lz4 .rpm .7z .sif .sqsh ",
     };
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path,
                *dot = strrchr(name, '.');
@@ -102,8 +102,9 @@ static int refuse_report(const struct inspect_scan *scan, const char *what, cons
 
     for (const char *at = path; *at; at++)
         quote = isalnum((unsigned char)*at) || strchr(plain, *at) ? quote : "'";
-    return INSPECT_FAIL(scan->reader, "export this report of %s first: %s %s%s%s%s", what, command,
-                        quote, strlen(path) < 120 ? path : "FILE", quote, options);
+    INSPECT_FAIL(scan->reader, "export this report of %s first: %s %s%s%s%s", what, command, quote,
+                 strlen(path) < 120 ? path : "FILE", quote, options);
+    return scan->incidental ? inspect_await_export(scan) : -1;
 }
 
 static int scan_nsys_report(const struct inspect_scan *scan,

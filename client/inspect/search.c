@@ -257,17 +257,13 @@ static void choose_images(struct inspect_collection *collection,
 
     for (size_t first = 0, end; first < count; first = end) {
         int best = 0;
-        bool finished = false, rare_mode = true;
+        bool finished = false;
         for (end = first; end < count && images[end].group == images[first].group; end++)
             best = (int)inspect_max(best, rank_for(collection, &images[end], search));
         for (size_t i = first; i < end; i++) {
             images[i].wanted = best && rank_for(collection, &images[i], search) == best;
             finished = finished || (images[i].wanted && !inspect_is_intermediate(&images[i]));
-            rare_mode &= !images[i].wanted || strstr(images[i].target, "xnack+") ||
-                         strstr(images[i].target, "sramecc-");
         }
-        for (size_t i = first; search->device && i < end; i++)
-            images[i].needs_rare_mode = images[i].wanted && rare_mode;
         found->unfinished += best && !finished;
         if (!best && !inspect_has_failed(collection, &images[first]) && found->unsuited++ == 0)
             found->first_unsuited = &images[first];
@@ -348,6 +344,27 @@ static int drop_superseded(struct inspect_found *found, struct proto_error *erro
     return 0;
 }
 
+/* GPUs run with xnack- and sramecc+ unless they are told otherwise. */
+static bool is_for_rare_mode(const struct inspect_image *image)
+{
+    return strstr(image->target, "xnack+") || strstr(image->target, "sramecc-");
+}
+
+static bool needs_rare_mode(const struct inspect_collection *collection,
+                            const struct inspect_image *image)
+{
+    const struct inspect_image *other;
+    char arch[PROTO_TARGET_SIZE];
+
+    if (!is_for_rare_mode(image))
+        return false;
+    proto_target_arch(arch, image->target);
+    for (size_t count = inspect_find_group(collection, image, &other); count--; other++)
+        if (inspect_target_is(other->target, arch) && !is_for_rare_mode(other))
+            return false;
+    return true;
+}
+
 static int gather(struct inspect_collection *collection, struct inspect_found *found,
                   struct proto_error *error)
 {
@@ -359,8 +376,11 @@ static int gather(struct inspect_collection *collection, struct inspect_found *f
     if (!(found->kernels = calloc(total + 1, sizeof(void *))))
         return proto_no_memory(error);
     for (size_t i = 0; i < count && found->count < total; i++) {
+        bool rare = images[i].wanted && needs_rare_mode(collection, &images[i]);
+
         for (size_t k = 0; images[i].wanted && k < images[i].kernel_count; k++) {
             images[i].kernels[k].image = &images[i];
+            images[i].kernels[k].needs_rare_mode = rare;
             found->kernels[found->count++] = &images[i].kernels[k];
         }
     }

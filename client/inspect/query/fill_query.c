@@ -376,7 +376,7 @@ static void open_unshown(const struct inspect_kernel *kernel, const struct proto
         open_range(&query->build.smem_max, typed->smem, INT32_MAX);
     if (!proto_given(built->static_smem))
         open_range(&query->build.static_smem_max, typed->static_smem, INT32_MAX);
-    if (kernel->image->needs_rare_mode && !strchr(device->target, ':'))
+    if (kernel->needs_rare_mode && !strchr(device->target, ':'))
         inspect_fill_doubt(query,
                            "the only image is for %s, and the GPU's mode is not known: "
                            "ask on its node, or give `as_shown`",

@@ -534,11 +534,7 @@ static int add_recording(struct inspect_recording *recording)
         return -1;
     if (result < 0)
         inspect_fail_file(collection, SIZE_MAX, "the recordings", &recording->reader->error);
-    launches->recordings++;
-    uint64_t series = inspect_hash_series(recording->scan);
-    return set_add(&collection->recorded_series, &series)
-               ? 0
-               : proto_no_memory(&recording->reader->error);
+    return inspect_count_recording(recording->scan);
 }
 
 int inspect_end_recording(struct inspect_recording *recording, int result)

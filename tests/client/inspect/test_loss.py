@@ -107,3 +107,11 @@ def test_what_may_hold_launches_and_cannot_be_read_is_a_failure(tmp_path, name):
             archive.write(path, path.name)
     result = occ("inspect", tmp_path / "job.zip", status=REFUSED)
     assert name in result.stderr and cause in result.stderr
+
+
+def test_a_report_counts_as_read_beside_its_own_export(tmp_path):
+    for rank in "01":
+        written(tmp_path / f"run{rank}.nsys-rep", UNREADABLE["run.nsys-rep"][0])
+        assert status(tmp_path) == REFUSED
+        written(tmp_path / f"run{rank}.sqlite", write.nsys([SMALL], A100))
+        assert status(tmp_path) == FITS
