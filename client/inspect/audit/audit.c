@@ -1,232 +1,400 @@
-/* occd_audit(): its options, its memory and its GPUs. */
-#include "client/inspect/audit/audit.h"
-
+/* occd_audit(), and its result: the rows ranked and grouped by family, the counts and the heading.
+ */
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "client/inspect/api/results.h"
+#include "client/inspect/audit/audit.h"
 #include "client/lib/request.h"
+#include "proto/base/text.h"
 
-const char *occd_outcome_name(enum occd_outcome outcome)
+#define PREFER_LESS(one, other)                                                                    \
+    if ((one) != (other))                                                                          \
+    return (one) < (other) ? -1 : 1
+
+/* Ends the array with NULL, and gives its items. */
+#define FINISH(audit, type, pointers)                                                              \
+    (audit_push(audit, pointers, NULL), ARRAY_ITEMS(const type *const, *(pointers)))
+
+static struct proto_buffer *new_array(struct audit *audit)
 {
-    static const char *const names[] = {
-        "",          "too_large",    "suspect", "unexamined",  "limit",         "safe",
-        "finished",  "ran_in_waves", "fits",    "independent", "unknown_waits", "no_wait_found",
-        "never_ran", "unloadable"};
-
-    return (size_t)outcome < COUNT_OF(names) ? names[outcome] : "";
+    return audit_new(audit, sizeof(struct proto_buffer));
 }
 
-void audit_fail(struct audit *audit, enum proto_code code, const char *format, ...)
+static bool exceeds(const struct occd_finding *shown)
 {
-    char message[sizeof audit->error.message];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    proto_fail(&audit->error, code, "%s", message);
-    longjmp(audit->on_failure, 1);
+    return proto_given(shown->capacity_max) && shown->blocks > shown->capacity_max;
 }
 
-void audit_check(struct audit *audit, int code)
+/*
+ * The GPU with the least room stands for all, since a change that suits it suits them. The catalog
+ * has tiny GPUs that nobody would run the job on, so there it is the largest that is too small.
+ */
+static bool is_more_telling(const struct audit *audit, const struct occd_finding *one,
+                            const struct occd_finding *other)
 {
-    if (inspect_check_client(audit->client, code, &audit->error) < 0)
-        longjmp(audit->on_failure, 1);
+    /* A limit must hold on every GPU that was named, even one that can run no block. */
+    if (!one->capacity_max != !other->capacity_max &&
+        (audit->options.catalog || one->finding != OCCD_LIMIT))
+        return one->capacity_max;
+    if (!audit->options.catalog || one->finding >= OCCD_LIMIT)
+        return one->capacity < other->capacity ||
+               (one->capacity == other->capacity && one->capacity_max < other->capacity_max);
+    if (exceeds(one) != exceeds(other))
+        return exceeds(one);
+    return one->capacity > other->capacity;
 }
 
-void audit_check_failure(struct audit *audit, int code, struct occd_failure *failure)
+static void finish_subject(struct audit *audit, struct audit_subject *subject)
 {
-    if (code != OCCD_OK)
-        audit_fail(audit, code, "%s",
-                   ((struct occd_failure *)audit_own(audit, failure, occd_free))->message);
-}
-
-void *audit_need(struct audit *audit, void *allocated)
-{
-    if (!allocated) {
-        proto_no_memory(&audit->error);
-        longjmp(audit->on_failure, 1);
+    if (subject->gpus_unable >= (int64_t)ARRAY_COUNT(void *, audit->gpus) &&
+        (!subject->outcome || subject->outcome == OCCD_UNLOADABLE)) {
+        subject->unloaded->obstacle = CANNOT_LOAD;
+        subject->outcome = subject->unloaded->shown.finding = OCCD_TOO_LARGE;
+        audit_push(audit, &subject->trials, subject->unloaded);
     }
-    return allocated;
-}
-
-void *audit_new(struct audit *audit, size_t size)
-{
-    /* A zone aligns to 4 bytes, so only sizes that are multiples of 8 keep pointers aligned. */
-    size = (size + 8) & ~(size_t)7;
-    return memset(audit_need(audit, msgpack_zone_malloc(audit->zone, size)), 0, size);
-}
-
-void *audit_copy(struct audit *audit, const void *from, size_t size)
-{
-    return memcpy(audit_new(audit, size), from, size);
-}
-
-void *audit_own(struct audit *audit, void *result, void (*release)(void *))
-{
-    if (!msgpack_zone_push_finalizer(audit->zone, release, audit_need(audit, result))) {
-        release(result);
-        audit_need(audit, NULL);
+    ARRAY_EACH (struct audit_trial *, each, subject->trials) {
+        if ((*each)->shown.finding != subject->outcome || subject->outcome > OCCD_SAFE)
+            continue;
+        subject->gpus_affected += (*each)->gpu->copies;
+        if (!subject->worst || is_more_telling(audit, &(*each)->shown, &subject->worst->shown))
+            subject->worst = *each;
     }
-    return result;
+    int64_t *counts = subject->is_launch ? audit->result.launches
+                      : subject->is_file ? audit->result.files
+                                         : audit->result.kernels;
+
+    if (subject->outcome && !subject->left_out)
+        counts[subject->outcome]++;
 }
 
-static void release_array(void *array)
+static int64_t launches_of(const struct occd_finding *shown)
 {
-    proto_buffer_free(array);
+    return shown->kernel && shown->kernel->recorded ? shown->kernel->recorded->launches : 0;
 }
 
-static void release_set(void *set)
+static int compare_rows(const void *left, const void *right)
 {
-    set_free(set);
+    const struct audit_trial *one = (*(const struct audit_subject *const *)left)->worst;
+    const struct audit_trial *other = (*(const struct audit_subject *const *)right)->worst;
+
+    PREFER_LESS(one->shown.finding, other->shown.finding);
+    PREFER_LESS(one->obstacle, other->obstacle);
+    PREFER_LESS(!one->shown.capacity_max, !other->shown.capacity_max);
+    PREFER_LESS(one->variant->need, other->variant->need);
+    PREFER_LESS(!exceeds(&one->shown), !exceeds(&other->shown));
+    PREFER_LESS(-launches_of(&one->shown), -launches_of(&other->shown));
+    PREFER_LESS(!one->shown.capacity, !other->shown.capacity);
+    PREFER_LESS(one->shown.capacity, other->shown.capacity);
+    PREFER_LESS(one->shown.capacity_max, other->shown.capacity_max);
+    PREFER_LESS(one->shown.blocks, other->shown.blocks);
+    return strcmp(one->shown.demangled, other->shown.demangled);
 }
 
-struct set *audit_new_set(struct audit *audit, struct set empty)
+struct family {
+    struct occd_audit_family shown;
+    struct proto_buffer rows;
+    const struct audit_trial *first_at_zero;
+};
+
+struct keyed_family {
+    struct set_key key;
+    struct family *family;
+};
+
+static struct family *family_of(struct audit *audit, struct set *by_key,
+                                struct proto_buffer *families, const struct audit_trial *trial)
 {
-    return audit_own(audit, audit_copy(audit, &empty, sizeof empty), release_set);
-}
+    const struct occd_finding *shown = &trial->shown;
+    size_t size = strlen(shown->family) + 2;
+    char *key = audit_new(audit, size + 1);
 
-void audit_push(struct audit *audit, struct proto_buffer *pointers, const void *pointer)
-{
-    if (!pointers->data)
-        audit_own(audit, pointers, release_array);
-    audit_need(audit, array_add(pointers, (const void *)&pointer, sizeof pointer));
-}
+    key[0] = (char)shown->finding;
+    key[1] = (char)trial->obstacle;
+    strcpy(key + 2, shown->family);
+    struct keyed_family *entry =
+        audit_need(audit, set_add(by_key, &(struct keyed_family){{key, size}, NULL}));
 
-const char *audit_text(struct audit *audit, const char *marked)
-{
-    char *room = audit_new(audit, inspect_room_for_text(marked));
-
-    return inspect_put_text(&room, marked, (unsigned)audit->options.flags);
-}
-
-static struct audit_gpu *new_gpu(struct audit *audit, const struct occd_device *device,
-                                 const char *name, int64_t sms, int64_t copies)
-{
-    struct audit_gpu *gpu = audit_new(audit, sizeof *gpu);
-    struct occd_device counted = *device;
-
-    if (proto_given(sms)) {
-        counted.sms = sms;
-        counted.sms_max = OCCD_UNSET;
+    if (!entry->family) {
+        entry->family = audit_new(audit, sizeof *entry->family);
+        entry->family->shown = (struct occd_audit_family){.name = shown->family,
+                                                          .finding = shown->finding,
+                                                          .least_threads = shown->threads,
+                                                          .most_threads = shown->threads,
+                                                          .capacity = shown->capacity,
+                                                          .capacity_max = shown->capacity_max};
+        audit_push(audit, families, entry->family);
     }
-    struct phrase text = phrase_gpu(&counted);
-
-    if (!proto_given(device->sms) && proto_given(sms))
-        text = phrase_format("a GPU of %s with %s", device->arch,
-                             phrase_count(sms, phrase_unit(device, NULL)).text);
-    if (device->origin == OCCD_ORIGIN_INVENTORY)
-        text = phrase_format("%s: %s", text.text, name);
-    if (copies > 1)
-        text = phrase_format("%s and %" PRId64 " more", text.text, copies - 1);
-    *gpu = (struct audit_gpu){{device, audit_text(audit, text.text), 0}, name, sms, copies, NULL};
-    return gpu;
+    return entry->family;
 }
 
-static const struct occd_device *find_device(struct audit *audit, const char *name)
+static void widen(int64_t *least, int64_t *most, int64_t low, int64_t high)
 {
-    struct occd_device *device;
-
-    audit_check(audit, occd_find_device(audit->client, name, &device));
-    return audit_own(audit, device, occd_free);
+    *least = low < *least || !proto_given(*least) ? low : *least;
+    *most = high > *most ? high : *most;
 }
 
-struct audit_gpu *audit_find_home(struct audit *audit, const struct occd_recorded_gpu *recorded)
+/* The rows come ranked, so each family's first is its worst, and the families are ranked by it. */
+static void group_rows(struct audit *audit, const struct proto_buffer *rows)
 {
-    struct occd_query query = OCCD_QUERY_INIT;
-    struct occd_failure *failure;
+    struct set *by_key = audit_new_set(audit, SET_BY_BYTES(struct keyed_family));
+    struct proto_buffer *families = new_array(audit);
+    int64_t charts = audit->options.charts;
 
+    ARRAY_EACH (struct audit_subject *, each, *rows) {
+        struct audit_trial *worst = (*each)->worst;
+        struct family *family = family_of(audit, by_key, families, worst);
+        struct occd_audit_family *shown = &family->shown;
+
+        if (shown->count++ == 0 || audit->options.detail != OCCD_EXPLAIN_FAMILIES)
+            audit_explain(audit, worst);
+        if (shown->count == 1 && charts-- > 0)
+            audit_chart(audit, worst);
+        widen(&shown->least_threads, &shown->most_threads, worst->shown.threads,
+              worst->shown.threads);
+        widen(&shown->capacity, &shown->capacity_max, worst->shown.capacity,
+              worst->shown.capacity_max);
+        if (worst->shown.capacity == 0 && !family->first_at_zero)
+            family->first_at_zero = worst;
+        (*each)->row = (struct occd_audit_row){
+            &worst->shown, FINISH(audit, struct occd_finding, &(*each)->trials)};
+        audit_push(audit, &family->rows, &(*each)->row);
+    }
+    ARRAY_EACH (struct family *, each, *families) {
+        struct family *family = *each;
+
+        family->shown.rows = FINISH(audit, struct occd_audit_row, &family->rows);
+        family->shown.why_zero =
+            family->first_at_zero ? audit_why_zero(audit, family->first_at_zero) : "";
+    }
+    audit->result.families = FINISH(audit, struct occd_audit_family, families);
+}
+
+static void list_findings(struct audit *audit, const struct proto_buffer *rows)
+{
+    struct proto_buffer *findings = new_array(audit);
+
+    for (enum occd_outcome outcome = OCCD_TOO_LARGE; outcome <= OCCD_SAFE; outcome++) {
+        ARRAY_EACH (struct audit_subject *, subject, *rows) {
+            ARRAY_EACH (struct audit_trial *, trial, (*subject)->trials) {
+                if (!*trial || (*trial)->shown.finding != outcome)
+                    continue;
+                if (audit->options.detail == OCCD_EXPLAIN_ALL && outcome <= OCCD_UNEXAMINED)
+                    audit_explain(audit, *trial);
+                audit_push(audit, findings, *trial);
+            }
+        }
+    }
+    audit->result.findings = FINISH(audit, struct occd_finding, findings);
+}
+
+static int64_t sum_of(const int64_t *counts)
+{
+    int64_t sum = 0;
+
+    for (size_t i = 0; i < OCCD_OUTCOME_SLOTS; i++)
+        sum += counts[i];
+    return sum;
+}
+
+static struct phrase tell_counts(const int64_t *counts, const char *one, const char *many)
+{
+    static const char *const words[] = {"",
+                                        "too large",
+                                        "suspect",
+                                        "unexamined",
+                                        "with a limit",
+                                        "safe",
+                                        "finished with no more room",
+                                        "ran in waves",
+                                        "fit",
+                                        "independent",
+                                        "with unknown waits",
+                                        "with no wait found",
+                                        "never ran",
+                                        "built only for other GPUs"};
+    int64_t total = sum_of(counts);
+    struct phrase parts = {""};
+
+    for (size_t outcome = OCCD_TOO_LARGE; outcome < COUNT_OF(words); outcome++) {
+        if (counts[outcome])
+            parts = phrase_format("%s%s%" PRId64 " %s", parts.text, parts.text[0] ? ", " : "",
+                                  counts[outcome], words[outcome]);
+    }
+    return total ? phrase_format("%" PRId64 " %s: %s.", total, total == 1 ? one : many, parts.text)
+                 : parts;
+}
+
+static void write_tally(struct audit *audit)
+{
+    const struct occd_audit *result = &audit->result;
+    bool has_launches = sum_of(result->launches);
+    const struct phrase parts[] = {
+        tell_counts(result->launches, "distinct launch", "distinct launches"),
+        has_launches ? tell_counts(result->kernels, "other kernel", "other kernels")
+                     : tell_counts(result->kernels, "kernel", "kernels"),
+        tell_counts(result->files, "file", "files")};
+    char *tally = audit_new(audit, sizeof parts), *end = tally;
+
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        end = stpcpy(stpcpy(end, end > tally && parts[i].text[0] ? " " : ""), parts[i].text);
+    audit->result.tally = tally;
+}
+
+static struct phrase describe_share(const struct audit *audit, const struct occd_device *device)
+{
+    const struct occd_query *typed = &audit->typed;
+    const char *sm = phrase_unit(device, NULL);
+    struct phrase text = {""};
+
+    if (proto_given(typed->sms))
+        text = phrase_format(", with %s for the job", phrase_count(typed->sms, sm).text);
+    if (typed->mps_percent > 0 && typed->mps_percent < 100)
+        text = phrase_format("%s, at %" PRId64 "%% under MPS", text.text, typed->mps_percent);
+    if (typed->sm_margin > 0)
+        text = phrase_format("%s, leaving %s to others", text.text,
+                             phrase_count(typed->sm_margin, sm).text);
+    if (typed->with_count)
+        text = phrase_format("%s, beside %s", text.text,
+                             phrase_count((int64_t)typed->with_count, "other kernel").text);
+    return text;
+}
+
+static int64_t sms_of(const struct audit_gpu *gpu)
+{
+    return proto_or(gpu->sms, gpu->shown.device->sms);
+}
+
+/* `only` is the one audited GPU, or NULL for several. */
+static struct phrase describe_move(const struct audit *audit, const struct audit_gpu *home,
+                                   const struct audit_gpu *only)
+{
+    static const char keeps_grids[] = "Its grids are taken to stay, though many libraries size "
+                                      "them from the GPU.";
+    const struct occd_device *there = home->shown.device;
+
+    if (!only)
+        return phrase_format("Recorded on %s. %s", home->shown.description, keeps_grids);
+    const struct occd_device *here = only->shown.device;
+    bool same_arch = strcmp(here->arch, there->arch) == 0;
+    int64_t sms = proto_or(audit->typed.sms, sms_of(only)) - proto_or(audit->typed.sm_margin, 0);
+    int64_t lost = proto_given(sms_of(home)) ? sms_of(home) - sms : 0;
+    struct phrase change = {""};
+
+    if (lost)
+        change = phrase_format(", where the job had %s %s",
+                               phrase_count(llabs(lost), phrase_unit(there, NULL)).text,
+                               lost > 0 ? "more" : "fewer");
+    if (same_arch && sms_of(only) == sms_of(home))
+        return phrase_format("Recorded on the same model%s.", change.text);
+    return phrase_format("Recorded on %s%s%s. %s", home->shown.description, change.text,
+                         same_arch ? "" : ", and ran other machine code", keeps_grids);
+}
+
+static void write_heading(struct audit *audit)
+{
+    struct audit_gpu **gpus = ARRAY_ITEMS(struct audit_gpu *, audit->gpus);
+    size_t count = ARRAY_COUNT(void *, audit->gpus);
+    const struct audit_gpu *only = count == 1 ? gpus[0] : NULL;
+    struct proto_buffer *lines = new_array(audit);
+    struct phrase place = only ? phrase_format("%s", only->shown.description)
+                               : phrase_format("%zu %s", count,
+                                               audit->options.catalog  ? "GPUs of the catalog"
+                                               : audit->judges_at_home ? "recorded models of GPU"
+                                                                       : "GPUs");
+    int64_t launches = sum_of(audit->result.launches);
+    struct phrase share = describe_share(audit, gpus[0]->shown.device);
+
+    if (launches)
+        place = phrase_format("Judged %" PRId64 " of %" PRId64 " distinct launch%s on %s",
+                              launches - audit->result.launches[OCCD_UNEXAMINED], launches,
+                              launches == 1 ? "" : "es", place.text);
+    audit_push(
+        audit, lines,
+        audit_text(
+            audit,
+            phrase_format("%s%s%s.", launches ? "" : "Judged on ", place.text, share.text).text));
     ARRAY_EACH (struct audit_gpu *, home, audit->homes) {
-        if ((*home)->recorded == recorded)
-            return *home;
+        if (only || !audit->judges_at_home)
+            audit_push(audit, lines, audit_text(audit, describe_move(audit, *home, only).text));
     }
-    int code = occd_recorded_device(audit->client, recorded, OCCD_MARK_KEYS, &query, &failure);
+    audit->result.heading = FINISH(audit, char, lines);
+}
 
-    if (code == OCCD_ERROR_INVALID) {
-        occd_free(failure);
-        return NULL;
+static bool overlapped_while_waiting(const struct audit_subject *subject)
+{
+    const struct audit_trial *worst = subject->worst;
+
+    return subject->is_launch && worst && worst->variant->need < NEED_UNKNOWN &&
+           worst->shown.kernel->vendor == OCCD_NVIDIA && worst->shown.kernel->recorded->overlaps[0];
+}
+
+static void write_warnings(struct audit *audit)
+{
+    struct proto_buffer *lines = &audit->warnings;
+    int64_t unknown = audit->result.kernels[OCCD_UNKNOWN_WAITS];
+    const char *unread = "";
+    bool homeless = false, overlapped = false;
+
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
+        homeless |= (*subject)->is_launch && !(*subject)->home && !(*subject)->left_out;
+        if ((*subject)->outcome == OCCD_UNKNOWN_WAITS && !unread[0])
+            unread = (*subject)->family;
+        overlapped |= overlapped_while_waiting(*subject);
     }
-    audit_check_failure(audit, code, failure);
-    struct audit_gpu *home =
-        new_gpu(audit, find_device(audit, query.device), query.device, query.sms, 1);
-
-    home->recorded = recorded;
-    audit_push(audit, &audit->homes, home);
-    return home;
+    if (audit->launch_count && !audit->has_builds && audit->lacks_waits)
+        audit_push(
+            audit, lines,
+            "A profiler's recording shows no waits: add the program's libraries to find them.");
+    if (homeless)
+        audit_push(audit, lines,
+                   "A recording does not say which GPU made it, so its launches cannot be compared "
+                   "with the room that they had.");
+    if (unknown)
+        audit_push(
+            audit, lines,
+            audit_text(
+                audit,
+                phrase_format("Waits cannot be read in %s, such as '%.80s', as in logs, PTX and "
+                              "debug builds. `persistent` names those that wait.",
+                              phrase_count(unknown, "kernel").text, unread)
+                    .text));
+    if (overlapped)
+        audit_push(audit, lines,
+                   "A kernel that waits overlapped another. CUDA's lazy loading can deadlock such "
+                   "a pair at any size: set CUDA_MODULE_LOADING=EAGER.");
+    for (const char *const *note = audit->kernels->notes; *note; note++)
+        audit_push(audit, lines, *note);
+    audit->result.warnings = FINISH(audit, char, lines);
+    audit->result.asides = audit->kernels->asides;
 }
 
-static void add_gpu(struct audit *audit, struct audit_gpu *gpu)
+static bool has(const struct occd_audit *result, enum occd_outcome outcome)
 {
-    gpu->shown.index = ARRAY_COUNT(void *, audit->gpus);
-    audit_push(audit, &audit->gpus, gpu);
+    return result->launches[outcome] || result->kernels[outcome] || result->files[outcome];
 }
 
-static void add_named_gpu(struct audit *audit, const char *name, int64_t copies)
+static void summarize(struct audit *audit)
 {
-    const struct occd_device *device = find_device(audit, name);
+    struct occd_audit *result = &audit->result;
+    struct proto_buffer *rows = new_array(audit);
 
-    if (!proto_given(device->sms) && !proto_given(audit->typed.sms))
-        audit_fail(audit, PROTO_INVALID,
-                   "%s is an architecture, with no SM count: give `sms`, or name a GPU",
-                   device->id);
-    add_gpu(audit, new_gpu(audit, device, name, OCCD_UNSET, copies));
-}
-
-static struct occd_device **list_devices(struct audit *audit, enum occd_list list)
-{
-    struct occd_device **devices;
-
-    audit_check(audit, occd_devices(audit->client, list, &devices));
-    return (struct occd_device **)audit_own(audit, (void *)devices, occd_free);
-}
-
-static void add_catalog(struct audit *audit)
-{
-    int64_t vendor = audit->options.vendor;
-    unsigned vendors = vendor ? 1u << vendor : occd_build_vendors(audit->build);
-
-    for (struct occd_device **each = list_devices(audit, OCCD_LIST_CATALOG); *each; each++) {
-        if ((vendors ? vendors : 1u << OCCD_NVIDIA) & 1u << (*each)->vendor)
-            add_gpu(audit, new_gpu(audit, *each, (*each)->id, OCCD_UNSET, 1));
+    ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
+        finish_subject(audit, *subject);
+        if ((*subject)->worst)
+            audit_push(audit, rows, *subject);
     }
-}
-
-/* A query without a device is about all the caller's GPUs, but each target loads its own image. */
-static void add_own_gpus(struct audit *audit)
-{
-    struct occd_device **devices = list_devices(audit, OCCD_LIST_VISIBLE);
-    bool are_alike = true;
-
-    for (struct occd_device **each = devices; *each; each++)
-        are_alike &=
-            strcmp((*each)->target, devices[0]->target) == 0 && (*each)->sms == devices[0]->sms;
-    if (are_alike)
-        add_named_gpu(audit, NULL, 1);
-    for (struct occd_device **each = devices; *each && !are_alike; each++)
-        add_gpu(audit, new_gpu(audit, *each, (*each)->id, OCCD_UNSET, 1));
-}
-
-void audit_choose_gpus(struct audit *audit)
-{
-    const struct occd_audit_options *options = &audit->options;
-
-    if (options->catalog) {
-        add_catalog(audit);
-    } else if (options->devices) {
-        for (size_t i = 0; options->devices[i]; i++)
-            add_named_gpu(audit, options->devices[i], options->copies ? options->copies[i] : 1);
-    } else if (audit->typed.device) {
-        add_named_gpu(audit, audit->typed.device, 1);
-    } else if (audit->homes.length) {
-        audit->judges_at_home = true;
-        ARRAY_EACH (struct audit_gpu *, home, audit->homes)
-            add_gpu(audit, *home);
-    } else {
-        add_own_gpus(audit);
-    }
+    if (rows->length)
+        qsort(rows->data, ARRAY_COUNT(void *, *rows), sizeof(void *), compare_rows);
+    group_rows(audit, rows);
+    list_findings(audit, rows);
+    write_heading(audit);
+    write_tally(audit);
+    write_warnings(audit);
+    result->gpus = FINISH(audit, struct occd_audited_gpu, &audit->gpus);
+    result->status = has(result, OCCD_TOO_LARGE)                                 ? 1
+                     : has(result, OCCD_SUSPECT) || has(result, OCCD_UNEXAMINED) ? 3
+                                                                                 : 0;
 }
 
 static void read_options(struct audit *audit, const struct occd_audit_options *given)
@@ -262,7 +430,7 @@ static int run(struct audit *audit, const struct occd_audit_options *options)
     audit->zone = audit_need(audit, msgpack_zone_new(1 << 16));
     read_options(audit, options);
     audit_judge(audit);
-    audit_summarize(audit);
+    summarize(audit);
     return 0;
 }
 
@@ -297,4 +465,14 @@ void occd_audit_free(struct occd_audit *result)
     if (audit)
         msgpack_zone_free(audit->zone);
     free(audit);
+}
+
+const char *occd_outcome_name(enum occd_outcome outcome)
+{
+    static const char *const names[] = {
+        "",          "too_large",    "suspect", "unexamined",  "limit",         "safe",
+        "finished",  "ran_in_waves", "fits",    "independent", "unknown_waits", "no_wait_found",
+        "never_ran", "unloadable"};
+
+    return (size_t)outcome < COUNT_OF(names) ? names[outcome] : "";
 }

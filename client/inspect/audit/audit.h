@@ -81,7 +81,9 @@ struct audit_variant {
     int64_t threads, blocks;
     /* These three have no device yet. The last two may be NULL, and all are where none is asked. */
     const struct occd_query *alone, *in_small_blocks, *beside_rivals;
-    const struct occd_kernel *const *rivals;
+    /* These end with NULL, or are NULL. */
+    const struct audit_variant *const *rivals;
+    const struct occd_kernel *const *rival_kernels;
 };
 
 /* A variant on one GPU. */
@@ -115,7 +117,60 @@ struct audit {
     struct proto_buffer warnings;       /* of texts */
 };
 
-/* audit.c */
+/* A question that several variants share, and its answer on the GPU in hand. */
+struct audit_question {
+    struct occd_query query;
+    struct audit_room room;
+};
+
+static inline bool audit_has_typed_grid(const struct audit *audit)
+{
+    return proto_given(audit->typed.blocks) || proto_given(audit->typed.grid_per_sm) ||
+           proto_given(audit->options.programs);
+}
+
+/* Beside a recording, a kernel that never ran gets its limit only if the caller wants the detail.
+ */
+static inline bool audit_gives_limits(const struct audit *audit)
+{
+    return !audit->launch_count || audit_has_typed_grid(audit) ||
+           audit->options.detail != OCCD_EXPLAIN_FAMILIES;
+}
+
+static inline struct audit_room audit_room_of(const struct occd_query *query)
+{
+    return ((const struct audit_question *)query)->room;
+}
+
+/* A variant's query as it is sent to one GPU. */
+static inline struct occd_query audit_query_on(const struct occd_query *query,
+                                               const struct audit_gpu *gpu)
+{
+    struct occd_query placed = *query;
+
+    placed.device = gpu->name;
+    placed.sms = proto_or(placed.sms, gpu->sms);
+    return placed;
+}
+
+static inline void audit_count_as(struct audit_subject *subject, enum occd_outcome outcome)
+{
+    if (!subject->outcome || outcome < subject->outcome)
+        subject->outcome = outcome;
+}
+
+/* A launch whose grid is not recorded may have any. */
+static inline int64_t audit_blocks_of(const struct audit_variant *launch)
+{
+    return proto_or(launch->kernel->recorded->blocks, PROTO_MAX_SMS);
+}
+
+static inline bool audit_needs_whole_grid(enum audit_need need)
+{
+    return need < NEED_POLLS;
+}
+
+/* context.c */
 
 _Noreturn void audit_fail(struct audit *audit, enum proto_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -140,15 +195,17 @@ void audit_choose_gpus(struct audit *audit);
 
 /* judge.c */
 
+/* Makes the subjects and their questions, and has the rules judge them on each GPU. */
 void audit_judge(struct audit *audit);
 
-static inline bool audit_needs_whole_grid(enum audit_need need)
-{
-    return need < NEED_POLLS;
-}
+/* rules.c */
 
-/* A variant's query as it is sent to one GPU. */
-struct occd_query audit_query_on(const struct occd_query *query, const struct audit_gpu *gpu);
+/* Gives its `rivals` to each launch that needs its whole grid. The variants are all launches. */
+void audit_find_rivals(struct audit *audit, const struct proto_buffer *variants);
+
+/* Adds the variant's outcome on this GPU to its subject. Its questions must have their answers. */
+void audit_judge_variant(struct audit *audit, const struct audit_variant *variant,
+                         const struct audit_gpu *gpu);
 
 /* Whether the launch finished where it was recorded, with no more room than this. */
 bool audit_had_no_more_room(const struct audit *audit, const struct audit_trial *trial,
@@ -160,10 +217,5 @@ bool audit_had_no_more_room(const struct audit *audit, const struct audit_trial 
 void audit_explain(struct audit *audit, struct audit_trial *trial);
 void audit_chart(struct audit *audit, struct audit_trial *trial);
 const char *audit_why_zero(struct audit *audit, const struct audit_trial *trial);
-
-/* summary.c */
-
-/* Ranks and groups what was judged, and fills in the result. */
-void audit_summarize(struct audit *audit);
 
 #endif

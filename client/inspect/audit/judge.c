@@ -1,4 +1,4 @@
-/* What becomes of each launch and kernel on each GPU. docs/audit.md states the rules. */
+/* From a build's launches and kernels to the questions that each GPU is asked about them. */
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
@@ -8,18 +8,12 @@
 /* Every cluster size divides this, so a grid's common divisor with it has the grid's divisors. */
 #define ALL_CLUSTER_SIZES 720720
 
-/* A question that several variants share, and its answer on the GPU in hand. */
-struct question {
-    struct occd_query query;
-    struct audit_room room;
-};
-
 /* What the files hold for the GPUs of one target. */
 struct view {
     const char *target;
     const struct occd_query *typed; /* with the figures of its `with` for this target */
     struct proto_buffer variants;   /* of pointers; the launches come first */
-    struct set *questions;          /* of struct shared, each a struct question */
+    struct set *questions;          /* of struct shared, each a struct audit_question */
 };
 
 /* One copy of some bytes, so that equal ones have one address. */
@@ -31,12 +25,6 @@ struct named_subject {
     struct set_key name;
     struct audit_subject *subject;
     bool is_launched;
-};
-
-/* A launch on one stream of one GPU. */
-struct on_stream {
-    struct occd_stream stream;
-    const struct audit_variant *variant;
 };
 
 struct judge {
@@ -88,21 +76,8 @@ static const struct occd_query *add_question(struct judge *judge, struct view *v
     query.cannot_load = share_text(judge, query.cannot_load);
     query.with =
         with_size ? share(judge->audit, judge->shared, query.with, with_size, with_size) : NULL;
-    return share(judge->audit, view->questions, &query, sizeof query, sizeof(struct question));
-}
-
-static struct audit_room room_of(const struct occd_query *query)
-{
-    return ((const struct question *)query)->room;
-}
-
-struct occd_query audit_query_on(const struct occd_query *query, const struct audit_gpu *gpu)
-{
-    struct occd_query placed = *query;
-
-    placed.device = gpu->name;
-    placed.sms = proto_or(placed.sms, gpu->sms);
-    return placed;
+    return share(judge->audit, view->questions, &query, sizeof query,
+                 sizeof(struct audit_question));
 }
 
 /* A GPU that refuses a question, as one with fewer SMs than the margin does, has no room. */
@@ -124,7 +99,7 @@ static void ask_questions(struct judge *judge, const struct view *view, const st
     for (size_t i = 0; i < count && code == OCCD_OK; i++) {
         const struct occd_answer *answer = answers[i];
 
-        ((struct question *)questions[i].key.data)->room =
+        ((struct audit_question *)questions[i].key.data)->room =
             answer->error
                 ? (struct audit_room){.blocks = OCCD_UNSET}
                 : (struct audit_room){answer->capacity, answer->capacity_max, answer->blocks};
@@ -187,12 +162,6 @@ static struct audit_subject *subject_named(struct judge *judge, const char *name
     if (!entry->subject)
         entry->subject = add_subject(judge->audit);
     return entry->subject;
-}
-
-static void count_as(struct audit_subject *subject, enum occd_outcome outcome)
-{
-    if (!subject->outcome || outcome < subject->outcome)
-        subject->outcome = outcome;
 }
 
 static struct audit_variant variant_of(struct judge *judge, struct audit_subject *subject,
@@ -296,12 +265,6 @@ static bool fill(struct judge *judge, const char *target, const struct occd_quer
     return true;
 }
 
-static bool has_typed_grid(const struct audit *audit)
-{
-    return proto_given(audit->typed.blocks) || proto_given(audit->typed.grid_per_sm) ||
-           proto_given(audit->options.programs);
-}
-
 /* A kernel with no wait can still hang, if its warpgroups ask for more registers than it has. */
 static bool is_worth_asking(const struct audit_variant *variant)
 {
@@ -329,7 +292,7 @@ static void pose(struct judge *judge, struct view *view, struct audit_variant *v
         /* The options contradict the kernel, as another cluster size does, so it cannot launch. */
         query = typed;
         query.threads = proto_or(query.threads, recorded ? recorded->threads : OCCD_UNSET);
-        if (recorded && !has_typed_grid(judge->audit))
+        if (recorded && !audit_has_typed_grid(judge->audit))
             query.blocks = recorded->blocks;
         query.cannot_load = judge->refusal;
         variant->detail = judge->refusal;
@@ -344,107 +307,25 @@ static void pose(struct judge *judge, struct view *view, struct audit_variant *v
         return;
     }
     variant->alone = add_question(judge, view, query);
-    if (variant->has_any_block && has_typed_grid(judge->audit)) {
+    if (variant->has_any_block && audit_has_typed_grid(judge->audit)) {
         query.threads = 1;
         query.setmaxnreg_regs_min = OCCD_UNSET;
         variant->in_small_blocks = add_question(judge, view, query);
     }
 }
 
-static bool ran_in_waves(const struct audit_variant *variant)
-{
-    const struct audit_subject *subject = variant->subject;
-
-    return variant->is_as_recorded && variant->kernel->recorded->finished && subject->home &&
-           variant->need > NEED_PERSISTENT && subject->at_home.capacity_max > 0 &&
-           variant->blocks > subject->at_home.capacity_max;
-}
-
-static bool needs_residency(const struct audit_variant *variant)
-{
-    return audit_needs_whole_grid(variant->need) && !variant->is_accepted && !ran_in_waves(variant);
-}
-
-static int64_t blocks_of(const struct audit_variant *variant)
-{
-    return proto_or(variant->kernel->recorded->blocks, PROTO_MAX_SMS);
-}
-
-/* Launches of one stream run one after another, so each stream's largest stands for it. */
-static void keep_largest(struct audit *audit, struct set *streams, struct occd_stream stream,
-                         const struct audit_variant *variant)
-{
-    struct on_stream *kept =
-        audit_need(audit, set_add(streams, &(struct on_stream){stream, variant}));
-
-    if (blocks_of(variant) > blocks_of(kept->variant))
-        kept->variant = variant;
-}
-
-static bool is_on_another_stream(const struct occd_launch_record *record, struct occd_stream other)
-{
-    for (size_t i = 0; i < record->stream_count; i++) {
-        if (record->streams[i].gpu == other.gpu && record->streams[i].stream != other.stream)
-            return true;
-    }
-    return false;
-}
-
-struct launch_variant {
-    const struct occd_kernel *kernel;
-    const struct audit_variant *variant;
-};
-
-/*
- * The launches that may take the most room from this one: those that overlapped it and may wait,
- * or the largest that waits on another stream of its GPU.
- */
-static void find_rivals(struct audit *audit, const struct audit_variant *variant,
-                        const struct set *by_kernel, const struct set *waiting, struct set *rivals)
-{
-    const struct occd_launch_record *record = variant->kernel->recorded;
-    const struct audit_variant *largest = NULL;
-    int64_t overlapping = 0;
-
-    for (const struct occd_kernel *const *each = record->overlaps; *each; each++) {
-        const struct audit_variant *other =
-            ((struct launch_variant *)set_find(by_kernel, (const void *)each))->variant;
-        const struct occd_launch_record *its = other->kernel->recorded;
-        /* Each GPU's rank numbers its streams alike, so the number alone tells them apart. */
-        struct occd_stream stream = {
-            0, its->stream_count ? its->streams[its->stream_count - 1].stream : 0};
-
-        if (other->need != NEED_NONE && !other->is_accepted)
-            keep_largest(audit, rivals, stream, other);
-    }
-    ARRAY_EACH (struct on_stream, rival, rivals->items)
-        overlapping += blocks_of(rival->variant);
-    ARRAY_EACH (struct on_stream, other, waiting->items) {
-        if (blocks_of(other->variant) > (largest ? blocks_of(largest) : overlapping) &&
-            is_on_another_stream(record, other->stream))
-            largest = other->variant;
-    }
-    if (largest) {
-        set_free(rivals);
-        keep_largest(audit, rivals, (struct occd_stream){0}, largest);
-    }
-}
-
 /* Each block of a rival may take an SM of its own, whatever its figures, so only its grid counts.
  */
-static void pose_beside(struct judge *judge, struct view *view, struct audit_variant *variant,
-                        const struct set *rivals)
+static void pose_beside(struct judge *judge, struct view *view, struct audit_variant *variant)
 {
     struct occd_query query = *variant->alone, with[PROTO_MAX_WITH];
-    const struct occd_kernel **kernels =
-        (const struct occd_kernel **)audit_new(judge->audit, (rivals->count + 1) * sizeof(void *));
+    struct proto_buffer *kernels = audit_new(judge->audit, sizeof *kernels);
 
     if (query.with_count)
         memcpy(with, query.with, query.with_count * sizeof query);
     query.with = with;
-    variant->rivals = kernels;
-    ARRAY_EACH (struct on_stream, rival, rivals->items) {
-        *kernels++ = rival->variant->kernel;
+    for (const struct audit_variant *const *rival = variant->rivals; *rival; rival++) {
+        audit_push(judge->audit, kernels, (*rival)->kernel);
         /* The last entry takes the blocks of all that have no place. */
         if (query.with_count < PROTO_MAX_WITH) {
             with[query.with_count] = (struct occd_query)OCCD_QUERY_INIT;
@@ -453,38 +334,13 @@ static void pose_beside(struct judge *judge, struct view *view, struct audit_var
         }
         struct occd_query *last = &with[query.with_count - 1];
 
-        last->blocks = inspect_min(last->blocks + blocks_of(rival->variant), PROTO_MAX_SMS);
-        if (rival->variant->alone)
-            last->scratch = inspect_max(last->scratch, rival->variant->alone->scratch);
+        last->blocks = inspect_min(last->blocks + audit_blocks_of(*rival), PROTO_MAX_SMS);
+        if ((*rival)->alone)
+            last->scratch = inspect_max(last->scratch, (*rival)->alone->scratch);
     }
+    audit_push(judge->audit, kernels, NULL);
+    variant->rival_kernels = ARRAY_ITEMS(const struct occd_kernel *const, *kernels);
     variant->beside_rivals = add_question(judge, view, query);
-}
-
-static void pose_rivalries(struct judge *judge, struct view *view)
-{
-    struct audit *audit = judge->audit;
-    struct set *by_kernel = audit_new_set(audit, SET_OF(struct launch_variant, variant));
-    struct set *waiting = audit_new_set(audit, SET_OF(struct on_stream, variant));
-    struct set *rivals = audit_new_set(audit, SET_OF(struct on_stream, variant));
-
-    ARRAY_EACH (struct audit_variant *, each, view->variants) {
-        const struct audit_variant *variant = *each;
-        const struct occd_launch_record *record = variant->kernel->recorded;
-
-        audit_need(audit, set_add(by_kernel, &(struct launch_variant){variant->kernel, variant}));
-        for (size_t i = 0; i < record->stream_count; i++) {
-            if (variant->need <= NEED_POLLS && !variant->is_accepted)
-                keep_largest(audit, waiting, record->streams[i], variant);
-        }
-    }
-    ARRAY_EACH (struct audit_variant *, each, view->variants) {
-        if (!(*each)->alone || (*each)->subject->left_out || !needs_residency(*each))
-            continue;
-        find_rivals(audit, *each, by_kernel, waiting, rivals);
-        if (rivals->count)
-            pose_beside(judge, view, *each, rivals);
-        set_free(rivals);
-    }
 }
 
 static struct audit_subject *subject_at(const struct audit *audit, size_t index)
@@ -513,7 +369,11 @@ static void add_launches(struct judge *judge, struct view *view, const struct oc
         if (kernel->recorded->joined && variant->obstacle != NO_SHAPE)
             entry_named(judge, kernel->name)->is_launched = true;
     }
-    pose_rivalries(judge, view);
+    audit_find_rivals(audit, &view->variants);
+    ARRAY_EACH (struct audit_variant *, each, view->variants) {
+        if ((*each)->rivals && (*each)->rivals[0])
+            pose_beside(judge, view, *each);
+    }
 }
 
 /* A grid that fits in the largest blocks fits in any, so those stand in for an unknown size. */
@@ -542,14 +402,6 @@ static void choose_threads(struct judge *judge, const struct audit_gpu *gpu,
     occd_free((void *)ratings);
 }
 
-/* Beside a recording, a kernel that never ran gets its limit only if the caller wants the detail.
- */
-static bool gives_limits(const struct audit *audit)
-{
-    return !audit->launch_count || has_typed_grid(audit) ||
-           audit->options.detail != OCCD_EXPLAIN_FAMILIES;
-}
-
 static void add_kernel(struct judge *judge, struct view *view, const struct occd_kernel *kernel,
                        const struct occd_kernel *with_waits)
 {
@@ -564,15 +416,16 @@ static void add_kernel(struct judge *judge, struct view *view, const struct occd
     variant.subject->left_out = !matches(audit, kernel, audit->options.kernel);
     if (variant.subject->left_out)
         return;
-    if (variant.need == NEED_PERSISTENT && !has_typed_grid(audit))
+    if (variant.need == NEED_PERSISTENT && !audit_has_typed_grid(audit))
         variant.obstacle = NO_LAUNCH;
     if (may_hang_anyway || variant.obstacle ||
-        (gives_limits(audit) && variant.need < (has_typed_grid(audit) ? NEED_NONE : NEED_UNKNOWN)))
+        (audit_gives_limits(audit) &&
+         variant.need < (audit_has_typed_grid(audit) ? NEED_NONE : NEED_UNKNOWN)))
         add_variant(judge, view, variant);
     else
-        count_as(variant.subject, !gives_limits(audit)        ? OCCD_NEVER_RAN
-                                  : variant.need == NEED_NONE ? OCCD_NO_WAIT_FOUND
-                                                              : OCCD_UNKNOWN_WAITS);
+        audit_count_as(variant.subject, !audit_gives_limits(audit)  ? OCCD_NEVER_RAN
+                                        : variant.need == NEED_NONE ? OCCD_NO_WAIT_FOUND
+                                                                    : OCCD_UNKNOWN_WAITS);
 }
 
 struct named_kernel {
@@ -711,11 +564,11 @@ static void add_gaps(struct judge *judge, struct view *view, const struct occd_l
         variant.obstacle = CANNOT_LOAD;
         variant.detail = gap->built_for;
         variant.blocks = audit->typed.blocks;
-        if ((has_typed_grid(audit) || variant.need == NEED_PERSISTENT) &&
+        if ((audit_has_typed_grid(audit) || variant.need == NEED_PERSISTENT) &&
             !lies_in_any(gap->file, unloadable))
             add_variant(judge, view, variant);
         else
-            count_as(variant.subject, OCCD_UNLOADABLE);
+            audit_count_as(variant.subject, OCCD_UNLOADABLE);
     }
 }
 
@@ -745,7 +598,7 @@ static const struct view *view_for(struct judge *judge, const struct audit_gpu *
     view->typed = typed;
     if (audit->launch_count)
         add_launches(judge, view, launches);
-    audit->kernels = list(judge, OCCD_ROWS_KERNELS, view->target, gives_limits(audit));
+    audit->kernels = list(judge, OCCD_ROWS_KERNELS, view->target, audit_gives_limits(audit));
     audit->has_builds |= audit->kernels->count || audit->kernels->gaps[0];
     add_kernels(judge, view, gpu, audit->kernels);
     add_gaps(judge, view, audit->kernels);
@@ -754,151 +607,6 @@ static const struct view *view_for(struct judge *judge, const struct audit_gpu *
                  launches->hidden_step);
     audit_push(audit, judge->views, view);
     return view;
-}
-
-bool audit_had_no_more_room(const struct audit *audit, const struct audit_trial *trial,
-                            struct audit_room here)
-{
-    const struct audit_variant *variant = trial->variant;
-    const struct audit_gpu *home = variant->subject->home;
-    const struct audit_room *there = &variant->subject->at_home;
-
-    if (!variant->is_as_recorded || !variant->kernel->recorded->finished || !home ||
-        here.capacity_max == 0 || here.capacity < there->capacity ||
-        here.capacity_max < there->capacity_max)
-        return false;
-    /* Two ranges that start at 0 can be compared only on one model of GPU, with nothing beside. */
-    return there->capacity > 0 ||
-           (!audit->typed.with_count &&
-            strcmp(home->shown.device->id, trial->gpu->shown.device->id) == 0);
-}
-
-static enum audit_obstacle why_waits_are_unknown(const struct occd_kernel *kernel)
-{
-    if (kernel->recorded && !kernel->recorded->joined)
-        return NO_BUILD;
-    return kernel->regs == OCCD_UNSET ? ONLY_PTX : UNREADABLE_CODE;
-}
-
-static enum occd_outcome outcome_without_launch(const struct audit *audit,
-                                                const struct audit_variant *variant)
-{
-    if (!gives_limits(audit))
-        return OCCD_NEVER_RAN;
-    return variant->need == NEED_UNKNOWN ? OCCD_UNKNOWN_WAITS : OCCD_LIMIT;
-}
-
-static enum occd_outcome outcome_of(const struct audit *audit, struct audit_trial *trial)
-{
-    const struct audit_variant *variant = trial->variant;
-    const struct occd_finding *shown = &trial->shown;
-    bool exceeds = shown->blocks > shown->capacity_max;
-
-    if (trial->obstacle == CANNOT_LOAD || trial->obstacle == HANGS_ANYWAY)
-        return OCCD_TOO_LARGE;
-    if (variant->need == NEED_NONE)
-        return OCCD_NO_WAIT_FOUND;
-    /* The driver refuses a cooperative grid that is too large, whatever its kernel does. */
-    if (variant->is_accepted && !(variant->need == NEED_COOPERATIVE && variant->alone && exceeds))
-        return OCCD_ACCEPTED;
-    if (trial->obstacle)
-        return OCCD_UNEXAMINED;
-    if (!proto_given(shown->blocks))
-        return outcome_without_launch(audit, variant);
-    if (shown->blocks <= shown->capacity)
-        return variant->need == NEED_UNKNOWN ? OCCD_LAUNCH_FITS : OCCD_SAFE;
-    if (ran_in_waves(variant))
-        return OCCD_RAN_IN_WAVES;
-    if (audit_needs_whole_grid(variant->need) && exceeds)
-        return OCCD_TOO_LARGE;
-    /* Rivals that finished did so by luck. */
-    if (!variant->beside_rivals && audit_had_no_more_room(audit, trial, room_of(variant->alone)))
-        return OCCD_FINISHED;
-    if (variant->need != NEED_UNKNOWN)
-        return OCCD_SUSPECT;
-    trial->obstacle = why_waits_are_unknown(variant->kernel);
-    return OCCD_UNEXAMINED;
-}
-
-static void measure(struct audit_trial *trial)
-{
-    const struct audit_variant *variant = trial->variant;
-    const struct occd_query *query = variant->alone;
-    struct occd_finding *shown = &trial->shown;
-    struct audit_room room = room_of(query);
-
-    shown->blocks = proto_or(variant->blocks, room.blocks);
-    shown->capacity = trial->capacity_alone = room.capacity;
-    shown->capacity_max = room.capacity_max;
-    if (variant->in_small_blocks)
-        shown->capacity_max =
-            inspect_max(room.capacity_max, room_of(variant->in_small_blocks).capacity_max);
-    if (variant->beside_rivals)
-        shown->capacity = room_of(variant->beside_rivals).capacity;
-    if (variant->beside_rivals && shown->blocks > shown->capacity)
-        shown->rivals = variant->rivals;
-    if (query->cannot_load && variant->need != NEED_NONE && !variant->detail &&
-        proto_given(shown->blocks) && variant->need != NEED_UNKNOWN)
-        trial->obstacle = CANNOT_LOAD;
-    if (room.capacity_max == 0 && !query->cannot_load && !variant->has_any_block &&
-        query->setmaxnreg_regs_min > query->regs)
-        trial->obstacle = HANGS_ANYWAY;
-}
-
-static struct audit_trial begin_trial(const struct audit_variant *variant,
-                                      const struct audit_gpu *gpu)
-{
-    static const char *const needs[] = {"cooperative", "persistent", "grid sync", "grid barrier",
-                                        "polls",       "unknown",    "none"};
-    static const void *const none[] = {NULL};
-    const struct occd_kernel *kernel = variant->kernel;
-
-    return (struct audit_trial){
-        .variant = variant,
-        .gpu = gpu,
-        .obstacle = variant->obstacle,
-        .shown = {.kernel = kernel,
-                  .gpu = &gpu->shown,
-                  .name = kernel ? kernel->name : variant->file,
-                  .demangled = kernel ? kernel->demangled : variant->file,
-                  .family = kernel ? kernel->family : variant->file,
-                  .file = variant->obstacle == HIDDEN_LAUNCHES ? "" : variant->file,
-                  .waits = variant->waits,
-                  .waits_for = variant->waits_for,
-                  .need = needs[variant->need],
-                  .threads = variant->threads,
-                  .blocks = variant->blocks,
-                  .capacity_max = variant->obstacle == CANNOT_LOAD ? 0 : OCCD_UNSET,
-                  .rivals = (const struct occd_kernel *const *)none,
-                  .where = "",
-                  .launch = "",
-                  .room = "",
-                  .cause = "",
-                  .change = "",
-                  .notes = (const char *const *)none},
-    };
-}
-
-static void judge_variant(struct audit *audit, const struct audit_variant *variant,
-                          const struct audit_gpu *gpu)
-{
-    struct audit_subject *subject = variant->subject;
-    struct audit_trial trial = begin_trial(variant, gpu);
-
-    if (variant->alone)
-        measure(&trial);
-    trial.shown.finding = outcome_of(audit, &trial);
-    /* Nobody expects a build to load on the whole catalog, but it must load somewhere. */
-    if (audit->options.catalog && variant->need != NEED_NONE &&
-        (trial.obstacle == CANNOT_LOAD || (variant->alone && variant->alone->cannot_load))) {
-        if (subject->gpus_unable++ == 0)
-            subject->unloaded = audit_copy(audit, &trial, sizeof trial);
-        return;
-    }
-    subject->gpus_judged += gpu->copies;
-    count_as(subject, trial.shown.finding);
-    if (trial.shown.finding <= OCCD_FINISHED)
-        audit_push(audit, &subject->trials, audit_copy(audit, &trial, sizeof trial));
 }
 
 /* The recording vouches for the kernel that ran, and not for a heavier build of it. */
@@ -939,7 +647,7 @@ static void measure_at_home(struct judge *judge, const struct audit_gpu *home,
     ask_questions(judge, view, home);
     for (size_t i = 0; i < launches->count; i++) {
         if (queries[i])
-            subject_at(judge->audit, i)->at_home = room_of(queries[i]);
+            subject_at(judge->audit, i)->at_home = audit_room_of(queries[i]);
     }
 }
 
@@ -1017,7 +725,7 @@ void audit_judge(struct audit *audit)
 
             if (!subject->left_out &&
                 (!audit->judges_at_home || !subject->is_launch || subject->home == *gpu))
-                judge_variant(audit, *variant, *gpu);
+                audit_judge_variant(audit, *variant, *gpu);
         }
         if (options->progress)
             options->progress(options->context, (*gpu)->shown.index + 1,

@@ -174,6 +174,14 @@ def test_without_a_build_a_launch_that_loses_its_room_is_unexamined(run):
     assert text("--sm-margin 1", run, status=3).startswith("Judged 2 of 3 distinct launches")
 
 
+def test_a_launch_that_finished_vouches_only_for_its_own_architecture(tmp_path):
+    """With 255 registers a block of 256 threads fits an SM once, and with 32 eight times."""
+    small_hopper, small_ampere = Gpu("", 9, 0, 40), Gpu("", 8, 0, 20)
+    for home, status in (small_hopper, 0), (small_ampere, 3):
+        recording = trace(tmp_path, launch("closed_source", 160, threads=256), gpus=[home])
+        audit("--device h100-sxm --cluster 1", recording, status=status)
+
+
 def test_only_the_notes_about_a_doubt_are_kept(tmp_path):
     recording = trace(tmp_path, launch("gemm", 72, threads=256, smem=200_000))
     (row,) = audit("--device h20 --persistent gemm", recording, status=3)
