@@ -1,10 +1,9 @@
-#include "client/cli/number.h"
-
+/* Numbers as people type them. */
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
-#include "client/cli/command.h"
+#include "client/cli/options.h"
 
 /* Nsight Compute's Kbyte, which it prints rounded. */
 #define PROFILER_KILO 1000

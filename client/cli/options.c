@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/number.h"
 #include "proto/base/text.h"
 
 #define LONGEST_NAME 31

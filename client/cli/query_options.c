@@ -5,9 +5,7 @@
 #include <strings.h>
 
 #include "client/cli/inspect/handle.h"
-#include "client/cli/number.h"
 #include "client/cli/print/spelling.h"
-#include "client/cli/progress.h"
 #include "client/lib/request.h"
 
 /* Dies of bad input, with a message that marks its keys. */
@@ -324,9 +322,7 @@ static const struct occd_source *open_other(struct query_options *options,
 
 void query_options_open_with(struct query_options *options)
 {
-    options->query.launch = options->launch == PROTO_COOPERATIVE   ? OCCD_COOPERATIVE
-                            : options->launch == PROTO_INDEPENDENT ? OCCD_INDEPENDENT
-                                                                   : OCCD_PERSISTENT;
+    options->query.launch = options->launch ? options->launch - 1 : OCCD_PERSISTENT;
     query_options_check_ranges(&options->query);
     for (size_t i = 0; i < options->query.with_count; i++) {
         if (options->others[i].file)

@@ -4,11 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/number.h"
 #include "client/cli/print/phrases.h"
 #include "client/cli/print/terminal.h"
-#include "client/inspect/occd_inspect.h"
-#include "client/lib/visible_gpus.h"
 #include "proto/status.h"
 
 /* Longer than the daemon gives a driver at start-up. */
@@ -19,6 +16,8 @@
 #define LONGEST_WORKER_SECONDS 3600
 #define QUIET_SECONDS 3
 #define ENUMERATION_POLL_MS 100
+#define PROGRESS_AFTER_MS 300
+#define PROGRESS_EVERY_MS 100
 
 void session_add_options(struct session *session, struct cli_parser *parser,
                          const struct cli_option *own)
@@ -142,16 +141,21 @@ void session_decode(struct session *session, const msgpack_object *result,
         session_die(session);
 }
 
-static int fetch_devices(struct session *session, const struct proto_devices_request *request,
-                         struct proto_list *devices)
+static msgpack_zone *zone_of(struct session *session)
 {
-    const msgpack_object *result =
-        exchange_call(session_client(session), "devices", &proto_devices_request_message, request);
-
     if (!session->zone)
         session->zone = cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE));
-    return exchange_decode_list(session->client, result, &proto_device_message, session->zone,
-                                devices);
+    return session->zone;
+}
+
+static struct proto_list fetch_devices(struct session *session,
+                                       const struct proto_devices_request *request)
+{
+    struct proto_list devices;
+
+    if (exchange_devices(session_client(session), request, zone_of(session), &devices) < 0)
+        session_die(session);
+    return devices;
 }
 
 static void warn_of_missing(struct session *session, struct proto_list devices)
@@ -167,10 +171,8 @@ static void warn_of_missing(struct session *session, struct proto_list devices)
 struct proto_list session_devices(struct session *session,
                                   const struct proto_devices_request *request)
 {
-    struct proto_list devices;
+    struct proto_list devices = fetch_devices(session, request);
 
-    if (fetch_devices(session, request, &devices) < 0)
-        session_die(session);
     warn_of_missing(session, devices);
     return devices;
 }
@@ -186,7 +188,7 @@ static bool is_in_doubt(struct proto_list gpus)
     return gpus.count == 0;
 }
 
-/* The daemon stops saying so once an enumeration is overdue, which bounds the wait. */
+/* The wait is bounded, since the daemon clears `enumerating` once an enumeration is overdue. */
 static void await_enumeration(struct session *session)
 {
     for (struct proto_status status;; poll(NULL, 0, ENUMERATION_POLL_MS)) {
@@ -200,10 +202,8 @@ static void await_enumeration(struct session *session)
 struct proto_list session_settled_gpus(struct session *session, bool with_measurements)
 {
     const struct proto_devices_request request = {.measurements = with_measurements};
-    struct proto_list gpus;
+    struct proto_list gpus = fetch_devices(session, &request);
 
-    if (fetch_devices(session, &request, &gpus) < 0)
-        session_die(session);
     if (is_in_doubt(gpus)) {
         await_enumeration(session);
         return session_devices(session, &request);
@@ -216,31 +216,16 @@ struct proto_list session_gpus(struct session *session)
 {
     struct proto_list gpus = session_settled_gpus(session, false);
 
-    /* To be asked for the first makes the daemon say why there is none. */
+    /* Asked for device 0, the daemon says why there is none. */
     return gpus.count > 0
                ? gpus
                : session_devices(session, &(struct proto_devices_request){.device = "0"});
 }
 
-/* NULL leaves the cause in the client. */
-static const struct proto_device *try_device(struct session *session, const char *name)
-{
-    struct proto_devices_request request = {0};
-    struct proto_list found;
-
-    if (gpus_resolve(session_client(session), name ? name : "0", false) < 0)
-        return NULL;
-    PROTO_SET_TEXT(request.device, ARRAY_ITEMS(struct named_gpu, session->client->named)->name);
-    if (fetch_devices(session, &request, &found) < 0)
-        return NULL;
-    if (found.count != 1)
-        cli_die(CLI_UNAVAILABLE, "occd did not describe the device");
-    return found.items;
-}
-
 const struct proto_device *session_device(struct session *session, const char *name)
 {
-    const struct proto_device *device = try_device(session, name);
+    const struct proto_device *device =
+        gpus_describe(session_client(session), name, zone_of(session));
 
     if (!device)
         session_die(session);
@@ -275,4 +260,30 @@ enum cli_status session_end(struct session *session, enum cli_status status)
     occd_close(session->client);
     msgpack_zone_free(session->zone);
     return status;
+}
+
+struct progress progress_begin(const char *label)
+{
+    return (struct progress){label, connection_now() + PROGRESS_AFTER_MS};
+}
+
+void progress_show(void *context, size_t done, size_t total)
+{
+    struct progress *progress = context;
+
+    if (connection_now() < progress->next)
+        return;
+    progress->next = connection_now() + PROGRESS_EVERY_MS;
+    terminal_progress(progress->label, (int64_t)done, (int64_t)total);
+}
+
+int progress_add_path(occd_build *build, const char *path, struct occd_failure **failure)
+{
+    struct progress progress = progress_begin("reading");
+
+    occd_build_set_progress(build, progress_show, &progress);
+    int result = occd_build_add_path(build, path, failure);
+    occd_build_set_progress(build, NULL, NULL);
+    terminal_end_progress();
+    return result;
 }

@@ -1,8 +1,12 @@
-/* The way to a daemon: the service, or a private one for the length of the command. */
+/*
+ * The way to a daemon: the service, or a private one for the length of the command. Also the
+ * progress of long work, which quick work never shows.
+ */
 #ifndef CLI_SESSION_H
 #define CLI_SESSION_H
 
 #include "client/cli/options.h"
+#include "client/inspect/occd_inspect.h"
 #include "client/lib/connection.h"
 
 /* All zeros is one that has not connected. */
@@ -60,5 +64,18 @@ _Noreturn void session_die_of(int code, const char *message);
 
 /* Returns `status`, for use in a command's last line. */
 enum cli_status session_end(struct session *session, enum cli_status status);
+
+struct progress {
+    const char *label;
+    int64_t next; /* when to draw again */
+};
+
+struct progress progress_begin(const char *label);
+
+/* A callback for liboccd-inspect, whose context is a struct progress. */
+void progress_show(void *context, size_t done, size_t total);
+
+/* occd_build_add_path(), with the progress of a long trace. */
+int progress_add_path(occd_build *build, const char *path, struct occd_failure **failure);
 
 #endif

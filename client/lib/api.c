@@ -1,8 +1,8 @@
 /* The public calls that ask the daemon something, and the results that they hand out. */
 #include <stdlib.h>
 
+#include "client/lib/connection.h"
 #include "client/lib/request.h"
-#include "client/lib/visible_gpus.h"
 #include "proto/place.h"
 
 #define BATCH_ENVELOPE 256 /* ample for all of a batch but its shapes */
@@ -422,14 +422,6 @@ int occd_batch(occd_client *client, const struct occd_query *queries, size_t cou
     return finish(client, outcome);
 }
 
-static int list_devices(occd_client *client, const struct proto_devices_request *request,
-                        struct proto_list *list)
-{
-    return exchange_decode_list(
-        client, exchange_call(client, "devices", &proto_devices_request_message, request),
-        &proto_device_message, client->zone, list);
-}
-
 int occd_devices(occd_client *client, enum occd_list list, struct occd_device ***devices)
 {
     const struct proto_devices_request request = {.catalog = list == OCCD_LIST_CATALOG};
@@ -444,8 +436,8 @@ int occd_devices(occd_client *client, enum occd_list list, struct occd_device **
         return finish(client,
                       CLIENT_FAIL(client, OCCD_ERROR_INVALID, "list must be an enum occd_list"));
     bool is_visible = list == OCCD_LIST_VISIBLE;
-    if ((is_visible ? gpus_of_default(client, &visible) : list_devices(client, &request, &found)) <
-        0)
+    if ((is_visible ? gpus_of_default(client, &visible)
+                    : exchange_devices(client, &request, client->zone, &found)) < 0)
         return finish(client, -1);
     size_t count = is_visible ? visible.count : found.count;
     struct occd_device **array = *devices = allocate_array(count, sizeof(struct stored_device));
@@ -459,26 +451,14 @@ int occd_devices(occd_client *client, enum occd_list list, struct occd_device **
 
 int occd_find_device(occd_client *client, const char *name, struct occd_device **device)
 {
-    struct proto_devices_request request = {0};
-    struct proto_list found;
-
     *device = NULL;
     if (!client)
         return OCCD_ERROR_NO_MEMORY;
     connection_start_deadline(client);
-    if (gpus_resolve(client, name ? name : "0", false) < 0)
+    const struct proto_device *found = gpus_describe(client, name, client->zone);
+    if (!found)
         return finish(client, -1);
-    const struct named_gpu *named = ARRAY_ITEMS(struct named_gpu, client->named);
-    PROTO_SET_TEXT(request.device, named->name);
-    if (list_devices(client, &request, &found) < 0)
-        return finish(client, -1);
-    if (found.count != 1)
-        return finish(client, CLIENT_FAIL(client, OCCD_ERROR_CONNECTION,
-                                          "the reply does not hold one device"));
-    struct proto_device *own = found.items;
-    if (!own->doubt[0])
-        proto_spell(own->doubt, sizeof own->doubt, named->doubt, NULL);
     struct stored_device *stored = malloc(sizeof *stored);
-    *device = stored ? store_device(own, stored) : NULL;
+    *device = stored ? store_device(found, stored) : NULL;
     return finish(client, check_allocated(client, stored));
 }

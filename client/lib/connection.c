@@ -542,6 +542,14 @@ int exchange_decode_list(occd_client *client, const msgpack_object *result,
     return 0;
 }
 
+int exchange_devices(occd_client *client, const struct proto_devices_request *request,
+                     msgpack_zone *zone, struct proto_list *list)
+{
+    return exchange_decode_list(
+        client, exchange_call(client, "devices", &proto_devices_request_message, request),
+        &proto_device_message, zone, list);
+}
+
 int exchange_decode_answer(occd_client *client, const msgpack_object *result, bool brief,
                            struct proto_answer *answer)
 {

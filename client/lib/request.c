@@ -68,8 +68,8 @@ static int copy_launch(const struct occd_query *from, struct proto_query *to,
     PROTO_LAUNCH_KEYS(COPY)
     if (from->launch < OCCD_PERSISTENT || from->launch > OCCD_INDEPENDENT)
         return proto_fail(error, PROTO_INVALID, "`launch` must be an enum occd_launch");
-    if (from->launch != OCCD_PERSISTENT)
-        to->launch = from->launch == OCCD_COOPERATIVE ? PROTO_COOPERATIVE : PROTO_INDEPENDENT;
+    /* The wire counts the same kinds from 1, and leaves the default out. */
+    to->launch = from->launch == OCCD_PERSISTENT ? 0 : (enum proto_launch)(from->launch + 1);
     return 0;
 }
 
@@ -145,9 +145,7 @@ static void write_whole(const struct proto_query *from, struct occd_query *to)
     PROTO_KERNEL_KEYS(WRITE_KERNEL)
     PROTO_BUILD_KEYS(WRITE_BUILD)
     PROTO_LAUNCH_KEYS(WRITE_LAUNCH)
-    to->launch = from->launch == PROTO_COOPERATIVE   ? OCCD_COOPERATIVE
-                 : from->launch == PROTO_INDEPENDENT ? OCCD_INDEPENDENT
-                                                     : OCCD_PERSISTENT;
+    to->launch = from->launch ? from->launch - 1 : OCCD_PERSISTENT;
 }
 
 void request_write(const struct proto_query *from, struct occd_query *to)

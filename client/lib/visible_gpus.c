@@ -1,10 +1,12 @@
-#include "client/lib/visible_gpus.h"
-
+/* Which of the node's GPUs the caller sees and means, and how much of each is its own. */
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
+
+#include "client/lib/connection.h"
+#include "proto/base/limits.h"
 
 #define GPUS_GOOD_FOR_MS 1000
 
@@ -71,9 +73,7 @@ int gpus_fetch(occd_client *client, bool with_measurements)
                                  .with_measurements = with_measurements};
     if (!gpus->zone)
         return proto_no_memory(&client->error);
-    const msgpack_object *result =
-        exchange_call(client, "devices", &proto_devices_request_message, &request);
-    if (exchange_decode_list(client, result, &proto_device_message, gpus->zone, &gpus->list) < 0 ||
+    if (exchange_devices(client, &request, gpus->zone, &gpus->list) < 0 ||
         add_missing(client, gpus) < 0)
         return -1;
     gpus->openable = proto_allocate(gpus->zone, gpus->list.count * sizeof *gpus->openable);
@@ -134,8 +134,9 @@ static size_t position_in(const struct visible_gpus *visible, const struct proto
     return position;
 }
 
-bool visible_may_mean(const struct visible_gpus *visible, size_t position,
-                      const struct visible_gpus *pool, const struct proto_device *other)
+/* Whether that position may mean `other`, which is in the pool of visible_openable(). */
+static bool may_mean(const struct visible_gpus *visible, size_t position,
+                     const struct visible_gpus *pool, const struct proto_device *other)
 {
     const struct proto_device *device = visible->devices[position];
     size_t among_visible = position_in(visible, other);
@@ -442,8 +443,7 @@ static int check_guess(occd_client *client, const struct visible_gpus *visible, 
         const struct proto_device *other = pool.devices[i];
         const char *remedy = "set CUDA_DEVICE_ORDER=PCI_BUS_ID, or ";
 
-        if (!visible_may_mean(visible, ordinal, &pool, other) ||
-            may_stand_for(guess, other, clusters))
+        if (!may_mean(visible, ordinal, &pool, other) || may_stand_for(guess, other, clusters))
             continue;
         if (other->missing || !visible->guessed[ordinal])
             remedy = "a GPU is missing (see occ status), so ";
@@ -571,11 +571,11 @@ static void doubt_withheld(const occd_client *client, enum proto_vendor vendor,
             client->gpus.withheld[vendor]);
 }
 
-static bool may_be_seen(const struct visible_gpus *visible, const struct visible_gpus *pool,
-                        const struct proto_device *gpu)
+bool visible_may_include(const struct visible_gpus *visible, const struct visible_gpus *pool,
+                         const struct proto_device *gpu)
 {
     for (size_t i = 0; i < visible->count; i++) {
-        if (visible_may_mean(visible, i, pool, gpu))
+        if (may_mean(visible, i, pool, gpu))
             return true;
     }
     return false;
@@ -595,7 +595,7 @@ static int list_default(occd_client *client, struct visible_gpus *listed,
     for (size_t i = 0; i < pool.count; i++) {
         const struct proto_device *gpu = pool.devices[i];
 
-        if (gpu == first || !may_be_seen(&visible, &pool, gpu))
+        if (gpu == first || !visible_may_include(&visible, &pool, gpu))
             continue;
         if (!gpu->missing)
             listed->devices[listed->count++] = gpu;
@@ -679,6 +679,25 @@ int gpus_resolve(occd_client *client, const char *name, bool clusters)
                   : resolve_default(client, clusters);
 }
 
+struct proto_device *gpus_describe(occd_client *client, const char *name, msgpack_zone *zone)
+{
+    struct proto_devices_request request = {0};
+    struct proto_list found;
+
+    if (gpus_resolve(client, name ? name : "0", false) < 0)
+        return NULL;
+    const struct named_gpu *named = ARRAY_ITEMS(struct named_gpu, client->named);
+    PROTO_SET_TEXT(request.device, named->name);
+    if (exchange_devices(client, &request, zone, &found) < 0)
+        return NULL;
+    struct proto_device *device = found.count == 1 ? found.items : NULL;
+    if (!device)
+        CLIENT_FAIL(client, OCCD_ERROR_CONNECTION, "the reply does not hold one device");
+    else if (!device->doubt[0])
+        proto_spell(device->doubt, sizeof device->doubt, named->doubt, NULL);
+    return device;
+}
+
 /* The caller's share of a GPU */
 
 /* Whether a list such as 0,2-4: holds the number. -1 if it is no such list, with its colon. */
@@ -743,9 +762,7 @@ static int copy_hsa_mask(occd_client *client, struct proto_query *query)
     if (!masks || !*masks)
         return 0;
     PROTO_SET_TEXT(request.device, query->device);
-    const msgpack_object *result =
-        exchange_call(client, "devices", &proto_devices_request_message, &request);
-    if (exchange_decode_list(client, result, &proto_device_message, client->zone, &found) < 0)
+    if (exchange_devices(client, &request, client->zone, &found) < 0)
         return -1;
     const struct proto_device *device = found.items;
     if (found.count != 1 || device->vendor != PROTO_AMD || device->origin > PROTO_CACHED)

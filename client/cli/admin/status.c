@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <time.h>
 
-#include "client/cli/number.h"
 #include "client/cli/print/json.h"
 #include "client/cli/print/phrases.h"
 #include "client/cli/print/table.h"

@@ -7,7 +7,6 @@
 #include "client/cli/print/atomic_file.h"
 #include "client/cli/print/json.h"
 #include "client/cli/print/spelling.h"
-#include "client/cli/progress.h"
 #include "client/cluster/placement/placement.h"
 
 #define MOST_CHARTS 200

@@ -217,11 +217,6 @@ static void draw_ticks(const struct panel *panel)
         plot_x_tick(&panel->plot, (double)value, sweep_value(panel->curve->over, value).text);
 }
 
-static double magnitude(double value)
-{
-    return value < 0 ? -value : value;
-}
-
 /* Cliffs are labelled from the right, where steps are wide, and only where no label is in the way.
  */
 static void label_cliffs(const struct panel *panel)
@@ -240,9 +235,9 @@ static void label_cliffs(const struct panel *panel)
                               plot_x(plot, (double)steps[i]->from) + 3 > x - width / 2
                           ? plot_x(plot, (double)steps[i]->from) + 3
                           : x - width / 2;
-        bool crowded = left + width + 4 > last_left && magnitude(y - last_y) < 12;
+        bool crowded = left + width + 4 > last_left && fabs(y - last_y) < 12;
         bool hidden = left + width > panel->taken_left && left < panel->taken_right &&
-                      magnitude(y - panel->taken_y) < 12;
+                      fabs(y - panel->taken_y) < 12;
 
         if (height_of(panel, steps[i + 1], false) >= height || crowded || hidden)
             continue;

@@ -8,7 +8,6 @@
 #include "client/cli/inspect/handle.h"
 #include "client/cli/inspect/listing.h"
 #include "client/cli/print/spelling.h"
-#include "client/cli/progress.h"
 #include "client/cli/query_options.h"
 
 #define MOST_NAMED 10

@@ -3,7 +3,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "client/cli/number.h"
 #include "client/cli/print/atomic_file.h"
 #include "client/cli/print/json.h"
 #include "client/cluster/kubernetes/kubernetes.h"

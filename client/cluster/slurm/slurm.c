@@ -5,7 +5,6 @@
 #include "client/cli/fit/views.h"
 #include "client/cli/print/spelling.h"
 #include "client/cluster/slurm/slurm.h"
-#include "client/lib/visible_gpus.h"
 
 #define FLAG "--occd-fit"
 
@@ -25,16 +24,6 @@ static bool has_gpus(void)
 {
     return getenv("SLURM_GPUS_ON_NODE") || getenv("CUDA_VISIBLE_DEVICES") ||
            getenv("ROCR_VISIBLE_DEVICES") || is_under_mps();
-}
-
-static bool may_be_given(const struct visible_gpus *visible, const struct visible_gpus *pool,
-                         const struct proto_device *gpu)
-{
-    for (size_t i = 0; i < visible->count; i++) {
-        if (visible_may_mean(visible, i, pool, gpu))
-            return true;
-    }
-    return false;
 }
 
 /* If the task may have a missing GPU but need not, a GPU of the same model answers for that one. */
@@ -76,7 +65,7 @@ static void add_vendor(struct session *session, enum proto_vendor vendor,
         const struct proto_device *gpu = pool.devices[i];
 
         if ((any_openable && !client->gpus.openable[gpu - all]) ||
-            (!under_mps && !may_be_given(&visible, &pool, gpu)))
+            (!under_mps && !visible_may_include(&visible, &pool, gpu)))
             continue;
         if (gpu->missing) {
             check_missing(&visible, gpu);
