@@ -265,7 +265,7 @@ def test_each_architecture_is_judged_by_its_own_image(cluster):
 
 
 def test_a_file_is_read_with_the_users_rights_alone(cluster):
-    option = "--occd-fit=file=private.log,kernel=ring,threads=256,blocks=1"
+    option = "--occd-fit=file=private.log,kernel=ring,as-shown,threads=256,blocks=1"
     path = write_log(cluster, "private.log", owner=0)
     assert "Permission denied" in cluster.refusal(f"--gpus=1 {option}")
 

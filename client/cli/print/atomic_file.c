@@ -86,7 +86,7 @@ FILE *atomic_file_open(struct atomic_file *output, const char *path, enum output
 
     *output = (struct atomic_file){.path = path && strcmp(path, "-") != 0 ? path : NULL};
     output->fd = output->path ? descriptor_of(path) : -1;
-    /* Copied now: if it is closed, a socket of our own may soon have its number. */
+    /* The descriptor is copied now: if it is closed, a socket of ours may soon get its number. */
     if (output->fd >= 0) {
         output->fd = fcntl(output->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         if (output->fd < 0)
@@ -111,7 +111,7 @@ static bool write_and_close(int fd, const struct atomic_file *output)
     return close(fd) == 0 && complete;
 }
 
-/* The temporary name is hidden, which inventories and Node Feature Discovery pass over. */
+/* The temporary file is hidden, so that inventories and Node Feature Discovery pass over it. */
 static void replace(const struct atomic_file *output, const char *path, mode_t mode)
 {
     const char *slash = strrchr(path, '/');

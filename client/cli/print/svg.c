@@ -44,7 +44,7 @@ void svg_end(FILE *stream)
 void svg_label(FILE *stream, double x, double y, const char *anchor, const char *colour,
                const char *text)
 {
-    /* Drawn twice, since not every viewer knows paint-order. */
+    /* The text is drawn twice, since not every viewer knows paint-order. */
     write_text(
         stream, x, y,
         phrase_format("text-anchor=\"%s\" fill=\"white\" stroke=\"white\" stroke-width=\"3\" "

@@ -89,7 +89,7 @@ void table_print(struct table *table, int indent)
     proto_buffer_free(&table->text);
 }
 
-/* The count of columns if there is none of that heading. */
+/* Returns the count of columns if none has that heading. */
 static size_t find_column(const struct table *table, const char *heading, size_t length)
 {
     const char *cell = table->text.data;

@@ -32,7 +32,7 @@ static bool has_colour(void)
     return known;
 }
 
-/* By the locale's name, since a terminal shows UTF-8 whether or not that locale is installed. */
+/* The locale's name decides, since a terminal shows UTF-8 even if the locale is not installed. */
 static bool has_utf8(void)
 {
     static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG"};
@@ -61,7 +61,7 @@ void terminal_print(enum terminal_style style, const char *format, ...)
         fputs("\033[0m", stdout);
 }
 
-/* 0 where the stream is no terminal. */
+/* Returns 0 where the stream is no terminal. */
 static int all_columns_of(int fd)
 {
     struct winsize size;

@@ -174,8 +174,7 @@ static const char amd_opening[] =
     "has(gpu.deviceID) && has(size.computeUnits) &&\n"
     "cel.bind(arch,\n";
 
-/* With AutoPartition, one device stands for all the partitions of a board, and has all their CUs.
- */
+/* With AutoPartition, one device stands for all of a board's partitions, and has their CUs. */
 static const char amd_model_of_arch[] =
     "  \"\",\n"
     "cel.bind(profile, dyn(gpu.?partitionProfile.orValue(gpu.?computePartition.orValue(\"\"))),\n"

@@ -73,8 +73,7 @@ static void add_kind(struct label_node *node, struct label kind)
     node->kind_count++;
 }
 
-/* The digests are big-endian and sorted, so that neither the host nor the order of its GPUs
- * matters. */
+/* The digests are big-endian and sorted, so the host and the order of its GPUs do not matter. */
 static void add_digest(struct proto_buffer *digests, uint64_t digest)
 {
     uint64_t bytes = htobe64(digest);

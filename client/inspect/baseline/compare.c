@@ -28,18 +28,18 @@ struct saved_row {
 };
 
 struct side {
-    occd_build *build;          /* NULL for a baseline in JSON, */
-    struct proto_buffer saved;  /* which has these rows instead */
-    struct entrants everywhere; /* for every target; listed when first needed */
-    size_t unfinished;          /* modules of the last listing that have only intermediate code */
-    bool hides_kernels;         /* in damaged code among its data, or in a recorded graph */
+    occd_build *build;            /* NULL for a baseline in JSON, */
+    struct proto_buffer saved;    /* which has these rows instead */
+    struct candidates everywhere; /* for every target; listed when first needed */
+    size_t unfinished;            /* modules of the last listing that have only intermediate code */
+    bool hides_kernels;           /* in damaged code among its data, or in a recorded graph */
 };
 
 /* Two kernels at one block size. */
 struct trial {
-    const struct entrant *now; /* its partner is the old one */
-    bool is_first;             /* of its pair's. The others try a block size that nobody stated */
-    int64_t threads[2];        /* old and new; unset for the kernel's own */
+    const struct candidate *now; /* its partner is the old one */
+    bool is_first;               /* a pair's later trials are at block sizes that nobody stated */
+    int64_t threads[2];          /* old and new; unset for the kernel's own */
     const struct occd_rating *ratings[2];
 };
 
@@ -203,7 +203,7 @@ struct best_image {
 
 /* JSON does not say which images are one module's, so those of one name and file are taken to be.
  */
-static int keep_loaded(struct comparer *comparer, struct entrants *entrants, const char *target)
+static int keep_loaded(struct comparer *comparer, struct candidates *candidates, const char *target)
 {
     const unsigned module = 1 << TRAIT_NAME | 1 << TRAIT_FOLDER | 1 << TRAIT_FILE;
     struct set best = SET_OF(struct best_image, rank);
@@ -212,56 +212,57 @@ static int keep_loaded(struct comparer *comparer, struct entrants *entrants, con
     int outcome = inspect_device_of(target, &device, &comparer->error);
 
     for (int round = 0; round < 2; round++) {
-        for (size_t i = 0; outcome == 0 && i < entrants->count; i++) {
-            const struct entrant *entrant = &entrants->items[i];
-            int rank = inspect_rank(inspect_listed(entrant->kernel)->kernel.image, &device);
+        for (size_t i = 0; outcome == 0 && i < candidates->count; i++) {
+            const struct candidate *candidate = &candidates->items[i];
+            int rank = inspect_rank(inspect_listed(candidate->kernel)->kernel.image, &device);
             struct best_image *image =
-                set_add(&best, &(struct best_image){pairing_key(entrant, module), 0});
+                set_add(&best, &(struct best_image){pairing_key(candidate, module), 0});
 
             if (!image)
                 outcome = proto_no_memory(&comparer->error);
             else if (round == 0 && rank > image->rank)
                 image->rank = rank;
             else if (round == 1 && rank && rank == image->rank)
-                entrants->items[kept++] = *entrant;
+                candidates->items[kept++] = *candidate;
         }
     }
-    entrants->count = kept;
+    candidates->count = kept;
     set_free(&best);
     return outcome;
 }
 
-static int list_saved(struct comparer *comparer, const char *target, struct entrants *entrants)
+static int list_saved(struct comparer *comparer, const char *target, struct candidates *candidates)
 {
     const char *arch = comparer->search.arch, *pattern = comparer->now.build->pattern;
     size_t most = ARRAY_COUNT(struct saved_row, comparer->old.saved);
 
-    *entrants = (struct entrants){own(comparer, calloc(most + 1, sizeof *entrants->items)), 0};
-    if (!entrants->items)
+    *candidates =
+        (struct candidates){own(comparer, calloc(most + 1, sizeof *candidates->items)), 0};
+    if (!candidates->items)
         return -1;
     ARRAY_EACH (const struct saved_row, row, comparer->old.saved) {
-        struct entrant *entrant = &entrants->items[entrants->count];
+        struct candidate *candidate = &candidates->items[candidates->count];
 
-        *entrant = (struct entrant){.kernel = row->kernel, .saved = row};
-        if (!pairing_describe(entrant, &comparer->names))
+        *candidate = (struct candidate){.kernel = row->kernel, .saved = row};
+        if (!pairing_describe(candidate, &comparer->names))
             return proto_no_memory(&comparer->error);
-        entrants->count +=
+        candidates->count +=
             (!arch || !row->kernel->target[0] || inspect_target_is(row->kernel->target, arch)) &&
-            (entrant->name->matches || occd_kernel_matches(row->kernel, pattern) > 0);
+            (candidate->name->matches || occd_kernel_matches(row->kernel, pattern) > 0);
     }
-    return target ? keep_loaded(comparer, entrants, target) : 0;
+    return target ? keep_loaded(comparer, candidates, target) : 0;
 }
 
 /* Lists the kernels that a GPU of this target would load, or all for NULL. */
 static int list(struct comparer *comparer, struct side *side, const char *target,
-                struct entrants *entrants)
+                struct candidates *candidates)
 {
     struct occd_search search = comparer->search;
     struct occd_listing *listing;
     struct occd_failure *failure;
 
     if (!side->build)
-        return list_saved(comparer, target, entrants);
+        return list_saved(comparer, target, candidates);
     search.device_target = target;
     int code = occd_list_kernels(side->build, &search, &listing, &failure);
     if (take(comparer, code, failure, listing) < 0)
@@ -272,14 +273,14 @@ static int list(struct comparer *comparer, struct side *side, const char *target
     side->unfinished = listing->unfinished;
     side->hides_kernels =
         listing->hidden_launches || side->build->collection->unreadable_parts.count;
-    *entrants = (struct entrants){
-        own(comparer, calloc(listing->count + 1, sizeof *entrants->items)), listing->count};
-    for (size_t i = 0; entrants->items && i < listing->count; i++) {
-        entrants->items[i].kernel = listing->kernels[i];
-        if (!pairing_describe(&entrants->items[i], &comparer->names))
+    *candidates = (struct candidates){
+        own(comparer, calloc(listing->count + 1, sizeof *candidates->items)), listing->count};
+    for (size_t i = 0; candidates->items && i < listing->count; i++) {
+        candidates->items[i].kernel = listing->kernels[i];
+        if (!pairing_describe(&candidates->items[i], &comparer->names))
             return proto_no_memory(&comparer->error);
     }
-    return entrants->items ? 0 : -1;
+    return candidates->items ? 0 : -1;
 }
 
 static int list_everywhere(struct comparer *comparer, struct side *side)
@@ -346,20 +347,20 @@ static bool allows(const struct occd_kernel *kernel, int64_t threads)
     return kernel->max_threads <= 0 || threads <= kernel->max_threads;
 }
 
-/* A block that launches in neither build would hide every loss, so the kernel then gets its own. */
-static int64_t stated_threads(const struct comparer *comparer, const struct entrant *entrant)
+/* A block size that the kernel cannot launch with would hide every loss, so it is not used. */
+static int64_t stated_threads(const struct comparer *comparer, const struct candidate *candidate)
 {
     int64_t typed = comparer->launch.threads;
 
-    return proto_given(typed) && allows(entrant->kernel, typed) ? typed : PROTO_UNSET;
+    return proto_given(typed) && allows(candidate->kernel, typed) ? typed : PROTO_UNSET;
 }
 
-static int rate_entrants(struct comparer *comparer, const struct entrants sides[2])
+static int rate_candidates(struct comparer *comparer, const struct candidates sides[2])
 {
     struct proto_buffer requests = {0};
 
-    for (const struct entrants *side = sides; side < sides + 2; side++) {
-        for (struct entrant *each = side->items; each < side->items + side->count; each++)
+    for (const struct candidates *side = sides; side < sides + 2; side++) {
+        for (struct candidate *each = side->items; each < side->items + side->count; each++)
             array_add(
                 &requests,
                 &(struct request){stated_threads(comparer, each), each->kernel, &each->rating},
@@ -368,7 +369,7 @@ static int rate_entrants(struct comparer *comparer, const struct entrants sides[
     return rate(comparer, &requests, comparer->flags);
 }
 
-static void add_trial(struct comparer *comparer, const struct entrant *now, bool is_first,
+static void add_trial(struct comparer *comparer, const struct candidate *now, bool is_first,
                       int64_t old_threads, int64_t threads)
 {
     array_add(&comparer->trials,
@@ -380,9 +381,9 @@ static void add_trial(struct comparer *comparer, const struct entrant *now, bool
  * Both kernels get the baseline's block size, since the largest that can launch shrinks as
  * registers grow, and that would hide the loss.
  */
-static void plan_trials(struct comparer *comparer, const struct entrant *now)
+static void plan_trials(struct comparer *comparer, const struct candidate *now)
 {
-    const struct entrant *old = now->partner;
+    const struct candidate *old = now->partner;
     int64_t stated = stated_threads(comparer, old), largest = old->rating->threads;
 
     if (proto_given(stated) || !old->rating->known) {
@@ -409,8 +410,7 @@ static void plan_trials(struct comparer *comparer, const struct entrant *now)
         add_trial(comparer, now, false, threads, threads);
 }
 
-/* The figures are taken as they are shown: a range that both builds leave open would hide a loss.
- */
+/* The figures are taken as shown, since a range that both builds leave open would hide a loss. */
 static int rate_trials(struct comparer *comparer)
 {
     struct proto_buffer requests = {.state = comparer->trials.state};
@@ -428,28 +428,27 @@ static int rate_trials(struct comparer *comparer)
 
 /* Adds a finding about a kernel, with `reason` made from the format. */
 __attribute__((format(printf, 5, 6))) static void
-report(struct comparer *comparer, const struct entrant *entrant, struct occd_regression finding,
+report(struct comparer *comparer, const struct candidate *candidate, struct occd_regression finding,
        enum occd_gate gate, const char *format, ...)
 {
-    const struct entrant *old = entrant->pairing == PAIRING_DROPPED ? entrant : entrant->partner;
     char *reason,
-        *brief = own(comparer, strndup(entrant->name->brief.data, entrant->name->brief.size));
+        *brief = own(comparer, strndup(candidate->name->brief.data, candidate->name->brief.size));
     va_list arguments;
 
     va_start(arguments, format);
     finding.reason = vasprintf(&reason, format, arguments) < 0 ? NULL : own(comparer, reason);
     va_end(arguments);
     finding.gate = gate;
-    finding.vendor = entrant->kernel->vendor;
-    finding.name = entrant->kernel->name;
-    finding.demangled = entrant->name->demangled;
+    finding.vendor = candidate->kernel->vendor;
+    finding.name = candidate->kernel->name;
+    finding.demangled = candidate->name->demangled;
     finding.brief = brief;
-    finding.file = entrant->kernel->file;
-    finding.target = comparer->launch.device ? entrant->kernel->target : comparer->target;
-    finding.renamed_from = entrant->pairing == PAIRING_RENAMED ? old->name->demangled : "";
+    finding.file = candidate->kernel->file;
+    finding.target = comparer->launch.device ? candidate->kernel->target : comparer->target;
+    finding.renamed_from =
+        candidate->pairing == PAIRING_RENAMED ? candidate->partner->name->demangled : "";
     *(gate == OCCD_GATE_FAILED ? &comparer->counts.failed : &comparer->counts.uncertain) += 1;
-    if (!finding.reason || !finding.changes || !brief ||
-        !array_add(&comparer->findings, &finding, sizeof finding))
+    if (!finding.reason || !brief || !array_add(&comparer->findings, &finding, sizeof finding))
         comparer->findings.state = PROTO_BUFFER_NO_MEMORY;
 }
 
@@ -460,8 +459,8 @@ static const struct occd_regression unrated = {.changes = "",
                                                .capacity = OCCD_UNSET,
                                                .baseline_capacity = OCCD_UNSET};
 
-/* Returns a text such as "registers 64 to 72, barriers 1 to 6", or NULL without memory. */
-static const char *describe_changes(struct comparer *comparer, const struct entrant *now)
+/* Returns a text such as "registers 64 to 72, barriers 1 to 6". */
+static const char *describe_changes(struct comparer *comparer, const struct candidate *now)
 {
     struct figures before = pairing_figures(now->partner->kernel),
                    after = pairing_figures(now->kernel);
@@ -473,7 +472,10 @@ static const char *describe_changes(struct comparer *comparer, const struct entr
                             end > text ? ", " : "", after.items[i].name, before.items[i].value,
                             after.items[i].value);
     }
-    return own(comparer, strdup(text));
+    const char *copy = own(comparer, strdup(text));
+    if (!copy)
+        comparer->findings.state = PROTO_BUFFER_NO_MEMORY;
+    return copy ? copy : "";
 }
 
 /* In CU mode a rating counts the blocks of half a WGP. */
@@ -488,7 +490,7 @@ static int64_t blocks_as(const struct occd_kernel *unit, const struct occd_kerne
 /* Reports a loss if the trial shows one, and returns whether it does. */
 static bool report_loss(struct comparer *comparer, const struct trial *trial)
 {
-    const struct entrant *now = trial->now, *old = now->partner;
+    const struct candidate *now = trial->now, *old = now->partner;
     const struct occd_rating *before = trial->ratings[0], *after = trial->ratings[1];
     int64_t had = before->blocks_per_sm;
 
@@ -529,13 +531,12 @@ static bool has_key(const char *const *keys, const char *key)
 }
 
 /* Returns a figure that the baseline showed and the new build leaves open, or NULL. */
-static const char *newly_open(const struct entrant *now)
+static const char *newly_open(const struct candidate *now)
 {
-    const struct entrant *old = now->partner;
+    const struct candidate *old = now->partner;
     const char *const *key = now->rating->open;
 
-    /* JSON tells what its build left open only of dynamic shared memory, and only if it was rated.
-     */
+    /* Of what its build left open, JSON tells only the dynamic shared memory, if it was rated. */
     if (old->saved) {
         bool was_open = old->kernel->dynamic_smem || old->saved->smem_was_open ||
                         (!proto_given(old->saved->blocks_per_sm) && !now->kernel->dynamic_smem);
@@ -565,7 +566,7 @@ static bool may_shrink_grid(const struct occd_kernel *old, const struct occd_ker
 /* For a pair that shows no loss: reports what could hide one. */
 static void report_doubt(struct comparer *comparer, const struct trial *trial)
 {
-    const struct entrant *now = trial->now;
+    const struct candidate *now = trial->now;
     const struct occd_kernel *old = now->partner->kernel;
     const struct occd_rating *before = trial->ratings[0], *after = trial->ratings[1];
     const enum occd_gate gate = OCCD_GATE_UNCERTAIN;
@@ -585,16 +586,20 @@ static void report_doubt(struct comparer *comparer, const struct trial *trial)
     else if (open)
         report(comparer, now, unrated, gate, "the input no longer shows its %s: give %s`as_shown`",
                open, strcmp(open, "smem") ? "" : "`smem` or ");
-    else if (!proto_given(after->capacity) && may_shrink_grid(old, now->kernel)) {
-        const char *changes = describe_changes(comparer, now);
-
+    else if (now->kernel->static_smem > inspect_max(old->static_smem, 0) &&
+             has_key(now->rating->open, "smem"))
+        report(comparer, now, unrated, gate,
+               "%s, which may cost a block beside its dynamic shared memory: give `smem`",
+               describe_changes(comparer, now));
+    else if (!proto_given(after->capacity) && may_shrink_grid(old, now->kernel))
         report(comparer, now, unrated, gate,
                "a whole GPU may hold fewer blocks (%s): give `device`",
-               changes && changes[0] ? changes : "setmaxnreg");
-    }
+               now->traits[TRAIT_FIGURES] != now->partner->traits[TRAIT_FIGURES]
+                   ? describe_changes(comparer, now)
+                   : "its setmaxnreg changed");
 }
 
-static void report_dropped(struct comparer *comparer, const struct entrant *old)
+static void report_dropped(struct comparer *comparer, const struct candidate *old)
 {
     struct proto_device device;
     struct proto_error reason;
@@ -612,8 +617,7 @@ static void report_dropped(struct comparer *comparer, const struct entrant *old)
                comparer->target);
 }
 
-/* The GPU that a kernel was built for: sm_90 for sm_90a. An AMD target's modes are the GPU's too.
- */
+/* Names the GPU that a kernel was built for: sm_90 for sm_90a, and on AMD the whole target. */
 static void name_gpu(char gpu[PROTO_TARGET_SIZE], const struct occd_kernel *kernel)
 {
     memset(gpu, 0, PROTO_TARGET_SIZE);
@@ -623,16 +627,16 @@ static void name_gpu(char gpu[PROTO_TARGET_SIZE], const struct occd_kernel *kern
         proto_name_sm(gpu, (struct proto_sm){.number = proto_parse_sm(kernel->target).number});
 }
 
-/* Without a device, a kernel for sm_80 counts in the turn of sm_86 only beside one for sm_86. */
-static bool is_this_turns(const struct comparer *comparer, const struct entrant *entrant)
+/* Without a device, a pair is compared on sm_86 only if one of the two was built for sm_86. */
+static bool is_built_for_turn(const struct comparer *comparer, const struct candidate *candidate)
 {
     char gpu[PROTO_TARGET_SIZE];
 
-    name_gpu(gpu, entrant->kernel);
+    name_gpu(gpu, candidate->kernel);
     return comparer->launch.device || strcmp(gpu, comparer->target) == 0;
 }
 
-static int pair(struct comparer *comparer, struct entrants olds, struct entrants news)
+static int pair(struct comparer *comparer, struct candidates olds, struct candidates news)
 {
     bool any_gone = false;
 
@@ -653,17 +657,17 @@ static int pair(struct comparer *comparer, struct entrants olds, struct entrants
     return 0;
 }
 
-static int compare_sides(struct comparer *comparer, const struct entrants sides[2])
+static int compare_sides(struct comparer *comparer, const struct candidates sides[2])
 {
-    struct entrants olds = sides[0], news = sides[1];
+    struct candidates olds = sides[0], news = sides[1];
     struct occd_comparison *counts = &comparer->counts;
 
-    if (rate_entrants(comparer, sides) < 0 || pair(comparer, olds, news) < 0)
+    if (rate_candidates(comparer, sides) < 0 || pair(comparer, olds, news) < 0)
         return -1;
     comparer->trials.length = 0;
-    for (const struct entrant *now = news.items; now < news.items + news.count; now++) {
-        if (!is_this_turns(comparer, now) &&
-            !(now->partner && is_this_turns(comparer, now->partner)))
+    for (const struct candidate *now = news.items; now < news.items + news.count; now++) {
+        if (!is_built_for_turn(comparer, now) &&
+            !(now->partner && is_built_for_turn(comparer, now->partner)))
             continue;
         *(now->partner ? &counts->compared : &counts->added) += 1;
         comparer->recognised += now->pairing == PAIRING_SAME;
@@ -680,8 +684,8 @@ static int compare_sides(struct comparer *comparer, const struct entrants sides[
             trial->is_first)
             report_doubt(comparer, trial);
     }
-    for (const struct entrant *old = olds.items; old < olds.items + olds.count; old++) {
-        if (!is_this_turns(comparer, old))
+    for (const struct candidate *old = olds.items; old < olds.items + olds.count; old++) {
+        if (!is_built_for_turn(comparer, old))
             continue;
         counts->removed += old->pairing == PAIRING_NONE;
         if (old->pairing == PAIRING_DROPPED) {
@@ -695,7 +699,7 @@ static int compare_sides(struct comparer *comparer, const struct entrants sides[
 
 static int take_turn(struct comparer *comparer, const char *target)
 {
-    struct entrants sides[2];
+    struct candidates sides[2];
 
     comparer->target = target;
     if (list(comparer, &comparer->old, target, &sides[0]) < 0 ||
@@ -707,15 +711,15 @@ static int take_turn(struct comparer *comparer, const char *target)
 /* For kernels whose target is no GPU that occd knows. Their ratings say why they are in doubt. */
 static int take_turn_without_gpu(struct comparer *comparer, const char *target)
 {
-    const struct entrants all[2] = {comparer->old.everywhere, comparer->now.everywhere};
-    struct entrants sides[2] = {0};
+    const struct candidates all[2] = {comparer->old.everywhere, comparer->now.everywhere};
+    struct candidates sides[2] = {0};
 
     comparer->target = target;
     for (size_t i = 0; i < 2; i++) {
         if (!(sides[i].items = own(comparer, calloc(all[i].count + 1, sizeof *all[i].items))))
             return -1;
         for (size_t k = 0; k < all[i].count; k++) {
-            if (is_this_turns(comparer, &all[i].items[k]))
+            if (is_built_for_turn(comparer, &all[i].items[k]))
                 sides[i].items[sides[i].count++] = all[i].items[k];
         }
     }

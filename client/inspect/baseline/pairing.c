@@ -144,18 +144,18 @@ static uint64_t hash_last_part(struct inspect_bytes *path)
     return hash_bytes(HASH_START, path->data + start, end - start);
 }
 
-bool pairing_describe(struct entrant *entrant, struct inspect_names *names)
+bool pairing_describe(struct candidate *candidate, struct inspect_names *names)
 {
-    const struct occd_kernel *kernel = entrant->kernel;
+    const struct occd_kernel *kernel = candidate->kernel;
     const struct inspect_name *name = inspect_intern(names, symbol_in_source(kernel->name));
     struct inspect_bytes source = source_in_symbol(kernel->name),
                          path = inspect_string(kernel->file);
     int64_t launch[] = {kernel->recorded ? kernel->recorded->threads : kernel->required_threads,
                         kernel->smem};
     struct figures figures = pairing_figures(kernel);
-    uint64_t *traits = entrant->traits;
+    uint64_t *traits = candidate->traits;
 
-    if (!(entrant->name = name))
+    if (!(candidate->name = name))
         return false;
     traits[TRAIT_NAME] = hash_lasting(hash_bytes(HASH_START, source.data, source.size),
                                       inspect_string(name->demangled));
@@ -171,20 +171,20 @@ bool pairing_describe(struct entrant *entrant, struct inspect_names *names)
     return true;
 }
 
-uint64_t pairing_key(const struct entrant *entrant, unsigned traits)
+uint64_t pairing_key(const struct candidate *candidate, unsigned traits)
 {
     uint64_t key = HASH_START;
 
     for (; traits; traits &= traits - 1)
-        key = hash_bytes(key, &entrant->traits[__builtin_ctz(traits)], sizeof key);
+        key = hash_bytes(key, &candidate->traits[__builtin_ctz(traits)], sizeof key);
     return key;
 }
 
 /* The kernel that holds more blocks comes first. */
 static int compare_weights(const void *left, const void *right)
 {
-    const struct entrant *one = *(struct entrant *const *)left,
-                         *other = *(struct entrant *const *)right;
+    const struct candidate *one = *(struct candidate *const *)left,
+                           *other = *(struct candidate *const *)right;
     const int64_t pairs[][2] = {
         {other->rating->blocks_per_sm, one->rating->blocks_per_sm},
         {one->kernel->regs, other->kernel->regs},
@@ -199,14 +199,14 @@ static int compare_weights(const void *left, const void *right)
 }
 
 /* Returns the unpaired ones, lightest first and ending with NULL; or NULL without memory. */
-static struct entrant **rank_unpaired(struct entrants entrants, size_t *count)
+static struct candidate **rank_unpaired(struct candidates candidates, size_t *count)
 {
-    struct entrant **ranked = (struct entrant **)calloc(entrants.count + 1, sizeof(void *));
+    struct candidate **ranked = (struct candidate **)calloc(candidates.count + 1, sizeof(void *));
 
     *count = 0;
-    for (size_t i = 0; ranked && i < entrants.count; i++) {
-        if (entrants.items[i].pairing == PAIRING_NONE)
-            ranked[(*count)++] = &entrants.items[i];
+    for (size_t i = 0; ranked && i < candidates.count; i++) {
+        if (candidates.items[i].pairing == PAIRING_NONE)
+            ranked[(*count)++] = &candidates.items[i];
     }
     if (ranked)
         qsort((void *)ranked, *count, sizeof(void *), compare_weights);
@@ -223,7 +223,7 @@ struct queue {
  * Pairs one to one those that share these traits. Among several, the lightest goes with the
  * lightest, so that what is left of the baseline is its heaviest.
  */
-static bool pair_alike(struct entrant **olds, size_t old_count, struct entrant **news,
+static bool pair_alike(struct candidate **olds, size_t old_count, struct candidate **news,
                        unsigned traits, enum pairing pairing)
 {
     struct set queues = SET_OF(struct queue, first);
@@ -246,7 +246,7 @@ static bool pair_alike(struct entrant **olds, size_t old_count, struct entrant *
 
         if (!queue || !queue->first)
             continue;
-        struct entrant *old = olds[queue->first - 1];
+        struct candidate *old = olds[queue->first - 1];
         queue->first = links[queue->first - 1];
         old->pairing = (*news)->pairing = pairing;
         (*news)->partner = old;
@@ -256,12 +256,12 @@ static bool pair_alike(struct entrant **olds, size_t old_count, struct entrant *
     return has_memory;
 }
 
-static bool pair_in_rounds(struct entrants olds, struct entrants news, const unsigned *rounds,
+static bool pair_in_rounds(struct candidates olds, struct candidates news, const unsigned *rounds,
                            size_t round_count, enum pairing pairing)
 {
     size_t old_count, new_count;
-    struct entrant **ranked_olds = rank_unpaired(olds, &old_count);
-    struct entrant **ranked_news = rank_unpaired(news, &new_count);
+    struct candidate **ranked_olds = rank_unpaired(olds, &old_count);
+    struct candidate **ranked_news = rank_unpaired(news, &new_count);
     bool has_memory = ranked_olds && ranked_news;
 
     for (size_t i = 0; has_memory && i < round_count; i++)
@@ -273,33 +273,34 @@ static bool pair_in_rounds(struct entrants olds, struct entrants news, const uns
 
 struct keyed {
     uint64_t key;
-    const struct entrant *entrant;
+    const struct candidate *candidate;
 };
 
-/* Keeps an entrant for each key: the first, or with `heaviest` that one. */
-static bool index_by(struct entrants entrants, unsigned traits, bool heaviest, struct set *index)
+/* Keeps a candidate for each key: the first, or with `heaviest` that one. */
+static bool index_by(struct candidates candidates, unsigned traits, bool heaviest,
+                     struct set *index)
 {
-    for (const struct entrant *each = entrants.items; each < entrants.items + entrants.count;
-         each++) {
+    for (const struct candidate *each = candidates.items;
+         each < candidates.items + candidates.count; each++) {
         struct keyed *kept = set_add(index, &(struct keyed){pairing_key(each, traits), each});
 
         if (!kept)
             return false;
-        if (heaviest && compare_weights((const void *)&each, (const void *)&kept->entrant) > 0)
-            kept->entrant = each;
+        if (heaviest && compare_weights((const void *)&each, (const void *)&kept->candidate) > 0)
+            kept->candidate = each;
     }
     return true;
 }
 
-static const struct entrant *look_up(const struct set *index, const struct entrant *like,
-                                     unsigned traits)
+static const struct candidate *look_up(const struct set *index, const struct candidate *like,
+                                       unsigned traits)
 {
     const struct keyed *found = set_find(index, &(uint64_t){pairing_key(like, traits)});
 
-    return found ? found->entrant : NULL;
+    return found ? found->candidate : NULL;
 }
 
-bool pairing_by_name(struct entrants olds, struct entrants news)
+bool pairing_by_name(struct candidates olds, struct candidates news)
 {
     /* The file comes before the figures, or a copy that grew would pass as its heavier twin. */
     static const unsigned rounds[] = {
@@ -313,12 +314,12 @@ bool pairing_by_name(struct entrants olds, struct entrants news)
         BRIEF | FIGURES,
         BRIEF,
     };
-    struct set heaviest = SET_OF(struct keyed, entrant);
+    struct set heaviest = SET_OF(struct keyed, candidate);
     bool has_memory = pair_in_rounds(olds, news, rounds, COUNT_OF(rounds), PAIRING_SAME) &&
                       index_by(olds, NAME, true, &heaviest);
 
     /* occd_fill() answers for the heaviest copy of a name, so one more copy can be a loss too. */
-    for (struct entrant *now = news.items; has_memory && now < news.items + news.count; now++) {
+    for (struct candidate *now = news.items; has_memory && now < news.items + news.count; now++) {
         if (now->pairing == PAIRING_NONE && (now->partner = look_up(&heaviest, now, NAME)))
             now->pairing = PAIRING_SAME;
     }
@@ -326,17 +327,19 @@ bool pairing_by_name(struct entrants olds, struct entrants news)
     return has_memory;
 }
 
-bool pairing_find_dropped(struct entrants olds, struct entrants news, struct entrants elsewhere)
+bool pairing_find_dropped(struct candidates olds, struct candidates news,
+                          struct candidates elsewhere)
 {
     static const unsigned rounds[] = {NAME | FILE_NAME, NAME, BRIEF};
     bool has_memory = true;
 
     for (size_t i = 0; has_memory && i < COUNT_OF(rounds); i++) {
-        struct set loaded = SET_OF(struct keyed, entrant), built = loaded;
+        struct set loaded = SET_OF(struct keyed, candidate), built = loaded;
 
         has_memory = index_by(news, rounds[i], false, &loaded) &&
                      index_by(elsewhere, rounds[i], false, &built);
-        for (struct entrant *old = olds.items; has_memory && old < olds.items + olds.count; old++) {
+        for (struct candidate *old = olds.items; has_memory && old < olds.items + olds.count;
+             old++) {
             if (old->pairing == PAIRING_NONE && !look_up(&loaded, old, rounds[i]) &&
                 (old->partner = look_up(&built, old, rounds[i])))
                 old->pairing = PAIRING_DROPPED;
@@ -347,7 +350,7 @@ bool pairing_find_dropped(struct entrants olds, struct entrants news, struct ent
     return has_memory;
 }
 
-bool pairing_guess_renames(struct entrants olds, struct entrants news)
+bool pairing_guess_renames(struct candidates olds, struct candidates news)
 {
     static const unsigned rounds[] = {FAMILY | FIGURES, FAMILY, FIGURES, 0};
 

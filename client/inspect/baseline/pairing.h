@@ -23,19 +23,19 @@ enum pairing {
     PAIRING_DROPPED, /* it is in the new build, but only in an image that this GPU does not load */
 };
 
-/* A kernel of either build. */
-struct entrant {
+/* A kernel of either build, with what the pairing knows of it. */
+struct candidate {
     const struct occd_kernel *kernel;
     const struct inspect_name *name;  /* of its symbol as the source spelt it */
     const struct saved_row *saved;    /* if it is from JSON */
     const struct occd_rating *rating; /* for the caller's launch, or else its own largest block */
     uint64_t traits[TRAIT_COUNT];     /* a hash of each */
     enum pairing pairing;
-    const struct entrant *partner;
+    const struct candidate *partner;
 };
 
-struct entrants {
-    struct entrant *items;
+struct candidates {
+    struct candidate *items;
     size_t count;
 };
 
@@ -49,19 +49,19 @@ struct figures {
 };
 struct figures pairing_figures(const struct occd_kernel *kernel);
 
-/* Sets `name` and `traits`. It demangles, so it needs inspect_run_reading(). False without memory.
- */
-bool pairing_describe(struct entrant *entrant, struct inspect_names *names);
+/* Sets `name` and `traits`, under inspect_run_reading() as it demangles. False without memory. */
+bool pairing_describe(struct candidate *candidate, struct inspect_names *names);
 
 /* The hash of those traits together. `traits` has bit (1 << enum trait) for each. */
-uint64_t pairing_key(const struct entrant *entrant, unsigned traits);
+uint64_t pairing_key(const struct candidate *candidate, unsigned traits);
 
 /*
  * These three pair what is still unpaired, in this order, and return false without memory. The
  * first and the last need the ratings. `elsewhere` are the new build's kernels for every target.
  */
-bool pairing_by_name(struct entrants olds, struct entrants news);
-bool pairing_find_dropped(struct entrants olds, struct entrants news, struct entrants elsewhere);
-bool pairing_guess_renames(struct entrants olds, struct entrants news);
+bool pairing_by_name(struct candidates olds, struct candidates news);
+bool pairing_find_dropped(struct candidates olds, struct candidates news,
+                          struct candidates elsewhere);
+bool pairing_guess_renames(struct candidates olds, struct candidates news);
 
 #endif

@@ -214,6 +214,18 @@ def test_a_figure_that_is_no_longer_shown(tmp_path):
         occ("inspect", new, "--baseline", baseline, "--smem", 128)
 
 
+def test_static_shared_memory_that_grows_beside_unknown_dynamic(tmp_path):
+    old = rows_of(tmp_path / "old.json", ("k", 32, {}))
+    text = log_of(tmp_path / "new.log", k=32).read_text()
+    new = written(
+        tmp_path / "new.log", text.replace("barriers", "barriers, 16384 bytes smem").encode()
+    )
+    line = "inspect", new, "--baseline", old, "--threads", 256
+    assert "give --smem" in occ(*line, status=3).stderr
+    assert "from 2 to 1" in occ(*line, "--smem", "100K", status=1).stderr
+    occ(*line, "--smem", 0)
+
+
 def test_fewer_registers_may_starve_a_setmaxnreg(tmp_path):
     rows = inspect("setmaxnreg.cubin", *H100, "--as-shown")
     assert gate("setmaxnreg.cubin", saved(tmp_path / "same.json", rows), *H100, status=0) == ""

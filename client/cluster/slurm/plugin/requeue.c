@@ -4,12 +4,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-/* A build that has changed since the submission disagrees with every node. */
+/* A build that has changed since the submission may fit on no node, so the moves must end. */
 #define MOST_MOVES 3
 #define ID_SIZE 32
 
@@ -83,7 +82,7 @@ static bool could_stand_in(const node_info_t *other, const node_info_t *faulty,
            !lists(job->exc_nodes, other->name);
 }
 
-/* Without one, excluding the node could leave the job waiting for ever. */
+/* Without a node that can stand in, excluding this one could leave the job waiting for ever. */
 static bool has_stand_in(const slurm_job_info_t *job, const char *node)
 {
     partition_info_msg_t *partitions = NULL;

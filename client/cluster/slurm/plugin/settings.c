@@ -2,7 +2,6 @@
 #include "client/cluster/slurm/plugin/plugin.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +11,7 @@
 #define DEFAULT_REQUEUE_SECONDS 600
 #define MOST_DIGITS 9
 
-/* CMake gives it relative to the plugin, so that the prefix can be moved. */
+/* CMake gives occ's path relative to the plugin, so that the prefix can be moved. */
 static void find_occ(struct settings *settings)
 {
     static const char anchor;

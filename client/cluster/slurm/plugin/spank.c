@@ -100,7 +100,7 @@ static bool is_tolerated(const struct run *run, const struct settings *settings)
     return settings->tolerate_absence && run->status == RUN_UNAVAILABLE;
 }
 
-/* For a run of occ that gave no result. Returns the hook's. */
+/* Tells the user of a run of occ that gave no result, and returns what the hook must return. */
 static int give_up(const struct run *run, const struct settings *settings, const char *where)
 {
     static const char *const headings[] = {
@@ -118,7 +118,7 @@ static int give_up(const struct run *run, const struct settings *settings, const
     return tolerated ? 0 : -1;
 }
 
-/* As sinfo -hNo '%N %G %f' does. Nothing where PrivateData hides the nodes. */
+/* Writes the nodes as sinfo -hNo '%N %G %f' does, or nothing where PrivateData hides them. */
 static void list_nodes(FILE *stream)
 {
     node_info_msg_t *nodes;
@@ -240,7 +240,7 @@ static int task_component(spank_t spank)
     }
 }
 
-/* NULL without the option. It lasts until the task's variables change. */
+/* Returns the task's --occd-fit or NULL. The text lasts until the task's variables change. */
 static const char *task_option(spank_t spank)
 {
     char name[NAME_SIZE];
@@ -267,7 +267,7 @@ static bool has_entered_container(void)
            (root.st_dev != root_outside.st_dev || root.st_ino != root_outside.st_ino);
 }
 
-/* What the health check says, so that a job is requeued for the faults that drain a node. */
+/* This asks the health check, so that a job is requeued for just the faults that drain a node. */
 static bool is_healthy(const struct settings *settings)
 {
     struct run run;
@@ -358,7 +358,7 @@ int slurm_spank_task_init(spank_t spank, int count, char **words)
         return 0;
     spank_unsetenv(spank, EXPORTED PLAN);
     steps_clean_task(spank);
-    /* One that a step inherits is of other GPUs. */
+    /* The OCCD_MAX_GRID that a step inherits is that of other GPUs. */
     spank_unsetenv(spank, MAX_GRID);
     const char *list = task_option(spank);
     if (!list || !strcmp(list, "none"))

@@ -5,8 +5,6 @@
  */
 #include "client/cluster/slurm/plugin/plugin.h"
 
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +13,8 @@
 #define STEP_GRES_IS_OURS "OCCD_STEP_GRES"
 #define DIGITS "0123456789"
 
-static bool awaits_shards; /* of any type, until the srun that starts a job has its step */
+/* The srun that starts a job has asked for shards without a type, and has no step yet. */
+static bool awaits_shards;
 
 /*
  * The value of srun's last option that starts with `start`, else of the variable. NULL without one,
@@ -56,7 +55,7 @@ static char *srun_option(const char *start, const char *variable)
     return value;
 }
 
-/* Sets it to the first `length` bytes of `start`, and then `rest`. */
+/* Sets STEP_GRES to the first `length` bytes of `start`, and then `rest`. */
 static bool set_step_gres(const char *start, size_t length, const char *rest)
 {
     char *gres;
@@ -68,7 +67,7 @@ static bool set_step_gres(const char *start, size_t length, const char *rest)
     return is_set;
 }
 
-/* shard or shard:4, and nothing else. */
+/* Whether the request is shard or shard:4, and nothing else. */
 static bool is_untyped_shard(const char *gres)
 {
     if (!gres || strncmp(gres, "shard", strlen("shard")) != 0)
@@ -77,7 +76,7 @@ static bool is_untyped_shard(const char *gres)
     return !*gres || (*gres == ':' && !gres[1 + strspn(gres + 1, DIGITS)]);
 }
 
-/* At exit, since 26.05 then calls no hook. srun sets that variable once it has its nodes. */
+/* This runs at exit, where 26.05 calls no hook. srun sets the variable once it has its nodes. */
 static void explain_missing_step(void)
 {
     if (awaits_shards && getenv("SLURM_JOB_CPUS_PER_NODE"))
