@@ -4,8 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/print/spelling.h"
-#include "client/cli/print/terminal.h"
+#include "client/cli/print/print.h"
 #include "client/inspect/occd_inspect.h"
 
 __attribute__((format(printf, 1, 0))) static void report(const char *format, va_list arguments)

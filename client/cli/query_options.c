@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "client/cli/inspect/handle.h"
-#include "client/cli/print/spelling.h"
+#include "client/cli/inspect/inspect.h"
 #include "client/lib/request.h"
 
 /* Dies of bad input, with a message that marks its keys. */

@@ -4,8 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/print/phrases.h"
-#include "client/cli/print/terminal.h"
+#include "client/cli/print/print.h"
 #include "proto/status.h"
 
 /* Longer than the daemon gives a driver at start-up. */

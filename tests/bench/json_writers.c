@@ -9,7 +9,7 @@
 #include <yajl/yajl_gen.h>
 
 #include "client/cli/command.h"
-#include "client/cli/print/json.h"
+#include "client/cli/print/print.h"
 
 void *cli_allocated(void *pointer)
 {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "client/cli/print/atomic_file.h"
+#include "client/cli/print/print.h"
 #include "client/cli/session.h"
 #include "proto/status.h"
 

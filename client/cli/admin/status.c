@@ -3,9 +3,7 @@
 #include <poll.h>
 #include <time.h>
 
-#include "client/cli/print/json.h"
-#include "client/cli/print/phrases.h"
-#include "client/cli/print/table.h"
+#include "client/cli/print/print.h"
 #include "client/cli/probe/probe.h"
 #include "client/cli/session.h"
 #include "client/cluster/health/health.h"

@@ -3,10 +3,7 @@
 #include <stdlib.h>
 
 #include "client/cli/audit/report.h"
-#include "client/cli/inspect/handle.h"
-#include "client/cli/print/atomic_file.h"
-#include "client/cli/print/json.h"
-#include "client/cli/print/spelling.h"
+#include "client/cli/inspect/inspect.h"
 #include "client/cluster/placement/placement.h"
 
 #define MOST_CHARTS 200

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "client/cli/print/phrases.h"
+#include "client/cli/print/print.h"
 #include "client/inspect/occd_inspect.h"
 
 /* Prints one screen, or with `whole` every row. */

@@ -5,9 +5,7 @@
 #include "client/cli/audit/report.h"
 #include "client/cli/command.h"
 #include "client/cli/fit/views.h"
-#include "client/cli/inspect/short_names.h"
-#include "client/cli/print/spelling.h"
-#include "client/cli/print/svg.h"
+#include "client/cli/inspect/inspect.h"
 
 #define OPEN_CARDS 2
 #define NAME_ROOM 100

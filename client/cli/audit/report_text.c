@@ -5,9 +5,7 @@
 
 #include "client/cli/audit/report.h"
 #include "client/cli/command.h"
-#include "client/cli/inspect/short_names.h"
-#include "client/cli/print/spelling.h"
-#include "client/cli/print/table.h"
+#include "client/cli/inspect/inspect.h"
 
 #define FEW_IN_WORDS 3
 #define FEW_NAMES 8

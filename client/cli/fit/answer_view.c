@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "client/cli/fit/views.h"
-#include "client/cli/print/spelling.h"
+#include "client/cli/print/print.h"
 
 #define BAR_CELLS 16
 #define CANNOT_LAUNCH "cannot launch: "

@@ -1,7 +1,6 @@
 /* occ fit, occ occupancy, occ limiter and occ sweep */
 #include "client/cli/fit/views.h"
-#include "client/cli/print/atomic_file.h"
-#include "client/cli/print/spelling.h"
+#include "client/cli/print/print.h"
 
 /* The block size or the registers of the current point, if the swept figure is not given. */
 #define ASSUMED_FIGURE 32

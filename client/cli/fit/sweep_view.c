@@ -2,8 +2,7 @@
 #include <inttypes.h>
 
 #include "client/cli/fit/views.h"
-#include "client/cli/print/svg.h"
-#include "client/cli/print/table.h"
+#include "client/cli/print/print.h"
 
 #define OCCUPANCY_CELLS 16
 #define CAPACITY_CELLS 10

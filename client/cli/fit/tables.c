@@ -2,9 +2,7 @@
 #include <stdlib.h>
 
 #include "client/cli/fit/views.h"
-#include "client/cli/inspect/short_names.h"
-#include "client/cli/print/spelling.h"
-#include "client/cli/print/table.h"
+#include "client/cli/inspect/inspect.h"
 
 #define ROOM_WITHOUT_TERMINAL 120
 

@@ -2,8 +2,7 @@
 #ifndef CLI_FIT_VIEWS_H
 #define CLI_FIT_VIEWS_H
 
-#include "client/cli/print/json.h"
-#include "client/cli/print/phrases.h"
+#include "client/cli/print/print.h"
 #include "client/cli/query_options.h"
 
 /* occd_fit(), occd_occupancy() or occd_limiter(). */

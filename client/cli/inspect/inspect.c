@@ -5,9 +5,7 @@
 #include <stdio_ext.h>
 #include <stdlib.h>
 
-#include "client/cli/inspect/handle.h"
-#include "client/cli/inspect/listing.h"
-#include "client/cli/print/spelling.h"
+#include "client/cli/inspect/inspect.h"
 #include "client/cli/query_options.h"
 
 #define MOST_NAMED 10

@@ -1,4 +1,5 @@
-#include "client/cli/inspect/listing.h"
+/* The list of kernels as a table, as a summary, as JSON and as CSV. */
+#include "client/cli/inspect/inspect.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -6,10 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-
-#include "client/cli/inspect/short_names.h"
-#include "client/cli/print/spelling.h"
-#include "client/cli/print/table.h"
 
 #define ROWS_AFTER_SUMMARY 20
 #define NAME_IN_SUMMARY 80

@@ -3,9 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/inspect/listing.h"
-#include "client/cli/print/spelling.h"
-#include "client/cli/print/table.h"
+#include "client/cli/inspect/inspect.h"
 #include "client/cli/query_options.h"
 #include "client/inspect/api/listed.h"
 #include "client/inspect/dispatcher/dispatcher.h"

@@ -1,4 +1,5 @@
-#include "client/cli/inspect/short_names.h"
+/* Kernel names for a column. Of a template's instances that are too long, it keeps what differs. */
+#include "client/cli/inspect/inspect.h"
 
 #include <stdint.h>
 #include <stdio.h>
@@ -6,7 +7,6 @@
 #include <string.h>
 
 #include "client/cli/command.h"
-#include "client/cli/inspect/handle.h"
 #include "proto/base/hash.h"
 
 #define SHORT_SIGNATURE 60 /* a longer one loses its parameters */

@@ -1,4 +1,5 @@
-#include "client/cli/print/atomic_file.h"
+/* An output file that its readers see whole or not at all. */
+#include "client/cli/print/print.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* The writer is our own because `./dev bench json_writers` shows yajl and jansson to be slower. */
-#include "client/cli/print/json.h"
+#include "client/cli/print/print.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,5 @@
-#include "client/cli/print/svg.h"
-
-#include "client/cli/print/phrases.h"
+/* The parts that occ's charts are made of. */
+#include "client/cli/print/print.h"
 
 #define RULE "#e4e7eb"
 #define AXIS "#9aa5b1"

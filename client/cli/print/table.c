@@ -1,4 +1,5 @@
-#include "client/cli/print/table.h"
+/* Text in aligned columns, and the footnotes under it. */
+#include "client/cli/print/print.h"
 
 #include <assert.h>
 #include <inttypes.h>

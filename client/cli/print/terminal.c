@@ -1,4 +1,5 @@
-#include "client/cli/print/terminal.h"
+/* Styles, paragraphs and progress bars on a terminal. */
+#include "client/cli/print/print.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -4,10 +4,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "client/cli/print/atomic_file.h"
-#include "client/cli/print/json.h"
-#include "client/cli/print/phrases.h"
-#include "client/cli/print/spelling.h"
+#include "client/cli/print/print.h"
 #include "client/cli/query_options.h"
 
 static void show_progress(void *device, const struct proto_progress *progress)

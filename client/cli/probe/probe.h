@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "client/cli/print/table.h"
+#include "client/cli/print/print.h"
 #include "client/cli/session.h"
 #include "proto/probe.h"
 

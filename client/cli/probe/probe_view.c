@@ -1,8 +1,7 @@
 /* What probes found, for people. */
 #include <inttypes.h>
 
-#include "client/cli/print/phrases.h"
-#include "client/cli/print/svg.h"
+#include "client/cli/print/print.h"
 #include "client/cli/probe/probe.h"
 
 void measurements_begin(struct table *table, const char *heading)

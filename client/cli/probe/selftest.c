@@ -2,9 +2,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "client/cli/print/atomic_file.h"
-#include "client/cli/print/json.h"
-#include "client/cli/print/phrases.h"
+#include "client/cli/print/print.h"
 #include "client/cli/probe/probe.h"
 
 static const struct step {

@@ -2,7 +2,7 @@
 #ifndef CLI_ADMIN_HEALTH_H
 #define CLI_ADMIN_HEALTH_H
 
-#include "client/cli/print/phrases.h"
+#include "client/cli/print/print.h"
 #include "client/cli/session.h"
 #include "proto/status.h"
 

@@ -1,7 +1,7 @@
 /* A pod's required nodeAffinity. A node must meet every requirement of any one term. */
 #include <stdlib.h>
 
-#include "client/cli/print/json.h"
+#include "client/cli/print/print.h"
 #include "client/cluster/kubernetes/kubernetes.h"
 
 #define REQUIRED "requiredDuringSchedulingIgnoredDuringExecution"

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/print/json.h"
+#include "client/cli/print/print.h"
 #include "client/cluster/kubernetes/kubernetes.h"
 
 /* These are the API server's limits. A device must pass every selector of a request. */

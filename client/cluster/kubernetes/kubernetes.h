@@ -2,7 +2,7 @@
 #ifndef CLUSTER_KUBERNETES_H
 #define CLUSTER_KUBERNETES_H
 
-#include "client/cli/print/phrases.h"
+#include "client/cli/print/print.h"
 #include "client/cluster/placement/placement.h"
 #include "proto/base/set.h"
 

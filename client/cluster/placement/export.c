@@ -3,8 +3,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "client/cli/print/atomic_file.h"
-#include "client/cli/print/json.h"
+#include "client/cli/print/print.h"
 #include "client/cluster/kubernetes/kubernetes.h"
 #include "client/cluster/slurm/slurm.h"
 #include "proto/status.h"

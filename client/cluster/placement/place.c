@@ -1,6 +1,5 @@
 /* occ place */
-#include "client/cli/print/json.h"
-#include "client/cli/print/spelling.h"
+#include "client/cli/print/print.h"
 #include "client/cluster/kubernetes/kubernetes.h"
 
 static void print_json(const struct placement *placement)

@@ -4,8 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/print/phrases.h"
-#include "client/cli/print/spelling.h"
+#include "client/cli/print/print.h"
 #include "proto/base/set.h"
 
 #define MOST_DIGITS 9

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/cli/print/spelling.h"
+#include "client/cli/print/print.h"
 #include "client/cluster/slurm/slurm.h"
 #include "proto/base/set.h"
 

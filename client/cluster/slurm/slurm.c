@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "client/cli/fit/views.h"
-#include "client/cli/print/spelling.h"
+#include "client/cli/print/print.h"
 #include "client/cluster/slurm/slurm.h"
 
 #define FLAG "--occd-fit"

@@ -2,7 +2,7 @@
 #ifndef CLUSTER_SLURM_H
 #define CLUSTER_SLURM_H
 
-#include "client/cli/print/phrases.h"
+#include "client/cli/print/print.h"
 #include "client/cluster/placement/placement.h"
 
 /* Dies unless slurm.conf would read the name as that of one node. */
