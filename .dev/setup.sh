@@ -192,7 +192,7 @@ build() {
 build_product() {
     need_build_tools
     if grep -qs BUILD_TESTING=ON "$ROOT/build/plain/.options"; then
-        quietly cmake --build "$ROOT/build/plain" --target occ occd occd-worker
+        quietly cmake --build "$ROOT/build/plain" --target occ occd occd-worker occd_run
     else
         build plain -DBUILD_TESTING=OFF
     fi

@@ -24,7 +24,7 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_fit, cli_occupancy, cli_limiter, cli_sweep, cli_devices;
-extern const struct cli_command cli_audit, cli_inspect, cli_resources;
+extern const struct cli_command cli_run, cli_audit, cli_inspect, cli_resources;
 extern const struct cli_command cli_place, cli_export, cli_slurm;
 extern const struct cli_command cli_probe, cli_selftest;
 extern const struct cli_command cli_status, cli_metrics, cli_rescan, cli_pause, cli_resume;

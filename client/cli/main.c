@@ -11,6 +11,7 @@ static const struct section {
     const struct cli_command *commands[8];
 } sections[] = {
     {"Ask about a kernel", {&cli_fit, &cli_occupancy, &cli_limiter, &cli_sweep, &cli_devices}},
+    {"Watch a job", {&cli_run}},
     {"Read a build", {&cli_audit, &cli_inspect, &cli_resources}},
     {"Measure a GPU", {&cli_probe, &cli_selftest}},
     {"Place jobs on a cluster", {&cli_place, &cli_export, &cli_slurm}},

@@ -22,7 +22,9 @@ enum {
     AGENT_NAME = 0,
     AGENT_DEVICE = 17,
     AGENT_CUS = 0xA002,
+    AGENT_ADDRESS = 0xA006,
     AGENT_PRODUCT = 0xA009,
+    AGENT_DOMAIN = 0xA00F,
     DEVICE_GPU = 1,
     SYMBOL_TYPE = 0,
     SYMBOL_NAME_LENGTH = 1,
@@ -451,12 +453,18 @@ static uint32_t describe_gpu(uint64_t agent)
 {
     struct counting counting = {agent, 0};
     struct run_gpu gpu = {0};
+    uint32_t domain = 0, address = 0;
 
     real.each_agent(count_gpu, &counting);
     gpu.ordinal = counting.before;
     real.agent_info(agent, AGENT_NAME, gpu.arch);
     real.agent_info(agent, AGENT_PRODUCT, gpu.name);
     real.agent_info(agent, AGENT_CUS, &gpu.units);
+    /* Partitions may share a UUID, and differ in the function of their address. */
+    if (real.agent_info(agent, AGENT_DOMAIN, &domain) == 0 &&
+        real.agent_info(agent, AGENT_ADDRESS, &address) == 0 && address <= UINT16_MAX)
+        snprintf(gpu.identity, sizeof gpu.identity, "%04x:%02x:%02x.%x", domain, address >> 8,
+                 address >> 3 & 0x1f, address & 7);
     return run_note_gpu(&gpu);
 }
 

@@ -27,6 +27,7 @@
 #define RUN_MOST_IMAGES 16384
 #define RUN_MOST_KERNELS 32768
 #define RUN_MOST_LAUNCHES 65536
+#define RUN_IDENTITY_SIZE 40
 #define RUN_TEXT_SIZE (16 << 20)
 
 /* Copies of images follow the notes in the file. Pages that are never written take no memory. */
@@ -44,8 +45,9 @@ enum run_loss {
 struct run_gpu {
     char name[128];
     char arch[64];
-    uint32_t ordinal; /* as the process counts them */
-    uint32_t units;   /* SMs, or CUs */
+    char identity[RUN_IDENTITY_SIZE]; /* a UUID or a PCI address, as occd takes them; or blank */
+    uint32_t ordinal;                 /* as the process counts them */
+    uint32_t units;                   /* SMs, or CUs */
 };
 
 /* GPU code as the driver was given it. */

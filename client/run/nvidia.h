@@ -61,6 +61,7 @@ static inline int cuda_forward(const struct cuda_call *call)
     X(cuCtxPushCurrent_v2)                                                                         \
     X(cuDeviceGetAttribute)                                                                        \
     X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetUuid_v2)                                                                          \
     X(cuFuncGetAttribute)                                                                          \
     X(cuFuncGetModule)                                                                             \
     X(cuFuncGetName)                                                                               \

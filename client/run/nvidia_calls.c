@@ -113,8 +113,6 @@ static const struct row {
 #define STUBS 3
 static cuda_function *_Atomic behind[ROW_COUNT][STUBS];
 
-struct cuda_driver cuda_driver;
-
 typedef void *dlsym_function(void *handle, const char *name);
 static dlsym_function *_Atomic next_dlsym;
 

@@ -264,6 +264,7 @@ static int32_t attribute_of(uintptr_t function, int attribute)
 static uint32_t describe_gpu(void)
 {
     struct run_gpu gpu = {0};
+    unsigned char uuid[16];
     int major, minor;
 
     if (!CUDA_ASK(cuCtxGetDevice, &gpu.ordinal) ||
@@ -275,6 +276,11 @@ static uint32_t describe_gpu(void)
     size_t length = strlen(gpu.name);
     memset(gpu.name + length, 0, sizeof gpu.name - length);
     snprintf(gpu.arch, sizeof gpu.arch, "sm_%d%d", major, minor);
+    if (CUDA_ASK(cuDeviceGetUuid_v2, uuid, gpu.ordinal)) {
+        for (size_t i = 0; i < sizeof uuid; i++)
+            sprintf(gpu.identity + strlen(gpu.identity), "%s%02x",
+                    i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", uuid[i]);
+    }
     return run_note_gpu(&gpu);
 }
 

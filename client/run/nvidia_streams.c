@@ -35,6 +35,8 @@ struct followed {
     uint64_t position;
 };
 
+struct cuda_driver cuda_driver;
+
 /* It guards the tables below, and is taken before the writer's. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct set streams = {.item_size = sizeof(struct stream),

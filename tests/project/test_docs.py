@@ -11,7 +11,10 @@ from pathlib import Path
 import pytest
 from audited_job import JOB, launch, trace
 from harness import BUILD, KERNEL, KERNEL_FLAGS, SOURCE, commands, eventually, occ
+from recordings import H100, Launch, record
 from standin import MIB, gpu
+from watched import JOB as WATCHED_JOB
+from watched import Watched
 
 PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
 TUTORIAL = SOURCE / "docs/tutorial.md"
@@ -46,6 +49,7 @@ def replay(block, directory, **env):
             script.append(re.sub(r"^[$>] ", "", line).replace("./dev run ", "occ "))
         else:
             pattern += "(.*\n)*" if line == "..." else re.escape(line) + "\n"
+        pattern = re.sub(r"process\\ \d+", r"process \\d+", pattern)
         continued = bool(script) and line.endswith("\\")
     path = f"{BUILD}/bin:{os.environ['CUDA_HOME']}/bin:{os.environ['PATH']}"
     result = subprocess.run(
@@ -84,6 +88,8 @@ def test_shown_output_is_real(serve, workplace, page):
         for number, daemon in enumerate([uniform] * 16 + [mixed], 1):
             name = f"gpu{number:02}"
             daemon.occ(f"export --node {name} --output", workplace / f"inventory/{name}.json")
+    if "-- ./serve" in page.read_text():
+        env |= Watched(workplace).env | {"STANDIN_HANG": "barrier"}
     for block in blocks("console", [page]):
         replay(block, workplace, **env)
 
@@ -148,6 +154,11 @@ def workplace(tmp_path_factory):
     shutil.copy(JOB, directory)
     trace(directory, launch("synced", 264), launch("plain", 9000)).rename(directory / "job.json")
     trace(directory, launch("allreduce(float*)", 132))
+    (directory / "job").mkdir()
+    (directory / "job/node.jsonl").write_bytes(record([Launch("gemm")], H100))
+    steps = "green 16 launch barrier 132 1024 sync"
+    (directory / "serve").write_text(f"#!/bin/sh\nexec {WATCHED_JOB} {steps}\n")
+    (directory / "serve").chmod(0o755)
     shell("gzip --keep trace.json", directory)
     return directory
 
@@ -169,6 +180,8 @@ def test_an_example_is_accepted(serve, workplace, tmp_path, line):
 
     # A path of the system becomes one in our directory.
     words = [f"{tmp_path}{word}" if word[0] == "/" else word for word in shlex.split(call)[1:]]
+    if words[0] == "run":
+        words[words.index("--") + 1 :] = "echo", "ran"
     if "--output" in words:
         Path(words[words.index("--output") + 1]).parent.mkdir(parents=True, exist_ok=True)
     fed = "gpu17 gpu:h100:1 (null)\n" if feeder.startswith("sinfo") else shell(feeder, workplace)

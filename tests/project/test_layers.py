@@ -35,7 +35,8 @@ ALLOWED = {
         "proto client/lib",
         "dlfcn msgpack jansson gelf libelf zstd lz4 zlib yaml archive sqlite3 yajl",
     ),
-    "client/cli": ("proto client/lib client/inspect client/cluster", "jansson"),
+    "client/run": ("proto", "dlfcn"),
+    "client/cli": ("proto client/lib client/inspect client/cluster client/run/notes.h", "jansson"),
     "client/cluster": ("proto client/lib client/cli", "jansson"),
     "client/python/extension": ("proto client/inspect/occd_inspect.h", "Python"),
     "client/cluster/slurm/plugin": ("proto", "slurm dlfcn"),
@@ -159,7 +160,9 @@ def test_occ_reads_builds_through_the_public_calls_alone():
         assert set(included) <= {"occd_inspect.h"}, path
         if path.suffix == ".c":
             name = path.relative_to(SOURCE / "client/cli")
-            used |= imports(BUILD / f"client/cli/CMakeFiles/occ.dir/{name}.o")
+            # occ run's pair of sockets leads to its watcher, and to no daemon.
+            own = {"socketpair"} if path.name == "run.c" else set()
+            used |= imports(BUILD / f"client/cli/CMakeFiles/occ.dir/{name}.o") - own
     assert used >= {"occd_make_question", "occd_list_kernels", "occd_open_or_start", "occd_rate"}
     assert not [name for name in used & defined if not name.startswith("occd_")]
     assert not [name for name in used if re.fullmatch(r"posix_spawn.*|socketpair", name)]

@@ -12,6 +12,7 @@ from release import ARCHITECTURES, GLIBC, VERSION, bundle, needs, packages, rpms
 TOOLS = Path(os.environ["OCCD_TOOLS"])
 MACHINES = {"x86_64": "X86-64", "aarch64": "AArch64"}
 PROGRAMS = {"occ", "occd", "occd-worker", "liboccd", "liboccd-inspect", "occd_python"}
+PROGRAMS |= {"liboccd-run"}
 
 # Much of libiberty is under the GPL alone. These members say in their first lines that they are
 # under the LGPL, or under the GPL with an unlimited permission to link.

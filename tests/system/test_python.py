@@ -79,6 +79,7 @@ def test_a_wheel(repository, tmp_path):
     carried = [name for name in binaries if "/lib/occd/occd-lib" in name]
     parts = ["bin/occ", "bin/occd", "lib/liboccd-inspect.so.0", "lib/liboccd.so.0"]
     parts += ["lib/occd/occd_python.abi3.so", "libexec/occd/occd-worker"]
+    parts += ["libexec/occd/liboccd-run.so"]
     assert binaries == sorted([*carried, *(f"occd/_native/{part}" for part in parts)])
 
     python = new_environment(tmp_path / "a clean venv")

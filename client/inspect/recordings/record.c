@@ -230,7 +230,7 @@ static int read_loss(struct run *run, const json_t *line)
     if (count < 1)
         return fail(run, "count");
     inspect_record_hidden(&run->recording, count,
-                          "occ run lost sight of them, and the record's \"lost\" lines say why");
+                          "remove the cause in the record's \"lost\" lines, and record again");
     return 0;
 }
 
@@ -246,7 +246,7 @@ static int end_run(struct run *run, int result)
         return result;
     if (!run->ended)
         inspect_record_hidden(&run->recording, 1,
-                              "the record breaks off: let occ run reach the job's end");
+                              "let occ run reach the job's end, since this record breaks off");
     ARRAY_EACH (struct defined, launch, run->launches.items) {
         bool unfinished = launch->execution.shape.traits & INSPECT_UNFINISHED;
 

@@ -7,6 +7,7 @@ It runs in the folder of results. Its last line goes into the summary, and it ex
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import importlib.util
 import json
@@ -289,5 +290,81 @@ def triton() -> NoReturn:
     end_step(*audit_barrier(cache, launch))
 
 
+def work() -> None:
+    """The job of `watched`. It prints its result. A third argument names a trace to write."""
+    torch = torch_with_gpu()
+    kinds = torch.profiler.ProfilerActivity
+    profile = torch.profiler.profile(activities=[kinds.CUDA]) if sys.argv[3:] else None
+    with profile or contextlib.nullcontext():
+        train_a_little(torch, "cuda")
+        numbers, graph = torch.arange(1 << 20, device="cuda"), torch.cuda.CUDAGraph()
+        numbers.mul_(3).remainder_(1000)
+        with torch.cuda.graph(graph):
+            numbers.mul_(3).remainder_(1000)
+        for _ in range(3):
+            graph.replay()
+        result = numbers.sort().values.cumsum(0).sum().item()
+        torch.cuda.synchronize()
+    if profile:
+        profile.export_chrome_trace(sys.argv[3])
+    print(result)
+
+
+def compare_record(record: Path, trace: Path | None) -> tuple[list[str], str]:
+    """Gives the faults of a finished job's record, and a summary. The trace is of the same run."""
+    lines = [
+        json.loads(line) for path in record.glob("*") for line in path.read_text().splitlines()
+    ]
+    of_kind = {
+        kind: [line for line in lines if line.get("is") == kind]
+        for kind in ("kernel", "launch", "outcome", "lost")
+    }
+    faults = [f"launches are lost ({line['why']})" for line in of_kind["lost"]]
+    if not all(line["finished"] for line in of_kind["outcome"]):
+        faults.append("some launches are not known to have finished")
+    if (status := occ("audit", record)[0]) != 0:
+        faults.append(f"the audit of {record.name} exits {status}")
+    times = {line["launch"]: line["times"] for line in of_kind["outcome"]}
+    seen: Counter[str] = Counter()
+    for line in of_kind["launch"]:
+        seen[str(line["block"])] += times.get(line["id"], 0)
+    events = json.loads(trace.read_text(errors="replace"))["traceEvents"] if trace else []
+    kernels = [event["args"] for event in events if str(event.get("cat")).lower() == "kernel"]
+    # A trace on ROCm may lack the shapes.
+    missed = Counter(str(kernel["block"]) for kernel in kernels if "block" in kernel) - seen
+    if missed or len(kernels) > sum(times.values()):
+        faults.append(f"the profiler saw {len(kernels)} launches, and the record lacks some")
+    read = sum("waits" in line for line in of_kind["kernel"])
+    if 2 * read < len(of_kind["kernel"]):
+        faults.append("the code of most kernels was not read")
+    return (
+        faults,
+        f"{sum(times.values())} launches of {len(of_kind['kernel'])} kernels ({read} read)",
+    )
+
+
+def watched() -> NoReturn:
+    """Runs one job alone, under occ run, and under both occ run and torch.profiler."""
+    torch_library()
+    job = [sys.executable, "-B", __file__, "work", sys.argv[2]]
+    alone = subprocess.run(job, stdout=subprocess.PIPE, text=True, check=False)
+    if alone.returncode:
+        end_step(NOT_RUN, "the job fails without occ run too")
+    faults, summaries = [], []
+    for record, trace in (Path("record"), None), (Path("record_profiled"), Path("watched.json")):
+        command = [sys.argv[2], "run", "--record", record, "--", *job, *([trace] if trace else [])]
+        result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        if (result.returncode, result.stdout) != (0, alone.stdout):
+            end_step(1, f"for {record.name} the job exits {result.returncode}, or prints otherwise")
+        found, summary = compare_record(record, trace)
+        faults += found
+        summaries.append(summary)
+    line = (
+        f"the job is unchanged; occ run saw {summaries[0]}, and beside the profiler {summaries[1]}"
+    )
+    end_step(int(bool(faults)), "; ".join(faults) or line)
+
+
 if __name__ == "__main__":
-    {step.__name__: step for step in (torch_kernels, torch_trace, triton)}[sys.argv[1]]()
+    steps = torch_kernels, torch_trace, triton, watched, work
+    {step.__name__: step for step in steps}[sys.argv[1]]()

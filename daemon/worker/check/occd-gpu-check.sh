@@ -133,6 +133,8 @@ step_torch_trace() { in_python torch_trace; }
 
 step_triton() { in_python triton; }
 
+step_watched() { in_python watched; }
+
 step_system() {
     "$occ" --version
     uname -srm
@@ -216,7 +218,7 @@ finish() {
     exit "$1"
 }
 
-# The deadlines add up to 460 s.
+# The deadlines add up to 465 s.
 run devices 45
 [ $status != $NO_GPU ] || finish $NO_GPU "NO GPU: see devices.log and status.json"
 [ $status = 0 ] || finish 1 "FAILED: the driver does not list the GPUs; see occd.log"
@@ -229,7 +231,8 @@ run driver 30
 run reduce 20
 run pdl 25
 run torch_kernels 65
-run torch_trace 65
-run triton 60
+run torch_trace 40
+run triton 40
+run watched 50
 [ $result = 0 ] || finish 1 "FAILED: attach $folder to a bug"
 finish 0 "PASSED: the results are in $folder"

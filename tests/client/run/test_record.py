@@ -1,5 +1,6 @@
 """The record of occ run is read as a recording that needs no build."""
 
+import gzip
 import json
 
 import pytest
@@ -77,6 +78,7 @@ def resaved(text, **style):
         lambda text: text.rstrip(),
         lambda text: text + text,
         lambda text: resaved(text, indent=2, sort_keys=True).encode(),
+        gzip.compress,
     ],
 )
 def test_a_record_as_people_save_it(saved, change):
@@ -90,7 +92,7 @@ def test_a_record_that_is_cut_anywhere_is_read_and_known_to_be_cut(saved):
     first_whole = text.index(b'{"is": "outcome"')
     for size in range(first_whole, len(text) - 1, 23):
         result = occ("inspect", saved(text[:size]))
-        assert "barrier" in result.stdout and "the record breaks off" in result.stderr
+        assert "barrier" in result.stdout and "this record breaks off" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,13 @@ import pytest
 from audited_job import JOB, launch, trace
 from harness import BUILD, OCC, eventually, occ_json
 from machine import is_alive
+from recordings import H100, Launch, kineto, record
 from standin import MIB, Node, gpu
 
 CHECK = BUILD / "bin/occd-gpu-check"
 PARTS = BUILD / "libexec/occd/check"
 SMALL = {"sms": 4, "free_memory": MIB}
-IN_PYTHON = ("torch_kernels", "torch_trace", "triton")
+IN_PYTHON = ("torch_kernels", "torch_trace", "triton", "watched")
 
 
 def check(node, tmp_path, *options, status, **env):
@@ -71,7 +72,7 @@ def test_a_step_that_hangs_is_ended_and_all_end_within_eight_minutes(tmp_path):
     (tmp_path / "timeout").chmod(0o755)
     steps = check(node, tmp_path, status=1, PATH=f"{tmp_path}:{os.environ['PATH']}")
     assert having("FAILED", steps) == {"tutorial"} and "did not end" in steps["tutorial"][1]
-    assert steps["driver"][0] == "passed" and len(steps) == 10
+    assert steps["driver"][0] == "passed" and len(steps) == 11
     assert sum(map(int, (tmp_path / "deadlines").read_text().split())) < 8 * 60 - 10
     pids = {line.split()[0] for line in (tmp_path / "hanging/calls.log").read_text().splitlines()}
     eventually(lambda: pids and not any(map(is_alive, pids)))
@@ -204,3 +205,21 @@ for held in {held}, {held - 1}:
         f"0 {held} programs were resident together and {held + 1} were not, as the audit says",
         f"1 {held} programs were not all resident",
     ]
+
+
+@pytest.mark.parametrize(
+    ("flaw", "traced", "fault"),
+    [
+        ({}, 1, "[]"),
+        ({}, 2, "the record lacks some"),
+        ({"lost": 1}, 1, "launches are lost (limit)"),
+        ({"finished": False}, 1, "not known to have finished"),
+    ],
+)
+def test_a_watched_jobs_record_is_held_against_its_trace(serve, tmp_path, flaw, traced, fault):
+    (tmp_path / "record").mkdir()
+    (tmp_path / "record/job.jsonl").write_bytes(record([Launch("gemm")], H100, **flaw))
+    (tmp_path / "trace.json").write_bytes(kineto([Launch("gemm")] * traced, H100))
+    code = "print(*steps.compare_record(steps.Path('record'), steps.Path('trace.json')))"
+    output = in_python(serve(), tmp_path, code).stdout
+    assert fault in output and "1 launches of 1 kernels (1 read)" in output
