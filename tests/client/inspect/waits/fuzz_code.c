@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int result = inspect_module_init(&module, &reader, 1);
     assert(result == 0);
     module.functions->is_kernel = true;
-    module.functions->inputs = (struct inspect_inputs){{3}, 1, 5, 9};
+    module.functions->inputs = (struct inspect_inputs){{3}, 1, 9};
     if (target[0] == 's')
         inspect_scan_sass(module.functions, code, proto_parse_sm(target).number);
     else
