@@ -45,6 +45,7 @@ static int add_function(struct finder *finder, const struct inspect_symbol *symb
         code = inspect_first(code, symbol->entry.st_size);
     if (code.size > INSPECT_LARGEST_FUNCTION)
         return 0;
+    code.size -= code.size % 4;
     struct function function = {.name = symbol->name, .code = code};
     return code.size
                ? inspect_append(finder->elf->reader, &finder->functions, &function, sizeof function)

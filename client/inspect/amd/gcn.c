@@ -60,20 +60,21 @@ enum effect {
 
 #define KIND(number) ((number) << 24)
 enum kind {
-    COPY = KIND(1), SELECT = KIND(2), ADD = KIND(3), LINEAR = KIND(4), SHRINK = KIND(5),
-    OR = KIND(6), AND_NOT = KIND(7), GET_PC = KIND(8), GET_REG = KIND(9), CLOCK = KIND(10),
-    READ_LANE = KIND(11), WRITE_LANE = KIND(12), FROM_AGPR = KIND(13), TO_AGPR = KIND(14),
-    AMONG_AGPRS = KIND(15), PERMUTE = KIND(16), GRID_SYNC = KIND(17),
-    LOAD = KIND(18), STORE = KIND(19), FETCH_ADD = KIND(20), FETCH_WRAP = KIND(21),
-    FETCH_SET = KIND(22), EXCHANGE = KIND(23), COMPARE_SWAP = KIND(24), FENCE = KIND(25),
-    SLEEP = KIND(26), BRANCH = KIND(27), IF_SCC = KIND(28), IF_VCC = KIND(29), IF_EXEC = KIND(30),
-    CALL = KIND(31), SET_PC = KIND(32), END = KIND(33), TRAP = KIND(34),
+    COPY = KIND(1), SELECT = KIND(2), ADD = KIND(3), LINEAR = KIND(4), PRODUCT = KIND(5),
+    SHRINK = KIND(6), OR = KIND(7), AND_NOT = KIND(8), GET_PC = KIND(9), GET_REG = KIND(10),
+    CLOCK = KIND(11), READ_LANE = KIND(12), WRITE_LANE = KIND(13), FROM_AGPR = KIND(14),
+    TO_AGPR = KIND(15), AMONG_AGPRS = KIND(16), PERMUTE = KIND(17), GRID_SYNC = KIND(18),
+    LOAD = KIND(19), STORE = KIND(20), FETCH_ADD = KIND(21), FETCH_WRAP = KIND(22),
+    FETCH_SET = KIND(23), EXCHANGE = KIND(24), COMPARE_SWAP = KIND(25), FENCE = KIND(26),
+    SLEEP = KIND(27), BRANCH = KIND(28), IF_SCC = KIND(29), IF_VCC = KIND(30), IF_EXEC = KIND(31),
+    CALL = KIND(32), SET_PC = KIND(33), END = KIND(34), TRAP = KIND(35),
 };
 
 static const struct { uint8_t action, operation; } meanings[(TRAP >> 24) + 1] = {
 #define MEANS(kind, action, operation) [(kind) >> 24] = {INSPECT_##action, INSPECT_##operation}
     MEANS(COPY, COMPUTES, COPY), MEANS(SELECT, COMPUTES, SELECT), MEANS(ADD, COMPUTES, ADD),
     MEANS(LINEAR, COMPUTES, LINEAR), MEANS(SHRINK, COMPUTES, SHRINK), MEANS(GET_PC, COMPUTES, ADD),
+    MEANS(PRODUCT, COMPUTES, LINEAR),
     MEANS(READ_LANE, COMPUTES, COPY), MEANS(WRITE_LANE, COMPUTES, COPY),
     MEANS(FROM_AGPR, COMPUTES, COPY), MEANS(TO_AGPR, COMPUTES, COPY),
     MEANS(AMONG_AGPRS, COMPUTES, COPY), MEANS(LOAD, LOADS, OTHER), MEANS(STORE, STORES, OTHER),
@@ -104,7 +105,7 @@ static const struct { uint8_t action, operation; } meanings[(TRAP >> 24) + 1] = 
 #define S_OTHERS(minimum, select, mask, multiply, field, high, shift_add) \
     [OPS(SOP2, minimum, minimum + 1)] = 0x1110 | SETS_SCC | SHRINK, \
     WIDE(OP(SOP2, select), TESTS_SCC | SELECT), [OP(SOP2, mask)] = 0x1110, \
-    [OP(SOP2, mask + 1)] = 0x2110, [OP(SOP2, multiply)] = 0x1110 | LINEAR, \
+    [OP(SOP2, mask + 1)] = 0x2110, [OP(SOP2, multiply)] = 0x1110 | PRODUCT, \
     [OPS(SOP2, field, field + 1)] = 0x2210 | SETS_SCC, \
     [OPS(SOP2, high, high + 1)] = 0x1110 | SHRINK, \
     [OPS(SOP2, shift_add, shift_add + 3)] = 0x1110 | SETS_SCC | LINEAR, \
@@ -113,7 +114,7 @@ static const struct { uint8_t action, operation; } meanings[(TRAP >> 24) + 1] = 
 #define S_CONSTANTS(n, get, set, call) \
     [OP(SOPK, 0)] = 0x1010 | COPY, [OP(SOPK, n)] = 0x1010 | UPDATES | TESTS_SCC, \
     [OPS(SOPK, n + 1, n + 12)] = 0x0110 | SETS_SCC, [OP(SOPK, n + 13)] = 0x1110 | SETS_SCC | ADD, \
-    [OP(SOPK, n + 14)] = 0x1110 | LINEAR, [OP(SOPK, get)] = 0x1000 | GET_REG, \
+    [OP(SOPK, n + 14)] = 0x1110 | PRODUCT, [OP(SOPK, get)] = 0x1000 | GET_REG, \
     [OP(SOPK, set)] = HAS_LITERAL, [OP(SOPK, call)] = CALL
 #define S_MOVES(n, pc) \
     [OP(SOP1, n)] = 0x1100 | COPY, [OP(SOP1, n + 1)] = 0x2200 | COPY, \
@@ -142,7 +143,7 @@ static const struct { uint8_t action, operation; } meanings[(TRAP >> 24) + 1] = 
     [(n) ... (n) + (count) - 1] = (widths) | TO_SCALAR, \
     [(n) + (exec_bit) ... (n) + (exec_bit) + (count) - 1] = (exec_widths) | TO_SCALAR | SETS_EXEC
 #define V_PRODUCTS(n, minimum, right, signed_right, left) \
-    [n] = 0x1110 | LINEAR, [(n) + 1] = 0x1110 | SHRINK, [(n) + 2] = 0x1110 | LINEAR, \
+    [n] = 0x1110 | PRODUCT, [(n) + 1] = 0x1110 | SHRINK, [(n) + 2] = 0x1110 | PRODUCT, \
     [(n) + 3] = 0x1110 | SHRINK, [minimum] = 0x1110 | SHRINK, [(minimum) + 2] = 0x1110 | SHRINK, \
     [right] = 0x1110 | SHRINK, [signed_right] = 0x1110 | SHRINK, [left] = 0x1110 | LINEAR
 #define V_SUMS(n, shape) [n] = 0x1110 | ADD | (shape), [(n) + 1 ... (n) + 2] = 0x1110 | LINEAR | (shape)
@@ -153,11 +154,11 @@ static const struct { uint8_t action, operation; } meanings[(TRAP >> 24) + 1] = 
     [(n) + 23 ... (n) + 26] = 0x2200, [reciprocal] = 0x2200, [exponent] = 0x1200, \
     [(exponent) + 1 ... (exponent) + 2] = 0x2200
 #define V_DOUBLES(n, multiply, high) \
-    [(n) ... (n) + 3] = 0x2220, [(n) + 4] = 0x2210, [multiply] = 0x1110 | LINEAR, \
+    [(n) ... (n) + 3] = 0x2220, [(n) + 4] = 0x2210, [multiply] = 0x1110 | PRODUCT, \
     [(multiply) + 1 ... high] = 0x1110 | SHRINK
 #define V_WIDE(scale, multiply, shift, lane) \
     [scale] = 0x1111 | CARRIES, [(scale) + 1] = 0x2222 | CARRIES, \
-    [(multiply) ... (multiply) + 1] = 0x2112 | CARRIES | LINEAR, [shift] = 0x2120 | LINEAR, \
+    [(multiply) ... (multiply) + 1] = 0x2112 | CARRIES | PRODUCT, [shift] = 0x2120 | LINEAR, \
     [(shift) + 1 ... (shift) + 2] = 0x2120 | SHRINK, [lane] = 0x1110 | TO_SCALAR | READ_LANE, \
     [(lane) + 1] = 0x1110 | WRITE_LANE
 /* No wait multiplies matrices, so those are left out. */
@@ -211,7 +212,7 @@ static const uint32_t gfx9_shapes[OPCODES] = {
     [0x124 ... 0x125] = 0x1110 | HAS_LITERAL, V_SUMS(0x134, 0), [0x137 ... 0x13c] = 0x1110 | UPDATES,
     V_UNARY(0x140, 0x165, 0x170), [0x166] = 0x2200, [0x168] = 0x2200, [0x178] = 0x2200 | COPY,
     [0x192] = 0x1100 | AMONG_AGPRS, [0x196 ... 0x197] = 0x2100,
-    [0x1c0 ... 0x27f] = 0x1111, [0x1c2 ... 0x1c3] = 0x1111 | LINEAR, [0x1cc] = 0x2222,
+    [0x1c0 ... 0x27f] = 0x1111, [0x1c2 ... 0x1c3] = 0x1111 | PRODUCT, [0x1cc] = 0x2222,
     [0x1df] = 0x2222, [0x1e3] = 0x2222, [0x1fd ... 0x1fe] = 0x1111 | LINEAR, [0x1ff] = 0x1111 | ADD,
     [0x208] = 0x2212 | LINEAR, [0x267 ... 0x268] = 0x1110, [0x280 ... 0x2a7] = 0x1110,
     V_DOUBLES(0x280, 0x285, 0x287), V_WIDE(0x1e0, 0x1e8, 0x28f, 0x289), [0x292] = 0x2210,
@@ -247,7 +248,7 @@ static const uint32_t gfx10_shapes[OPCODES] = {
     COMPARES(0xc0, 16, 16, 0x9110, 0x0110), COMPARES(0xe0, 8, 16, 0x9220, 0x0220),
     COMPARES(0xe8, 8, 16, 0x9110, 0x0110), RDNA_VECTORS(0x116, 0x118, 0x11a, 0x128),
     [0x11f] = 0x1110 | UPDATES, [0x120 ... 0x121] = 0x1110 | HAS_LITERAL,
-    [0x140 ... 0x17f] = 0x1111, [0x142 ... 0x143] = 0x1111 | LINEAR, [0x14c] = 0x2222,
+    [0x140 ... 0x17f] = 0x1111, [0x142 ... 0x143] = 0x1111 | PRODUCT, [0x14c] = 0x2222,
     [0x160] = 0x2222, V_DOUBLES(0x164, 0x169, 0x16c), [0x170] = 0x2222, [0x174] = 0x2210,
     [0x300 ... 0x37f] = 0x1110, V_SUMS(0x30f, CARRIES), [0x311] = 0x1110,
     [0x319] = 0x1110 | CARRIES | LINEAR, [0x340 ... 0x35f] = 0x1111,
@@ -280,7 +281,7 @@ static const uint32_t gfx10_shapes[OPCODES] = {
     RDNA_VECTORS(0x119, 0x11a, 0x118, 0x120), [0x132 ... 0x135] = 0x8880, \
     [0x139 ... 0x13b] = 0x8880, [0x18a] = 0x8100, [0x18b] = 0x1800, [0x19c] = 0x8800, \
     [0x1d0 ... 0x1e4] = 0x8800, [0x1e9] = 0x8800, [0x1ea ... 0x1eb] = 0x1800, \
-    [0x200 ... 0x2ff] = 0x1111, [0x20a ... 0x20b] = 0x1111 | LINEAR, [0x214] = 0x2222, \
+    [0x200 ... 0x2ff] = 0x1111, [0x20a ... 0x20b] = 0x1111 | PRODUCT, [0x214] = 0x2222, \
     [0x228] = 0x2222, [0x238] = 0x2222, [0x246 ... 0x247] = 0x1111 | LINEAR, \
     [0x255] = 0x1111 | ADD, [0x300 ... 0x3ff] = 0x1110, V_SUMS(0x300, CARRIES), \
     V_DOUBLES(0x327, 0x32c, 0x32e), [0x32f] = 0x2210, V_WIDE(0x2fc, 0x2fe, 0x33c, 0x360), \
@@ -296,7 +297,8 @@ static const uint32_t gfx11_shapes[OPCODES] = {
 };
 
 static const uint32_t gfx12_shapes[OPCODES] = {
-    GFX11_SHAPES, [OP(SOP2, 83)] = 0x2220 | ADD, [OPS(SOP2, 84, 85)] = 0x2220 | LINEAR,
+    GFX11_SHAPES, [OP(SOP2, 83)] = 0x2220 | ADD, [OP(SOP2, 84)] = 0x2220 | LINEAR,
+    [OP(SOP2, 85)] = 0x2220 | PRODUCT,
     [OP(SMEM, 5)] = 0x3000 | LOAD, [OPS(SMEM, 8, 11)] = 0x1000 | LOAD, S_LOADS(16),
     [OP(SMEM, 21)] = 0x3000 | LOAD, [OPS(SMEM, 24, 27)] = 0x1000 | LOAD, [0x102] = 0x2220,
     [0x106] = 0x2220, [0x10d ... 0x10e] = 0x2220, [0x11f] = 0x2120 | LINEAR,
@@ -790,6 +792,7 @@ static void decode(const struct inspect_function *function, size_t at,
     to->operation =
         word.format == GRAPHICS ? INSPECT_UNKNOWN : meanings[word.shape >> 24].operation;
     to->opcode = word.opcode;
+    to->multiplies = kind_of(&word) == PRODUCT;
     if (state & MASKED && word.format > SMEM && !(word.shape & TO_SCALAR)) {
         add_source(&word, to, INSPECT_GUARD, EXEC, 1);
         to->guard = 2 * EXEC;
@@ -872,9 +875,12 @@ static void mark(struct inspect_function *function, size_t at, const struct word
 
     if (found.action == INSPECT_BRANCHES || (kind == CALL && word->format == SOPK))
         found.target = (int32_t)found.next + (int16_t)bits(word, 0, 16) * 4;
-    found.returns = kind == CALL || (word->layout && field(word, word->layout->returns));
-    if (found.action >= INSPECT_WATCHES)
-        inspect_add_mark(function, found);
+    found.returns = kind == CALL;
+    if (found.action == INSPECT_UPDATES) {
+        found.reads = kind != FETCH_WRAP && field(word, word->layout->returns);
+        found.counts = kind == FETCH_ADD || kind == FETCH_WRAP;
+    }
+    inspect_add_mark(function, found);
 }
 
 /* gfx1250 has encodings of its own. */

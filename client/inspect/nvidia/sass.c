@@ -222,6 +222,25 @@ static const struct bank *bank_of(const struct word *word)
     return &banks[(word->sm >= 90) + (word->sm >= 100)];
 }
 
+static bool is_float_atomic(const struct word *word)
+{
+    return word->opcode == ATOM_FLOAT || word->opcode == ATOMG_FLOAT || word->opcode == RED_FLOAT;
+}
+
+static bool is_reduction(const struct word *word)
+{
+    return word->opcode == RED || word->opcode == RED_FLOAT;
+}
+
+static enum inspect_operation atomic_operation(const struct word *word)
+{
+    unsigned count = is_float_atomic(word) ? 2 : is_reduction(word) ? 3 : 4;
+
+    if (word->opcode == ATOM_CAS || word->opcode == ATOMG_CAS || word->opcode == ATOMS_CAS)
+        return INSPECT_COMPARE_SWAP;
+    return atomic_operations[bits(word, ATOMIC_OPERATION, count)];
+}
+
 /* The scan */
 
 /* At the scope of the GPU or the system. */
@@ -258,6 +277,9 @@ static enum inspect_action action_of(const struct word *word)
     /* A call with a condition is how ptxas leaves a long loop. */
     if (action == INSPECT_CALLS && has_target(word) && is_conditional(word))
         return INSPECT_BRANCHES;
+    /* One kind of sleep ends at a barrier in shared memory. */
+    if (action == INSPECT_SLEEPS && bits(word, 84, 1))
+        return INSPECT_COMPUTES;
     /* Of the operations on the cache, the first three prefetch. */
     return action == INSPECT_FENCES && bits(word, ATOMIC_OPERATION, 4) < 3 ? INSPECT_COMPUTES
                                                                            : action;
@@ -301,14 +323,19 @@ static void mark(struct inspect_function *function, size_t at)
     struct inspect_mark found = {(uint32_t)at, (uint32_t)at + SIZE, INSPECT_NO_TARGET,
                                  (uint8_t)action_of(&word), .conditional = is_conditional(&word)};
 
-    if (found.action < INSPECT_WATCHES)
-        return;
     if (has_target(&word))
         found.target = target_of(&word, found.next);
     if (has_target(&word) && found.action == INSPECT_CALLS)
         found.callee = function;
-    found.returns = found.action == INSPECT_CALLS ||
-                    (shapes[word.opcode] & D && bits(&word, DESTINATION, 8) != RZ);
+    found.returns = found.action == INSPECT_CALLS;
+    if (found.action == INSPECT_UPDATES) {
+        enum inspect_operation operation = atomic_operation(&word);
+
+        found.counts = operation == INSPECT_FETCH_WRAP ||
+                       (operation == INSPECT_FETCH_ADD && bits(&word, SECOND, 8) != RZ);
+        found.reads = !found.counts && shapes[word.opcode] & D && bits(&word, DESTINATION, 8) != RZ;
+        found.counts &= !is_float_atomic(&word);
+    }
     inspect_add_mark(function, found);
 }
 
@@ -355,15 +382,10 @@ static void add_constant(const struct decoder *decoder, unsigned words)
         inspect_add_operand(to, INSPECT_DATA,
                             at - bank->grid < 12 || at - bank->clusters < 12 ? INSPECT_GRID_SIZE
                             : at >= bank->windows && at < bank->windows_end  ? INSPECT_ON_CHIP_BASE
-                                                                             : INSPECT_FIXED,
+                                                                             : INSPECT_ARGUMENT,
                             at, 1);
         to->operands[to->operand_count - 1].word = (uint8_t)i;
     }
-}
-
-static bool is_float_atomic(const struct word *word)
-{
-    return word->opcode == ATOM_FLOAT || word->opcode == ATOMG_FLOAT || word->opcode == RED_FLOAT;
 }
 
 /* The registers that a load or a store moves. */
@@ -511,12 +533,15 @@ static void refine_operation(const struct decoder *decoder, struct inspect_opera
 
     if (halves)
         to->operation = INSPECT_OTHER;
+    to->multiplies = multiplies || ((opcode == IMAD_WIDE || opcode == UIMAD_WIDE) && !negates);
     if ((multiplies || (halves && form == LAST_IMMEDIATE)) && is_number(&sources[0], 0)) {
         to->operation = INSPECT_COPY;
+        to->multiplies = false;
         sources[0] = sources[2];
         to->operand_count = (uint8_t)(sources - to->operands + 1);
     } else if (multiplies && is_number(&sources[1], 1)) {
         to->operation = INSPECT_ADD;
+        to->multiplies = false;
         sources[1].value = 0;
     } else if (to->operation == INSPECT_ADD && (negates || bits(word, FIRST_NEGATED, 1))) {
         to->operation = INSPECT_LINEAR;
@@ -555,11 +580,6 @@ static void add_special_register(const struct decoder *decoder, unsigned words)
     }
     inspect_add_operand(decoder->to, INSPECT_DATA, kind, number == RZ ? 0 : 1u << 24 | number,
                         words);
-}
-
-static bool is_reduction(const struct word *word)
-{
-    return word->opcode == RED || word->opcode == RED_FLOAT;
 }
 
 /* Without a uniform register, a generic load or store has room for a longer offset. */
@@ -607,18 +627,17 @@ static void add_global_address(const struct decoder *decoder)
 static void add_data(const struct decoder *decoder)
 {
     const struct word *word = decoder->word;
-    bool swaps = word->opcode == ATOM_CAS || word->opcode == ATOMG_CAS || word->opcode == ATOMS_CAS;
+    struct inspect_instruction *to = decoder->to;
 
-    add_register(decoder, swaps ? INSPECT_EXPECTED : INSPECT_DATA,
-                 has_long_offset(word) ? THIRD : SECOND, false, access_width(word));
-    if (swaps) {
-        add_register(decoder, INSPECT_DATA, THIRD, false, access_width(word));
-        decoder->to->operation = INSPECT_COMPARE_SWAP;
-    } else if (actions[word->opcode] == INSPECT_UPDATES || word->opcode == ATOMS) {
-        unsigned count = is_float_atomic(word) ? 2 : is_reduction(word) ? 3 : 4;
-
-        decoder->to->operation = atomic_operations[bits(word, ATOMIC_OPERATION, count)];
-    }
+    if (to->action == INSPECT_UPDATES || word->opcode == ATOMS || word->opcode == ATOMS_CAS)
+        to->operation = (uint8_t)atomic_operation(word);
+    /* ATOMS.POPC.INC counts its threads, and has no data. */
+    if (word->opcode == ATOMS && to->operation == INSPECT_OTHER)
+        return;
+    bool swaps = to->operation == INSPECT_COMPARE_SWAP;
+    add_register(decoder, INSPECT_EXPECTED, SECOND, false, swaps ? access_width(word) : 0);
+    add_register(decoder, INSPECT_DATA, swaps || has_long_offset(word) ? THIRD : SECOND, false,
+                 access_width(word));
 }
 
 static void add_access(const struct decoder *decoder)
@@ -772,7 +791,7 @@ bool inspect_knows_sass(int sm)
 
 void inspect_scan_sass(struct inspect_function *function, struct inspect_bytes text, int sm)
 {
-    const unsigned syncs = INSPECT_SIGN_TRAP | INSPECT_SIGN_WATCH | INSPECT_SIGN_ATOMIC;
+    const unsigned syncs = INSPECT_SIGN_TRAP | INSPECT_SIGN_WATCH | INSPECT_SIGN_COUNT;
     size_t size = text.size - text.size % SIZE;
 
     function->code = inspect_first(text, size);

@@ -9,6 +9,7 @@
 #define STEPS_FOR_A_BYTE 16
 
 #define WORDS_OF_A_FRAME 40
+#define LONGEST_SPIN 64 /* bytes */
 
 static unsigned stack_word(const struct inspect_instruction *instruction, uint32_t offset)
 {
@@ -56,12 +57,18 @@ static bool may_watch(const struct inspect_mark *mark)
 
 void inspect_add_mark(struct inspect_function *function, struct inspect_mark mark)
 {
-    static const uint8_t signs[INSPECT_TRAPS + 1] = {[INSPECT_UPDATES] = INSPECT_SIGN_ATOMIC,
-                                                     [INSPECT_SLEEPS] = INSPECT_SIGN_SLEEP,
+    static const uint8_t signs[INSPECT_TRAPS + 1] = {[INSPECT_SLEEPS] = INSPECT_SIGN_SLEEP,
                                                      [INSPECT_JUMPS] = INSPECT_SIGN_LOOP,
                                                      [INSPECT_TRAPS] = INSPECT_SIGN_TRAP};
 
-    function->signs |= signs[mark.action] | (may_watch(&mark) ? INSPECT_SIGN_WATCH : 0);
+    if (mark.action == INSPECT_LOADS)
+        function->after_load = mark.next;
+    if (mark.action < INSPECT_WATCHES)
+        return;
+    mark.spins = mark.action == INSPECT_BRANCHES && (uint32_t)mark.target < function->after_load &&
+                 mark.at - (uint32_t)mark.target <= LONGEST_SPIN;
+    function->signs |= signs[mark.action] | (may_watch(&mark) ? INSPECT_SIGN_WATCH : 0) |
+                       (mark.counts ? INSPECT_SIGN_COUNT : 0);
     /* A branch to itself only pads the end of NVIDIA's code. */
     if (mark.action == INSPECT_BRANCHES && mark.target < (int32_t)mark.at)
         function->signs |= INSPECT_SIGN_LOOP;
@@ -119,14 +126,16 @@ static int spread_signs(struct inspect_module *module, size_t from)
     int result = inspect_append(module->reader, &pending, &from, sizeof from);
     for (size_t i = 0; i < ARRAY_COUNT(size_t, pending) && result == 0; i++) {
         const struct inspect_function *callee = &module->functions[ARRAY_ITEMS(size_t, pending)[i]];
+        unsigned gained =
+            callee->signs | (callee->signs & INSPECT_SIGN_WATCH ? INSPECT_SIGN_CALLED_WATCH : 0);
 
         EACH_CALL_TO(call, module, callee)
         {
             unsigned *signs = &module->functions[call->caller].signs;
 
-            if (result == 0 && callee->signs & ~*signs)
+            if (result == 0 && gained & ~*signs)
                 result = inspect_append(module->reader, &pending, &call->caller, sizeof(size_t));
-            *signs |= callee->signs;
+            *signs |= gained;
         }
     }
     proto_buffer_free(&pending);
@@ -137,22 +146,30 @@ static int spread_signs(struct inspect_module *module, size_t from)
 static bool may_wait(const struct inspect_function *function)
 {
     const struct inspect_mark *marks = ARRAY_ITEMS(struct inspect_mark, function->marks);
-    int64_t loops_from = INT64_MAX;
+    int64_t loops_from = INT64_MAX, last_watch = -1, first_subroutine = INT64_MAX;
+    bool calls_in_loop = false;
 
-    if (~function->signs & (INSPECT_SIGN_WATCH | INSPECT_SIGN_LOOP))
+    if (!function->code.size || ~function->signs & (INSPECT_SIGN_WATCH | INSPECT_SIGN_LOOP))
         return false;
     for (size_t i = ARRAY_COUNT(struct inspect_mark, function->marks); i--;) {
         const struct inspect_mark *mark = &marks[i];
-        bool in_loop = mark->at >= loops_from;
+        bool in_loop = mark->at >= loops_from || mark->spins;
 
-        if (mark->action == INSPECT_BRANCHES || mark->action == INSPECT_JUMPS)
-            loops_from = inspect_min(loops_from, mark->target);
-        else if (mark->action == INSPECT_CALLS
-                     ? in_loop || (mark->callee && mark->callee != function)
-                     : in_loop && may_watch(mark))
+        if (may_watch(mark) && in_loop)
             return true;
+        if (may_watch(mark)) {
+            last_watch = inspect_max(last_watch, mark->at);
+        } else if (mark->action == INSPECT_BRANCHES || mark->action == INSPECT_JUMPS) {
+            loops_from = inspect_min(loops_from, mark->target);
+        } else if (mark->action == INSPECT_CALLS) {
+            calls_in_loop |= in_loop;
+            if (mark->callee == function)
+                first_subroutine = inspect_min(first_subroutine, mark->target);
+        }
     }
-    return false;
+    /* ptxas puts the subroutines that it does not inline after the kernel's own code. */
+    return function->signs & INSPECT_SIGN_CALLED_WATCH ||
+           (calls_in_loop && last_watch >= first_subroutine);
 }
 
 /* NCCL's kernels reach thousands of functions that poll, and one of those is enough. */
@@ -160,7 +177,7 @@ static bool could_change_a_result(const struct inspect_module *module,
                                   const struct inspect_function *function)
 {
     if (function->signs & INSPECT_SIGN_POLL)
-        return function->is_kernel && function->signs & INSPECT_SIGN_ATOMIC;
+        return function->is_kernel && function->signs & INSPECT_SIGN_COUNT;
     EACH_CALL_TO(call, module, function)
     if (!(module->functions[call->caller].signs & INSPECT_SIGN_POLL))
         return true;

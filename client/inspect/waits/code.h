@@ -14,7 +14,7 @@ enum inspect_action {
     INSPECT_COMPUTES,
     INSPECT_LOADS,
     INSPECT_STORES,
-    /* A scan marks each of the rest. */
+    /* A scan leaves a mark for each of the rest. */
     INSPECT_WATCHES, /* a load that passes the SM's cache by, and so sees other blocks' stores */
     INSPECT_UPDATES, /* an atomic */
     INSPECT_SLEEPS,
@@ -59,7 +59,8 @@ enum inspect_operand_kind {
     INSPECT_PLACE,
     INSPECT_NUMBER,
     /* For the rest, `value` only tells one from another. */
-    INSPECT_FIXED,    /* an argument, or the thread's number */
+    INSPECT_ARGUMENT,
+    INSPECT_FIXED,    /* such as the thread's number */
     INSPECT_CHANGING, /* a clock */
     INSPECT_BLOCK_NUMBER,
     INSPECT_GRID_SIZE,
@@ -84,6 +85,7 @@ struct inspect_instruction {
     uint8_t action, operation, size;
     uint8_t frame;   /* the depth of calls, which keeps the functions' stacks apart */
     bool generic;    /* its address may also be one of shared memory or the stack */
+    bool multiplies; /* its lowest word is the product of two operands, plus any others */
     bool keeps;      /* its results may keep their earlier values */
     uint8_t state;   /* what the decoder tells itself about the next instruction */
     uint16_t guard;  /* twice the place of its predicate, plus 1 if negated; 0 for none */
@@ -137,13 +139,14 @@ enum inspect_sign {
     INSPECT_SIGN_POLL = 1 << 0,
     INSPECT_SIGN_UNREAD = 1 << 1, /* there is code that cannot be seen or understood */
     INSPECT_SIGN_LOOP = 1 << 2,
-    INSPECT_SIGN_WATCH = 1 << 3,  /* a read may see another block's store */
-    INSPECT_SIGN_ATOMIC = 1 << 4, /* on global memory */
+    INSPECT_SIGN_WATCH = 1 << 3, /* a read may see another block's store */
+    INSPECT_SIGN_COUNT = 1 << 4, /* an atomic may add to a counter in global memory */
     INSPECT_SIGN_SLEEP = 1 << 5,
     INSPECT_SIGN_TRAP = 1 << 6,
-    INSPECT_SIGN_WORKSPACE = 1 << 7, /* an NVIDIA grid sync finds its workspace, or traps */
-    INSPECT_SIGN_GRID_SYNC = 1 << 8, /* on AMD, one instruction may do all of one */
-    INSPECT_SIGN_BARRIER = 1 << 9,   /* a poll is a hand-written barrier of the whole grid */
+    INSPECT_SIGN_WORKSPACE = 1 << 7,     /* an NVIDIA grid sync finds its workspace, or traps */
+    INSPECT_SIGN_GRID_SYNC = 1 << 8,     /* on AMD, one instruction may do all of one */
+    INSPECT_SIGN_BARRIER = 1 << 9,       /* a poll is a hand-written barrier of the whole grid */
+    INSPECT_SIGN_CALLED_WATCH = 1 << 10, /* that read is in a callee */
 };
 
 #define INSPECT_NO_TARGET INT32_MIN
@@ -155,7 +158,10 @@ struct inspect_mark {
     int32_t target;
     uint8_t action;
     bool conditional;
-    bool returns; /* an atomic has a result, or a call comes back to the next instruction */
+    bool returns; /* a call comes back to the next instruction */
+    bool reads;   /* an atomic has a result, and is not known to count */
+    bool counts;  /* an atomic may add to a counter */
+    bool spins;   /* a branch closes a loop of a few instructions, with a plain load among them */
     bool reached; /* by the search of its own function */
     const struct inspect_function *callee; /* `target` then lies in it. NULL if it is not known */
 };
@@ -177,6 +183,7 @@ struct inspect_function {
                    const struct inspect_instruction *previous, struct inspect_instruction *to);
     struct proto_buffer marks; /* in the order of the code */
     unsigned signs;            /* after the search, also those of all that it calls */
+    uint32_t after_load;       /* during the scan, the end of the last plain load */
     bool is_kernel;
     struct inspect_inputs inputs;
     size_t last_call; /* of those to it, counted from 1 */
@@ -184,10 +191,11 @@ struct inspect_function {
 
 static inline bool inspect_may_watch(const struct inspect_mark *mark)
 {
-    return mark->action == INSPECT_WATCHES || (mark->action == INSPECT_UPDATES && mark->returns);
+    return mark->action == INSPECT_WATCHES || mark->reads || mark->spins;
 }
 
-/* Appends a mark, with the signs that it gives. The state of `marks` shows a failure. */
+/* Takes each instruction that does more than compute, and keeps the marks. The state of `marks`
+ * shows a failure. */
 void inspect_add_mark(struct inspect_function *function, struct inspect_mark mark);
 
 /* The position of the first mark at or after an offset. */

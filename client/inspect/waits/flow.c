@@ -27,10 +27,11 @@ struct site {
     uint32_t copy, start;
     uint32_t end, first_edge;
     uint16_t actions;
-    bool enters_callee, may_watch;
+    bool enters_callee, may_watch, spins, counts;
 };
 
-/* The offsets that a function's branches and calls lead to, in order. */
+/* The offsets that a function's branches and calls lead to, in order, with BACKWARD added. */
+#define BACKWARD 1u
 struct targets {
     const struct inspect_function *function;
     struct proto_buffer offsets;
@@ -40,6 +41,7 @@ struct builder {
     struct inspect_flow *flow;
     struct proto_buffer copies, edges;
     struct set sites, targets;
+    bool called_hidden; /* one copy of what a pointer may call shows its loops */
 };
 
 void *inspect_allocated(struct inspect_flow *flow, void *memory)
@@ -93,7 +95,9 @@ static uint32_t next_target(struct builder *builder, const struct inspect_functi
         ARRAY_EACH (struct inspect_mark, mark, function->marks)
             if ((mark->action == INSPECT_BRANCHES || mark->callee == function) &&
                 (uint32_t)mark->target < end)
-                array_add(offsets, &mark->target, sizeof end);
+                array_add(offsets,
+                          &(uint32_t){(uint32_t)mark->target + (mark->target <= (int32_t)mark->at)},
+                          sizeof end);
         if (!inspect_allocated(builder->flow, offsets->state ? NULL : array_add(offsets, &end, 4)))
             return end;
         qsort(offsets->data, ARRAY_COUNT(uint32_t, *offsets), sizeof end, compare_offsets);
@@ -145,20 +149,23 @@ static bool enter(struct builder *builder, uint32_t caller, const struct inspect
 
 /*
  * The tables behind a switch or a function pointer are not read. So such a jump or call is taken
- * to lead to all the code that nothing else leads to.
+ * to lead to all the later code that nothing else leads into.
  */
-static void add_hidden_edges(struct builder *builder, uint32_t copy, bool calls, uint32_t after)
+static void add_hidden_edges(struct builder *builder, uint32_t copy,
+                             const struct inspect_mark *from, uint32_t after)
 {
     const struct inspect_function *function = copy_at(builder, copy).function;
     const struct inspect_mark *marks = ARRAY_ITEMS(struct inspect_mark, function->marks);
     size_t count = ARRAY_COUNT(struct inspect_mark, function->marks);
 
-    for (size_t i = 0; i + 1 < count && inspect_spend(builder->flow, 1); i++) {
+    bool calls = from->action == INSPECT_CALLS;
+
+    for (size_t i = (size_t)(from - marks); i + 1 < count && inspect_spend(builder->flow, 1); i++) {
         const struct inspect_mark *mark = &marks[i];
 
         if (mark->action < INSPECT_BRANCHES || mark->conditional || mark->returns ||
             marks[i + 1].target == (int32_t)marks[i + 1].at ||
-            next_target(builder, function, mark->next) == mark->next)
+            next_target(builder, function, mark->next) <= mark->next + (calls ? BACKWARD : 0))
             continue;
         if (calls)
             enter(builder, copy, function, mark->next, after);
@@ -179,15 +186,17 @@ static bool add_edges(struct builder *builder, uint32_t copy, const struct inspe
         add_edge(builder, block_at(builder, copy, (uint32_t)mark->target));
         break;
     case INSPECT_JUMPS:
-        add_hidden_edges(builder, copy, false, after);
+        add_hidden_edges(builder, copy, mark, after);
         break;
     case INSPECT_CALLS:
         after = mark->returns ? block_at(builder, copy, mark->next) : after;
         if (mark->callee && enter(builder, copy, mark->callee, (uint32_t)mark->target, after))
             return true;
         add_edge(builder, after);
-        if (!mark->callee && copy == 0)
-            add_hidden_edges(builder, copy, true, after);
+        if (!mark->callee && copy == 0 && !builder->called_hidden) {
+            builder->called_hidden = true;
+            add_hidden_edges(builder, copy, mark, after);
+        }
         break;
     default:
         add_edge(builder, mark->action == INSPECT_RETURNS ? after
@@ -205,20 +214,23 @@ static void explore(struct builder *builder, size_t number)
     struct inspect_mark *marks = ARRAY_ITEMS(struct inspect_mark, function->marks), *last = NULL;
 
     site.first_edge = (uint32_t)ARRAY_COUNT(uint32_t, builder->edges);
-    site.end = next_target(builder, function, site.start + 1);
+    site.end = next_target(builder, function, site.start + BACKWARD + 1) & ~BACKWARD;
     for (size_t i = inspect_find_mark(function, site.start);
          !last && i < ARRAY_COUNT(struct inspect_mark, function->marks) && marks[i].at < site.end;
          i++) {
         marks[i].reached |= function == builder->flow->function;
         site.actions |= (uint16_t)(1 << marks[i].action);
         site.may_watch |= inspect_may_watch(&marks[i]);
+        site.counts |= marks[i].counts;
         last = marks[i].action >= INSPECT_BRANCHES ? &marks[i] : NULL;
         inspect_spend(builder->flow, 1);
     }
     if (last) {
         site.end = (uint32_t)inspect_min(last->next, (int64_t)function->code.size);
+        site.spins = last->spins;
         site.enters_callee = add_edges(builder, site.copy, last);
-        site.may_watch |= last->action == INSPECT_CALLS && !site.enters_callee;
+        site.may_watch |= last->action == INSPECT_CALLS && !site.enters_callee &&
+                          function->signs & INSPECT_SIGN_CALLED_WATCH;
     } else {
         add_edge(builder, block_at(builder, site.copy, site.end));
     }
@@ -248,6 +260,8 @@ static bool link_blocks(const struct builder *builder)
         block->end = site->end;
         block->actions = site->actions;
         block->may_watch = site->may_watch;
+        block->spins = site->spins;
+        block->counts = site->counts;
         block->enters_callee = site->enters_callee;
         block->out = &flow->edges[site->first_edge];
         for (; end > site->first_edge; end--, block->out_count++) {
@@ -315,13 +329,14 @@ static void find_loops(struct inspect_flow *flow)
     }
 }
 
-bool inspect_build_flow(struct inspect_flow *flow, struct inspect_function *function, int64_t steps)
+void inspect_build_flow(struct inspect_flow *flow, struct inspect_function *function, int64_t steps)
 {
     struct builder builder = {.flow = flow,
                               .sites = SET_OF(struct site, end),
                               .targets = SET_OF(struct targets, offsets)};
 
-    *flow = (struct inspect_flow){.function = function, .steps = steps};
+    *flow = (struct inspect_flow){
+        .function = function, .steps = steps, .values = SET_OF(struct inspect_known_value, value)};
     inspect_allocated(flow, array_add(&builder.copies, &(struct copy){.function = function},
                                       sizeof(struct copy)));
     for (uint32_t i = END; i <= ENTRY; i++)
@@ -343,7 +358,6 @@ bool inspect_build_flow(struct inspect_flow *flow, struct inspect_function *func
     set_free(&builder.sites);
     proto_buffer_free(&builder.copies);
     proto_buffer_free(&builder.edges);
-    return flow->steps > 0;
 }
 
 static struct inspect_decoded nothing_decoded;
@@ -448,9 +462,8 @@ static bool starts_lap(const struct inspect_edge *edge, const struct inspect_blo
     return descends(edge->from, edge->to) && inspect_in_loop(block, edge->to);
 }
 
-/* Pushes the loop's blocks that precede `block`, and gives them and `block` the newest walk. */
-static void push_predecessors(struct inspect_flow *flow, struct inspect_block *block,
-                              const struct inspect_block *loop)
+void inspect_push_predecessors(struct inspect_flow *flow, struct inspect_block *block,
+                               const struct inspect_block *loop)
 {
     uint32_t walk = block->walk = ++flow->walks;
     size_t next = flow->stack.length / sizeof(void *);
@@ -467,22 +480,12 @@ static void push_predecessors(struct inspect_flow *flow, struct inspect_block *b
     }
 }
 
-bool inspect_precedes(struct inspect_flow *flow, const struct inspect_block *earlier,
-                      struct inspect_block *block)
-{
-    size_t base = flow->stack.length;
-
-    push_predecessors(flow, block, NULL);
-    flow->stack.length = base;
-    return earlier != block && earlier->walk == flow->walks;
-}
-
 void inspect_push_guards(struct inspect_flow *flow, struct inspect_block *block,
                          const struct inspect_block *loop)
 {
     size_t kept = ARRAY_COUNT(void *, flow->stack);
 
-    push_predecessors(flow, block, loop);
+    inspect_push_predecessors(flow, block, loop);
     void **found = ARRAY_ITEMS(void *, flow->stack);
     for (size_t i = kept; i < ARRAY_COUNT(void *, flow->stack); i++) {
         const struct inspect_block *before = found[i];

@@ -26,9 +26,9 @@ struct inspect_block {
     const struct inspect_function *function;
     uint32_t start, end;
     uint8_t frame;
-    bool enters_callee;
-    uint16_t actions; /* a bit for each action that is marked in it */
-    bool may_watch;   /* a read in it may see another block's store, and is yet to be judged */
+    bool enters_callee, spins, counts; /* as its marks say */
+    uint16_t actions;                  /* a bit for each action that is marked in it */
+    bool may_watch; /* a read in it may see another block's store, and is yet to be judged */
     struct inspect_edge *in, *out;
     uint32_t out_count;
     /* Its position in a depth-first search, and that of its last descendant. */
@@ -58,7 +58,7 @@ struct inspect_flow {
     bool partial; /* some of the code may run in a way that the blocks do not show */
     uint32_t walks;
     struct proto_buffer stack; /* of pointers: each user pops what it has pushed */
-    struct set values;
+    struct set values;         /* of struct inspect_known_value */
 
     struct inspect_trace {
         uint32_t number;
@@ -69,8 +69,8 @@ struct inspect_flow {
     } trace;
 };
 
-/* False if the steps or the memory ran out. Free the flow in either case. */
-bool inspect_build_flow(struct inspect_flow *flow, struct inspect_function *function,
+/* The steps may run out here already. Free the flow in any case. */
+void inspect_build_flow(struct inspect_flow *flow, struct inspect_function *function,
                         int64_t steps);
 void inspect_free_flow(struct inspect_flow *flow);
 
@@ -120,9 +120,12 @@ struct inspect_decoded *inspect_decode_block(struct inspect_flow *flow,
 bool inspect_leaves(const struct inspect_flow *flow, const struct inspect_block *block,
                     const struct inspect_block *loop);
 
-/* Whether `earlier` can run before `block` in the same lap of every loop around `block`. */
-bool inspect_precedes(struct inspect_flow *flow, const struct inspect_block *earlier,
-                      struct inspect_block *block);
+/*
+ * Pushes the loop's blocks that can run before `block` in the same lap of every loop around it.
+ * Those and `block` itself get the newest walk.
+ */
+void inspect_push_predecessors(struct inspect_flow *flow, struct inspect_block *block,
+                               const struct inspect_block *loop);
 
 /* Pushes the loop's blocks whose last branch can keep a lap from reaching `block`. */
 void inspect_push_guards(struct inspect_flow *flow, struct inspect_block *block,
@@ -134,8 +137,16 @@ void inspect_push_guards(struct inspect_flow *flow, struct inspect_block *block,
 struct inspect_value {
     uint32_t number;
     bool constant; /* the number is the value itself */
-    bool on_chip;  /* it is part of an address in shared memory or the stack */
+    uint8_t terms; /* a bit for each enum inspect_operand_kind that was added into it */
 };
+
+struct inspect_known_value {
+    struct inspect_node *node;
+    size_t word;
+    struct inspect_value value;
+};
+
+#define INSPECT_TERM(kind) (1u << (kind))
 
 /* The value of the instruction's operands in that role, taken together. */
 struct inspect_value inspect_value_of(struct inspect_flow *flow, struct inspect_node *node,
@@ -164,9 +175,11 @@ enum inspect_rule {
     INSPECT_BY_CONTROL = 1 << 0,       /* also the branches that decide whether they run */
     INSPECT_BY_PLAIN_ADDRESS = 1 << 1, /* also the addresses of plain loads */
     INSPECT_BY_ANY_ADDRESS = 1 << 2,
-    INSPECT_BY_LAST_STORE = 1 << 3, /* a load from shared memory reads the last store to it */
-    INSPECT_UNDIMINISHED = 1 << 4,  /* only what reaches the result in its full size */
-    /* Otherwise a trace of the whole function ends as soon as it meets the block's number. */
+    /* In the whole function, shared memory holds the last store to it, and not something unknown.
+     */
+    INSPECT_BY_LAST_STORE = 1 << 3,
+    INSPECT_UNDIMINISHED = 1 << 4, /* only what reaches the result in its full size */
+    /* Otherwise a trace of the whole function ends at the first source that is per block. */
     INSPECT_PAST_BLOCK_NUMBER = 1 << 5,
 };
 
@@ -176,6 +189,7 @@ enum inspect_origin {
     INSPECT_FROM_TICKET = 1 << 2,
     INSPECT_FROM_UNKNOWN = 1 << 3,
     INSPECT_FROM_SIGN_FLIP = 1 << 4, /* a constant that lacks the size of a grid to be 2^31 */
+    INSPECT_PER_BLOCK = INSPECT_FROM_BLOCK_NUMBER | INSPECT_FROM_UNKNOWN,
 };
 
 struct inspect_member {

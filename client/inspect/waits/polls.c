@@ -4,17 +4,12 @@
  */
 #include "client/inspect/waits/flow.h"
 
-#define MOST_STEPS (32 << 20) /* for one function */
+#define MOST_STEPS (32 << 20)          /* for one function */
+#define STEPS_FOR_A_BARRIER (32 << 10) /* and one more for each byte */
+
+#define MANY_BLOCKS 256
 
 #define BIT(action) (1u << (action))
-
-/* What can end a loop without another block's help. */
-enum bound {
-    NOT_YET_KNOWN,
-    UNBOUNDED,
-    ATTEMPTS, /* a count that goes through no memory, as does the limit of a wait */
-    WORK
-};
 
 struct loop {
     struct inspect_flow *flow;
@@ -23,7 +18,7 @@ struct loop {
     /* A plain load sees a store once the cache is emptied, and a sleep shows that it is meant to.
      */
     bool refreshes;
-    enum bound bound;
+    bool counted, ends_by_itself; /* whether that was asked, and the answer */
 };
 
 static bool same_value(struct inspect_flow *flow, struct inspect_node *one, enum inspect_role role,
@@ -171,22 +166,31 @@ static bool goes_through_memory(const struct loop *loop)
     return false;
 }
 
-static enum bound find_bound(const struct loop *loop)
+/* A count that goes through no memory only limits the attempts of a wait. */
+static bool counts_through_work(const struct loop *loop)
 {
     struct inspect_flow *flow = loop->flow;
 
     inspect_begin_trace(flow, loop->header, 0);
     inspect_trace_exits(flow, loop->header);
     if (inspect_end_trace(flow) & INSPECT_FROM_TICKET)
-        return WORK;
+        return true;
     ARRAY_EACH (struct inspect_member, member, flow->trace.members) {
         struct inspect_node *node = member->node;
 
         if ((node->is.operation == INSPECT_ADD || node->is.operation == INSPECT_LINEAR) &&
             inspect_trend_of(flow, loop->header, node, INSPECT_DATA, false) == INSPECT_MOVES)
-            return goes_through_memory(loop) ? WORK : ATTEMPTS;
+            return goes_through_memory(loop);
     }
-    return UNBOUNDED;
+    return false;
+}
+
+static bool ends_by_itself(struct loop *loop)
+{
+    if (!loop->counted)
+        loop->ends_by_itself = !loop->sleeps && counts_through_work(loop);
+    loop->counted = true;
+    return loop->ends_by_itself;
 }
 
 /* Whether a read that the loop's end depends on can find the same value for ever. */
@@ -195,12 +199,13 @@ static bool is_polled(struct loop *loop, struct inspect_node *read)
     struct inspect_flow *flow = loop->flow;
     bool plain = read->is.action == INSPECT_LOADS;
 
-    if (plain && !loop->refreshes)
+    if ((plain && !loop->refreshes && !loop->header->spins) || ends_by_itself(loop))
         return false;
     if (!loop->sleeps) {
-        loop->bound = loop->bound ? loop->bound : find_bound(loop);
-        if (loop->bound == WORK || (loop->bound == ATTEMPTS && plain) ||
-            inspect_trend_of(flow, loop->header, read, INSPECT_ADDRESS, true) == INSPECT_MOVES)
+        enum inspect_trend trend =
+            inspect_trend_of(flow, loop->header, read, INSPECT_ADDRESS, true);
+
+        if (trend == INSPECT_MOVES || (plain && !loop->refreshes && trend != INSPECT_STAYS))
             return false;
     }
     return !inspect_is_on_chip(flow, read) &&
@@ -210,11 +215,10 @@ static bool is_polled(struct loop *loop, struct inspect_node *read)
 
 /* Barriers of the whole grid */
 
-#define EVERY_WAY (INSPECT_BY_CONTROL | INSPECT_BY_ANY_ADDRESS | INSPECT_BY_LAST_STORE)
+#define EVERY_WAY (INSPECT_BY_CONTROL | INSPECT_BY_ANY_ADDRESS)
+/* A value that one thread hands to its block is not to be mixed up with the kernel's data. */
+#define HANDED_ON (EVERY_WAY | INSPECT_BY_LAST_STORE)
 #define BY_SIZE (INSPECT_UNDIMINISHED | INSPECT_BY_LAST_STORE | INSPECT_PAST_BLOCK_NUMBER)
-
-/* An instruction that is not understood may give the block's number. */
-#define PER_BLOCK (INSPECT_FROM_BLOCK_NUMBER | INSPECT_FROM_UNKNOWN)
 
 enum part {
     ADDRESS,
@@ -242,35 +246,49 @@ static unsigned sources_of(const struct loop *loop, struct inspect_node *node, e
     return inspect_end_trace(loop->flow);
 }
 
+/* Half of the grid will not do, and nor will the grid with an argument added or taken away. */
 static bool has_grid_size(const struct loop *loop, struct inspect_node *node, enum part part)
 {
-    return sources_of(loop, node, part, BY_SIZE) & INSPECT_FROM_GRID_SIZE;
+    const unsigned shifted = INSPECT_TERM(INSPECT_GRID_SIZE) | INSPECT_TERM(INSPECT_ARGUMENT);
+
+    if (!(sources_of(loop, node, part, BY_SIZE) & INSPECT_FROM_GRID_SIZE))
+        return false;
+    ARRAY_EACH (struct inspect_member, member, loop->flow->trace.members)
+        if (!member->node->is.multiplies &&
+            (inspect_value_of(loop->flow, member->node, INSPECT_DATA).terms & shifted) == shifted)
+            return false;
+    return true;
 }
 
 /* An address that is a constant still awaits its relocation, and equals every other such. */
 static bool is_one_word_for_all(const struct loop *loop, struct inspect_node *node)
 {
-    return !(sources_of(loop, node, ADDRESS, EVERY_WAY) & (PER_BLOCK | INSPECT_FROM_TICKET)) &&
+    const unsigned varies = INSPECT_PER_BLOCK | INSPECT_FROM_TICKET;
+
+    /* The first trace is part of the second, and most often ends the question sooner. */
+    return !(sources_of(loop, node, ADDRESS, INSPECT_BY_ANY_ADDRESS) & varies) &&
+           !(sources_of(loop, node, ADDRESS, EVERY_WAY) & varies) &&
            !inspect_value_of(loop->flow, node, INSPECT_ADDRESS).constant;
 }
 
-/* Whether every block adds to one counter before it waits. */
+/* Whether every block adds to one counter. */
 static bool is_arrival(const struct loop *loop, struct inspect_node *atomic)
 {
-    return inspect_takes_ticket(loop->flow, atomic) &&
-           inspect_precedes(loop->flow, atomic->block, loop->header) &&
-           is_one_word_for_all(loop, atomic) &&
-           !(sources_of(loop, atomic, GUARDS, EVERY_WAY) & (PER_BLOCK | INSPECT_FROM_TICKET));
+    return inspect_takes_ticket(loop->flow, atomic) && is_one_word_for_all(loop, atomic) &&
+           !(sources_of(loop, atomic, GUARDS, EVERY_WAY) &
+             (INSPECT_PER_BLOCK | INSPECT_FROM_TICKET));
 }
 
-/* One block may add so much that the sum flips the counter's sign, for a grid of a fixed size. */
-static bool adds_up_to_grid(const struct loop *loop, struct inspect_node *arrival)
+/*
+ * Whether one block adds so much that the last arrival flips the counter's sign. A kernel that is
+ * compiled for its grid has that addend as a constant.
+ */
+static bool flips_sign(const struct loop *loop, struct inspect_node *arrival)
 {
-    const unsigned flips = INSPECT_FROM_SIGN_FLIP | INSPECT_FROM_BLOCK_NUMBER;
+    unsigned sources = sources_of(loop, arrival, ADDEND, EVERY_WAY | INSPECT_PAST_BLOCK_NUMBER);
 
-    return has_grid_size(loop, arrival, ADDEND) ||
-           (sources_of(loop, arrival, ADDEND, EVERY_WAY | INSPECT_PAST_BLOCK_NUMBER) & flips) ==
-               flips;
+    return sources & INSPECT_FROM_BLOCK_NUMBER &&
+           (sources & INSPECT_FROM_SIGN_FLIP || has_grid_size(loop, arrival, ADDEND));
 }
 
 /* Whether the polled word is written by the block whose arrival completes the grid. */
@@ -281,36 +299,60 @@ static bool last_arrival_releases(const struct loop *loop, struct inspect_node *
 
     EACH_WRITE(write, flow)
     if (write != arrival && same_address(flow, read, write) &&
-        !(sources_of(loop, write, GUARDS, EVERY_WAY) & PER_BLOCK) &&
+        !(sources_of(loop, write, GUARDS, HANDED_ON) & INSPECT_PER_BLOCK) &&
         inspect_is_traced(flow, arrival) && has_grid_size(loop, write, GUARDS))
         return true;
     return false;
 }
 
+/* What is known of a poll before any arrival is looked at. */
+struct poll {
+    struct inspect_node *read;
+    bool behind_ticket; /* then a single block may be the only one that waits */
+    bool ends_alike;    /* for every block */
+};
+
+static bool completes_barrier(const struct loop *loop, const struct poll *poll,
+                              struct inspect_node *arrival)
+{
+    bool polls_counter = !poll->behind_ticket && same_address(loop->flow, arrival, poll->read);
+
+    if ((!polls_counter && !arrival->is.result_count) || !is_arrival(loop, arrival))
+        return false;
+    if (polls_counter && flips_sign(loop, arrival))
+        return true;
+    return poll->ends_alike && ((polls_counter && (has_grid_size(loop, poll->read, BRANCHES) ||
+                                                   has_grid_size(loop, arrival, ADDEND))) ||
+                                last_arrival_releases(loop, arrival, poll->read));
+}
+
 static bool is_grid_barrier(const struct loop *loop, struct inspect_node *read)
 {
     struct inspect_flow *flow = loop->flow;
+    size_t base = flow->stack.length;
+    struct poll poll = {0};
+    bool found = false;
 
-    if (!is_one_word_for_all(loop, read))
-        return false;
-    unsigned guards = sources_of(loop, read, GUARDS, EVERY_WAY);
-    if (guards & PER_BLOCK)
-        return false;
-    bool same_end_for_all = !(sources_of(loop, read, BRANCHES, EVERY_WAY) & PER_BLOCK);
-    EACH_ATOMIC(arrival, flow, NULL)
-    {
-        /* Behind a test of its ticket, a single block may be the only one that waits. */
-        bool polls_counter = !(guards & INSPECT_FROM_TICKET) && same_address(flow, arrival, read);
-
-        if ((!polls_counter && !arrival->is.result_count) || !is_arrival(loop, arrival))
+    inspect_push_predecessors(flow, loop->header, NULL);
+    for (struct inspect_block *block; !found && (block = inspect_pop(flow, base));) {
+        if (!block->counts)
             continue;
-        if (polls_counter && (adds_up_to_grid(loop, arrival) ||
-                              (same_end_for_all && has_grid_size(loop, read, BRANCHES))))
-            return true;
-        if (same_end_for_all && last_arrival_releases(loop, arrival, read))
-            return true;
+        if (!poll.read) {
+            if (!is_one_word_for_all(loop, read))
+                break;
+            unsigned guards = sources_of(loop, read, GUARDS, EVERY_WAY);
+            if (guards & INSPECT_PER_BLOCK)
+                break;
+            poll =
+                (struct poll){read, guards & INSPECT_FROM_TICKET,
+                              !(sources_of(loop, read, BRANCHES, HANDED_ON) & INSPECT_PER_BLOCK)};
+        }
+        INSPECT_EACH_NODE(node, flow, block)
+        found =
+            found || (node->is.action == INSPECT_UPDATES && completes_barrier(loop, &poll, node));
     }
-    return false;
+    flow->stack.length = base;
+    return found;
 }
 
 /* The search */
@@ -339,66 +381,96 @@ static bool only_computes(const struct loop *loop, struct inspect_block *block)
     return true;
 }
 
-static unsigned search_loop(struct inspect_flow *flow, struct inspect_block *header,
-                            bool seeks_barrier)
+/* Whether the loop has a read that could see another block's store. It completes `loop`. */
+static bool has_candidate(struct loop *loop)
 {
     const unsigned reads = BIT(INSPECT_WATCHES) | BIT(INSPECT_UPDATES);
-    struct loop loop = {.flow = flow, .header = header};
-    struct proto_buffer members = {0};
-    unsigned signs = 0, actions = 0, own_actions = 0;
+    unsigned blocks = 0, actions = 0, own_actions = 0;
     bool may_watch = false;
 
-    INSPECT_EACH_BLOCK(block, flow, header)
+    INSPECT_EACH_BLOCK(block, loop->flow, loop->header)
     {
-        if (block->may_watch && block->loop == header && only_computes(&loop, block))
+        if (block->may_watch && block->loop == loop->header && only_computes(loop, block))
             block->may_watch = false;
         may_watch |= block->may_watch;
+        blocks++;
         actions |= block->actions;
-        own_actions |= block->loop == header ? block->actions : 0;
+        own_actions |= block->loop == loop->header ? block->actions : 0;
     }
+    loop->sleeps = own_actions & BIT(INSPECT_SLEEPS);
     /* Beside an atomic or a load that acquires, a fence belongs to that. */
-    loop.sleeps = own_actions & BIT(INSPECT_SLEEPS);
-    loop.refreshes = loop.sleeps || (own_actions & BIT(INSPECT_FENCES) && !(actions & reads));
-    if (!may_watch && !loop.refreshes)
-        return 0;
+    loop->refreshes = loop->sleeps || (own_actions & BIT(INSPECT_FENCES) && !(actions & reads));
+    /* In a long loop, a count is found sooner than all that the end depends on. */
+    return (may_watch || loop->refreshes || loop->header->spins) &&
+           !(blocks > MANY_BLOCKS && ends_by_itself(loop));
+}
+
+struct search {
+    struct inspect_flow flow;
+    unsigned signs;
+    int64_t unspent; /* steps that were taken from the flow, and are given back */
+};
+
+/* Once a poll is found, only a barrier can change the result, and that is worth fewer steps. */
+static void add_poll(struct search *search, const struct loop *loop, struct inspect_node *read)
+{
+    struct inspect_flow *flow = &search->flow;
+    const struct inspect_function *function = flow->function;
+    int64_t worth = function->is_kernel && function->signs & INSPECT_SIGN_COUNT
+                        ? STEPS_FOR_A_BARRIER + (int64_t)function->code.size
+                        : 0;
+
+    search->signs |= INSPECT_SIGN_POLL;
+    search->unspent += inspect_max(flow->steps - worth, 0);
+    flow->steps = inspect_min(flow->steps, worth);
+    if (flow->steps > 0 && is_grid_barrier(loop, read) && flow->steps > 0)
+        search->signs |= INSPECT_SIGN_BARRIER;
+    INSPECT_EACH_BLOCK(block, flow, loop->header)
+    block->may_watch = false;
+}
+
+static bool goes_on(const struct search *search)
+{
+    return search->flow.steps > 0 && !(search->signs & INSPECT_SIGN_BARRIER);
+}
+
+static void search_loop(struct search *search, struct inspect_block *header)
+{
+    const unsigned reads = BIT(INSPECT_LOADS) | BIT(INSPECT_WATCHES) | BIT(INSPECT_UPDATES);
+    struct inspect_flow *flow = &search->flow;
+    struct loop loop = {.flow = flow, .header = header};
+    struct proto_buffer members = {0};
+
+    if (!has_candidate(&loop))
+        return;
     trace_end_of(&loop);
     if (inspect_end_trace(flow) & INSPECT_FROM_UNKNOWN)
-        signs |= INSPECT_SIGN_UNREAD;
+        search->signs |= INSPECT_SIGN_UNREAD;
     proto_buffer_swap(&members, &flow->trace.members);
     ARRAY_EACH (struct inspect_member, member, members) {
-        struct inspect_node *read = member->node;
+        struct inspect_node *node = member->node;
 
-        if (!(BIT(read->is.action) & (reads | BIT(INSPECT_LOADS))) ||
-            read->is.operation == INSPECT_UNKNOWN || !is_polled(&loop, read) || flow->steps <= 0)
-            continue;
-        signs |= INSPECT_SIGN_POLL;
-        if (seeks_barrier && is_grid_barrier(&loop, read) && flow->steps > 0)
-            signs |= INSPECT_SIGN_BARRIER;
-        if (!seeks_barrier || signs & INSPECT_SIGN_BARRIER)
-            break;
+        if (BIT(node->is.action) & reads && node->is.operation != INSPECT_UNKNOWN &&
+            goes_on(search) && is_polled(&loop, node) && flow->steps > 0)
+            add_poll(search, &loop, node);
     }
-    if (signs & INSPECT_SIGN_POLL)
-        INSPECT_EACH_BLOCK(block, flow, header)
-    block->may_watch = false;
     proto_buffer_free(&members);
-    return signs;
 }
 
 int inspect_search_function(struct inspect_function *function, int64_t *steps)
 {
-    bool seeks_barrier = function->is_kernel && function->signs & INSPECT_SIGN_ATOMIC;
-    unsigned signs = 0, enough = seeks_barrier ? INSPECT_SIGN_BARRIER : INSPECT_SIGN_POLL;
     int64_t granted = inspect_min(*steps, MOST_STEPS);
-    struct inspect_flow flow;
+    struct search search = {0};
+    struct inspect_flow *flow = &search.flow;
 
+    inspect_build_flow(flow, function, granted);
     /* Inner loops come last in the order. They are the likelier waits, and the cheaper to judge. */
-    if (inspect_build_flow(&flow, function, granted))
-        for (size_t i = flow.count; i-- && !(signs & enough) && flow.steps > 0;)
-            if (flow.in_order[i]->loop == flow.in_order[i])
-                signs |= search_loop(&flow, flow.in_order[i], seeks_barrier);
-    if (flow.steps <= 0 || flow.partial)
-        signs |= INSPECT_SIGN_UNREAD;
-    *steps -= granted - flow.steps;
-    inspect_free_flow(&flow);
-    return flow.no_memory ? -1 : (int)signs;
+    for (size_t i = flow->count; i-- && goes_on(&search);)
+        if (flow->in_order[i]->loop == flow->in_order[i])
+            search_loop(&search, flow->in_order[i]);
+    if (flow->steps <= 0 || flow->partial)
+        search.signs |= INSPECT_SIGN_UNREAD;
+    *steps -= granted - flow->steps - search.unspent;
+    inspect_free_flow(flow);
+    return flow->no_memory ? -1 : (int)search.signs;
 }

@@ -33,7 +33,7 @@ struct lookup {
     unsigned place;
     struct inspect_block *loop; /* nothing outside it is sought */
     bool one_lap;               /* nor anything before its header */
-    bool last_store;            /* see INSPECT_BY_LAST_STORE */
+    bool last_store;            /* a store to memory hides the earlier ones */
 };
 
 /*
@@ -128,12 +128,6 @@ static bool feeds(const struct inspect_node *node, unsigned word,
 
 /* Equal values */
 
-struct known_value {
-    struct inspect_node *node;
-    size_t word;
-    struct inspect_value value;
-};
-
 static uint32_t mix(uint32_t one, uint32_t other)
 {
     uint64_t both = ((uint64_t)one << 32 | other) * UINT64_C(0x9e3779b97f4a7c15);
@@ -147,12 +141,14 @@ static uint32_t first_value(enum inspect_operand_kind kind, uint32_t value)
     return mix(kind + 1, value);
 }
 
+#define ON_CHIP INSPECT_TERM(INSPECT_ON_CHIP_BASE)
+
 /* The value of what may be any of several. The order in which they come does not matter. */
 struct choice {
     struct inspect_value first;
     uint32_t sum;
-    size_t count;
-    bool differ, on_chip, elsewhere;
+    unsigned count;
+    bool differ, on_chip, off_chip;
 };
 
 static void add_choice(struct choice *choice, struct inspect_value value)
@@ -161,15 +157,16 @@ static void add_choice(struct choice *choice, struct inspect_value value)
         choice->first = value;
     choice->differ |= value.number != choice->first.number;
     choice->sum += mix(0, value.number);
-    choice->on_chip |= value.on_chip;
-    choice->elsewhere |= !value.on_chip && !value.constant;
+    choice->on_chip |= value.terms & ON_CHIP;
+    choice->off_chip |= !(value.terms & ON_CHIP) && !value.constant;
 }
 
 static struct inspect_value chosen(const struct choice *choice)
 {
-    return choice->differ ? (struct inspect_value){.number = choice->sum,
-                                                   .on_chip = choice->on_chip && !choice->elsewhere}
-                          : choice->first;
+    if (!choice->differ)
+        return choice->first;
+    return (struct inspect_value){choice->sum,
+                                  .terms = choice->on_chip && !choice->off_chip ? ON_CHIP : 0};
 }
 
 static struct inspect_value result_value(struct inspect_flow *flow, struct inspect_node *node,
@@ -179,7 +176,7 @@ static struct inspect_value operand_value(struct inspect_flow *flow, struct insp
                                           const struct inspect_operand *operand, int depth)
 {
     struct inspect_value first = {.number = first_value(operand->kind, operand->value),
-                                  .on_chip = operand->kind == INSPECT_ON_CHIP_BASE};
+                                  .terms = (uint8_t)INSPECT_TERM(operand->kind)};
     struct choice choice = {0};
     size_t base = flow->stack.length;
 
@@ -210,31 +207,51 @@ static struct inspect_value sum_of(struct inspect_flow *flow, struct inspect_nod
         struct inspect_value term = operand_value(flow, node, operand, depth);
         sum.number += term.number * (operand->word ? mix(0, operand->word) | 1 : 1);
         sum.constant &= term.constant;
+        sum.terms |= term.terms;
     }
     return sum;
+}
+
+/* A pointer that is loaded again is taken to be the same. */
+static struct inspect_value loaded_value(struct inspect_flow *flow, struct inspect_node *load,
+                                         unsigned word, int depth)
+{
+    const struct inspect_inputs *inputs = &flow->function->inputs;
+    uint32_t address = sum_of(flow, load, INSPECT_ADDRESS, depth).number + 4 * word;
+    /* An AMD kernel has the size of its grid among its hidden arguments. */
+    uint32_t grid = first_value(INSPECT_PLACE, inputs->arguments - 1u) + inputs->grid_size - 1;
+    bool is_grid_size = inputs->grid_size && address - grid < 3 * 4;
+
+    unsigned term = INSPECT_TERM(is_grid_size ? INSPECT_GRID_SIZE : INSPECT_ARGUMENT);
+
+    return (struct inspect_value){mix(1, address),
+                                  .terms = (uint8_t)(load->is.action == INSPECT_LOADS ? term : 0)};
 }
 
 static struct inspect_value compute_value(struct inspect_flow *flow, struct inspect_node *node,
                                           unsigned word, int depth)
 {
     enum inspect_operation operation = word == SIDE_RESULT ? INSPECT_OTHER : node->is.operation;
-    bool adds = operation == INSPECT_ADD && word == 0;
+    bool adds = (operation == INSPECT_ADD || node->is.multiplies) && word == 0;
+    unsigned passed = operation == INSPECT_ADD || operation == INSPECT_LINEAR ? ~0u : ON_CHIP;
     struct inspect_value value = {adds ? 0 : mix(node->is.opcode, word), .constant = adds};
     struct choice choice = {0};
 
-    /* A pointer that is loaded again is taken to be the same. */
     if (is_load(node))
-        return (struct inspect_value){
-            .number = mix(1, sum_of(flow, node, INSPECT_ADDRESS, depth).number + 4 * word)};
+        return loaded_value(flow, node, word, depth);
     EACH_OPERAND(operand, node)
     {
         if (operand->role != INSPECT_DATA || !feeds(node, word, operand))
             continue;
         struct inspect_value term = operand_value(flow, node, operand, depth);
-        add_choice(&choice, term);
-        value.number = adds ? value.number + term.number : mix(value.number, term.number);
+        bool is_factor = node->is.multiplies && choice.count < 2;
+
+        value.number = !adds                       ? mix(value.number, term.number)
+                       : is_factor && choice.count ? value.number * term.number
+                                                   : value.number + term.number;
         value.constant &= term.constant;
-        value.on_chip |= term.on_chip;
+        value.terms |= term.terms & passed & ~(is_factor ? INSPECT_TERM(INSPECT_ARGUMENT) : 0);
+        add_choice(&choice, term);
     }
     return operation == INSPECT_COPY || operation == INSPECT_SELECT ? chosen(&choice) : value;
 }
@@ -243,9 +260,9 @@ static struct inspect_value compute_value(struct inspect_flow *flow, struct insp
 static struct inspect_value result_value(struct inspect_flow *flow, struct inspect_node *node,
                                          unsigned word, int depth)
 {
-    struct known_value known = {
+    struct inspect_known_value known = {
         node, word, {.number = mix(mix(node->block->order, node->at), word)}};
-    const struct known_value *found = set_find(&flow->values, &known);
+    const struct inspect_known_value *found = set_find(&flow->values, &known);
 
     if (found)
         return found->value;
@@ -255,29 +272,21 @@ static struct inspect_value result_value(struct inspect_flow *flow, struct inspe
         return known.value;
     size_t position = flow->values.count - 1;
     known.value = compute_value(flow, node, word, depth + 1);
-    *(struct known_value *)set_at(&flow->values, position) = known;
+    *(struct inspect_known_value *)set_at(&flow->values, position) = known;
     return known.value;
-}
-
-static void start_values(struct inspect_flow *flow)
-{
-    if (!flow->values.item_size)
-        flow->values = SET_OF(struct known_value, value);
 }
 
 struct inspect_value inspect_value_of(struct inspect_flow *flow, struct inspect_node *node,
                                       enum inspect_role role)
 {
-    start_values(flow);
     return sum_of(flow, node, role, 0);
 }
 
 bool inspect_is_on_chip(struct inspect_flow *flow, struct inspect_node *node)
 {
-    start_values(flow);
     EACH_OPERAND(operand, node)
     if (node->is.generic && operand->role == INSPECT_ADDRESS && operand->word == 1 &&
-        operand_value(flow, node, operand, 0).on_chip)
+        operand_value(flow, node, operand, 0).terms & ON_CHIP)
         return true;
     return false;
 }
@@ -376,7 +385,6 @@ static bool takes_step(const struct laps *laps, struct inspect_node *node)
 {
     unsigned terms = 0;
 
-    start_values(laps->flow);
     EACH_OPERAND(operand, node)
     {
         if (operand->role != INSPECT_DATA || operand->word)
@@ -522,8 +530,7 @@ static void trace_operand(struct inspect_flow *flow, struct inspect_node *reader
                           const struct inspect_operand *operand)
 {
     struct inspect_trace *trace = &flow->trace;
-    struct lookup lookup = {flow, operand->value, trace->loop,
-                            .last_store = trace->rules & INSPECT_BY_LAST_STORE};
+    struct lookup lookup = {flow, operand->value, trace->loop, .last_store = !trace->loop};
     const uint16_t *numbers = flow->function->inputs.block_numbers;
     size_t base = flow->stack.length;
 
@@ -539,6 +546,10 @@ static void trace_operand(struct inspect_flow *flow, struct inspect_node *reader
         trace->memories |= memory;
     }
     bool from_start = push_definitions(&lookup, reader);
+    if (!trace->loop && is_memory(lookup.place) && !(trace->rules & INSPECT_BY_LAST_STORE)) {
+        trace->sources |= flow->stack.length > base ? INSPECT_FROM_UNKNOWN : 0;
+        flow->stack.length = base;
+    }
     bool several = (flow->stack.length - base) / sizeof(void *) + from_start > 1;
     for (size_t i = 0; from_start && i < 3; i++)
         trace->sources |= numbers[i] == lookup.place + 1 ? INSPECT_FROM_BLOCK_NUMBER : 0;
@@ -568,16 +579,6 @@ void inspect_trace_guards(struct inspect_flow *flow, struct inspect_node *node)
 {
     inspect_trace_operands(flow, node, INSPECT_GUARD);
     trace_block_guards(flow, node->block);
-}
-
-/* An AMD kernel loads the size of its grid from its hidden arguments. */
-static bool loads_grid_size(struct inspect_flow *flow, struct inspect_node *load, unsigned word)
-{
-    const struct inspect_inputs *inputs = &flow->function->inputs;
-    uint32_t first = first_value(INSPECT_PLACE, inputs->arguments - 1u) + inputs->grid_size - 1;
-
-    return inputs->grid_size && flow->trace.rules & INSPECT_UNDIMINISHED &&
-           inspect_value_of(flow, load, INSPECT_ADDRESS).number + 4 * word - first < 3 * 4;
 }
 
 /* A choice may be a minimum, unless one side is 0 or 1. Of two constants, it passes its condition.
@@ -622,16 +623,18 @@ unsigned inspect_end_trace(struct inspect_flow *flow)
 
         if (node->is.operation == INSPECT_UNKNOWN && node->is.result_count)
             trace->sources |= INSPECT_FROM_UNKNOWN;
-        if (inspect_takes_ticket(flow, node))
+        if (!is_memory(node->is.results[0].first) && member.word != SIDE_RESULT &&
+            inspect_takes_ticket(flow, node))
             trace->sources |= INSPECT_FROM_TICKET;
-        if (node->is.action == INSPECT_LOADS && loads_grid_size(flow, node, member.word))
+        if (node->is.action == INSPECT_LOADS && trace->rules & INSPECT_UNDIMINISHED &&
+            loaded_value(flow, node, member.word, 0).terms & INSPECT_TERM(INSPECT_GRID_SIZE))
             trace->sources |= INSPECT_FROM_GRID_SIZE;
         EACH_OPERAND(operand, node)
         if (operand->role & roles && feeds(node, member.word, operand))
             trace_operand(flow, node, operand);
         if (trace->rules & INSPECT_BY_CONTROL && node->is.action >= INSPECT_BRANCHES)
             trace_block_guards(flow, node->block);
-        if (!trace->loop && trace->sources & INSPECT_FROM_BLOCK_NUMBER &&
+        if (!trace->loop && trace->sources & INSPECT_PER_BLOCK &&
             !(trace->rules & INSPECT_PAST_BLOCK_NUMBER))
             break;
     }

@@ -29,6 +29,7 @@ nvidia() {
 nvidia_linked() {
     nvcc -cubin -G -arch=sm_90 "$sources/newer.cu" -o debug.cubin
     ptxas -O0 -arch sm_90 newer.ptx -o unoptimised.cubin
+    nvcc -cubin -arch=sm_90 "$sources/calls.cu" -o calls.cubin
     ptxas -c -arch sm_90 kernels.ptx -o relocatable.cubin
     nvlink -arch sm_90 relocatable.cubin -o rdc.cubin
     for name in caller callee; do

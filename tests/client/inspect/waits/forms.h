@@ -15,6 +15,7 @@ CALLED float square(float value) { return value * value; }
 CALLED word peek(flag *ready) { return *ready; }
 CALLED void peek_into(flag *ready, word *value) { *value = *ready; }
 CALLED bool is_ready(word value, word epoch) { return value >> 8 == epoch; }
+CALLED bool both_set(flag *flags) { return peek(flags) && peek(flags + 1); }
 CALLED void lock(word *mutex) { while (swap(mutex, 0, 1)); }
 CALLED void unlock(word *mutex) { exchange(mutex, 0); }
 CALLED void meet(word *count, word all) { LEADER { add(count, 1); while (acquire(count) < all); } }
@@ -116,6 +117,19 @@ KERNEL poll_in_the_first_arrival(word *count, float *x)
     LEADER if (add(count, 1) == 0) while (acquire(count) < BLOCKS);
     FINISH;
 }
+KERNEL poll_in_the_last_arrival(word *count, float *x)
+{
+    volatile SHARED word last, other;
+    LEADER last = add(count, 1) == BLOCKS - 1;
+    other = THREAD;
+    sync_block();
+    if (last) while (acquire(count) < BLOCKS);
+}
+KERNEL poll_while_in_block_zero(word *count, float *x)
+{
+    LEADER { count_round(count, BLOCKS - 1); while ((*(flag *)count != 0) & (BLOCK == 0)); }
+    FINISH;
+}
 KERNEL poll_after_the_others_left(word *count, float *x)
 {
     LEADER add(count, 1);
@@ -131,6 +145,7 @@ KERNEL poll_for_a_row(word *counts, float *x)
 KERNEL poll_for_a_group(word *count, float *x, word group) { meet(count, group); FINISH; }
 KERNEL poll_for_half(word *count, float *x) { meet(count, BLOCKS / 2); FINISH; }
 KERNEL poll_for_at_most(word *count, float *x, word most) { meet(count, BLOCKS < most ? BLOCKS : most); FINISH; }
+KERNEL poll_for_all_but_some(word *count, float *x, word late) { meet(count, BLOCKS - late); FINISH; }
 KERNEL poll_another_counter(word *counts, float *x)
 {
     LEADER { add(counts, 1); while (acquire(counts + 1) < BLOCKS); }
@@ -174,6 +189,7 @@ KERNEL poll_put_signal(word *signals, float *x) { while (swap(signals + THREAD, 
 KERNEL poll_by_warp_vote(flag *flags) { while (any_lane(flags[THREAD] == 0)); }
 KERNEL poll_in_a_callee(word *ready) { spin_later(ready); }
 KERNEL poll_through_a_result(flag *ready) { while (!peek(ready)); }
+KERNEL poll_through_two_calls(flag *flags) { while (!both_set(flags + 2 * THREAD)); }
 KERNEL poll_through_an_argument(flag *ready, word epoch) { while (!is_ready(*ready, epoch)); }
 KERNEL poll_through_a_pointer(flag *ready) { for (word value = 0; !value;) peek_into(ready, &value); }
 KERNEL poll_with_timeout(flag *ready)
@@ -194,6 +210,17 @@ KERNEL poll_through_shared_memory(flag *ready)
 {
     volatile SHARED int seen;
     do { sync_block(); LEADER seen = *ready; sync_block(); } while (!seen);
+}
+KERNEL poll_through_a_shared_count(flag *flags)
+{
+    SHARED word missing;
+    do {
+        sync_block();
+        LEADER missing = 0;
+        sync_block();
+        if (!flags[THREAD]) add(&missing, 1);
+        sync_block();
+    } while (missing);
 }
 KERNEL poll_each_peer(flag **flags, float *x, int peers)
 {
@@ -242,6 +269,17 @@ KERNEL poll_for_work(flag *tail, const int *tasks, float *x, word total)
     for (word head = 0; head < total;) if (head < *tail) x[tasks[head++] + THREAD] *= 2;
 }
 KERNEL poll_for_ever(flag *mailbox, float *x) { for (;;) if (*mailbox) { x[THREAD] *= 2; *mailbox = 0; } }
+KERNEL poll_in_a_switch(flag *ready, float *x, int role)
+{
+    switch (role) {
+    case 0: x[0] *= 3; break;
+    case 1: x[5] = square(x[6]); break;
+    case 2: while (!*ready); break;
+    case 3: x[THREAD] += 7; break;
+    case 4: x[9] -= x[2]; break;
+    case 5: x[BLOCK] = 1; break;
+    }
+}
 KERNEL poll_semaphore(word *units)
 {
     for (word seen; !(seen = acquire(units)) || swap(units, seen, seen - 1) != seen;);
@@ -283,6 +321,7 @@ KERNEL none_last_block(volatile float *parts, float *x, word *count)
 }
 KERNEL none_work_queue(float *x, word *next, word count) { for (word i; (i = add(next, 1)) < count;) x[i] *= 2; }
 KERNEL none_search(flag *keys, word *found) { word i = THREAD; while (keys[i] != 7) i++; *found = i; }
+KERNEL none_length(const char *text, word *length) { word i = THREAD; while (text[i]) i++; *length = i; }
 KERNEL none_linked_list(volatile int *parents, int *root)
 {
     int i = THREAD;

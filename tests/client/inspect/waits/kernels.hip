@@ -64,6 +64,13 @@ KERNEL poll_buffer(unsigned *flags)
 }
 #endif
 
+// ptxas deletes such a loop.
+KERNEL poll_streaming_without_a_nap(unsigned *flags)
+{
+    while (!load_streaming(flags + THREAD))
+        asm volatile("" ::: "memory");
+}
+
 KERNEL none_grid_is_valid(float *x)
 {
     x[0] = __ockl_grid_is_valid();

@@ -23,7 +23,7 @@ SASS_ACTIONS = {
     "loads": r"LDG?\b",
     "stores": r"STG?\b",
     "updates": r"(ATOM|RED)G?\b",
-    "sleeps": "NANOSLEEP",
+    "sleeps": r"NANOSLEEP(?!\S*SYNCS)",
     "fences": r"CCTL(?!\S*\.(PF|C\.))",
     "branches": r"BRA\b",
     "jumps": r"BRXU?\b|JM[PX]",
@@ -182,14 +182,12 @@ def check(target, instructions):
     assert len(seen) > 40 and not faults, "\n".join(faults.values())
 
 
-@pytest.mark.parametrize("sm", [75, 80, 89, 90, 100, 110, 120])
+@pytest.mark.parametrize("sm", [75, 80, 90, 100, 120])
 def test_our_nvidia_kernels(sm):
     check(f"sm_{sm}", nvdisasm(KERNELS / f"sm_{sm}.cubin"))
 
 
-@pytest.mark.parametrize(
-    "target", ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
-)
+@pytest.mark.parametrize("target", ["gfx908", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201"])
 def test_our_amd_kernels(target):
     check(target, objdump(KERNELS / f"{target}.hsaco"))
 

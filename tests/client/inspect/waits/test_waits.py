@@ -6,7 +6,7 @@ import re
 import zipfile
 
 import pytest
-from disassembly import KERNELS
+from disassembly import KERNELS, nvdisasm
 from readers import H100, ask, by_name, inspect, occ
 
 KINDS = {
@@ -89,6 +89,34 @@ def test_text_has_no_code_to_read(file):
 @pytest.mark.parametrize("file", ["handwritten.rel", "named_arguments.rel"])
 def test_an_amd_object_is_read_before_its_link(file):
     assert {row["waits"] for row in inspect("--waits", file)} == {"none_found"}
+
+
+def patched(tmp_path, kernel, opcode, replacement):
+    """What is found once the kernel's first instruction of that name is replaced."""
+    code = [one for one in nvdisasm(KERNELS / "newer_90.cubin") if one.function == kernel]
+    text = b"".join(one.code for one in code)
+    old = next(one.code for one in code if opcode in one.text)
+    cubin = tmp_path / "patched.cubin"
+    cubin.write_bytes(
+        (KERNELS / "newer_90.cubin")
+        .read_bytes()
+        .replace(text, text.replace(old, replacement(old), 1))
+    )
+    return waits(cubin)[kernel]
+
+
+@pytest.mark.parametrize("opcode", ["LDGMC", "ISETP.GE"])
+def test_an_unknown_instruction_on_the_way_to_the_end_of_a_loop_is_unknown(tmp_path, opcode):
+    """No GPU has the opcode 0x1ff."""
+    assert patched(tmp_path, "grid_multimem", opcode, lambda old: old) == "grid"
+    unknown = patched(
+        tmp_path, "grid_multimem", opcode, lambda old: bytes([0xFF, old[1] | 1]) + old[2:]
+    )
+    assert unknown == "unknown"
+
+
+def test_a_search_that_runs_out_of_steps_is_unknown():
+    assert waits("calls.cubin") == {"unknown_behind_a_million_calls": "unknown"}
 
 
 def test_a_callee_without_a_symbol_is_unknown():
