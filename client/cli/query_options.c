@@ -81,6 +81,18 @@ static void take_file(void *context, const char *path)
     options->files[options->file_count++] = path;
 }
 
+static void take_excluded(void *context, const char *glob)
+{
+    const char **excluded = context;
+    size_t count = 0;
+
+    while (excluded[count])
+        count++;
+    if (count == QUERY_OPTIONS_MOST_FILES)
+        REFUSE("`exclude` can be given %d times", QUERY_OPTIONS_MOST_FILES);
+    excluded[count] = glob;
+}
+
 static void take_grid(void *context, const char *text)
 {
     struct query_options *options = context;
@@ -190,6 +202,8 @@ void query_options_add(struct query_options *options, struct cli_parser *parser,
     const struct cli_option files[] = {
         {"file", "PATH", "a build, a log or a recording to read; repeatable", .take = take_file,
          .context = options},
+        {"exclude", "GLOB", "pass over these files in folders; repeatable", .take = take_excluded,
+         .context = (void *)options->excluded},
         {"kernel", "GLOB", "which kernel of those files", .text = &options->pattern},
         {"as-shown", NULL, "what those files do not show is absent", .flag = &options->as_shown},
         {0},
@@ -280,13 +294,18 @@ struct proto_list query_options_catalog(const struct query_options *options,
     return (struct proto_list){devices, kept};
 }
 
-static occd_build *open_files(const char *pattern, const char *const *files, size_t count)
+static occd_build *open_files(const struct query_options *options, const char *pattern,
+                              const char *const *files, size_t count)
 {
     char *glob = handle_resolve(pattern, files, count);
     occd_build *build = cli_allocated(occd_build_open(glob));
     struct occd_failure *failure;
 
     free(glob);
+    for (const char *const *excluded = options->excluded; *excluded; excluded++) {
+        if (occd_build_exclude(build, *excluded) != OCCD_OK)
+            cli_allocated(NULL);
+    }
     for (size_t i = 0; i < count; i++) {
         if (progress_add_path(build, files[i], &failure) != OCCD_OK)
             cli_die(CLI_BAD_INPUT, "%s", failure ? failure->message : "out of memory");
@@ -315,7 +334,7 @@ static const struct occd_source *open_other(struct query_options *options,
         snprintf(joined, size, "%s/%s", options->directory, path);
         path = joined;
     }
-    other->source = source_of(open_files(other->pattern, &path, 1), other->as_shown);
+    other->source = source_of(open_files(options, other->pattern, &path, 1), other->as_shown);
     return &other->source;
 }
 
@@ -350,7 +369,7 @@ void query_options_check(struct query_options *options, bool needs_grid)
     if (!options->file_count && !proto_given(typed->regs) && !proto_given(typed->vgprs))
         REFUSE("`regs` is missing: the registers of one thread; `file` reads them from a build");
     if (options->file_count)
-        options->build = open_files(options->pattern, options->files, options->file_count);
+        options->build = open_files(options, options->pattern, options->files, options->file_count);
     if (needs_grid && !proto_given(options->programs) && !occd_build_has_launches(options->build))
         require_grid(typed);
     options->needs_grid = needs_grid;

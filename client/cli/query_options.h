@@ -21,6 +21,7 @@ struct query_options {
     unsigned launch;         /* an enum proto_launch, or 0 if it was not given */
     const char *files[QUERY_OPTIONS_MOST_FILES];
     size_t file_count;
+    const char *excluded[QUERY_OPTIONS_MOST_FILES + 1]; /* globs, up to a NULL */
     const char *pattern;
     bool as_shown;
     const char *directory; /* of relative paths in --with, or NULL for the current one */

@@ -12,7 +12,7 @@ struct audit_command {
     struct session session;
     struct query_options options;
     /* These are arrays of texts, which end with NULL once the options are parsed. */
-    struct proto_buffer inputs, persistent, independent, excluded;
+    struct proto_buffer inputs, persistent, independent;
     bool all, catalog, whole;
     unsigned vendor;
     const char *html;
@@ -60,8 +60,6 @@ static void parse(struct audit_command *audit, const struct cli_command *command
          .context = &audit->persistent},
         {"independent", "GLOB", "these kernels need no residency; repeatable", .take = add_text,
          .context = &audit->independent},
-        {"exclude", "GLOB", "pass over these files in folders; repeatable", .take = add_text,
-         .context = &audit->excluded},
         {0},
     };
     const struct cli_option output[] = {
@@ -77,7 +75,7 @@ static void parse(struct audit_command *audit, const struct cli_command *command
     borrow(&parser, "The job's share of each", &of_fit,
            (const char *[]){"sms", "sm-margin", "mps-percent", "with", "all-resident", NULL});
     cli_add_options(&parser, "The kernels", kernels);
-    borrow(&parser, NULL, &of_fit, (const char *[]){"file", "kernel", "as-shown", NULL});
+    borrow(&parser, NULL, &of_fit, (const char *[]){"file", "exclude", "kernel", "as-shown", NULL});
     borrow(&parser, "What the inputs do not show, or a launch to try", &of_fit,
            (const char *[]){"threads", "blocks", "programs", "smem", "cluster", "carveout", "regs",
                             "static-smem", "barriers", "sgprs", "scratch", NULL});
@@ -112,7 +110,7 @@ static occd_build *open_inputs(const struct audit_command *audit)
     occd_build *build = cli_allocated(occd_build_open(NULL));
     struct occd_failure *failure;
 
-    ARRAY_EACH (const char *, glob, audit->excluded) {
+    for (const char *const *glob = audit->options.excluded; *glob; glob++) {
         if (occd_build_exclude(build, *glob) != OCCD_OK)
             cli_allocated(NULL);
     }
@@ -296,8 +294,8 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     query_options_free(&audit.options);
     ARRAY_EACH (char *, name, audit.devices)
         free(*name);
-    struct proto_buffer *arrays[] = {&audit.inputs,   &audit.persistent, &audit.independent,
-                                     &audit.excluded, &audit.devices,    &audit.copies};
+    struct proto_buffer *arrays[] = {&audit.inputs, &audit.persistent, &audit.independent,
+                                     &audit.devices, &audit.copies};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         proto_buffer_free(arrays[i]);
     return session_end(&audit.session, status);

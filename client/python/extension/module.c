@@ -328,10 +328,10 @@ static void close_build(PyObject *capsule)
 static PyObject *open_build(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *pattern;
-    PyObject *excluded = NULL;
+    PyObject *excluded;
     int waits;
 
-    if (!PyArg_ParseTuple(arguments, "zp|O!", &pattern, &waits, &PyTuple_Type, &excluded))
+    if (!PyArg_ParseTuple(arguments, "zpO!", &pattern, &waits, &PyTuple_Type, &excluded))
         return NULL;
     PyObject *contents = PyList_New(0);
     occd_build *build = contents ? occd_build_open(pattern) : NULL;
@@ -339,7 +339,7 @@ static PyObject *open_build(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (waits)
         occd_build_find_waits(build);
     PyObject *capsule = wrap(build, BUILD, close_build, contents);
-    for (Py_ssize_t i = 0; capsule && excluded && i < PyTuple_Size(excluded); i++) {
+    for (Py_ssize_t i = 0; capsule && i < PyTuple_Size(excluded); i++) {
         const char *glob = PyBytes_AsString(PyTuple_GetItem(excluded, i));
 
         capsule = keep_if(glob && (occd_build_exclude(build, glob) == OCCD_OK || PyErr_NoMemory()),
@@ -707,7 +707,7 @@ static PyMethodDef functions[] = {
                        "prepare(place, candidate) gives a question or a Refusal"),
     FUNCTION(list_devices, "(connection, catalog) -> Devices"),
     FUNCTION(find_device, "(connection, keywords) -> Device"),
-    FUNCTION(open_build, "(pattern, waits[, globs to exclude]) -> build"),
+    FUNCTION(open_build, "(pattern, waits, globs to exclude) -> build"),
     FUNCTION(add_to_build, "(build, path), or (build, name, contents[, Triton's metadata])"),
     FUNCTION(list_kernels, "(connection, build, keywords, variants, rows) -> "
                            "(listing, count, notes, failures, why it is empty)"),

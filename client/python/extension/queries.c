@@ -31,6 +31,7 @@ static const struct keyword keywords[] = {
     {"programs", PROGRAMS, 0, false},
     {"file", SOURCE, 0, true},
     {"kernel", SOURCE, 0, true},
+    {"exclude", SOURCE, 0, true},
     {"as_shown", SOURCE, 0, true},
     {"with", SOURCE, 0, false},
     {"with_", SOURCE, 0, false},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -194,14 +194,19 @@ def check_flag(key: str, value: Any) -> bool:
     return bool(value)
 
 
+def as_texts(key: str, given: Any, name: Callable[[Any], str] | None = None) -> tuple[bytes, ...]:
+    """One text, or several. `name` gives that of an entry which is no string."""
+    if given is None:
+        return ()
+    entries = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    texts = (name(one) if name and not isinstance(one, str) else one for one in entries)
+    return tuple(str(check_text(key, "" if text is None else text)).encode() for text in texts)
+
+
 def read_build(
-    file: Any,
-    pattern: Any,
-    waits: bool = False,
-    strict: bool = True,
-    exclude: tuple[bytes, ...] = (),
+    file: Any, pattern: Any, exclude: Any, waits: bool = False, strict: bool = True
 ) -> object:
-    build = native.open_build(check_text("kernel", pattern), waits, exclude)
+    build = native.open_build(check_text("kernel", pattern), waits, as_texts("exclude", exclude))
     for one in _inputs(file):
         try:
             interruptibly(native.add_to_build, build, *one)
@@ -237,7 +242,7 @@ class Reader:
         self._connection = connection
         self._builds: dict[object, object] = {}
 
-    def _source(self, file: Any, kernel: Any) -> object:
+    def _source(self, file: Any, kernel: Any, exclude: Any) -> object:
         """A build, a saved kernel, or None where the figures are all typed."""
         if isinstance(kernel, BuiltKernel):
             if file is not None:
@@ -252,14 +257,14 @@ class Reader:
             raise InvalidQuery("file is missing: kernel is a pattern to find in it", key="file")
         if file is None:
             return None
-        key = _inputs(file), kernel
+        key = _inputs(file), kernel, as_texts("exclude", exclude)
         if key not in self._builds:
-            self._builds[key] = read_build(file, kernel)
+            self._builds[key] = read_build(file, kernel, exclude)
         return self._builds[key]
 
     def _entry(self, keywords: dict[str, Any]) -> tuple[dict[str, Any], object, bool]:
         as_shown = check_flag("as_shown", keywords.get("as_shown"))
-        return keywords, self._source(keywords.get("file"), keywords.get("kernel")), as_shown
+        return keywords, self._source(*map(keywords.get, ("file", "kernel", "exclude"))), as_shown
 
     def others(self, keywords: Mapping[str, Any]) -> list[tuple[dict[str, Any], object, bool]]:
         lists = [keywords[key] for key in ("with", "with_") if keywords.get(key) is not None]

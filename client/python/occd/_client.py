@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._builds import BuiltKernel, Listing, Reader
-    from ._keywords import AuditOptions, DeviceName, Dimensions, File, OneFile, Query
+    from ._keywords import AuditOptions, DeviceName, Dimensions, File, Globs, OneFile, Query
     from ._reports import Audit, Comparison
 
 DEFAULT_TIMEOUT = 25.0  # longer than the daemon gives a driver at start-up
@@ -77,6 +77,7 @@ class Client:
         kernel: str | None = None,
         device: DeviceName | None = None,
         *,
+        exclude: Globs | None = None,
         variants: bool = False,
         strict: bool = True,
         waits: bool = False,
@@ -91,7 +92,7 @@ class Client:
         """
         from . import _builds
 
-        build = _builds.read_build(file, kernel, waits, strict)
+        build = _builds.read_build(file, kernel, exclude, waits, strict)
         return _builds.list_build(self._connection, build, device, variants, strict, rows)
 
     def audit(self, *inputs: OneFile, **options: Unpack[AuditOptions]) -> Audit:
@@ -107,6 +108,7 @@ class Client:
         baseline: str | os.PathLike[str],
         *,
         kernel: str | None = None,
+        exclude: Globs | None = None,
         arch: str | None = None,
         device: DeviceName | None = None,
         threads: Dimensions | None = None,
@@ -116,14 +118,14 @@ class Client:
         """Whether any kernel holds fewer blocks than in the baseline: `occ inspect --baseline`."""
         from . import _reports
 
-        options = self._connect(), file, baseline, kernel, arch, as_shown
+        options = self._connect(), file, baseline, kernel, exclude, arch, as_shown
         return _reports.compare(*options, device=device, threads=threads, smem=smem)
 
     def from_triton(self, compiled: Any) -> BuiltKernel:
         """A compiled Triton kernel, with its threads, shared memory and cluster."""
         from . import _builds, _triton
 
-        build = native.open_build(None, True)
+        build = native.open_build(None, True, ())
         native.add_to_build(build, *_triton.parts(compiled))
         found = _builds.list_build(self._connection, build, None, False, True, None)
         if len(found) != 1:

@@ -21,6 +21,7 @@ class TorchDevice(Protocol):
 DeviceName = Union[int, str, Device, TorchDevice]
 Dimensions = Union[int, tuple[int, ...]]
 OneFile = Union[str, "os.PathLike[str]", bytes, bytearray, memoryview]  # bytes are contents
+Globs = Union[str, Sequence[str]]
 File = Union[OneFile, Sequence[OneFile]]
 
 
@@ -29,6 +30,7 @@ class Kernel(TypedDict, total=False):
 
     file: File | None  # a build, which gives the figures that are not typed
     kernel: str | BuiltKernel | None  # a glob to find in it, or a listed kernel
+    exclude: Globs | None  # files to pass over in its folders and archives
     as_shown: bool | None  # what that input does not show is absent
     threads: Dimensions | None
     regs: int | None  # of one thread; on AMD as .vgpr_count, AGPRs included
@@ -81,9 +83,6 @@ class Query(Kernel, total=False):
     brief: bool | None  # a quicker answer, with only verdict, capacity and capacity_max
 
 
-Globs = Union[str, Sequence[str]]
-
-
 class AuditOptions(Query, total=False):
     """The keywords of audit(). Its `kernel` is a glob, and its files are positional."""
 
@@ -92,4 +91,3 @@ class AuditOptions(Query, total=False):
     vendor: Literal["nvidia", "amd"] | None
     persistent: Globs | None  # these kernels need their whole grid
     independent: Globs | None  # these need no residency
-    exclude: Globs | None  # files to pass over in folders and archives

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ._builds import Reader, check_flag, check_text, interruptibly, path_of, read_build
+from ._builds import Reader, as_texts, check_flag, check_text, interruptibly, path_of, read_build
 from ._extension import name_device, native
 from ._results import InvalidQuery
 
@@ -94,29 +93,19 @@ class Comparison:
         return self.gate == "passed"
 
 
-def _texts(key: str, given: Any, name: Callable[[Any], str] | None = None) -> tuple[bytes, ...]:
-    """One text, or several. `name` gives that of an entry which is no string."""
-    if given is None:
-        return ()
-    entries = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    texts = (name(one) if name and not isinstance(one, str) else one for one in entries)
-    return tuple(str(check_text(key, "" if text is None else text)).encode() for text in texts)
-
-
 def audit(connection: object, inputs: tuple[Any, ...], options: dict[str, Any]) -> Audit:
     given_devices = options.pop("devices", None)
-    devices = _texts("devices", given_devices, name_device)
+    devices = as_texts("devices", given_devices, name_device)
     if given_devices is not None and not devices:
         raise InvalidQuery("devices is an empty list", key="devices")
-    persistent, independent, exclude = (
-        _texts(key, options.pop(key, None)) for key in ("persistent", "independent", "exclude")
-    )
+    persistent = as_texts("persistent", options.pop("persistent", None))
+    independent = as_texts("independent", options.pop("independent", None))
     if "file" in options:
         raise TypeError("audit() takes its files as positional arguments")
     kernel = check_text("kernel", options.pop("kernel", None))
     gpus = check_flag("catalog", options.pop("catalog", None)), options.pop("vendor", None)
     as_shown = check_flag("as_shown", options.get("as_shown"))
-    own = options, read_build(inputs, None, exclude=exclude), as_shown
+    own = options, read_build(inputs, None, options.get("exclude")), as_shown
     entries = own, *Reader(connection).others(options)
     choices = kernel, devices, persistent, independent, *gpus
     result: Audit = interruptibly(native.audit, connection, entries, *choices, Audit, Finding)
@@ -128,12 +117,13 @@ def compare(
     file: Any,
     baseline: Any,
     kernel: Any,
+    exclude: Any,
     arch: Any,
     as_shown: Any,
     **launch: Any,
 ) -> Comparison:
     options = path_of(baseline, "baseline"), check_text("arch", arch), launch
-    flag, build = check_flag("as_shown", as_shown), read_build(file, kernel)
+    flag, build = check_flag("as_shown", as_shown), read_build(file, kernel, exclude)
     result: Comparison = interruptibly(
         native.compare, connection, build, *options, flag, Comparison, Regression
     )

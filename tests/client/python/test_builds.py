@@ -126,6 +126,16 @@ def test_an_unreadable_file_is_never_passed_over_in_silence(tmp_path):
     assert [kernel.name for kernel in listing] == ["scan", "send"] and len(listing.failures) == 1
 
 
+def test_a_damaged_file_in_a_folder_can_be_excluded(tmp_path):
+    (tmp_path / "cut.cubin").write_bytes((FIXTURES / "sm_90.cubin").read_bytes()[:999])
+    (tmp_path / "build.log").write_bytes(LOG)
+    line = f"occupancy --device h100-sxm --file {tmp_path} --kernel scan --threads 256 --as-shown"
+    assert "cut.cubin" in occ(line, status=2).stderr
+    assert "264 blocks" in occ(f"{line} --exclude absent --exclude 'cut.*'").stdout
+    assert occd.occupancy(**{**SCAN, "file": tmp_path}, exclude=["absent", "cut.*"]).capacity == 264
+    assert len(occd.kernels(tmp_path, exclude="cut.*")) == 2
+
+
 def test_dimensions_and_programs():
     kernel = {**H100, "regs": 32}
     assert occd.fit(**kernel, threads=(32, 4, 2), blocks=(132, 4, 2))

@@ -16,7 +16,7 @@ WIRE = {key: json.loads(value) for key, value in map(str.split, LINES)}
 # The library reads `environment` from the variables, and `over` is an argument of a sweep.
 KEYS = {key: WIRE[key] for key in WIRE.keys() - {"environment", "over", "with"}}
 # These become figures before a query is sent.
-BUILD_KEYS = "file", "kernel", "as_shown"
+BUILD_KEYS = "file", "kernel", "exclude", "as_shown"
 H100 = {"device": "h100-sxm", **KERNEL}
 
 

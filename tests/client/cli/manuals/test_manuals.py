@@ -145,7 +145,7 @@ def test_every_command_and_option_completes(shell):
     assert shell.choices("occ ") >= set(commands())
     assert shell.complete("occ limi") == "occ limiter"
     for command, text in helps().items():
-        options = re.findall(r"(?:^  |^  -h, |\(also )(--[a-z][a-z-]*)", text, re.MULTILINE)
+        options = re.findall(r"(?:^  |^  -\w, |\(also )(--[a-z][a-z-]*)", text, re.MULTILINE)
         offered = {word for word in shell.choices(f"{command} --") if re.match(r"--\w", word)}
         assert "--help" in options and offered == set(options), command
         assert shell.complete(f"{command} --hel") == f"{command} --help"
