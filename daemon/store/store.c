@@ -124,11 +124,10 @@ static void mark_shortfall(const struct store_sync *sync)
     char name[PATH_MAX];
     int64_t position = 0;
 
-    ARRAY_EACH (const struct record, record, sync->rows.records)
-        position =
-            history_is_shortfall(&record->measurement) && model_is_conclusive(&record->measurement)
-                ? record->position
-                : position;
+    ARRAY_EACH (const struct record, record, sync->rows.records) {
+        if (history_is_shortfall(&record->measurement) && model_is_conclusive(&record->measurement))
+            position = record->position;
+    }
     snprintf(name, sizeof name, "%s" SHORTFALL_SUFFIX, sync->path);
     struct timespec time = {position / 1000000, position % 1000000 * 1000};
     int fd = position ? open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
@@ -151,8 +150,7 @@ static int64_t find_shortfall_mark(const char *path)
                : 0;
 }
 
-/* Most syncs only read. One that does so first also gets the rows of a disk that takes no writes.
- */
+/* A sync reads before it writes: most have nothing to write, and some disks take no writes. */
 static void run_sync(uv_work_t *work)
 {
     struct store_sync *sync = &((struct store *)work->data)->sync;
