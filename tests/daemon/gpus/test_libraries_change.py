@@ -62,4 +62,7 @@ def test_a_cache_that_is_damaged_counts_as_a_change(serve):
     cache = daemon.node.sysroot / "etc/ld.so.cache"
     whole = cache.read_bytes()
     for damaged in (whole[:52] + b"\xff" * 8 + whole[60:], whole[:60], whole[:30], b""):
-        await_enumeration(daemon, lambda damaged=damaged: cache.write_bytes(damaged))
+        # The daemon must not see the file empty, which is the last of these states.
+        staged = daemon.node.directory / "staged"
+        staged.write_bytes(damaged)
+        await_enumeration(daemon, lambda staged=staged: staged.replace(cache))

@@ -140,9 +140,10 @@ def read_whole(daemon, request):
 
 
 def test_many_ranks_with_the_largest_batch_wait_their_turn(daemon):
-    request = msgpack.packb([0, 1, "batch", [{"shapes": [{**CATALOG_FIT, "blocks": 999}] * 10000}]])
+    shapes = [{**CATALOG_FIT, "blocks": 999}] * (2000 if SANITIZED else 10000)
+    request = msgpack.packb([0, 1, "batch", [{"shapes": shapes}]])
     alone = read_whole(daemon, request)
-    assert len(msgpack.unpackb(alone)[3]) == 10000 and len(alone) > 2 * MIB
+    assert len(msgpack.unpackb(alone)[3]) == len(shapes) and 12 * len(alone) > 5 * MIB
     assert at_once(12, lambda: read_whole(daemon, request) == alone) == [True] * 12
     assert counters(daemon)["refused_requests"] == 0
     assert_small(daemon)

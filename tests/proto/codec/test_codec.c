@@ -58,7 +58,8 @@ TEST(replies_may_have_keys_from_later_versions)
 
 TEST(encodes_only_what_is_set)
 {
-    static const char expected[] = "\x82\xa7threads\xcd\x01\x00\xa4regs\x60";
+    /* A message of more than 15 fields has a map's longer header, however few are set. */
+    static const char expected[] = "\xde\x00\x02\xa7threads\xcd\x01\x00\xa4regs\x60";
     struct proto_buffer buffer = {0};
     struct proto_probe_shape shape;
 
