@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "client/run/writer.h"
@@ -345,29 +346,41 @@ static void look_at(struct queue *queue)
     run_raise(&stream->ended, queue->base + (head < end ? head : end));
 }
 
-static void look_at_all(void)
+static void each_queue(void (*visit)(struct queue *queue))
 {
-    pthread_mutex_lock(&lock);
     for (unsigned i = 0; i < queue_count; i++) {
         if (doorbells[i])
-            look_at(&queues[i]);
+            visit(&queues[i]);
     }
-    pthread_mutex_unlock(&lock);
 }
 
 static void *keep_looking(void *unused)
 {
     pthread_setname_np(pthread_self(), "occ-run");
-    for (;; usleep(LOOK_EVERY_US))
-        look_at_all();
+    for (;; usleep(LOOK_EVERY_US)) {
+        pthread_mutex_lock(&lock);
+        each_queue(look_at);
+        pthread_mutex_unlock(&lock);
+    }
     return unused;
 }
 
-/* Without this last look, the launches of the last tenth of a second would count as unfinished. */
+/* Without it, the launches of the last tenth of a second would count as unfinished. */
+static void look_last(struct queue *queue)
+{
+    look_at(queue);
+    if (queue->unseen < queue->hsa->written)
+        run_notes->lost[RUN_LOST_UNKNOWN_CALL]++;
+}
+
+/* A signal's handler may call exit() while its own thread holds the lock. */
 __attribute__((destructor)) static void look_at_exit(void)
 {
-    if (run_notes && queue_count)
-        look_at_all();
+    if (run_notes && queue_count &&
+        pthread_mutex_timedlock(&lock, &(struct timespec){.tv_sec = time(NULL) + 2}) == 0) {
+        each_queue(look_last);
+        pthread_mutex_unlock(&lock);
+    }
 }
 
 /* The job's signals must not be delivered to this thread. */
@@ -507,7 +520,7 @@ static void add_queue(struct hsa_queue *hsa, uint32_t gpu, bool cooperative)
 
 static void remove_queue(struct queue *queue)
 {
-    look_at(queue);
+    look_last(queue);
     doorbells[queue - queues] = 0;
     run_notes->streams[queue->stream].running = 0;
     run_close_stream(queue->stream);
@@ -587,10 +600,7 @@ void OnUnload(void)
     if (!run_notes)
         return;
     pthread_mutex_lock(&lock);
-    for (unsigned i = 0; i < queue_count; i++) {
-        if (doorbells[i])
-            remove_queue(&queues[i]);
-    }
+    each_queue(remove_queue);
     pthread_mutex_unlock(&lock);
     forget_symbols(0);
 }

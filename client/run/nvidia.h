@@ -105,7 +105,9 @@ typedef int cuda_handler(const struct cuda_call *call);
 cuda_handler cuda_load, cuda_load_file, cuda_unload, cuda_get_function, cuda_get_part;
 cuda_handler cuda_set_function, cuda_set_kernel, cuda_set_cache, cuda_set_context_cache;
 cuda_handler cuda_launch, cuda_launch_cooperative, cuda_launch_configured, cuda_launch_unknown;
+cuda_handler cuda_set_node_attribute;
 
+bool cuda_asked_for_no_carveout(uintptr_t node, const struct run_request *request);
 void cuda_apply_attribute(struct run_request *request, uint32_t id, const union cuda_value *value);
 
 /* Asks the driver what the request's handles stand for. It leaves the stream and the branch 0. */

@@ -49,6 +49,7 @@ static cuda_handler look_up;
     ONE(cuLaunch, 0, cuda_launch_unknown)                                                          \
     ONE(cuLaunchGrid, 0, cuda_launch_unknown)                                                      \
     ONE(cuLaunchGridAsync, 0, cuda_launch_unknown)                                                 \
+    ONE(cuGraphKernelNodeSetAttribute, 0, cuda_set_node_attribute)                                 \
     ONE(cuGraphInstantiate, 0, cuda_instantiate)                                                   \
     ONE(cuGraphInstantiate_v2, 11000, cuda_instantiate)                                            \
     ONE(cuGraphInstantiateWithFlags, 0, cuda_instantiate)                                          \

@@ -77,6 +77,10 @@ static void set_parameters(struct node *node, const struct parameters *given)
     node->request.smem = given->smem;
     memcpy(node->request.grid, given->grid, sizeof given->grid);
     memcpy(node->request.block, given->block, sizeof given->block);
+    /* A node that only gets new parameters keeps its carve-out. */
+    if (!node->shape.kernel && node->request.carveout == 0 &&
+        !cuda_asked_for_no_carveout(node->handle, &node->request))
+        node->request.carveout = -1;
     node->shape = cuda_describe(&node->request);
     node->shape.branch = branch;
 }
@@ -97,9 +101,6 @@ static bool read_kernel(struct node *node)
         if (CUDA_ASK(cuGraphKernelNodeGetAttribute, node->handle, attributes[i], &value))
             cuda_apply_attribute(&node->request, attributes[i], &value);
     }
-    /* A node whose carve-out was never set may read as 0, which would shrink its room. */
-    if (node->request.carveout == 0)
-        node->request.carveout = -1;
     set_parameters(node, &given);
     return true;
 }

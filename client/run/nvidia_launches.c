@@ -252,6 +252,46 @@ int cuda_set_context_cache(const struct cuda_call *call)
     return change_setting(call, cuda_current_context(), CACHE, call->words[0], 0);
 }
 
+/*
+ * A graph's node whose carve-out was never set may read as 0 too, which would shrink its room. So a
+ * 0 counts only for the nodes, and the captured shapes, for which the job has asked for it.
+ */
+static struct set without_carveout = {.item_size = sizeof(uint64_t), .key_size = sizeof(uint64_t)};
+
+static uint64_t hash_geometry(const struct run_request *request)
+{
+    return set_hash(request->grid,
+                    offsetof(struct run_request, cluster) - offsetof(struct run_request, grid));
+}
+
+static void ask_for_no_carveout(uint64_t key)
+{
+    run_lock();
+    if (without_carveout.count >= RUN_MOST_LAUNCHES || !set_add(&without_carveout, &key))
+        run_notes->lost[RUN_LOST_AT_LIMIT]++;
+    run_unlock();
+}
+
+bool cuda_asked_for_no_carveout(uintptr_t node, const struct run_request *request)
+{
+    run_lock();
+    bool asked = set_find(&without_carveout, &(uint64_t){node}) ||
+                 set_find(&without_carveout, &(uint64_t){hash_geometry(request)});
+    run_unlock();
+    return asked;
+}
+
+/* cuGraphKernelNodeSetAttribute(node, attribute, &value) */
+int cuda_set_node_attribute(const struct cuda_call *call)
+{
+    int status = cuda_forward(call);
+
+    if (status == 0 && (int)call->words[1] == CUDA_CARVEOUT &&
+        CUDA_POINTER(const union cuda_value, call, 2)->numbers[0] == 0)
+        ask_for_no_carveout(call->words[0]);
+    return status;
+}
+
 /* Describing a launch */
 
 static int32_t attribute_of(uintptr_t function, int attribute)
@@ -400,8 +440,11 @@ static int launch(const struct cuda_call *call, struct run_request *request)
     uintptr_t number;
 
     request->stream = cuda_stream_handle(call, request->stream);
-    if (!request->code || cuda_is_capturing(request->stream))
+    if (!request->code || cuda_is_capturing(request->stream)) {
+        if (request->carveout == 0)
+            ask_for_no_carveout(hash_geometry(request));
         return cuda_forward(call);
+    }
     request->context = cuda_current_context();
     if (!run_recall(request, &number)) {
         struct run_shape shape = cuda_describe(request);

@@ -25,7 +25,7 @@ struct run_notes *_Atomic run_notes;
 
 static struct sockaddr_un address;
 static socklen_t address_size;
-static atomic_bool tried;
+static atomic_bool has_read_variable, tried;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int cancel_state; /* of the thread that holds the lock */
 static pthread_key_t thread_end;
@@ -54,12 +54,13 @@ __attribute__((constructor)) static void read_variable(void)
     /* A job may ask occd about its GPUs, and the probes that follow are not the job's launches. */
     if (name && strcmp(program_invocation_short_name, "occd-worker") != 0)
         address_size = run_address(&address, name);
+    has_read_variable = true;
 }
 
 bool run_wanted(void)
 {
     /* Another library's constructor may use the GPU before this one's has run. */
-    if (!address_size)
+    if (!has_read_variable)
         read_variable();
     return address_size != 0;
 }

@@ -283,6 +283,10 @@ static bool graph_step(void)
         parameters.type = CU_GRAPH_NODE_TYPE_KERNEL;
         memcpy(&parameters.kernel, &s, sizeof s);
         CU(cuGraphExecNodeSetParams, executable, node, &parameters);
+    } else if (step("no-carveout")) {
+        CU(cuGraphGetNodes, graph, &node, &(size_t){1});
+        CU(cuGraphKernelNodeSetAttribute, node,
+           CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, &(CUkernelNodeAttrValue){0});
     } else if (step("disable")) {
         CU(cuGraphNodeSetEnabled, executable, node_at(), 0);
     } else {

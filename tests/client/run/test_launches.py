@@ -158,6 +158,12 @@ def test_a_graphs_kernel_keeps_its_attributes_and_its_context(job):
     assert job.out == "" and job.launches("cluster", "carveout", "sms") == [(2, 25, 16)]
 
 
+def test_a_nodes_carveout_of_0_counts_only_where_it_was_asked_for(job):
+    launches = "launch plain 1 32 launch plain 2 32 carveout 0 launch plain 3 32"
+    job.run(f"stream 1 capture {launches} end no-carveout instantiate replay")
+    assert job.launches("carveout") == [(0,), (None,), (0,)]
+
+
 def test_only_a_graphs_parallel_branches_are_rivals(job):
     full = "launch barrier 264 1024 "
     job.run(f"stream 1 capture {full * 2} end instantiate replay sync", "--check")
