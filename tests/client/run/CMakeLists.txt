@@ -5,6 +5,9 @@ add_custom_command(OUTPUT kernels.fatbin DEPENDS kernels.cu
   COMMAND ${nvcc} -fatbin -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90
     --no-compress -o kernels.fatbin)
 
+occd_fuzzer(fuzz_record_input SOURCES ../inspect/fuzz_recording.c LIBRARIES occd_client occd_inspect
+  SEEDS ${PROJECT_BINARY_DIR}/tests/client/inspect/recorded_seeds/record RUNS 4000)
+
 # A job is somebody else's program, so it is not sanitized with occd. One copy has ASan of its own.
 add_compile_options(-fno-sanitize=all)
 add_link_options(-fno-sanitize=all)
@@ -22,5 +25,3 @@ foreach(file launches record stuck)
   occd_pytest(test_${file}.py)
 endforeach()
 occd_pytest(test_unchanged.py PLAIN_ONLY)
-occd_fuzzer(fuzz_record_input SOURCES ../inspect/fuzz_recording.c LIBRARIES occd_client occd_inspect
-  SEEDS ${PROJECT_BINARY_DIR}/tests/client/inspect/recorded_seeds/record RUNS 4000)
