@@ -1,5 +1,6 @@
 """A cluster of awkward nodes, each a real occd on stand-in drivers, and their labels."""
 
+import functools
 import re
 import tempfile
 import uuid
@@ -7,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
 
+import yaml
 from harness import KERNEL, Daemon, Refusal, occ
 from standin import KIB, Node, gpu, mig, partitions
 
@@ -26,6 +28,21 @@ def read_features(text):
 
 def labels_of(daemon):
     return read_features(daemon.occ("export --format nfd").stdout)[0]
+
+
+parse = functools.cache(yaml.safe_load)
+
+
+def admits(affinity, labels):
+    def meets(key, operator, values=()):
+        if operator in ("In", "NotIn"):
+            return (labels.get(key) in values) == (operator == "In")
+        return (key in labels) == {"Exists": True, "DoesNotExist": False}[operator]
+
+    required = parse(affinity)["nodeAffinity"]
+    terms = required["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    assert terms and all(term["matchExpressions"] for term in terms)
+    return any(all(meets(**each) for each in term["matchExpressions"]) for term in terms)
 
 
 def flags(query):

@@ -294,8 +294,8 @@ struct proto_list query_options_catalog(const struct query_options *options,
     return (struct proto_list){devices, kept};
 }
 
-static occd_build *open_files(const struct query_options *options, const char *pattern,
-                              const char *const *files, size_t count)
+occd_build *query_options_open(const struct query_options *options, const char *pattern,
+                               const char *const *files, size_t count)
 {
     char *glob = handle_resolve(pattern, files, count);
     occd_build *build = cli_allocated(occd_build_open(glob));
@@ -334,7 +334,8 @@ static const struct occd_source *open_other(struct query_options *options,
         snprintf(joined, size, "%s/%s", options->directory, path);
         path = joined;
     }
-    other->source = source_of(open_files(options, other->pattern, &path, 1), other->as_shown);
+    other->source =
+        source_of(query_options_open(options, other->pattern, &path, 1), other->as_shown);
     return &other->source;
 }
 
@@ -369,7 +370,8 @@ void query_options_check(struct query_options *options, bool needs_grid)
     if (!options->file_count && !proto_given(typed->regs) && !proto_given(typed->vgprs))
         REFUSE("`regs` is missing: the registers of one thread; `file` reads them from a build");
     if (options->file_count)
-        options->build = open_files(options, options->pattern, options->files, options->file_count);
+        options->build =
+            query_options_open(options, options->pattern, options->files, options->file_count);
     if (needs_grid && !proto_given(options->programs) && !occd_build_has_launches(options->build))
         require_grid(typed);
     options->needs_grid = needs_grid;

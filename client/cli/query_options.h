@@ -53,6 +53,11 @@ bool query_options_reads_builds(const struct query_options *options);
 /* Dies on a figure that is out of range, with no need of a daemon or GPU. */
 void query_options_check_ranges(const struct occd_query *typed);
 
+/* A build of these files without those of --exclude. `pattern` is as for --kernel. Dies on failure.
+ */
+occd_build *query_options_open(const struct query_options *options, const char *pattern,
+                               const char *const *files, size_t count);
+
 /* Call after parsing. Dies on what is out of range, and opens the files of --with. */
 void query_options_open_with(struct query_options *options);
 

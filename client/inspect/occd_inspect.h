@@ -487,9 +487,10 @@ struct occd_comparison {
 /*
  * Whether any kernel of the build holds fewer blocks than it did, as `occ inspect --baseline`.
  * `baseline` is a path as for occd_build_add_path(), or that of a file from `occ inspect --json`.
- * The build's pattern narrows both. `search` may be NULL, and its `device_target` and `variants`
- * are not used. `launch` is as for occd_rate(): without a device, the builds are compared on each
- * of their targets. It fails if a file of either cannot be read, or if they share no kernel.
+ * The build's pattern and exclusions narrow both. `search` may be NULL, and its `device_target` and
+ * `variants` are not used. `launch` is as for occd_rate(): without a device, the builds are
+ * compared on each of their targets. It fails if a file of either cannot be read, or if they share
+ * no kernel.
  */
 int occd_compare(occd_client *client, occd_build *build, const char *baseline,
                  const struct occd_search *search, const struct occd_query *launch, unsigned flags,
@@ -558,17 +559,23 @@ struct occd_audit_options {
     /* Called now and then, perhaps on one of the library's threads; or NULL. */
     void (*progress)(void *context, size_t done, size_t total);
     void *context;
+    /*
+     * 1 to judge a GPU only by the launches that were recorded on its own model, if there are any:
+     * a library may choose other grids on each model.
+     */
+    int64_t prefers_own_model;
 };
 /* clang-format off */
 #define OCCD_AUDIT_OPTIONS_INIT                                                                    \
     {sizeof(struct occd_audit_options), NULL, NULL, OCCD_UNSET, NULL, NULL, 0, 0, NULL, NULL, NULL, \
-     0, 0, 0, NULL, NULL}
+     0, 0, 0, NULL, NULL, 0}
 /* clang-format on */
 
 struct occd_audited_gpu {
     const struct occd_device *device;
     const char *description; /* NVIDIA H20 (sm_90, 78 SMs, from the catalog) */
     size_t index;            /* in the audit's `gpus` */
+    int is_recorded_model;   /* some launches were recorded on this very model */
 };
 
 /* The capacity over one resource, for the figures that are known. */

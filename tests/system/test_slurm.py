@@ -9,6 +9,7 @@ import os
 
 import pytest
 from harness import SOURCE, eventually
+from recordings import H100, Launch, record
 from slurm_cluster import REPORT, ROOTS, USER, fit, reports, running, suite_of
 from standin import Node, gpu
 
@@ -275,6 +276,18 @@ def test_a_file_is_read_with_the_users_rights_alone(cluster):
     cluster.run(f"scontrol release {job}")
     state, output = cluster.outcome(job)
     assert state == "FAILED" and "Permission denied" in output and not reports(output)
+
+
+def test_a_job_is_placed_by_its_record(cluster):
+    launch = Launch("synced", (264, 1, 1), (1024, 1, 1))
+    path = cluster.home / "job.jsonl"
+    path.write_bytes(record([launch], H100, kernels={"synced": {"waits": "grid_sync"}}))
+    said = cluster.run("sbatch --parsable --gpus=1 --occd-fit=job=job.jsonl --wrap", REPORT)
+    assert "a record from that model settles" in said
+    assert cluster.outcome(said.split()[-1]) == ("COMPLETED", "RAN n3 1 -\n")
+    assert "'synced' is too large" in cluster.refusal(
+        "--gpus=1 --occd-fit=job=job.jsonl,sm-margin=1"
+    )
 
 
 def test_an_mps_share(cluster):

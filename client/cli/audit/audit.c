@@ -105,22 +105,6 @@ static void check(const struct audit_command *audit)
         cli_die(CLI_BAD_INPUT, "give --json or --html -, not both");
 }
 
-static occd_build *open_inputs(const struct audit_command *audit)
-{
-    occd_build *build = cli_allocated(occd_build_open(NULL));
-    struct occd_failure *failure;
-
-    for (const char *const *glob = audit->options.excluded; *glob; glob++) {
-        if (occd_build_exclude(build, *glob) != OCCD_OK)
-            cli_allocated(NULL);
-    }
-    for (const char *const *input = texts_of(audit->inputs); *input; input++) {
-        if (progress_add_path(build, *input, &failure) != OCCD_OK)
-            cli_die(CLI_BAD_INPUT, "%s", failure ? failure->message : "out of memory");
-    }
-    return build;
-}
-
 static void add_device(struct audit_command *audit, const char *name, int64_t copies)
 {
     add_text(&audit->devices, cli_allocated(strdup(name)));
@@ -130,10 +114,7 @@ static void add_device(struct audit_command *audit, const char *name, int64_t co
 /* `place` tells which devices are alike, whatever the kernel, and one of each stands for all. */
 static void add_inventory(struct audit_command *audit)
 {
-    struct query_options any = {.query = OCCD_QUERY_INIT, .programs = OCCD_UNSET};
-
-    any.query.threads = any.query.regs = any.query.blocks = 1;
-    struct placement placement = placement_ask(&any, &audit->session);
+    struct placement placement = placement_list(&audit->session);
     size_t *entries = cli_allocated(calloc(placement.kind_count + 1, sizeof *entries));
 
     placement_warn_of_rejections(&placement);
@@ -274,7 +255,8 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     check(&audit);
     FILE *html = audit.html ? atomic_file_open(&page, audit.html, OUTPUT_AUDIT_PAGE) : NULL;
     query_options_open_with(&audit.options);
-    occd_build *build = open_inputs(&audit);
+    occd_build *build = query_options_open(&audit.options, NULL, texts_of(audit.inputs),
+                                           ARRAY_COUNT(char *, audit.inputs) - 1);
     struct occd_audit *result = judge(&audit, build);
 
     if (html) {

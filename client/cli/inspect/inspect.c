@@ -145,6 +145,8 @@ struct inspection {
     bool as_shown, all, csv, fail_on_spills, waits;
     double least_occupancy; /* 0 for no check */
 
+    struct proto_buffer excluded; /* of globs */
+
     struct session session;
     struct occd_device *device; /* or NULL */
     struct occd_query launch;
@@ -188,6 +190,11 @@ static void take_share(void *context, const char *text)
     *(double *)context = share;
 }
 
+static void take_excluded(void *globs, const char *glob)
+{
+    cli_allocated(array_add(globs, (const void *)&glob, sizeof glob));
+}
+
 static size_t parse(struct inspection *inspection, const struct cli_command *command,
                     char **arguments)
 {
@@ -195,6 +202,8 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
     const struct cli_option choice[] = {
         {"kernel", "GLOB", "only these kernels, by either form of the name",
          .text = &inspection->pattern},
+        {"exclude", "GLOB", "pass over these files in folders; repeatable", .take = take_excluded,
+         .context = &inspection->excluded},
         {"arch", "TARGET", "only this target, such as sm_90 or gfx942", .take = take_target,
          .context = inspection->arch},
         {"device", "NAME", "what this GPU loads, with its occupancy", "gpu",
@@ -451,6 +460,11 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     char *glob = handle_resolve(inspection.pattern, (const char *const *)arguments, count);
     occd_build *build = cli_allocated(occd_build_open(glob));
     free(glob);
+    ARRAY_EACH (const char *, excluded, inspection.excluded) {
+        if (occd_build_exclude(build, *excluded) != OCCD_OK)
+            cli_allocated(NULL);
+    }
+    proto_buffer_free(&inspection.excluded);
     if (inspection.waits)
         occd_build_find_waits(build);
     /* The listing names each file that fails. */

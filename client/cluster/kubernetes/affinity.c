@@ -20,7 +20,7 @@ static void require(struct affinity *affinity, const char *key, const char *test
 {
     struct json *json = &affinity->json;
 
-    if (!affinity->survey.session->json) {
+    if (!affinity->survey.placer->session.json) {
         printf("      - key: %s\n        operator: %s\n", key, test);
         if (values) {
             int column = printf("        values: ") + 1;
@@ -54,10 +54,10 @@ static void require_one(struct affinity *affinity, const char *key, const char *
 
 static void begin_term(struct affinity *affinity)
 {
-    const struct occd_query *typed = &affinity->survey.options->query;
+    const struct occd_query *typed = &affinity->survey.placer->options.query;
     struct json *json = &affinity->json;
 
-    if (!affinity->survey.session->json) {
+    if (!affinity->survey.placer->session.json) {
         printf("%s    - matchExpressions:\n",
                affinity->terms ? "" : "nodeAffinity:\n  " REQUIRED ":\n    nodeSelectorTerms:\n");
     } else {
@@ -134,17 +134,17 @@ static void survey_kinds(struct survey *survey, struct proto_list catalog, const
 {
     for (const struct proto_device *entry = catalog.items; catalog.count--; entry++) {
         if (!wanted || names_find(wanted, label_kind(entry).text))
-            survey_add(survey, label_kind(entry).text, *entry, PROTO_UNSET);
+            survey_add(survey, label_kind(entry).text, entry, PROTO_UNSET);
     }
+    survey_ask(survey);
 }
 
-enum cli_status affinity_from_catalog(struct query_options *options, struct session *session,
-                                      enum proto_vendor vendor)
+enum cli_status affinity_from_catalog(struct placer *placer, enum proto_vendor vendor)
 {
-    struct affinity affinity = {{options, session}, {stdout}};
+    struct affinity affinity = {{placer}, {stdout}};
     struct survey *survey = &affinity.survey;
 
-    survey_kinds(survey, query_options_catalog(options, session, vendor), NULL);
+    survey_kinds(survey, query_options_catalog(&placer->options, &placer->session, vendor), NULL);
     if (proto_all_refused(&survey->refusals))
         cli_die_of(&survey->refusals.last);
     admit_kinds(&affinity, &survey->names, NULL);
@@ -178,12 +178,12 @@ static struct distinct fetch_distinct(struct session *session)
  */
 static struct placement ask_steadily(struct survey *survey, struct distinct *distinct)
 {
-    *distinct = fetch_distinct(survey->session);
+    *distinct = fetch_distinct(&survey->placer->session);
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         struct distinct before = *distinct;
-        struct placement placement = placement_ask(survey->options, survey->session);
+        struct placement placement = placement_ask(survey->placer);
 
-        *distinct = fetch_distinct(survey->session);
+        *distinct = fetch_distinct(&survey->placer->session);
         bool steady =
             placement.kind_count == before.count && distinct->count == before.count &&
             memcmp(before.digests, distinct->digests, before.count * sizeof(uint64_t)) == 0;
@@ -211,9 +211,9 @@ static void add_node(const struct survey *survey, struct label_node *node, struc
         names_add(profiles, profile.text);
 }
 
-enum cli_status affinity_from_inventory(struct query_options *options, struct session *session)
+enum cli_status affinity_from_inventory(struct placer *placer)
 {
-    struct affinity affinity = {{options, session}, {stdout}};
+    struct affinity affinity = {{placer}, {stdout}};
     struct survey *survey = &affinity.survey;
     struct set present = {0}, kinds = {0}, profiles = {0};
     struct distinct distinct;
@@ -223,8 +223,9 @@ enum cli_status affinity_from_inventory(struct query_options *options, struct se
 
     for (size_t i = 0; i < distinct.count; i++)
         names_add(&present, label_kind(&distinct.devices[i]).text);
-    survey_kinds(survey, session_devices(session, &(struct proto_devices_request){.catalog = true}),
-                 &present);
+    survey_kinds(
+        survey, session_devices(&placer->session, &(struct proto_devices_request){.catalog = true}),
+        &present);
     survey->uncertain = placement_lacks_exports(&placement);
     placement_warn_of_rejections(&placement);
     placement_sort_by_node(&placement);

@@ -188,7 +188,7 @@ static enum cli_status finish(struct selector *selector, struct survey *survey, 
                     "request can hold: give part of the inventory, or --catalog",
                     listed, MOST_SELECTORS);
     }
-    print_parts(printed, parts, survey->session->json);
+    print_parts(printed, parts, survey->placer->session.json);
     for (struct selector_rule *rule = selector->rules; rule < end; rule++) {
         names_free(&rule->models);
         names_free(&rule->barred_boards);
@@ -220,9 +220,9 @@ static void survey_entry(struct survey *survey, const struct proto_device *entry
     if (!fewest.text[0] ||
         (wanted && !names_find(wanted, fewest.text) && !names_find(wanted, most.text)))
         return;
-    survey_add(survey, fewest.text, *entry, PROTO_UNSET);
+    survey_add(survey, fewest.text, entry, PROTO_UNSET);
     if (strcmp(fewest.text, most.text) != 0)
-        survey_add(survey, most.text, *entry,
+        survey_add(survey, most.text, entry,
                    entry->vendor == PROTO_AMD ? entry->sms_max : PROTO_UNSET);
 }
 
@@ -237,16 +237,16 @@ static void survey_models(struct survey *survey, struct proto_list catalog,
                 survey_entry(survey, entry, product->name, wanted);
         }
     }
+    survey_ask(survey);
 }
 
-enum cli_status selector_from_catalog(struct query_options *options, struct session *session,
-                                      enum proto_vendor vendor)
+enum cli_status selector_from_catalog(struct placer *placer, enum proto_vendor vendor)
 {
-    struct survey survey = {options, session};
+    struct survey survey = {placer};
     struct selector selector = {0};
     bool admits = false, depends_on_mode = false;
 
-    survey_models(&survey, query_options_catalog(options, session, vendor), NULL);
+    survey_models(&survey, query_options_catalog(&placer->options, &placer->session, vendor), NULL);
     if (proto_all_refused(&survey.refusals))
         cli_die_of(&survey.refusals.last);
     ARRAY_EACH (const struct name, model, survey.names.items) {
@@ -357,7 +357,7 @@ static void admit_models(struct selection *selection, const struct placement *pl
     for (const struct proto_placement_kind *kind = placement->kinds; kind < end; kind++)
         names_add(&present, dra_model(kind).text);
     survey_models(&selection->survey,
-                  session_devices(selection->survey.session,
+                  session_devices(&selection->survey.placer->session,
                                   &(struct proto_devices_request){.catalog = true}),
                   &present);
     names_free(&present);
@@ -367,10 +367,10 @@ static void admit_models(struct selection *selection, const struct placement *pl
     }
 }
 
-enum cli_status selector_from_inventory(struct query_options *options, struct session *session)
+enum cli_status selector_from_inventory(struct placer *placer)
 {
-    struct selection selection = {{options, session}};
-    struct placement placement = placement_ask(options, session);
+    struct selection selection = {{placer}};
+    struct placement placement = placement_ask(placer);
     const struct placed_gpu *const failing = placement.gpus + placement.counts[PROTO_FITS];
     const struct placed_gpu *const end = placement.gpus + placement.count, *first_left_out = NULL;
     size_t left_out = 0;

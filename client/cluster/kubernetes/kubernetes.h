@@ -10,12 +10,10 @@
 void labels_write(FILE *stream, const struct proto_export *export);
 
 /* These print a nodeAffinity, or DRA's selectors. `vendor` is as for query_options_catalog(). */
-enum cli_status affinity_from_inventory(struct query_options *options, struct session *session);
-enum cli_status affinity_from_catalog(struct query_options *options, struct session *session,
-                                      enum proto_vendor vendor);
-enum cli_status selector_from_inventory(struct query_options *options, struct session *session);
-enum cli_status selector_from_catalog(struct query_options *options, struct session *session,
-                                      enum proto_vendor vendor);
+enum cli_status affinity_from_inventory(struct placer *placer);
+enum cli_status affinity_from_catalog(struct placer *placer, enum proto_vendor vendor);
+enum cli_status selector_from_inventory(struct placer *placer);
+enum cli_status selector_from_catalog(struct placer *placer, enum proto_vendor vendor);
 
 /* labels.c. A pod may get any GPU of its node, so each label holds for all of them. */
 
@@ -87,19 +85,23 @@ void names_free(struct set *names);
 
 /* What the catalog says of a grid, under the names by which the cluster knows GPUs. */
 struct survey {
-    struct query_options *options;
-    struct session *session;
+    struct placer *placer;
     struct set names;
-    bool cooperative; /* the launch is, by the flag or by a binary */
+    struct proto_buffer asked; /* what survey_add() has left for survey_ask() */
+    bool cooperative;          /* the launch is, by the flag or by a binary */
     bool uncertain;
     struct proto_refusals refusals;
 };
 
 /*
- * Asks about an entry of the catalog, and records the answer under that name. A name that several
- * entries share fits only if they all do. `sms` picks the larger cards of a range, or is unset.
+ * Adds an entry of the catalog under that name. A name that several entries share fits only if they
+ * all do. `sms` picks the larger cards of a range, or is unset.
  */
-void survey_add(struct survey *survey, const char *name, struct proto_device entry, int64_t sms);
+void survey_add(struct survey *survey, const char *name, const struct proto_device *entry,
+                int64_t sms);
+
+/* Asks about all that were added, since a job takes one audit for them all. */
+void survey_ask(struct survey *survey);
 
 /* Whether the catalog has the name, and the grid fits it in each of these modes. */
 bool survey_fits(const struct survey *survey, const char *name, unsigned modes);

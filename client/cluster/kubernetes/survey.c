@@ -56,43 +56,94 @@ void names_free(struct set *names)
     set_free(names);
 }
 
-static bool fits_entry(struct survey *survey, const struct proto_device *entry, int64_t sms)
+/* An entry of the catalog in one mode, or in all if its mode cannot matter. */
+struct asked {
+    const struct proto_device *entry;
+    const char *features; /* of the mode, or blank */
+    unsigned modes;
+    int64_t sms;
+    size_t name; /* its position in the survey's names */
+};
+
+static enum proto_verdict judge_grid(struct survey *survey, const struct asked *asked)
 {
-    struct session *session = survey->session;
+    struct proto_device entry = *asked->entry;
+    struct session *session = &survey->placer->session;
     struct proto_answer answer;
     struct proto_query query;
 
-    query_options_for(survey->options, entry, &query, &(struct proto_notes){0});
-    PROTO_SET_TEXT(query.device, entry->id);
-    query.sms = proto_or(query.sms, sms);
+    if (asked->features[0])
+        PROTO_SET_TEXT(entry.target, phrase_format("%s%s", entry.arch, asked->features).text);
+    query_options_for(&survey->placer->options, &entry, &query, &(struct proto_notes){0});
+    PROTO_SET_TEXT(query.device, entry.id);
+    query.sms = proto_or(query.sms, asked->sms);
     const msgpack_object *result =
         exchange_call(session_client(session), "fit", &proto_query_message, &query);
     if (proto_is_refused(&survey->refusals, result ? NULL : &session->client->error, &answer))
-        return false;
+        return answer.verdict;
     session_decode(session, result, &proto_answer_message, &answer);
-    /* A typed count of SMs would pick the larger cards of a range, and answer for them alone. */
-    if (answer.verdict == PROTO_FITS && query.sms > proto_or(sms, entry->sms))
-        answer.verdict = PROTO_UNCERTAIN;
-    survey->uncertain |= answer.verdict == PROTO_UNCERTAIN;
     survey->cooperative |= query.launch == PROTO_COOPERATIVE;
-    return answer.verdict == PROTO_FITS;
+    /* A typed count of SMs would pick the larger cards of a range, and answer for them alone. */
+    return answer.verdict == PROTO_FITS && query.sms > proto_or(asked->sms, entry.sms)
+               ? PROTO_UNCERTAIN
+               : answer.verdict;
 }
 
-void survey_add(struct survey *survey, const char *name, struct proto_device entry, int64_t sms)
+void survey_add(struct survey *survey, const char *name, const struct proto_device *entry,
+                int64_t sms)
 {
-    bool mode_matters = entry.vendor == PROTO_AMD && query_options_reads_builds(survey->options);
-    unsigned failing = mode_matters || fits_entry(survey, &entry, sms) ? 0 : EVERY_MODE;
+    bool mode_matters =
+        entry->vendor == PROTO_AMD && query_options_reads_builds(&survey->placer->options);
     struct name *kept = names_add(&survey->names, name);
 
-    for (unsigned mode = 0; mode_matters && mode < LABEL_MODE_COUNT; mode++) {
-        PROTO_SET_TEXT(entry.target,
-                       phrase_format("%s%s", entry.arch, label_modes[mode].features).text);
-        failing |= (unsigned)!fits_entry(survey, &entry, sms) << mode;
+    for (unsigned mode = 0; kept && mode < (mode_matters ? LABEL_MODE_COUNT : 1); mode++) {
+        struct asked asked = {entry, mode_matters ? label_modes[mode].features : "",
+                              mode_matters ? 1u << mode : EVERY_MODE, sms,
+                              set_position(&survey->names, kept)};
+
+        kept->vendor = entry->vendor;
+        cli_allocated(array_add(&survey->asked, &asked, sizeof asked));
     }
-    if (kept) {
-        kept->failing_modes |= failing;
-        kept->vendor = entry.vendor;
+}
+
+/* An audit cannot pick the larger cards of a range, so these must fit with the fewest SMs. */
+static struct job_gpu *judge_job(struct survey *survey, const struct asked *asked, size_t count)
+{
+    struct job_gpu *gpus = cli_allocated(calloc(count + 1, sizeof *gpus));
+
+    for (size_t i = 0; i < count; i++) {
+        const struct proto_device *entry = asked[i].entry;
+
+        gpus[i].name = asked[i].features[0]
+                           ? phrase_format("%s (%s%s)", entry->id, entry->arch, asked[i].features)
+                           : phrase_format("%s", entry->id);
+        gpus[i].vendor = entry->vendor;
     }
+    job_judge(survey->placer, gpus, count);
+    for (size_t i = 0; i < count; i++) {
+        if (gpus[i].verdict == PROTO_FITS &&
+            survey->placer->options.query.sms > asked[i].entry->sms)
+            gpus[i].verdict = PROTO_UNCERTAIN;
+    }
+    survey->cooperative = survey->placer->has_cooperative_launch;
+    return gpus;
+}
+
+void survey_ask(struct survey *survey)
+{
+    const struct asked *asked = ARRAY_ITEMS(struct asked, survey->asked);
+    size_t count = ARRAY_COUNT(struct asked, survey->asked);
+    struct job_gpu *audited = survey->placer->is_job ? judge_job(survey, asked, count) : NULL;
+
+    for (size_t i = 0; i < count; i++) {
+        enum proto_verdict verdict = audited ? audited[i].verdict : judge_grid(survey, &asked[i]);
+        struct name *name = set_at(&survey->names, asked[i].name);
+
+        survey->uncertain |= verdict == PROTO_UNCERTAIN;
+        name->failing_modes |= verdict == PROTO_FITS ? 0 : asked[i].modes;
+    }
+    free(audited);
+    proto_buffer_free(&survey->asked);
 }
 
 bool survey_fits(const struct survey *survey, const char *name, unsigned modes)
@@ -108,7 +159,7 @@ enum cli_status survey_conclude(struct survey *survey, bool admits, const char *
     names_free(&survey->names);
     if (admits)
         return CLI_OK;
-    cli_warn("the grid %s no %s, so this %s", survey->uncertain ? "is sure to fit on" : "fits on",
-             place, output);
+    cli_warn("the %s %s no %s, so this %s", survey->placer->is_job ? "job" : "grid",
+             survey->uncertain ? "is sure to fit on" : "fits on", place, output);
     return survey->uncertain ? CLI_UNCERTAIN : CLI_FAILED;
 }

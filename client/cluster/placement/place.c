@@ -30,12 +30,12 @@ static void print_json(const struct placement *placement)
     json_end(&json);
 }
 
-static enum cli_status list_gpus(struct query_options *options, struct session *session)
+static enum cli_status list_gpus(struct placer *placer)
 {
-    struct placement placement = placement_ask(options, session);
+    struct placement placement = placement_ask(placer);
     bool may_fit = placement.counts[PROTO_UNCERTAIN] || placement_lacks_exports(&placement);
 
-    if (session->json)
+    if (placer->session.json)
         print_json(&placement);
     else
         placement_print(&placement);
@@ -54,13 +54,13 @@ static const char *const format_names[] = {"", "list", "k8s", "dra", NULL};
 static enum cli_status run(const struct cli_command *command, char **arguments)
 {
     struct cli_parser parser = {0};
-    struct session session = {0};
-    struct query_options options;
+    struct placer placer = {0};
+    struct session *session = &placer.session;
     unsigned format = FORMAT_LIST, vendor = 0;
     bool catalog = false;
     const struct cli_option own[] = {
         {"inventory", "PATH", "a file or directory of exports (default the daemon's)",
-         .text = &session.inventory},
+         .text = &session->inventory},
         {"format", "NAME", "list (default), k8s (an affinity) or dra (selectors)",
          .choice = &format, .choices = format_names},
         {"catalog", NULL, "with k8s or dra: use the catalog, not an inventory", .flag = &catalog},
@@ -69,43 +69,44 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         {0},
     };
 
-    query_options_add(&options, &parser, QUERY_OPTIONS_LAUNCH);
-    session_add_options(&session, &parser, own);
+    placer_add_options(&placer, &parser);
+    session_add_options(session, &parser, own);
     cli_parse(&parser, command, arguments);
-    if (session.inventory && session.socket)
+    if (session->inventory && session->socket)
         cli_die(CLI_BAD_INPUT,
                 "give --inventory or --socket, not both: a daemon has its own inventory");
-    if (session.inventory && catalog)
+    if (session->inventory && catalog)
         cli_die(CLI_BAD_INPUT, "give --inventory or --catalog, not both");
     if (catalog && format == FORMAT_LIST)
         cli_die(CLI_BAD_INPUT,
                 "--catalog needs --format k8s or dra; occ fit --catalog gives a list");
     if (vendor && !catalog)
         cli_die(CLI_BAD_INPUT, "--vendor needs --catalog");
-    query_options_check(&options, true);
+    placer_open(&placer);
 
     enum cli_status status;
     if (format == FORMAT_LIST)
-        status = list_gpus(&options, &session);
+        status = list_gpus(&placer);
     else if (format == FORMAT_K8S)
-        status = catalog ? affinity_from_catalog(&options, &session, vendor)
-                         : affinity_from_inventory(&options, &session);
+        status =
+            catalog ? affinity_from_catalog(&placer, vendor) : affinity_from_inventory(&placer);
     else
-        status = catalog ? selector_from_catalog(&options, &session, vendor)
-                         : selector_from_inventory(&options, &session);
-    query_options_free(&options);
-    return session_end(&session, status);
+        status =
+            catalog ? selector_from_catalog(&placer, vendor) : selector_from_inventory(&placer);
+    return placer_end(&placer, status);
 }
 
 const struct cli_command cli_place = {
     .name = "place",
-    .summary = "list the nodes and GPUs where a grid fits",
+    .summary = "list the nodes and GPUs where a grid or a job fits",
     .description =
         "List the GPUs of an inventory where a grid fits, and the others by reason.\n"
         "Exits 0 if it fits anywhere, else 3 if that is uncertain or an export cannot\n"
         "be read, else 1.\n"
-        "With k8s, only a node where it fits every GPU counts. With dra, each GPU does.\n",
+        "With k8s, only a node where it fits every GPU counts. With dra, each GPU does.\n"
+        "With --job, a GPU fits if occ audit passes the job on it.\n",
     .examples = "  occ place --inventory /shared/inventory --threads 256 --regs 96 --blocks 264\n"
+                "  occ place --inventory /shared/inventory --job record/\n"
                 "  occ place --format k8s --catalog --threads 256 --regs 96 --blocks 264\n"
                 "  occ place --format dra --catalog --threads 256 --regs 96 --blocks 264\n",
     .run = run,

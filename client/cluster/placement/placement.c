@@ -72,11 +72,6 @@ static struct placement ask(struct query_options *options, struct session *sessi
     return placement;
 }
 
-struct placement placement_ask_kinds(struct query_options *options, struct session *session)
-{
-    return ask(options, session, &(struct proto_place_result){0});
-}
-
 static const char *keep(const struct placement *placement, const char *text)
 {
     size_t size = strlen(text) + 1;
@@ -101,7 +96,7 @@ static struct placed_gpu read_gpu(const struct placement *placement,
                                gpu->index, &placement->kinds[gpu->kind], set_position(nodes, node)};
 }
 
-struct placement placement_ask(struct query_options *options, struct session *session)
+static struct placement ask_with_gpus(struct query_options *options, struct session *session)
 {
     struct proto_place_result result;
     struct placement placement = ask(options, session, &result);
@@ -127,22 +122,74 @@ struct placement placement_ask(struct query_options *options, struct session *se
     return placement;
 }
 
-/* No group's number reaches the count of GPUs, so a counting sort does it, and keeps their order.
+/* A group is a verdict or a number below the count of GPUs, so a counting sort keeps their order.
  */
 static void sort_by_group(struct placement *placement)
 {
+    size_t groups = placement->count + PROTO_DOES_NOT_FIT + 1;
     struct placed_gpu *sorted = cli_allocated(calloc(placement->count + 1, sizeof *sorted));
-    size_t *starts = cli_allocated(calloc(placement->count + 2, sizeof *starts));
+    size_t *starts = cli_allocated(calloc(groups + 1, sizeof *starts));
 
     for (size_t i = 0; i < placement->count; i++)
         starts[placement->gpus[i].group + 1]++;
-    for (size_t i = 0; i < placement->count; i++)
+    for (size_t i = 0; i < groups; i++)
         starts[i + 1] += starts[i];
     for (size_t i = 0; i < placement->count; i++)
         sorted[starts[placement->gpus[i].group]++] = placement->gpus[i];
     free(starts);
     free(placement->gpus);
     placement->gpus = sorted;
+}
+
+struct placement placement_list(struct session *session)
+{
+    struct query_options any = {.query = OCCD_QUERY_INIT, .programs = OCCD_UNSET};
+
+    any.query.threads = any.query.regs = any.query.blocks = 1;
+    return ask_with_gpus(&any, session);
+}
+
+/* One GPU of each kind stands for the others in the audit. */
+static struct placement place_job(struct placer *placer)
+{
+    struct placement placement = placement_list(&placer->session);
+    struct job_gpu *audited = cli_allocated(calloc(placement.kind_count + 1, sizeof *audited));
+
+    for (size_t i = 0; i < placement.count; i++) {
+        const struct placed_gpu *gpu = &placement.gpus[i];
+        struct job_gpu *own = &audited[gpu->kind - placement.kinds];
+
+        if (!own->vendor)
+            *own = (struct job_gpu){phrase_format("%s/%" PRId64, gpu->node, gpu->index),
+                                    gpu->kind->vendor};
+    }
+    job_judge(placer, audited, placement.kind_count);
+    for (size_t i = 0; i < placement.kind_count; i++) {
+        struct proto_placement_kind *kind = &placement.kinds[i];
+
+        kind->verdict = audited[i].verdict;
+        kind->capacity = kind->capacity_max = PROTO_UNSET;
+        PROTO_SET_TEXT(kind->reason, audited[i].reason.text);
+    }
+    memset(placement.counts, 0, sizeof placement.counts);
+    placement_sort_by_node(&placement);
+    for (size_t i = 0; i < placement.count; i++)
+        placement.counts[placement.gpus[i].group = placement.gpus[i].kind->verdict]++;
+    sort_by_group(&placement);
+    free(audited);
+    return placement;
+}
+
+struct placement placement_ask(struct placer *placer)
+{
+    return placer->is_job ? place_job(placer) : ask_with_gpus(&placer->options, &placer->session);
+}
+
+struct placement placement_ask_kinds(struct placer *placer)
+{
+    return placer->is_job
+               ? place_job(placer)
+               : ask(&placer->options, &placer->session, &(struct proto_place_result){0});
 }
 
 void placement_sort_by_node(struct placement *placement)
@@ -259,7 +306,7 @@ static struct phrase title_of(const struct proto_placement_kind *kind)
     struct phrase title =
         phrase_format("%s (%s, %" PRId64 " SMs)", kind->name, kind->arch, kind->sms);
 
-    return kind->verdict == PROTO_FITS
+    return kind->verdict == PROTO_FITS && proto_given(kind->capacity)
                ? phrase_format("%s, capacity %" PRId64, title.text, kind->capacity)
                : title;
 }

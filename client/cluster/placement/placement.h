@@ -1,11 +1,45 @@
-/* Where on an inventory a grid fits. */
+/* Where on an inventory a grid fits, or all the launches of a job. */
 #ifndef CLUSTER_PLACEMENT_H
 #define CLUSTER_PLACEMENT_H
 
-#include <stdio.h>
-
+#include "client/cli/print/print.h"
 #include "client/cli/query_options.h"
 #include "proto/place.h"
+
+/* What is to be placed: the grid of the options, or with --job every launch of a job. */
+struct placer {
+    struct query_options options; /* a job's files are its `build` */
+    struct session session;
+    /* These are arrays of texts: the values of --job, --persistent and --independent. */
+    struct proto_buffer job, persistent, independent;
+    bool is_job, has_cooperative_launch;
+    unsigned vendors;        /* bit (1 << vendor) for each that the job has launches for */
+    struct proto_notes said; /* each note is printed once */
+};
+
+/* job.c */
+
+/* Adds the options of a grid and of a job. */
+void placer_add_options(struct placer *placer, struct cli_parser *parser);
+
+/* Call after parsing. It dies on what is missing or out of range, and opens the files. */
+void placer_open(struct placer *placer);
+
+/* Releases it, and returns `status`. */
+enum cli_status placer_end(struct placer *placer, enum cli_status status);
+
+/* A GPU to audit the job on. The caller fills in the first two members. */
+struct job_gpu {
+    struct phrase name; /* as --device takes it */
+    enum proto_vendor vendor;
+    enum proto_verdict verdict;
+    struct phrase reason; /* blank where the job fits */
+};
+
+/* Gives each GPU its verdict, by one audit of them all. */
+void job_judge(struct placer *placer, struct job_gpu *gpus, size_t count);
+
+/* placement.c */
 
 struct placed_gpu {
     const char *node; /* the GPUs of one node share this pointer */
@@ -20,17 +54,20 @@ struct placed_gpu {
 struct placement {
     struct placed_gpu *gpus; /* by verdict with the fitting ones first, and then by node */
     size_t count, counts[PROTO_DOES_NOT_FIT + 1]; /* of all, and by verdict */
-    const struct proto_placement_kind *kinds;
+    struct proto_placement_kind *kinds;
     const struct proto_rejection *rejected;
     size_t kind_count, rejected_count;
     msgpack_zone *zone;
 };
 
 /* With --file, each kind of GPU is judged by its own image. */
-struct placement placement_ask(struct query_options *options, struct session *session);
+struct placement placement_ask(struct placer *placer);
 
-/* The same without the `gpus`, which is quicker on a large inventory. */
-struct placement placement_ask_kinds(struct query_options *options, struct session *session);
+/* The inventory's GPUs and their kinds, with verdicts that mean nothing. */
+struct placement placement_list(struct session *session);
+
+/* placement_ask() with no need of the `gpus`, which is quicker on a large inventory. */
+struct placement placement_ask_kinds(struct placer *placer);
 
 /* Puts each node's GPUs together, with those where the grid fits first. */
 void placement_sort_by_node(struct placement *placement);

@@ -39,8 +39,7 @@ struct host {
 };
 
 struct planning {
-    struct query_options *options;
-    struct session *session;
+    struct placer *placer;
     msgpack_zone *zone;
     struct set nodes; /* of struct slurm_node; none where Slurm keeps them private */
     struct placement placement;
@@ -163,8 +162,8 @@ static void try_share(struct planning *planning, int percent)
 {
     const struct proto_placement_kind *kinds = planning->placement.kinds;
 
-    planning->options->query.mps_percent = percent;
-    struct placement tried = placement_ask_kinds(planning->options, planning->session);
+    planning->placer->options.query.mps_percent = percent;
+    struct placement tried = placement_ask_kinds(planning->placer);
     for (size_t i = 0; i < planning->placement.kind_count; i++) {
         struct share *share = &planning->shares[i];
         /* The inventory may have been loaded again meanwhile. */
@@ -182,7 +181,7 @@ static void find_least_shares(struct planning *planning)
 {
     size_t count = planning->placement.kind_count;
     struct share *shares = planning->shares = allocate(planning, count, sizeof *shares);
-    bool is_stated = proto_given(planning->options->query.mps_percent);
+    bool is_stated = proto_given(planning->placer->options.query.mps_percent);
 
     for (size_t i = 0; i < count; i++) {
         const struct proto_placement_kind *kind = &planning->placement.kinds[i];
@@ -394,11 +393,11 @@ static enum cli_status explain(struct placement *placement)
                : CLI_UNCERTAIN;
 }
 
-enum cli_status slurm_plan(struct query_options *options, struct session *session)
+enum cli_status slurm_plan(struct placer *placer)
 {
-    struct planning planning = {options, session,
-                                cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)),
+    struct planning planning = {placer, cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)),
                                 SET_BY_BYTES(struct slurm_node)};
+    struct session *session = &placer->session;
     enum cli_status status = CLI_OK;
 
     if (!isatty(STDIN_FILENO))
@@ -407,7 +406,7 @@ enum cli_status slurm_plan(struct query_options *options, struct session *sessio
     if (!exchange_call(session_client(session), "devices", &proto_devices_request_message,
                        &(struct proto_devices_request){.inventory = true}))
         cli_die(CLI_UNAVAILABLE, "%s", spelling_of(session->client->error.message).text);
-    planning.placement = placement_ask(options, session);
+    planning.placement = placement_ask(placer);
     plan_nodes(&planning);
     if (planning.hosts.length == 0)
         status = explain(&planning.placement);

@@ -89,14 +89,37 @@ static void check_missing_vendor(enum proto_vendor vendor)
                 proto_vendor_names[vendor]);
 }
 
+/* A job has no one capacity, so this prints nothing where it fits. */
+static enum cli_status check_job(struct placer *placer, const struct candidates *candidates)
+{
+    struct job_gpu *gpus = cli_allocated(calloc(candidates->count, sizeof *gpus));
+    enum cli_status status = CLI_OK;
+
+    for (size_t i = 0; i < candidates->count; i++)
+        gpus[i] = (struct job_gpu){phrase_format("%s", candidates->ids[i]),
+                                   session_device(&placer->session, candidates->ids[i])->vendor};
+    job_judge(placer, gpus, candidates->count);
+    for (const struct job_gpu *gpu = gpus; gpu < gpus + candidates->count; gpu++) {
+        if (gpu->verdict != PROTO_FITS)
+            printf("On %s: %s\n",
+                   phrase_device(session_device(&placer->session, gpu->name.text)).text,
+                   gpu->reason.text);
+        status = cli_worse(status, cli_status_of_verdict(gpu->verdict));
+    }
+    free(gpus);
+    return status;
+}
+
 /*
  * Prints the least capacity of the task's GPUs, or nothing if it has none, or else the verdict. The
  * plugin takes a failure with nothing on standard output for a possible fault of the node.
  */
-static enum cli_status slurm_check(struct query_options *options, struct session *session)
+static enum cli_status slurm_check(struct placer *placer)
 {
+    struct query_options *options = &placer->options;
+    struct session *session = &placer->session;
     struct candidates candidates = {0};
-    int64_t capacity = PROTO_MAX_GRID, typed_percent = options->query.mps_percent;
+    int64_t capacity = PROTO_MAX_GRID;
 
     if (!has_gpus())
         return CLI_OK;
@@ -106,18 +129,18 @@ static enum cli_status slurm_check(struct query_options *options, struct session
     if (gpus_fetch(session_client(session), false) < 0)
         session_die(session);
     add_vendor(session, PROTO_NVIDIA, &candidates);
+    /* With gres/mps, Slurm's variable is the task's share, which liboccd applies. */
+    if (candidates.count && getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"))
+        options->query.mps_percent = proto_or(options->query.mps_percent, 100);
     add_vendor(session, PROTO_AMD, &candidates);
     if (candidates.count == 0)
         cli_die(CLI_FAILED, "the task's *_VISIBLE_DEVICES name none of the GPUs that occd knows");
-
+    if (placer->is_job)
+        return check_job(placer, &candidates);
     for (size_t i = 0; i < candidates.count; i++) {
         struct occd_device *device = session_find_device(session, candidates.ids[i]);
         struct reply reply;
 
-        /* With gres/mps, Slurm's variable is the task's share. liboccd applies it. */
-        bool has_share =
-            device->vendor == OCCD_NVIDIA && getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
-        options->query.mps_percent = has_share ? proto_or(typed_percent, 100) : typed_percent;
         reply_ask(options, session, occd_fit, device, NULL, &reply);
         if (!reply.answer)
             cli_die_of(&reply.refusal);
@@ -148,23 +171,36 @@ static char *value_of(char *item, const char *key)
     return item + length + 1;
 }
 
+/* These take any text, spaces included. Returns the key of the item, or NULL. */
+static const char *text_key_of(char *item)
+{
+    static const char *const keys[] = {"file",    "job",        "kernel",
+                                       "exclude", "persistent", "independent"};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (value_of(item, keys[i]))
+            return keys[i];
+    }
+    return NULL;
+}
+
 /* The options borrow from `list`, and from the zone. */
-static void read_list(struct query_options *options, char *list, const char *directory,
-                      msgpack_zone *zone)
+static void read_list(struct placer *placer, char *list, const char *directory, msgpack_zone *zone)
 {
     struct cli_parser parser = {0};
+    const char *key;
 
-    query_options_add(options, &parser, QUERY_OPTIONS_LAUNCH);
-    options->directory = directory;
+    placer_add_options(placer, &parser);
+    placer->options.directory = directory;
     for (char *item, *value; (item = cli_next_item(&list));) {
-        if ((value = value_of(item, "kernel"))) {
-            options->pattern = value;
-        } else if ((value = value_of(item, "file"))) {
-            bool relative = directory && *value != '/';
-            size_t size = (relative ? strlen(directory) : 0) + strlen(value) + sizeof "--file=/";
+        if ((key = text_key_of(item))) {
+            value = value_of(item, key);
+            bool relative =
+                directory && *value != '/' && (!strcmp(key, "file") || !strcmp(key, "job"));
+            size_t size = (relative ? strlen(directory) : 0) + strlen(item) + sizeof "--/";
             char *argument = cli_allocated(proto_allocate(zone, size));
 
-            snprintf(argument, size, "--file=%s%s%s", relative ? directory : "",
+            snprintf(argument, size, "--%s=%s%s%s", key, relative ? directory : "",
                      relative ? "/" : "", value);
             cli_parse(&parser, &cli_slurm, (char *[]){argument, NULL});
         } else if ((value = value_of(item, "with"))) {
@@ -186,16 +222,15 @@ static void read_list(struct query_options *options, char *list, const char *dir
 static enum cli_status run(const struct cli_command *command, char **arguments)
 {
     msgpack_zone *zone = cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE));
-    struct session session = {.needs_service = true};
+    struct placer placer = {.session.needs_service = true};
     struct cli_parser parser = {0};
-    struct query_options options;
     const char *directory = NULL;
     const struct cli_option own[] = {
         {"inventory", "PATH", "plan: the exports (default the daemon's)",
-         .text = &session.inventory},
-        {"directory", "PATH", "where a relative file= starts", .text = &directory},
+         .text = &placer.session.inventory},
+        {"directory", "PATH", "where a relative file= or job= starts", .text = &directory},
         {"socket", "PATH", "the daemon's socket, in place of $OCCD_SOCKET",
-         .text = &session.socket},
+         .text = &placer.session.socket},
         {0},
     };
 
@@ -204,16 +239,15 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     bool planning = count == 2 && !strcmp(arguments[0], "plan");
     if (!planning && (count != 2 || strcmp(arguments[0], "check") != 0))
         cli_die(CLI_BAD_INPUT, "slurm takes plan or check, and the value of " FLAG "; see --help");
-    if (!planning && session.inventory)
+    if (!planning && placer.session.inventory)
         cli_die(CLI_BAD_INPUT, "--inventory is for plan");
     spelling_omit_dashes();
-    read_list(&options, arguments[1], directory, zone);
-    query_options_check(&options, true);
+    read_list(&placer, arguments[1], directory, zone);
+    placer_open(&placer);
 
-    enum cli_status status = (planning ? slurm_plan : slurm_check)(&options, &session);
-    query_options_free(&options);
+    enum cli_status status = (planning ? slurm_plan : slurm_check)(&placer);
     msgpack_zone_free(zone);
-    return session_end(&session, status);
+    return placer_end(&placer, status);
 }
 
 const struct cli_command cli_slurm = {

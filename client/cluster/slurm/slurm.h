@@ -28,6 +28,6 @@ size_t slurm_type_rank(const char *type, const struct proto_placement_kind *kind
  * keeps other jobs off GPUs where the grid fits only with a stated share. `features` is
  * left out where those of Slurm are not known. If no node suits, it prints the reasons instead.
  */
-enum cli_status slurm_plan(struct query_options *options, struct session *session);
+enum cli_status slurm_plan(struct placer *placer);
 
 #endif

@@ -190,6 +190,9 @@ const char *audit_text(struct audit *audit, const char *marked);
 
 struct audit_gpu *audit_find_home(struct audit *audit, const struct occd_recorded_gpu *recorded);
 
+/* Whether the GPU is of the model that recorded the launches of `home`. */
+bool audit_is_same_model(const struct audit_gpu *home, const struct audit_gpu *gpu);
+
 /* Chooses the GPUs, once the launches' homes are known. */
 void audit_choose_gpus(struct audit *audit);
 

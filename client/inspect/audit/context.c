@@ -111,7 +111,8 @@ static struct audit_gpu *new_gpu(struct audit *audit, const struct occd_device *
         text = phrase_format("%s: %s", text.text, name);
     if (copies > 1)
         text = phrase_format("%s and %" PRId64 " more", text.text, copies - 1);
-    *gpu = (struct audit_gpu){{device, audit_text(audit, text.text), 0}, name, sms, copies, NULL};
+    *gpu =
+        (struct audit_gpu){{device, audit_text(audit, text.text), 0, 0}, name, sms, copies, NULL};
     return gpu;
 }
 
@@ -147,8 +148,21 @@ struct audit_gpu *audit_find_home(struct audit *audit, const struct occd_recorde
     return home;
 }
 
+bool audit_is_same_model(const struct audit_gpu *home, const struct audit_gpu *gpu)
+{
+    const struct occd_device *there = home->shown.device, *here = gpu->shown.device;
+
+    /* A name of the catalog that covers several cards may stand for another than the recorded. */
+    return home == gpu || (strcmp(there->arch, here->arch) == 0 && !proto_given(here->sms_max) &&
+                           proto_or(home->sms, there->sms) == here->sms && here->name[0] &&
+                           (strcmp(there->name, here->name) == 0 ||
+                            strcmp(home->recorded->name, here->name) == 0));
+}
+
 static void add_gpu(struct audit *audit, struct audit_gpu *gpu)
 {
+    ARRAY_EACH (struct audit_gpu *, home, audit->homes)
+        gpu->shown.is_recorded_model |= audit_is_same_model(*home, gpu);
     gpu->shown.index = ARRAY_COUNT(void *, audit->gpus);
     audit_push(audit, &audit->gpus, gpu);
 }

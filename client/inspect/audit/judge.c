@@ -699,6 +699,18 @@ static void check_something_was_judged(const struct judge *judge)
     }
 }
 
+static bool counts_on(const struct audit *audit, const struct audit_subject *subject,
+                      const struct audit_gpu *gpu)
+{
+    if (subject->left_out || !subject->is_launch)
+        return !subject->left_out;
+    if (audit->judges_at_home)
+        return subject->home == gpu;
+    /* A launch whose recording names no GPU may have run on this model too. */
+    return !audit->options.prefers_own_model || !gpu->shown.is_recorded_model || !subject->home ||
+           audit_is_same_model(subject->home, gpu);
+}
+
 void audit_judge(struct audit *audit)
 {
     const struct occd_audit_options *options = &audit->options;
@@ -721,10 +733,7 @@ void audit_judge(struct audit *audit)
 
         ask_questions(&judge, view, *gpu);
         ARRAY_EACH (struct audit_variant *, variant, view->variants) {
-            const struct audit_subject *subject = (*variant)->subject;
-
-            if (!subject->left_out &&
-                (!audit->judges_at_home || !subject->is_launch || subject->home == *gpu))
+            if (counts_on(audit, (*variant)->subject, *gpu))
                 audit_judge_variant(audit, *variant, *gpu);
         }
         if (options->progress)

@@ -190,6 +190,10 @@ static int read_baseline(struct comparer *comparer)
     if (opens_list_of_maps(loaded))
         return read_saved_rows(comparer, loaded) < 0 ? blame_baseline(comparer, path) : 0;
     occd_build *build = comparer->old.build = occd_build_open(comparer->now.build->pattern);
+    ARRAY_EACH (const char *, glob, comparer->now.build->collection->exclusions) {
+        if (occd_build_exclude(build, *glob) != OCCD_OK)
+            return proto_no_memory(&comparer->error);
+    }
     int code = is_build ? occd_build_add_path(build, path, &failure)
                         : occd_build_add_memory(build, path, loaded.data, loaded.size, &failure);
     return take(comparer, code, failure, NULL) < 0 ? blame_baseline(comparer, "") : 0;

@@ -158,6 +158,15 @@ def test_a_copy_does_not_pass_as_its_heavier_twin(tmp_path):
     assert "fails for 1 of 2" in gate(tmp_path / "old", tmp_path / "old/a.log", status=1)
 
 
+def test_what_is_excluded_is_left_out_of_both_builds(tmp_path):
+    for side in "old", "new":
+        (tmp_path / side).mkdir()
+        log_of(tmp_path / side / "k.log", k=32)
+        written(tmp_path / side / "cut.cubin", contents("sm_90.cubin")[:200])
+    assert "cut.cubin" in gate(tmp_path / "new", tmp_path / "old", status=2)
+    assert "--baseline" not in gate(tmp_path / "new", tmp_path / "old", "--exclude", "cut.*")
+
+
 def test_thousands_of_copies_of_one_name(tmp_path):
     rows = [("k", 32, {"static_smem": size}) for size in range(20000)]
     entry = "ptxas info : Compiling entry function 'k' for 'sm_90'\n"

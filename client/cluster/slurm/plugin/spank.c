@@ -147,6 +147,9 @@ static int plan(spank_t spank, const struct settings *settings, const char *list
             environ, list_nodes);
     if (run.status == RUN_OK) {
         run.output[strcspn(run.output, "\n")] = '\0';
+        /* What occ assumes of a job's record is for the user to know. */
+        if (strstr(list, "job="))
+            relay(run.errors, slurm_spank_log);
         result = spank_job_control_setenv(spank, PLAN, run.output, 1) == ESPANK_SUCCESS ? 0 : -1;
     } else {
         result = give_up(&run, settings, "on this cluster");

@@ -1,6 +1,5 @@
 """occ place --format k8s, against what each node's own daemon answers."""
 
-import functools
 import json
 import shutil
 import subprocess
@@ -8,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 from harness import KERNEL, KERNEL_FLAGS, occ
-from kubernetes_fleet import flags, labels_of, probe, running_fleet
+from kubernetes_fleet import admits, flags, labels_of, probe, running_fleet
 from standin import gpu
 
 SOURCES = ["inventory", "catalog"]
@@ -17,25 +16,10 @@ LIGHT = {"threads": 128, "regs": 32}
 CATALOGUED = {"h100", "h100-probed", "h20", "a100", "two-sizes", "two-archs", "mig"}
 
 
-parse = functools.cache(yaml.safe_load)
-
-
 @pytest.fixture(scope="module")
 def fleet():
     with running_fleet() as running:
         yield running
-
-
-def admits(affinity, labels):
-    def meets(key, operator, values=()):
-        if operator in ("In", "NotIn"):
-            return (labels.get(key) in values) == (operator == "In")
-        return (key in labels) == {"Exists": True, "DoesNotExist": False}[operator]
-
-    required = parse(affinity)["nodeAffinity"]
-    terms = required["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
-    assert terms and all(term["matchExpressions"] for term in terms)
-    return any(all(meets(**each) for each in term["matchExpressions"]) for term in terms)
 
 
 def admitted(fleet, result):
