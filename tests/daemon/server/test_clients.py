@@ -5,6 +5,7 @@ import os
 import resource
 import select
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -189,7 +190,13 @@ def test_back_pressure_loses_and_reorders_nothing(daemon):
 def test_clients_that_never_read(daemon, crowd):
     catalog = msgpack.packb([0, 1, "devices", [{"catalog": True}]])
     push(crowd(ALICE, 400), catalog * 10000, patience=0.3)
-    eventually(lambda: counters(daemon)["refused_requests"] > 0)  # all room is taken
+
+    def has_filled_every_socket():
+        before = counters(daemon)["requests"]
+        time.sleep(0.3)
+        return counters(daemon)["requests"] == before + 1 > 400
+
+    eventually(has_filled_every_socket)
     assert_serves_another_user(daemon)
     with connect_as(daemon, BOB) as wire:
         assert len(wire.call("batch", shapes=[CATALOG_FIT] * 10000)) == 10000
