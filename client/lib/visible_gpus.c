@@ -9,6 +9,7 @@
 #include "proto/base/limits.h"
 
 #define GPUS_GOOD_FOR_MS 1000
+#define NVIDIA_CONTROL_FILE "/dev/nvidiactl"
 
 static int by_index(const void *left, const void *right)
 {
@@ -61,6 +62,18 @@ static void find_withheld(struct client_gpus *gpus, const struct proto_device *l
     }
 }
 
+static bool has_vendor(const occd_client *client, enum proto_vendor vendor)
+{
+    for (size_t i = 0; i < client->gpus.list.count; i++) {
+        const struct proto_device *device =
+            (const struct proto_device *)client->gpus.list.items + i;
+
+        if (device->vendor == vendor || device->missing_vendor == vendor)
+            return true;
+    }
+    return false;
+}
+
 int gpus_fetch(occd_client *client, bool with_measurements)
 {
     struct proto_devices_request request = {.measurements = with_measurements};
@@ -85,6 +98,9 @@ int gpus_fetch(occd_client *client, bool with_measurements)
         gpus->openable[i] = !device->device_file[0] || may_open(device->device_file);
         find_withheld(gpus, device);
     }
+    /* With all of NVIDIA's GPUs withheld, no device names them, and an AMD GPU would stand in. */
+    if (gpus->list.count && !has_vendor(client, PROTO_NVIDIA) && may_open(NVIDIA_CONTROL_FILE))
+        PROTO_SET_TEXT(gpus->withheld[PROTO_AMD], NVIDIA_CONTROL_FILE);
     gpus->good_until = connection_now() + GPUS_GOOD_FOR_MS;
     return 0;
 }
@@ -469,18 +485,6 @@ static int fail_not_seen(occd_client *client, const struct visible_gpus *visible
     return CLIENT_FAIL(client, code,
                        "there is no device %zu: this process sees %zu, counted from 0", ordinal,
                        visible->count);
-}
-
-static bool has_vendor(const occd_client *client, enum proto_vendor vendor)
-{
-    for (size_t i = 0; i < client->gpus.list.count; i++) {
-        const struct proto_device *device =
-            (const struct proto_device *)client->gpus.list.items + i;
-
-        if (device->vendor == vendor || device->missing_vendor == vendor)
-            return true;
-    }
-    return false;
 }
 
 /* The vendor whose runtime counts the ordinal, or 0 where nothing tells. */

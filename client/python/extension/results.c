@@ -170,11 +170,6 @@ static PyObject *show_enum(struct state *state, size_t first_place, const char *
     return retain(name_at(state, first_place + number, names[number]));
 }
 
-static PyObject *show_resource(struct state *state, unsigned resource)
-{
-    return show_enum(state, 0, proto_resource_names, resource);
-}
-
 static PyObject *show_text(const char *text)
 {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
@@ -223,8 +218,12 @@ static PyObject *show_limiters(struct state *state, uint64_t bits)
 {
     PyObject *list = PyList_New(0);
 
-    for (unsigned i = PROTO_THREADS; list && i < PROTO_RESOURCE_END; i++)
-        list = keep_if(!(bits >> i & 1) || append(list, show_resource(state, i)), list);
+    for (bits &= (1u << PROTO_RESOURCE_END) - 1; list && bits; bits &= bits - 1) {
+        size_t resource = (size_t)__builtin_ctzll(bits);
+
+        list = keep_if(
+            append(list, retain(name_at(state, resource, proto_resource_names[resource]))), list);
+    }
     return list;
 }
 
@@ -286,9 +285,8 @@ static inline bool put(PyObject *to, PyObject *name, PyObject *value)
 {
     bool done = name && value;
 
-    /* A dict leaves out what is not known. */
     if (done && PyDict_CheckExact(to))
-        done = value == Py_None || PyDict_SetItem(to, name, value) == 0;
+        done = PyDict_SetItem(to, name, value) == 0;
     else if (done)
         done = PyObject_GenericSetAttr(to, name, value) == 0;
     Py_XDECREF(value);
@@ -301,8 +299,15 @@ static inline bool put(PyObject *to, PyObject *name, PyObject *value)
 static bool put_members(const struct maker *maker, PyObject *to, const struct member *members,
                         const void *from)
 {
+    bool is_dict = PyDict_CheckExact(to);
+
     for (const struct member *member = members; member->name; member++) {
         const void *at = (const char *)from + member->offset;
+
+        /* A dict leaves out what is not known. */
+        if (is_dict && (member->kind == REAL ? isnan(*(const double *)at)
+                                             : *(const int64_t *)at == OCCD_UNSET))
+            continue;
         PyObject *value =
             member->kind == NAME
                 ? repeat_text(&maker->state->names[member->place + 1], *(const char *const *)at)

@@ -211,6 +211,13 @@ def test_a_gpu_that_is_withheld_from_the_service_alone(
     assert with_device_files(daemon, both, check, **{variable: "0"}).returncode == 3
 
 
+@pytest.mark.root
+def test_an_amd_gpu_does_not_answer_for_nvidia_gpus_that_are_all_withheld(serve):
+    daemon, line = serve(gpu("mi210")), f"fit {KERNEL_FLAGS} --blocks 1"
+    assert with_device_files(daemon, "dri/renderD128", line).returncode == 0
+    assert with_device_files(daemon, "dri/renderD128 nvidiactl", line).returncode == 3
+
+
 @pytest.mark.parametrize(
     ("error", "lacking"),
     [
