@@ -259,7 +259,7 @@ static const uint32_t gfx10_shapes[OPCODES] = {
     [OPS(FLAT, 32, 37)] = 0x1000 | LOAD, ATOMICS(FLAT, 48, 60, 0x1100),
     [OP(FLAT, 62)] = 0x1100 | COMPARE_SWAP, [OPS(FLAT, 63, 64)] = 0x1100 | FETCH_SET,
     ATOMICS(FLAT, 80, 92, 0x2200), [OP(FLAT, 94)] = 0x2200 | COMPARE_SWAP,
-    [OPS(FLAT, 95, 96)] = 0x2200 | FETCH_SET, [OPS(FLAT, 113, 114)] = FENCE,
+    [OPS(FLAT, 95, 96)] = 0x2200 | FETCH_SET, [OP(FLAT, 114)] = FENCE,
 };
 
 #define GFX11_SHAPES \
@@ -287,7 +287,7 @@ static const uint32_t gfx10_shapes[OPCODES] = {
     V_DOUBLES(0x327, 0x32c, 0x32e), [0x32f] = 0x2210, V_WIDE(0x2fc, 0x2fe, 0x33c, 0x360), \
     RDNA_SHARED, [OP(DS, 121)] = 0x1100 | FETCH_SET, ACCESSES(16, 21, 22, 23, 0x1000, LOAD), \
     ACCESSES(24, 27, 28, 29, 0x0100, STORE), [OPS(FLAT, 30, 35)] = 0x1000 | LOAD, \
-    [OPS(FLAT, 36, 37)] = 0x0100 | STORE, [OP(FLAT, 43)] = FENCE, ATOMICS(FLAT, 51, 63, 0x1100), \
+    [OPS(FLAT, 36, 37)] = 0x0100 | STORE, ATOMICS(FLAT, 51, 63, 0x1100), \
     ATOMICS(FLAT, 65, 76, 0x2200), [OPS(FLAT, 81, 82)] = 0x1100 | FETCH_SET, \
     [OP(FLAT, 86)] = 0x1100 | FETCH_ADD
 
@@ -303,7 +303,8 @@ static const uint32_t gfx12_shapes[OPCODES] = {
     [OP(SMEM, 21)] = 0x3000 | LOAD, [OPS(SMEM, 24, 27)] = 0x1000 | LOAD, [0x102] = 0x2220,
     [0x106] = 0x2220, [0x10d ... 0x10e] = 0x2220, [0x11f] = 0x2120 | LINEAR,
     [0x130 ... 0x131] = 0x8880, [0x341 ... 0x342] = 0x2220, [OP(DS, 205)] = 0x1100 | PERMUTE,
-    [OP(FLAT, 80)] = 0x1100 | FETCH_ADD, [OPS(FLAT, 89, 90)] = 0x1100 | FETCH_ADD,
+    [OP(FLAT, 43)] = FENCE, [OP(FLAT, 80)] = 0x1100 | FETCH_ADD,
+    [OPS(FLAT, 89, 90)] = 0x1100 | FETCH_ADD,
 };
 #pragma GCC diagnostic pop
 
@@ -507,6 +508,10 @@ static enum inspect_action action_of(const struct word *word)
 
     if (word->format == DS || segment_of(word) == SCRATCH)
         return INSPECT_COMPUTES;
+    /* From gfx942 on, a fence has a scope. RDNA has one for the block in every barrier. */
+    if (action == INSPECT_FENCES && word->format != SMEM &&
+        (word->generation == GFX942 || word->generation == GFX12))
+        return field(word, word->layout->coherent) ? action : INSPECT_COMPUTES;
     return action == INSPECT_LOADS && field(word, word->layout->coherent) ? INSPECT_WATCHES
                                                                           : action;
 }

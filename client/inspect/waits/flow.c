@@ -227,7 +227,7 @@ static void explore(struct builder *builder, size_t number)
     }
     if (last) {
         site.end = (uint32_t)inspect_min(last->next, (int64_t)function->code.size);
-        site.spins = last->spins;
+        site.spins = last->spins && (uint32_t)last->target == site.start;
         site.enters_callee = add_edges(builder, site.copy, last);
         site.may_watch |= last->action == INSPECT_CALLS && !site.enters_callee &&
                           function->signs & INSPECT_SIGN_CALLED_WATCH;

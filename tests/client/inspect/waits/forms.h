@@ -334,6 +334,11 @@ KERNEL none_counted_samples(volatile float *values, float *x, int count)
     for (int i = 0; i < count; i++) if (values[THREAD] > 0) sum += x[i];
     x[THREAD] = sum;
 }
+KERNEL none_passes(const int *starts, float *x, int end)
+{
+    SHARED int next;
+    for (int at = *starts; at < end; at = next) { sync_block(); LEADER next = starts[at % 7]; x[at] = 1; sync_block(); }
+}
 KERNEL none_delay(float *x, long long delay) { for (long long start = ticks(); ticks() - start < delay;) nap(); x[0] = 1; }
 KERNEL none_spin_in_the_block(float *x)
 {

@@ -94,7 +94,7 @@ GCN_ACTIONS = {
     "stores": r"(global|flat|buffer|s|s_buffer)_store",
     "updates": r"(global|flat|buffer|s|s_buffer)_atomic",
     "sleeps": "s_sleep",
-    "fences": r"buffer_(inv|wbinvl1|gl._inv)|global_inv|s_(dcache|gl1)_inv",
+    "fences": r"buffer_(inv.* sc1|invl2|wbinvl1|gl1_inv)|global_inv.*_(DEV|SYS)|s_(dcache|gl1)_inv",
     "branches": "s_c?branch",
     "calls": "s_swappc|s_call",
     "returns": "s_setpc",
