@@ -23,7 +23,8 @@ enum generation {
 /* clang-format off */
 /* Registers have the places that are their numbers as operands. */
 enum place {
-    STACK_POINTER = 32, FRAME_POINTER, VCC = 106, EXEC = 126, SCC = 253, VGPR = 256, AGPR = 512,
+    RETURN_ADDRESS = 30, STACK_POINTER = 32, FRAME_POINTER, VCC = 106, EXEC = 126, SCC = 253,
+    VGPR = 256, AGPR = 512,
     LANE = 768, /* SGPRs are spilled to the lanes of a VGPR */
 };
 
@@ -880,6 +881,9 @@ static void mark(struct inspect_function *function, size_t at, const struct word
 
     if (found.action == INSPECT_BRANCHES || (kind == CALL && word->format == SOPK))
         found.target = (int32_t)found.next + (int16_t)bits(word, 0, 16) * 4;
+    /* A function returns through one pair of registers. Any other holds a tail call's address. */
+    if (kind == SET_PC && bits(word, 0, 8) != RETURN_ADDRESS)
+        found.action = INSPECT_CALLS;
     found.returns = kind == CALL;
     if (found.action == INSPECT_UPDATES) {
         found.reads = kind != FETCH_WRAP && field(word, word->layout->returns);

@@ -76,6 +76,14 @@ KERNEL none_grid_is_valid(float *x)
     x[0] = __ockl_grid_is_valid();
 }
 
+CALLED void pass_on(void (*function)())
+{
+    function();
+}
+KERNEL unknown_tail_call(void (*function)())
+{
+    pass_on(function);
+}
 KERNEL unknown_pointer(void (*function)())
 {
     function();
