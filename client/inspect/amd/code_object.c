@@ -1,10 +1,10 @@
 /* AMD code objects, versions 3 to 6. */
 
-#include "client/inspect/amd/code_waits.h"
 #include "client/inspect/amd/metadata.h"
 #include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
 #include "client/inspect/target.h"
+#include "client/inspect/waits/code.h"
 
 #define OSABI_HSA 64
 #define NOTE_METADATA 32

@@ -1,7 +1,7 @@
-#include "client/inspect/amd/code_waits.h"
-
+/* Lists the functions of a code object and their calls, for the search for waits. */
 #include <stdlib.h>
 
+#include "client/inspect/amd/metadata.h"
 #include "client/inspect/waits/code.h"
 
 #define ABI_VERSION_5 3

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/nvidia/cubin_waits.h"
 #include "client/inspect/target.h"
+#include "client/inspect/waits/code.h"
 
 #define SECTION_INFO 0x70000000
 #define SECTION_CALLS 0x70000001

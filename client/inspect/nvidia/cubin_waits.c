@@ -1,5 +1,4 @@
-#include "client/inspect/nvidia/cubin_waits.h"
-
+/* Lists the functions of a cubin and their calls, for the search for waits. */
 #include <stdlib.h>
 
 #include "client/inspect/waits/code.h"

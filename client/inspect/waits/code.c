@@ -129,8 +129,7 @@ static int spread_signs(struct inspect_module *module, size_t from)
         unsigned gained =
             callee->signs | (callee->signs & INSPECT_SIGN_WATCH ? INSPECT_SIGN_CALLED_WATCH : 0);
 
-        EACH_CALL_TO(call, module, callee)
-        {
+        EACH_CALL_TO (call, module, callee) {
             unsigned *signs = &module->functions[call->caller].signs;
 
             if (result == 0 && gained & ~*signs)
@@ -178,9 +177,9 @@ static bool could_change_a_result(const struct inspect_module *module,
 {
     if (function->signs & INSPECT_SIGN_POLL)
         return function->is_kernel && function->signs & INSPECT_SIGN_COUNT;
-    EACH_CALL_TO(call, module, function)
-    if (!(module->functions[call->caller].signs & INSPECT_SIGN_POLL))
-        return true;
+    EACH_CALL_TO (call, module, function)
+        if (!(module->functions[call->caller].signs & INSPECT_SIGN_POLL))
+            return true;
     return function->is_kernel;
 }
 

@@ -5,7 +5,7 @@
 #ifndef INSPECT_WAITS_CODE_H
 #define INSPECT_WAITS_CODE_H
 
-#include "client/inspect/reader.h"
+#include "client/inspect/input/elf_file.h"
 
 /* Instructions */
 
@@ -232,5 +232,18 @@ int inspect_search_module(struct inspect_module *module);
 
 /* Sets `waits` and `waits_for`. The signs of `grid_sync` together make one. */
 void inspect_set_waits(struct inspect_kernel *kernel, unsigned signs, unsigned grid_sync);
+
+/* What the readers call (nvidia/cubin_waits.c and amd/code_waits.c) */
+
+#define INSPECT_SYMBOL_IS_KERNEL 0x10 /* in a cubin's st_other */
+
+/* Sets the waits of the reader's kernels. `texts` has the number of each one's section. */
+int inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
+                             int sm, const size_t *texts);
+
+/* After the descriptors: sets the waits of the module's kernels that match the reader's pattern. */
+struct inspect_amd_module;
+int inspect_find_amd_waits(struct inspect_amd_module *module, const struct inspect_elf *elf,
+                           const struct inspect_symbols *symbols);
 
 #endif

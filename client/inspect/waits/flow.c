@@ -8,7 +8,8 @@
 #define LONGEST_WAY_TO_A_TRAP 8 /* blocks. A message may be printed first */
 #define STEPS_FOR_A_BLOCK 16
 #define STEPS_FOR_AN_INSTRUCTION 4
-/* The first blocks have no code. */
+
+/* The numbers of the first blocks. The two ends have no code. */
 enum {
     END,
     TRAP,
@@ -23,15 +24,16 @@ struct copy {
     uint8_t frame;
 };
 
+/* A block while the others are still being found. Its copy and its start are its key. */
 struct site {
     uint32_t copy, start;
     uint32_t end, first_edge;
-    uint16_t actions;
-    bool enters_callee, may_watch, spins, counts;
+    struct inspect_contents has;
 };
 
-/* The offsets that a function's branches and calls lead to, in order, with BACKWARD added. */
 #define BACKWARD 1u
+
+/* The offsets that a function's branches and calls lead to, in order. BACKWARD is added to some. */
 struct targets {
     const struct inspect_function *function;
     struct proto_buffer offsets;
@@ -41,7 +43,8 @@ struct builder {
     struct inspect_flow *flow;
     struct proto_buffer copies, edges;
     struct set sites, targets;
-    bool called_hidden; /* one copy of what a pointer may call shows its loops */
+    bool called_hidden; /* what a pointer may call is copied once, which is enough to show its loops
+                         */
 };
 
 void *inspect_allocated(struct inspect_flow *flow, void *memory)
@@ -157,12 +160,12 @@ static void add_hidden_edges(struct builder *builder, uint32_t copy,
     const struct inspect_function *function = copy_at(builder, copy).function;
     const struct inspect_mark *marks = ARRAY_ITEMS(struct inspect_mark, function->marks);
     size_t count = ARRAY_COUNT(struct inspect_mark, function->marks);
-
     bool calls = from->action == INSPECT_CALLS;
 
     for (size_t i = (size_t)(from - marks); i + 1 < count && inspect_spend(builder->flow, 1); i++) {
         const struct inspect_mark *mark = &marks[i];
 
+        /* NVIDIA's code ends in a branch to itself, which never runs. */
         if (mark->action < INSPECT_BRANCHES || mark->conditional || mark->returns ||
             marks[i + 1].target == (int32_t)marks[i + 1].at ||
             next_target(builder, function, mark->next) <= mark->next + (calls ? BACKWARD : 0))
@@ -219,18 +222,18 @@ static void explore(struct builder *builder, size_t number)
          !last && i < ARRAY_COUNT(struct inspect_mark, function->marks) && marks[i].at < site.end;
          i++) {
         marks[i].reached |= function == builder->flow->function;
-        site.actions |= (uint16_t)(1 << marks[i].action);
-        site.may_watch |= inspect_may_watch(&marks[i]);
-        site.counts |= marks[i].counts;
+        site.has.actions |= (uint16_t)(1 << marks[i].action);
+        site.has.may_watch |= inspect_may_watch(&marks[i]);
+        site.has.counts |= marks[i].counts;
         last = marks[i].action >= INSPECT_BRANCHES ? &marks[i] : NULL;
         inspect_spend(builder->flow, 1);
     }
     if (last) {
         site.end = (uint32_t)inspect_min(last->next, (int64_t)function->code.size);
-        site.spins = last->spins && (uint32_t)last->target == site.start;
-        site.enters_callee = add_edges(builder, site.copy, last);
-        site.may_watch |= last->action == INSPECT_CALLS && !site.enters_callee &&
-                          function->signs & INSPECT_SIGN_CALLED_WATCH;
+        site.has.spins = last->spins && (uint32_t)last->target == site.start;
+        site.has.enters_callee = add_edges(builder, site.copy, last);
+        site.has.may_watch |= last->action == INSPECT_CALLS && !site.has.enters_callee &&
+                              function->signs & INSPECT_SIGN_CALLED_WATCH;
     } else {
         add_edge(builder, block_at(builder, site.copy, site.end));
     }
@@ -258,11 +261,7 @@ static bool link_blocks(const struct builder *builder)
         block->frame = copy_at(builder, site->copy).frame;
         block->start = site->start;
         block->end = site->end;
-        block->actions = site->actions;
-        block->may_watch = site->may_watch;
-        block->spins = site->spins;
-        block->counts = site->counts;
-        block->enters_callee = site->enters_callee;
+        block->has = site->has;
         block->out = &flow->edges[site->first_edge];
         for (; end > site->first_edge; end--, block->out_count++) {
             struct inspect_block *to =
@@ -410,7 +409,7 @@ static void decode_node(struct inspect_block *block, uint32_t at)
     *node = (struct inspect_node){.is.frame = block->frame, .block = block, .at = at};
     block->function->decode(block->function, at, decoded->count ? &node[-1].is : NULL, is);
     /* The copy of the callee shows what a call really writes. */
-    if (is->action == INSPECT_CALLS && block->enters_callee)
+    if (is->action == INSPECT_CALLS && block->has.enters_callee)
         is->result_count = 0;
     for (size_t i = 0; i < is->result_count; i++)
         for (unsigned k = 0, place = is->results[i].first; k < is->results[i].count; k++, place++) {

@@ -22,13 +22,20 @@ struct inspect_edge {
     struct inspect_edge *next_in;
 };
 
+/* What a block's marks say of it. */
+struct inspect_contents {
+    uint16_t actions;   /* a bit for each */
+    bool enters_callee; /* it ends in a call, and leads into a copy of the callee */
+    bool spins;         /* it is a short loop of its own, with a plain load */
+    bool counts;        /* an atomic may add to a counter */
+    bool may_watch;     /* a read may see another block's store, and is yet to be judged */
+};
+
 struct inspect_block {
     const struct inspect_function *function;
     uint32_t start, end;
     uint8_t frame;
-    bool enters_callee, spins, counts; /* as its marks say */
-    uint16_t actions;                  /* a bit for each action that is marked in it */
-    bool may_watch; /* a read in it may see another block's store, and is yet to be judged */
+    struct inspect_contents has;
     struct inspect_edge *in, *out;
     uint32_t out_count;
     /* Its position in a depth-first search, and that of its last descendant. */

@@ -5,8 +5,7 @@
 #include "client/inspect/waits/flow.h"
 
 #define MOST_STEPS (32 << 20)          /* for one function */
-#define STEPS_FOR_A_BARRIER (32 << 10) /* and one more for each byte */
-
+#define STEPS_FOR_A_BARRIER (32 << 10) /* and one more for each byte of the function */
 #define MANY_BLOCKS 256
 
 #define BIT(action) (1u << (action))
@@ -14,10 +13,8 @@
 struct loop {
     struct inspect_flow *flow;
     struct inspect_block *header;
-    bool sleeps; /* outside its inner loops */
-    /* A plain load sees a store once the cache is emptied, and a sleep shows that it is meant to.
-     */
-    bool refreshes;
+    bool sleeps;                  /* outside its inner loops */
+    bool refreshes;               /* a fence or a sleep shows that a plain load is meant to poll */
     bool counted, ends_by_itself; /* whether that was asked, and the answer */
 };
 
@@ -47,7 +44,7 @@ static struct inspect_node *next_write(struct inspect_flow *flow, struct inspect
 {
     for (struct inspect_block *block = after ? after->block : inspect_next_block(flow, loop, NULL);
          block; block = inspect_next_block(flow, loop, block), after = NULL) {
-        if (!stores && !(block->actions & BIT(INSPECT_UPDATES)))
+        if (!stores && !(block->has.actions & BIT(INSPECT_UPDATES)))
             continue;
         struct inspect_decoded *decoded = inspect_decode_block(flow, block);
         for (struct inspect_node *node = after ? after + 1 : decoded->nodes;
@@ -58,10 +55,8 @@ static struct inspect_node *next_write(struct inspect_flow *flow, struct inspect
     return NULL;
 }
 
-#define EACH_ATOMIC(node, flow, loop)                                                              \
-    for (struct inspect_node *node = NULL; (node = next_write(flow, loop, node, false));)
-#define EACH_WRITE(node, flow)                                                                     \
-    for (struct inspect_node *node = NULL; (node = next_write(flow, NULL, node, true));)
+#define EACH_WRITE(node, flow, loop, stores)                                                       \
+    for (struct inspect_node *node = NULL; (node = next_write(flow, loop, node, stores));)
 
 /* Loops that end without any other block's help */
 
@@ -90,9 +85,9 @@ static bool takes_lock(struct inspect_flow *flow, struct inspect_node *atomic)
         return false;
     if (!flow->function->is_kernel && (!swaps || is_zero(flow, atomic, INSPECT_EXPECTED)))
         return true;
-    EACH_WRITE(write, flow)
-    if (write != atomic && same_address(flow, atomic, write) && restores(flow, atomic, write))
-        return true;
+    EACH_WRITE (write, flow, NULL, true)
+        if (write != atomic && same_address(flow, atomic, write) && restores(flow, atomic, write))
+            return true;
     return false;
 }
 
@@ -130,12 +125,13 @@ static bool prepares_atomic(const struct loop *loop, struct inspect_node *load)
 {
     struct inspect_flow *flow = loop->flow;
 
-    EACH_ATOMIC(atomic, flow, loop->header->outer ? loop->header->outer : loop->header)
-    if (atomic->is.operation >= INSPECT_FETCH_SET && atomic->is.result_count &&
-        same_address(flow, load, atomic) &&
-        (takes_lock(flow, atomic) || (inspect_in_loop(atomic->block, loop->header) &&
-                                      retries(loop, atomic) && runs_in_every_lap(loop, atomic))))
-        return true;
+    EACH_WRITE (atomic, flow, loop->header->outer ? loop->header->outer : loop->header, false)
+        if (atomic->is.operation >= INSPECT_FETCH_SET && atomic->is.result_count &&
+            same_address(flow, load, atomic) &&
+            (takes_lock(flow, atomic) ||
+             (inspect_in_loop(atomic->block, loop->header) && retries(loop, atomic) &&
+              runs_in_every_lap(loop, atomic))))
+            return true;
     return false;
 }
 
@@ -159,10 +155,11 @@ static bool atomic_watches(const struct loop *loop, struct inspect_node *atomic)
 
 static bool goes_through_memory(const struct loop *loop)
 {
-    INSPECT_EACH_BLOCK(block, loop->flow, loop->header)
-    INSPECT_EACH_NODE(node, loop->flow, block)
-    if (inspect_trend_of(loop->flow, loop->header, node, INSPECT_ADDRESS, false) == INSPECT_MOVES)
-        return true;
+    INSPECT_EACH_BLOCK (block, loop->flow, loop->header)
+        INSPECT_EACH_NODE (node, loop->flow, block)
+            if (inspect_trend_of(loop->flow, loop->header, node, INSPECT_ADDRESS, false) ==
+                INSPECT_MOVES)
+                return true;
     return false;
 }
 
@@ -199,7 +196,7 @@ static bool is_polled(struct loop *loop, struct inspect_node *read)
     struct inspect_flow *flow = loop->flow;
     bool plain = read->is.action == INSPECT_LOADS;
 
-    if ((plain && !loop->refreshes && !loop->header->spins) || ends_by_itself(loop))
+    if ((plain && !loop->refreshes && !loop->header->has.spins) || ends_by_itself(loop))
         return false;
     if (!loop->sleeps) {
         enum inspect_trend trend =
@@ -216,10 +213,11 @@ static bool is_polled(struct loop *loop, struct inspect_node *read)
 /* Barriers of the whole grid */
 
 #define EVERY_WAY (INSPECT_BY_CONTROL | INSPECT_BY_ANY_ADDRESS)
-/* A value that one thread hands to its block is not to be mixed up with the kernel's data. */
+/* These rules also follow a value that one thread hands to its block in shared memory. */
 #define HANDED_ON (EVERY_WAY | INSPECT_BY_LAST_STORE)
 #define BY_SIZE (INSPECT_UNDIMINISHED | INSPECT_BY_LAST_STORE | INSPECT_PAST_BLOCK_NUMBER)
 
+/* What of an instruction is traced through the whole function. */
 enum part {
     ADDRESS,
     ADDEND,
@@ -229,8 +227,8 @@ enum part {
 
 static void trace_branches(const struct loop *loop)
 {
-    INSPECT_EACH_BLOCK(block, loop->flow, loop->header)
-    inspect_trace_branch(loop->flow, block);
+    INSPECT_EACH_BLOCK (block, loop->flow, loop->header)
+        inspect_trace_branch(loop->flow, block);
 }
 
 static unsigned sources_of(const struct loop *loop, struct inspect_node *node, enum part part,
@@ -297,11 +295,11 @@ static bool last_arrival_releases(const struct loop *loop, struct inspect_node *
 {
     struct inspect_flow *flow = loop->flow;
 
-    EACH_WRITE(write, flow)
-    if (write != arrival && same_address(flow, read, write) &&
-        !(sources_of(loop, write, GUARDS, HANDED_ON) & INSPECT_PER_BLOCK) &&
-        inspect_is_traced(flow, arrival) && has_grid_size(loop, write, GUARDS))
-        return true;
+    EACH_WRITE (write, flow, NULL, true)
+        if (write != arrival && same_address(flow, read, write) &&
+            !(sources_of(loop, write, GUARDS, HANDED_ON) & INSPECT_PER_BLOCK) &&
+            inspect_is_traced(flow, arrival) && has_grid_size(loop, write, GUARDS))
+            return true;
     return false;
 }
 
@@ -335,7 +333,7 @@ static bool is_grid_barrier(const struct loop *loop, struct inspect_node *read)
 
     inspect_push_predecessors(flow, loop->header, NULL);
     for (struct inspect_block *block; !found && (block = inspect_pop(flow, base));) {
-        if (!block->counts)
+        if (!block->has.counts)
             continue;
         if (!poll.read) {
             if (!is_one_word_for_all(loop, read))
@@ -347,9 +345,9 @@ static bool is_grid_barrier(const struct loop *loop, struct inspect_node *read)
                 (struct poll){read, guards & INSPECT_FROM_TICKET,
                               !(sources_of(loop, read, BRANCHES, HANDED_ON) & INSPECT_PER_BLOCK)};
         }
-        INSPECT_EACH_NODE(node, flow, block)
-        found =
-            found || (node->is.action == INSPECT_UPDATES && completes_barrier(loop, &poll, node));
+        INSPECT_EACH_NODE (node, flow, block)
+            found = found ||
+                    (node->is.action == INSPECT_UPDATES && completes_barrier(loop, &poll, node));
     }
     flow->stack.length = base;
     return found;
@@ -371,37 +369,36 @@ static void trace_end_of(const struct loop *loop)
 /* Large kernels have hundreds of atomics that compute. No loop around one need be traced. */
 static bool only_computes(const struct loop *loop, struct inspect_block *block)
 {
-    if (block->actions & BIT(INSPECT_WATCHES) ||
-        (block->actions & BIT(INSPECT_CALLS) && !block->enters_callee))
+    if (block->has.actions & BIT(INSPECT_WATCHES) ||
+        (block->has.actions & BIT(INSPECT_CALLS) && !block->has.enters_callee))
         return false;
-    INSPECT_EACH_NODE(node, loop->flow, block)
-    if (node->is.action == INSPECT_UPDATES && node->is.result_count &&
-        !inspect_takes_ticket(loop->flow, node) && !retries(loop, node))
-        return false;
+    INSPECT_EACH_NODE (node, loop->flow, block)
+        if (node->is.action == INSPECT_UPDATES && node->is.result_count &&
+            !inspect_takes_ticket(loop->flow, node) && !retries(loop, node))
+            return false;
     return true;
 }
 
-/* Whether the loop has a read that could see another block's store. It completes `loop`. */
+/* Completes `loop`, and returns whether a read in it could be polled. */
 static bool has_candidate(struct loop *loop)
 {
     const unsigned reads = BIT(INSPECT_WATCHES) | BIT(INSPECT_UPDATES);
     unsigned blocks = 0, actions = 0, own_actions = 0;
     bool may_watch = false;
 
-    INSPECT_EACH_BLOCK(block, loop->flow, loop->header)
-    {
-        if (block->may_watch && block->loop == loop->header && only_computes(loop, block))
-            block->may_watch = false;
-        may_watch |= block->may_watch;
+    INSPECT_EACH_BLOCK (block, loop->flow, loop->header) {
+        if (block->has.may_watch && block->loop == loop->header && only_computes(loop, block))
+            block->has.may_watch = false;
+        may_watch |= block->has.may_watch;
         blocks++;
-        actions |= block->actions;
-        own_actions |= block->loop == loop->header ? block->actions : 0;
+        actions |= block->has.actions;
+        own_actions |= block->loop == loop->header ? block->has.actions : 0;
     }
     loop->sleeps = own_actions & BIT(INSPECT_SLEEPS);
     /* Beside an atomic or a load that acquires, a fence belongs to that. */
     loop->refreshes = loop->sleeps || (own_actions & BIT(INSPECT_FENCES) && !(actions & reads));
     /* In a long loop, a count is found sooner than all that the end depends on. */
-    return (may_watch || loop->refreshes || loop->header->spins) &&
+    return (may_watch || loop->refreshes || loop->header->has.spins) &&
            !(blocks > MANY_BLOCKS && ends_by_itself(loop));
 }
 
@@ -425,8 +422,8 @@ static void add_poll(struct search *search, const struct loop *loop, struct insp
     flow->steps = inspect_min(flow->steps, worth);
     if (flow->steps > 0 && is_grid_barrier(loop, read) && flow->steps > 0)
         search->signs |= INSPECT_SIGN_BARRIER;
-    INSPECT_EACH_BLOCK(block, flow, loop->header)
-    block->may_watch = false;
+    INSPECT_EACH_BLOCK (block, flow, loop->header)
+        block->has.may_watch = false;
 }
 
 static bool goes_on(const struct search *search)

@@ -107,9 +107,9 @@ static bool push_definitions(const struct lookup *lookup, struct inspect_node *r
 
 static bool is_load(const struct inspect_node *node)
 {
-    EACH_OPERAND(operand, node)
-    if (operand->role == INSPECT_ADDRESS)
-        return true;
+    EACH_OPERAND (operand, node)
+        if (operand->role == INSPECT_ADDRESS)
+            return true;
     return false;
 }
 
@@ -200,8 +200,7 @@ static struct inspect_value sum_of(struct inspect_flow *flow, struct inspect_nod
 {
     struct inspect_value sum = {.constant = true};
 
-    EACH_OPERAND(operand, node)
-    {
+    EACH_OPERAND (operand, node) {
         if (operand->role != role || (operand->word && role == INSPECT_ADDRESS))
             continue;
         struct inspect_value term = operand_value(flow, node, operand, depth);
@@ -239,8 +238,7 @@ static struct inspect_value compute_value(struct inspect_flow *flow, struct insp
 
     if (is_load(node))
         return loaded_value(flow, node, word, depth);
-    EACH_OPERAND(operand, node)
-    {
+    EACH_OPERAND (operand, node) {
         if (operand->role != INSPECT_DATA || !feeds(node, word, operand))
             continue;
         struct inspect_value term = operand_value(flow, node, operand, depth);
@@ -284,10 +282,10 @@ struct inspect_value inspect_value_of(struct inspect_flow *flow, struct inspect_
 
 bool inspect_is_on_chip(struct inspect_flow *flow, struct inspect_node *node)
 {
-    EACH_OPERAND(operand, node)
-    if (node->is.generic && operand->role == INSPECT_ADDRESS && operand->word == 1 &&
-        operand_value(flow, node, operand, 0).terms & ON_CHIP)
-        return true;
+    EACH_OPERAND (operand, node)
+        if (node->is.generic && operand->role == INSPECT_ADDRESS && operand->word == 1 &&
+            operand_value(flow, node, operand, 0).terms & ON_CHIP)
+            return true;
     return false;
 }
 
@@ -373,10 +371,10 @@ static enum inspect_trend sum_trend(struct laps *laps, struct inspect_node *node
 {
     enum inspect_trend sum = INSPECT_STAYS;
 
-    EACH_OPERAND(operand, node)
-    if (operand->role & roles && sum != INSPECT_WANDERS && feeds(node, word, operand) &&
-        !(operand->role == INSPECT_ADDRESS && operand->word))
-        sum = (enum inspect_trend)inspect_max(sum, operand_trend(laps, node, operand, path));
+    EACH_OPERAND (operand, node)
+        if (operand->role & roles && sum != INSPECT_WANDERS && feeds(node, word, operand) &&
+            !(operand->role == INSPECT_ADDRESS && operand->word))
+            sum = (enum inspect_trend)inspect_max(sum, operand_trend(laps, node, operand, path));
     return sum;
 }
 
@@ -385,8 +383,7 @@ static bool takes_step(const struct laps *laps, struct inspect_node *node)
 {
     unsigned terms = 0;
 
-    EACH_OPERAND(operand, node)
-    {
+    EACH_OPERAND (operand, node) {
         if (operand->role != INSPECT_DATA || operand->word)
             continue;
         terms += operand->kind != INSPECT_NUMBER || operand->value;
@@ -423,9 +420,9 @@ static enum inspect_trend result_trend(struct laps *laps, struct inspect_node *n
         return sum_trend(laps, node, INSPECT_DATA, word,
                          takes_step(laps, node) ? path | STEPPED : path);
     case INSPECT_SELECT:
-        EACH_OPERAND(operand, node)
-        if (operand->role == INSPECT_DATA && feeds(node, word, operand))
-            trend = either(trend, operand_trend(laps, node, operand, path));
+        EACH_OPERAND (operand, node)
+            if (operand->role == INSPECT_DATA && feeds(node, word, operand))
+                trend = either(trend, operand_trend(laps, node, operand, path));
         return after_choice(trend, path);
     default:
         trend = sum_trend(laps, node, INSPECT_DATA, word, path);
@@ -498,9 +495,9 @@ void inspect_trace_branch(struct inspect_flow *flow, struct inspect_block *block
 
 void inspect_trace_exits(struct inspect_flow *flow, struct inspect_block *loop)
 {
-    INSPECT_EACH_BLOCK(block, flow, loop)
-    if (inspect_leaves(flow, block, loop))
-        inspect_trace_branch(flow, block);
+    INSPECT_EACH_BLOCK (block, flow, loop)
+        if (inspect_leaves(flow, block, loop))
+            inspect_trace_branch(flow, block);
 }
 
 static void trace_block_guards(struct inspect_flow *flow, struct inspect_block *block)
@@ -570,9 +567,9 @@ static void trace_operand(struct inspect_flow *flow, struct inspect_node *reader
 
 void inspect_trace_operands(struct inspect_flow *flow, struct inspect_node *node, unsigned roles)
 {
-    EACH_OPERAND(operand, node)
-    if (operand->role & roles)
-        trace_operand(flow, node, operand);
+    EACH_OPERAND (operand, node)
+        if (operand->role & roles)
+            trace_operand(flow, node, operand);
 }
 
 void inspect_trace_guards(struct inspect_flow *flow, struct inspect_node *node)
@@ -591,11 +588,11 @@ static unsigned undiminished_roles(const struct inspect_node *node)
         return node->is.operation == INSPECT_SHRINK  ? 0
                : node->is.action >= INSPECT_BRANCHES ? INSPECT_DATA | INSPECT_GUARD
                                                      : INSPECT_DATA | INSPECT_ALIASED;
-    EACH_OPERAND(operand, node)
-    if (operand->role == INSPECT_DATA && operand->kind == INSPECT_NUMBER && !operand->word) {
-        numbers++;
-        small += operand->value <= 1;
-    }
+    EACH_OPERAND (operand, node)
+        if (operand->role == INSPECT_DATA && operand->kind == INSPECT_NUMBER && !operand->word) {
+            numbers++;
+            small += operand->value <= 1;
+        }
     return numbers == 2 ? INSPECT_GUARD : small ? INSPECT_DATA : 0;
 }
 
@@ -629,9 +626,9 @@ unsigned inspect_end_trace(struct inspect_flow *flow)
         if (node->is.action == INSPECT_LOADS && trace->rules & INSPECT_UNDIMINISHED &&
             loaded_value(flow, node, member.word, 0).terms & INSPECT_TERM(INSPECT_GRID_SIZE))
             trace->sources |= INSPECT_FROM_GRID_SIZE;
-        EACH_OPERAND(operand, node)
-        if (operand->role & roles && feeds(node, member.word, operand))
-            trace_operand(flow, node, operand);
+        EACH_OPERAND (operand, node)
+            if (operand->role & roles && feeds(node, member.word, operand))
+                trace_operand(flow, node, operand);
         if (trace->rules & INSPECT_BY_CONTROL && node->is.action >= INSPECT_BRANCHES)
             trace_block_guards(flow, node->block);
         if (!trace->loop && trace->sources & INSPECT_PER_BLOCK &&
