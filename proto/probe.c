@@ -25,6 +25,7 @@ void proto_note_shape(struct proto_notes *notes, const char *what,
 {
     const struct proto_kernel *kernel = &shape->kernel;
     char barriers[32] = "", cluster[32] = "", beside[32] = "";
+    int64_t smem = proto_or(kernel->smem, 0) + proto_or(kernel->static_smem, 0);
 
     if (kernel->barriers > 1)
         snprintf(barriers, sizeof barriers, ", %d barriers", (int)kernel->barriers);
@@ -33,9 +34,9 @@ void proto_note_shape(struct proto_notes *notes, const char *what,
     if (proto_given(shape->beside))
         snprintf(beside, sizeof beside, ", beside %d blocks", (int)shape->beside);
     proto_notef(notes, "%s %d threads, %d registers, %lld B of shared memory%s%s%s%s%s: %s", what,
-                (int)proto_or(kernel->threads, 0), (int)proto_or(kernel->regs, 1),
-                (long long)(proto_or(kernel->smem, 0) + proto_or(kernel->static_smem, 0)), barriers,
-                cluster, beside, shape->setup ? ", " : "", proto_setup_names[shape->setup], why);
+                (int)proto_or(kernel->threads, 0), (int)proto_or(kernel->regs, 1), (long long)smem,
+                barriers, cluster, beside, shape->setup ? ", " : "",
+                proto_setup_names[shape->setup], why);
 }
 
 static const struct proto_field probe_request_fields[] = {

@@ -30,7 +30,7 @@ static int list_missing_calls(struct runtime *cuda, struct worker *worker)
 /* Prints the digits of the UUID of ordinal 0, or nothing if CUDA shows no device. */
 static int print_first_gpu(struct runtime *cuda, struct worker *worker)
 {
-    unsigned char uuid[16];
+    unsigned char uuid[16] = {0};
     int device = 0;
 
     if (runtime_open_cuda(cuda, worker) < 0 || runtime_count_devices(cuda) < 0) {
