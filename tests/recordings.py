@@ -7,6 +7,7 @@ import json
 import lzma
 import sqlite3
 import sys
+import tarfile
 from contextlib import closing
 from dataclasses import dataclass, replace
 from math import prod
@@ -432,7 +433,6 @@ def write_seeds(directory):
     seeds = {
         "kineto": [
             kineto(both, H100),
-            lzma.compress(kineto(both, H100), preset=0),
             gzip.compress(kineto(on_rocm, MI300X), mtime=0),
         ],
         "record": [
@@ -444,6 +444,15 @@ def write_seeds(directory):
         "rocprof": [rocprof_json(both, MI350X), rocprof_csv(both), rocprof_v1(both)],
         "rocpd": [rocpd(both, MI300X), rocpd_4(both, MI300X)],
     }
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        triton = b'{"num_warps": 4, "shared": 0, "target": {"backend": "cuda", "warp_size": 32}}'
+        for name, contents in ("rank0.csv", rocprof_csv(both)), ("k.json", triton):
+            entry = tarfile.TarInfo(name)
+            entry.size = len(contents)
+            archive.addfile(entry, io.BytesIO(contents))
+    tar = packed.getvalue()[:4096]
+    seeds["archive"] = [tar, gzip.compress(tar, mtime=0), lzma.compress(tar, preset=0)]
     for reader, files in seeds.items():
         (directory / reader).mkdir(parents=True, exist_ok=True)
         for number, contents in enumerate(files):

@@ -41,9 +41,10 @@ set(recorded_seeds ${CMAKE_CURRENT_BINARY_DIR}/recorded_seeds)
 add_custom_command(OUTPUT ${recorded_seeds}/kineto/0 DEPENDS ${PROJECT_SOURCE_DIR}/tests/recordings.py
   COMMAND ${Python3_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tests/recordings.py ${recorded_seeds})
 add_custom_target(inspect_recorded_seeds ALL DEPENDS ${recorded_seeds}/kineto/0)
-foreach(reader kineto ncu nsys rocpd rocprof)
+set(archive_flags ${zip_flags})
+foreach(reader archive kineto ncu nsys rocpd rocprof)
   occd_fuzzer(fuzz_${reader}_input SOURCES fuzz_recording.c LIBRARIES occd_client occd_inspect
-    SEEDS ${recorded_seeds}/${reader} RUNS 1000)
+    SEEDS ${recorded_seeds}/${reader} RUNS 1000 FLAGS ${${reader}_flags})
 endforeach()
 occd_fuzzer(fuzz_resources SOURCES fuzz_resources.c LIBRARIES occd_inspect
   SEEDS ${OCCD_FIXTURE_DIR}/seeds/resources RUNS 2000)
