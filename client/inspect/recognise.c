@@ -33,6 +33,7 @@ static enum promise promise_of(const char *path)
         [PROSE] = " .md .rst .html .py .pyi .js .ts .map .h .hpp .cuh .c .cc .cpp .cu .hip .jsonl ",
         [USUAL] = " .so .a .o .co .log .ptx .s ",
         [FILLED] = " .json .csv ",
+        /* NOLINTNEXTLINE(bugprone-suspicious-missing-comma) */
         [FORMAT] = " .cubin .fatbin .hsaco .sqlite .whl .zip .conda .deb .tar .tgz .gz .zst .xz "
                    ".bz2 .lz4 .rpm .7z .sif .sqsh ",
     };
@@ -344,13 +345,15 @@ static int scan_by_table(struct input *input, const struct format **found)
 {
     const struct inspect_collection *collection = input->scan->collection;
     size_t images = inspect_image_count(collection);
+    bool tried_text = false;
 
     *found = &other_text;
     for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
         if (format->unless_code && inspect_image_count(collection) > images)
             break;
-        if (format->test_text && !format[-1].test_text && !is_worth_reading(input))
+        if (format->test_text && !tried_text && !is_worth_reading(input))
             break;
+        tried_text = format->test_text;
         int passed = passes(format, input);
 
         if (passed < 0 || (passed && !format->refusal && read_as(format, input) < 0))

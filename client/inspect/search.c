@@ -537,8 +537,8 @@ int inspect_find_gaps(struct inspect_collection *collection, const struct inspec
             break;
         /* A library may have thousands of modules without names, which one gap stands for. */
         if (gap->image->form == INSPECT_OPAQUE_IR &&
-            !(last.built_for == gap->built_for && last.image->origin == gap->image->origin &&
-              last.image->form == INSPECT_OPAQUE_IR))
+            !(last.image && last.built_for == gap->built_for &&
+              last.image->origin == gap->image->origin && last.image->form == INSPECT_OPAQUE_IR))
             made = array_add(gaps, gap, sizeof *gap);
         last = *gap;
         for (; made && next < found.count && found.kernels[next]->image == gap->image; next++) {

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <jansson.h>
 #include <locale.h>
+#include <stdio.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -37,14 +38,15 @@ static int begin_member(struct member *member, const struct inspect_scan *scan,
                         struct inspect_bytes name)
 {
     size_t size = strlen(scan->origin) + name.size + sizeof "()";
-    char *origin = inspect_allocate(scan->reader, size + name.size + 1);
+    char *origin = inspect_allocate(scan->reader, size);
+    char *clean = inspect_allocate(scan->reader, name.size + 1);
 
     *member = (struct member){.scan = *scan};
-    if (!origin)
+    if (!origin || !clean)
         return -1;
-    proto_clean_text(origin + size, name.size + 1, name.data, name.size);
-    member->scan.name = origin + size;
-    strcpy(stpcpy(stpcpy(stpcpy(origin, scan->origin), "("), member->scan.name), ")");
+    proto_clean_text(clean, name.size + 1, name.data, name.size);
+    member->scan.name = clean;
+    snprintf(origin, size, "%s(%s)", scan->origin, member->scan.name);
     member->scan.origin = origin;
     member->scan.incidental = true;
     member->scan.why_empty = &member->why_empty;

@@ -239,7 +239,7 @@ static int ask(struct rater *rater, bool ranged)
             rater->client, occd_batch(rater->client, queries, count, answers), &rater->error);
     struct occd_answer **answer = answers;
     ARRAY_EACH (struct shape, shape, rater->shapes.items) {
-        if (shape->pending && outcome == 0) {
+        if (shape->pending && outcome == 0 && *answer) {
             (ranged ? take_capacity : take_occupancy)(shape, *answer);
             occd_free(*answer++);
         }
