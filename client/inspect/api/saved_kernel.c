@@ -244,35 +244,15 @@ static int read_row(json_t *entry, size_t text_size, struct loaded **result,
         return proto_no_memory(error);
     char *room = (char *)&to->images[1];
     struct inspect_kernel *kernel = &to->listed.kernel;
-    struct inspect_figures *figures = &kernel->figures;
     const char *name = text_of(entry, "name"), *target = text_of(entry, "target");
-    const struct {
-        const char *key;
-        int64_t *count;
-    } counts[] = {
-        {"regs", &figures->regs},
-        {"agprs", &figures->agprs},
-        {"sgprs", &figures->sgprs},
-        {"static_smem", &figures->static_smem},
-        {"smem", &figures->smem},
-        {"stack", &figures->stack},
-        {"barriers", &figures->barriers},
-        {"max_threads", &figures->max_threads},
-        {"required_threads", &figures->required_threads},
-        {"cluster", &figures->cluster},
-        {"wave", &figures->wave},
-    };
 
     if (!name[0] || !json_object_get(entry, "regs"))
         return proto_fail(error, PROTO_INVALID,
                           "it needs \"name\" and \"regs\", as occ inspect --json writes them");
     if (target[0] && (!proto_target_vendor(target) || strlen(target) >= PROTO_TARGET_SIZE))
         return proto_fail(error, PROTO_INVALID, "\"target\" must be such as sm_90 or gfx942");
-    *figures = INSPECT_NO_FIGURES;
-    for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        if (inspect_json_count(entry, counts[i].key, counts[i].count, error) < 0)
-            return -1;
-    }
+    if (inspect_json_figures(entry, &kernel->figures, error) < 0)
+        return -1;
     kernel->cu_mode = json_is_true(json_object_get(entry, "cu_mode"));
     kernel->cooperative = json_is_true(json_object_get(entry, "cooperative"));
     kernel->dynamic_smem = json_is_true(json_object_get(entry, "dynamic_smem"));

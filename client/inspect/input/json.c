@@ -37,6 +37,34 @@ int inspect_json_count(const json_t *object, const char *key, int64_t *count,
     return 0;
 }
 
+int inspect_json_figures(const json_t *object, struct inspect_figures *figures,
+                         struct proto_error *error)
+{
+    const struct {
+        const char *key;
+        int64_t *count;
+    } counts[] = {
+        {"regs", &figures->regs},
+        {"agprs", &figures->agprs},
+        {"sgprs", &figures->sgprs},
+        {"static_smem", &figures->static_smem},
+        {"smem", &figures->smem},
+        {"stack", &figures->stack},
+        {"barriers", &figures->barriers},
+        {"max_threads", &figures->max_threads},
+        {"required_threads", &figures->required_threads},
+        {"cluster", &figures->cluster},
+        {"wave", &figures->wave},
+    };
+
+    *figures = INSPECT_NO_FIGURES;
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        if (inspect_json_count(object, counts[i].key, counts[i].count, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 #define CHUNK_SIZE ((size_t)256 << 10)
 #define LONGEST_VALUE ((size_t)16 << 20)
 #define MOST_DEPTH 1000

@@ -6,6 +6,7 @@
 
 #include "client/inspect/input/bytes.h"
 #include "client/inspect/input/file.h"
+#include "client/inspect/kernel.h"
 #include "proto/base/error.h"
 
 /* Takes text as inspect_clean_input() does. The caller releases it. NULL with the error set. */
@@ -14,6 +15,10 @@ json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error
 /* A member that counts something. PROTO_UNSET if it is missing or null. */
 int inspect_json_count(const json_t *object, const char *key, int64_t *count,
                        struct proto_error *error);
+
+/* Reads the figures under the keys of `occ inspect --json`, and leaves the others unset. */
+int inspect_json_figures(const json_t *object, struct inspect_figures *figures,
+                         struct proto_error *error);
 
 /* A place in a streamed document. Only the values at places that a reader names reach it. */
 struct inspect_json_node {

@@ -136,28 +136,11 @@ static int read_code(struct run *run, const json_t *line, struct inspect_shape *
 static int read_kernel(struct run *run, const json_t *line)
 {
     struct inspect_execution execution = inspect_blank_execution(0);
-    struct inspect_figures *figures = &execution.shape.figures;
-    const struct {
-        const char *key;
-        int64_t *count;
-    } counts[] = {
-        {"regs", &figures->regs},
-        {"sgprs", &figures->sgprs},
-        {"static_smem", &figures->static_smem},
-        {"stack", &figures->stack},
-        {"barriers", &figures->barriers},
-        {"max_threads", &figures->max_threads},
-        {"required_threads", &figures->required_threads},
-        {"cluster", &figures->cluster},
-        {"wave", &figures->wave},
-    };
 
     if (!text_of(line, "name")[0])
         return fail(run, "name");
-    for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        if (read_count(run, line, counts[i].key, counts[i].count) < 0)
-            return -1;
-    }
+    if (inspect_json_figures(line, &execution.shape.figures, &run->recording.reader->error) < 0)
+        return -1;
     execution.shape.name =
         inspect_recorded_name(&run->recording, inspect_string(text_of(line, "name")));
     if (!execution.shape.name || read_code(run, line, &execution.shape) < 0)
