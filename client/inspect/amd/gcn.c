@@ -861,7 +861,7 @@ static void find_callees(struct inspect_function *function)
         uint64_t sum = sum_of(&is, values);
         if (mark->at == at && mark->action >= INSPECT_CALLS && sum & IS_IN_CODE) {
             mark->action = INSPECT_CALLS;
-            mark->target = (int32_t)((uint32_t)sum - function->address);
+            mark->target = (int32_t)(((uint32_t)sum - function->address) & ~3u);
         }
         mark += mark->at == at;
         for (size_t i = 0; i < is.result_count; i++)

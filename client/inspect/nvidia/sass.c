@@ -243,14 +243,10 @@ static enum inspect_operation atomic_operation(const struct word *word)
 
 /* The scan */
 
-/* At the scope of the GPU or the system. */
-static bool is_strong(const struct word *word)
+/* A bit for each ordering of a load that has the scope of the GPU or the system. */
+static unsigned strong_orderings(int sm)
 {
-    unsigned ordering = bits(word, ORDERING, 4);
-
-    if (word->sm < 80)
-        return ordering % 4 >= 2 && ordering / 4 >= 2;
-    return ordering == 7 || ordering == 8 || ordering == 10 || ordering == 12;
+    return sm < 80 ? 0xcc00 : 1 << 7 | 1 << 8 | 1 << 10 | 1 << 12;
 }
 
 static bool is_conditional(const struct word *word)
@@ -272,7 +268,8 @@ static enum inspect_action action_of(const struct word *word)
     enum inspect_action action = actions[word->opcode];
 
     /* What is not known may be a new kind of load. */
-    if (!shapes[word->opcode] || (action == INSPECT_LOADS && is_strong(word)))
+    if (!shapes[word->opcode] ||
+        (action == INSPECT_LOADS && strong_orderings(word->sm) >> bits(word, ORDERING, 4) & 1))
         return INSPECT_WATCHES;
     /* A call with a condition is how ptxas leaves a long loop. */
     if (action == INSPECT_CALLS && has_target(word) && is_conditional(word))
@@ -787,6 +784,22 @@ static void decode(const struct inspect_function *function, size_t at,
 bool inspect_knows_sass(int sm)
 {
     return sm >= 70 && sm < 130;
+}
+
+bool inspect_sass_is_plain(struct inspect_bytes text, int sm)
+{
+    /* For each action, the orderings at which it matters. The loop has no branch to mispredict. */
+    const uint16_t orderings[INSPECT_TRAPS + 1] = {[INSPECT_LOADS] = (uint16_t)strong_orderings(sm),
+                                                   [INSPECT_WATCHES... INSPECT_FENCES] =
+                                                       UINT16_MAX};
+    unsigned found = 0;
+
+    for (size_t at = 0; at + SIZE <= text.size; at += SIZE) {
+        struct word word = fetch(&(struct inspect_function){.code = text}, at);
+
+        found |= orderings[actions[word.opcode]] >> bits(&word, ORDERING, 4) | !shapes[word.opcode];
+    }
+    return !(found & 1);
 }
 
 void inspect_scan_sass(struct inspect_function *function, struct inspect_bytes text, int sm)

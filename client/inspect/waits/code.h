@@ -207,6 +207,9 @@ size_t inspect_find_mark(const struct inspect_function *function, uint32_t offse
 bool inspect_knows_sass(int sm);
 void inspect_scan_sass(struct inspect_function *function, struct inspect_bytes text, int sm);
 
+/* Whether the code has no coherent load, atomic, sleep or fence. It is much quicker than a scan. */
+bool inspect_sass_is_plain(struct inspect_bytes text, int sm);
+
 /* It leaves `callee` unset, and counts the target of a call from the start of the caller. */
 bool inspect_knows_gcn(const char *target);
 void inspect_scan_gcn(struct inspect_function *function, struct inspect_bytes text,

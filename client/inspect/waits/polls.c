@@ -124,14 +124,18 @@ static bool runs_in_every_lap(const struct loop *loop, struct inspect_node *node
 static bool prepares_atomic(const struct loop *loop, struct inspect_node *load)
 {
     struct inspect_flow *flow = loop->flow;
+    struct inspect_block *outer = loop->header->outer;
 
-    EACH_WRITE (atomic, flow, loop->header->outer ? loop->header->outer : loop->header, false)
-        if (atomic->is.operation >= INSPECT_FETCH_SET && atomic->is.result_count &&
+    EACH_WRITE (atomic, flow, outer ? outer : loop->header, false) {
+        bool is_inside = inspect_in_loop(atomic->block, loop->header);
+
+        if ((is_inside || atomic->block->loop == outer) &&
+            atomic->is.operation >= INSPECT_FETCH_SET && atomic->is.result_count &&
             same_address(flow, load, atomic) &&
             (takes_lock(flow, atomic) ||
-             (inspect_in_loop(atomic->block, loop->header) && retries(loop, atomic) &&
-              runs_in_every_lap(loop, atomic))))
+             (is_inside && retries(loop, atomic) && runs_in_every_lap(loop, atomic))))
             return true;
+    }
     return false;
 }
 
