@@ -28,7 +28,7 @@ void run_unlock(void);
 
 /* Each of these gives the row with those contents, or 0 if there is no room. They take the lock. */
 uint32_t run_note_gpu(const struct run_gpu *gpu);
-uint32_t run_note_image(const void *image, size_t size);
+uint32_t run_note_image(const void *contents, size_t size);
 uint32_t run_note_kernel(struct run_kernel kernel, const char *name);
 uint32_t run_note_launch(const struct run_shape *shape);
 
@@ -38,7 +38,7 @@ void run_close_stream(uint32_t stream);
 uintptr_t run_stream_owner(uint32_t stream);
 
 /* Counts a launch at that position of its stream. Row 0 is counted as lost. */
-void run_count(uint32_t launch, int64_t times, uint64_t position);
+void run_count(uint32_t number, int64_t times, uint64_t position);
 
 static inline void run_raise(_Atomic uint64_t *value, uint64_t least)
 {

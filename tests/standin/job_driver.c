@@ -38,8 +38,6 @@ static CUstream _Atomic spare_stream;
 
 /* Entry points */
 
-EXPORT CUresult cuCtxSynchronize_v2(CUcontext ctx);
-
 /* cuda.core refuses a driver that lacks any of its calls. */
 __attribute__((used)) static CUresult unsupported(void)
 {

@@ -192,6 +192,8 @@ static void let_go_of_pipes(void)
 {
     int nothing = open("/dev/null", O_RDWR);
 
+    if (nothing < 0)
+        return;
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
     if (nothing > STDERR_FILENO)

@@ -16,7 +16,8 @@
 __asm__(".section .rodata\n.balign 8\nfat_binary: .incbin \"" FAT_BINARY "\"\n.text");
 extern const char fat_binary[];
 
-static __typeof__(&cuGetProcAddress) get_address;
+typedef __typeof__(&cuGetProcAddress) address_getter;
+static address_getter get_address;
 static int version = 13000;
 static cuuint64_t flags;
 
@@ -56,7 +57,10 @@ static struct {
 
 static bool step(const char *name)
 {
-    return strcmp(*words, name) == 0 && words++;
+    bool matches = strcmp(*words, name) == 0;
+
+    words += matches;
+    return matches;
 }
 
 static unsigned number(void)
@@ -138,6 +142,8 @@ static bool code_step(void)
     if (step("load")) {
         FILE *file = fopen(*words++, "re");
 
+        if (!file)
+            abort();
         image[fread(image, 1, sizeof image - 1, file)] = '\0';
         fclose(file);
         load(image);
@@ -333,7 +339,7 @@ int main(int argc __attribute__((unused)), char **argv)
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
 
     setvbuf(stdout, NULL, _IOLBF, 0);
-    get_address = (__typeof__(get_address))dlsym(driver, "cuGetProcAddress_v2");
+    get_address = (address_getter)dlsym(driver, "cuGetProcAddress_v2");
     get_address = FIND(cuGetProcAddress);
     CU(cuInit, 0);
     use_device(0);
