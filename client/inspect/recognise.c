@@ -183,7 +183,7 @@ static const struct format {
     {.test = inspect_is_cupy, .stream = inspect_scan_cupy},
     {.magic = "ML\xefR", .scan = inspect_scan_data}, /* MLIR bytecode, as CuTe DSL caches it */
     {.test = inspect_is_notebook, .scan = inspect_scan_notebook},
-    {.test_json = inspect_is_record, .scan_text = inspect_scan_record},
+    {.test_json = inspect_is_record, .name = "*.occd.jsonl", .scan_text = inspect_scan_record},
     {.test_json = inspect_is_kineto, .stream = inspect_scan_kineto},
     {.test_json = inspect_is_rocprof_json, .stream = inspect_scan_rocprof_json},
     {.magic = INSPECT_SQLITE_MAGIC, .stream = scan_database},

@@ -141,7 +141,7 @@ static int create_file(const char *folder)
     }
     /* Containers may agree in their host's name and their process ids. */
     for (int number = getpid();; number++) {
-        snprintf(path, sizeof path, "%s/%s-%s-%d.jsonl", folder, host, stamp, number);
+        snprintf(path, sizeof path, "%s/%s-%s-%d.occd.jsonl", folder, host, stamp, number);
         int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 
         if (file >= 0 || errno != EEXIST)

@@ -141,6 +141,7 @@ static int read_kernel(struct run *run, const json_t *line)
         return fail(run, "name");
     if (inspect_json_figures(line, &execution.shape.figures, &run->recording.reader->error) < 0)
         return -1;
+    execution.shape.figures.agprs = PROTO_UNSET; /* They are part of `regs`. */
     execution.shape.name =
         inspect_recorded_name(&run->recording, inspect_string(text_of(line, "name")));
     if (!execution.shape.name || read_code(run, line, &execution.shape) < 0)
@@ -261,7 +262,10 @@ static int read_line(const struct inspect_scan *scan, struct run *run, const jso
         return 0;
     }
     if (!run->begun)
-        return INSPECT_FAIL(scan->reader, "it is no record of version %d: upgrade occd", VERSION);
+        return INSPECT_FAIL(scan->reader,
+                            "a record starts with \"" HEADER_KEY
+                            "\": %d; for a later version, upgrade occd",
+                            VERSION);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (strcmp(text_of(line, "is"), kinds[i].name) == 0) {
             run->ended = false;
@@ -308,5 +312,7 @@ int inspect_scan_record(const struct inspect_scan *scan, char *text)
         }
         json_decref(line);
     }
+    if (result == 0 && !run.begun)
+        return INSPECT_FAIL(scan->reader, "the record is empty, as when its disk was full");
     return end_run(&run, result);
 }

@@ -111,3 +111,12 @@ def test_damage_is_refused_also_in_a_folder(saved, old, new, message):
     saved(record([BARRIER], H100), "whole.jsonl")
     path = saved(record([BARRIER], H100).replace(old.encode(), new.encode()))
     assert message in occ("inspect", path.parent, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "contents", [b"", b'{"occd_rec', b"# a remark\n" + record([BARRIER], H100)]
+)
+def test_a_file_with_a_records_name_is_never_passed_over(saved, contents):
+    saved(record([BARRIER], H100), "one.occd.jsonl")
+    path = saved(contents, "other.occd.jsonl")
+    assert "other.occd.jsonl" in occ("audit", path.parent, status=2).stderr
