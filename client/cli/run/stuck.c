@@ -10,7 +10,7 @@
 #define POLL_PAUSE_MS 5000 /* A host that has not asked for longer is not waiting. */
 
 /* Something that has stood still. */
-struct suspect {
+struct standstill {
     struct process *process;
     struct stall *stall;
     uint32_t queue; /* AMD's; 0 for a wait of the host on NVIDIA */
@@ -59,14 +59,14 @@ static void grow(struct proto_buffer *stalls, uint32_t count)
         cli_allocated(array_add(stalls, &(struct stall){0}, sizeof(struct stall)));
 }
 
-static void consider(struct proto_buffer *suspects, struct suspect suspect, int64_t since)
+static void consider(struct proto_buffer *standstills, struct standstill standstill, int64_t since)
 {
-    if (!suspect.stall->told && suspect.stall->since <= since)
-        cli_allocated(array_add(suspects, &suspect, sizeof suspect));
+    if (!standstill.stall->told && standstill.stall->since <= since)
+        cli_allocated(array_add(standstills, &standstill, sizeof standstill));
 }
 
-static void find_suspects(struct process *process, int64_t now, int64_t since,
-                          struct proto_buffer *suspects)
+static void find_standstills(struct process *process, int64_t now, int64_t since,
+                             struct proto_buffer *standstills)
 {
     uint32_t threads = NOTED(process, thread_count, threads);
     uint32_t streams = NOTED(process, stream_count, streams);
@@ -77,8 +77,8 @@ static void find_suspects(struct process *process, int64_t now, int64_t since,
         uint64_t calls = process->notes->threads[row].calls;
 
         consider(
-            suspects,
-            (struct suspect){process, follow(&process->threads, row, calls, calls & 1, now), 0},
+            standstills,
+            (struct standstill){process, follow(&process->threads, row, calls, calls & 1, now), 0},
             since);
     }
     for (uint32_t row = 1; row <= streams; row++) {
@@ -95,7 +95,7 @@ static void find_suspects(struct process *process, int64_t now, int64_t since,
                ended < begun && (queue || (stall->polls && now - stall->polled_at < POLL_PAUSE_MS)),
                now);
         if (queue || stall->polled_at > stall->since + (now - stall->since) / 2)
-            consider(suspects, (struct suspect){process, stall, queue ? row : 0}, since);
+            consider(standstills, (struct standstill){process, stall, queue ? row : 0}, since);
     }
 }
 
@@ -157,23 +157,23 @@ static uint32_t last_started_in(const struct process *process, uint32_t queue)
 }
 
 /* Returns the row of the launch that it names first, or 0 if there is none to name. */
-static uint32_t describe(struct watcher *watcher, const struct suspect *suspect,
+static uint32_t describe(struct watcher *watcher, const struct standstill *standstill,
                          struct report *report)
 {
-    struct process *process = suspect->process;
+    struct process *process = standstill->process;
     struct proto_buffer pending = find_pending(watcher, process);
     size_t count = ARRAY_COUNT(uint32_t, pending);
     double seconds = (double)watcher->options->stuck_ms / 1000;
     uint32_t row = 0;
 
-    if (suspect->queue && (row = running_in(process, suspect->queue))) {
+    if (standstill->queue && (row = running_in(process, standstill->queue))) {
         name_launch(watcher, launch_in(process, row), report);
         APPEND(report->what, " has not ended after %g s", seconds);
         report->cause = judge_launches(watcher, process, &pending, row);
-    } else if (suspect->queue && (row = last_started_in(process, suspect->queue))) {
+    } else if (standstill->queue && (row = last_started_in(process, standstill->queue))) {
         APPEND(report->what, "a queue has waited %g s behind ", seconds);
         name_launch(watcher, launch_in(process, row), report);
-    } else if (!suspect->queue && count) {
+    } else if (!standstill->queue && count) {
         APPEND(report->what, "the host has waited %g s for ", seconds);
         APPEND(report->what, "%s", count > 1 ? "one of " : "");
         for (size_t i = 0; i < count && i < MOST_NAMED; i++) {
@@ -215,24 +215,24 @@ static void print_report(struct report *report)
              report->cause.text);
 }
 
-static bool report_suspects(struct watcher *watcher, const struct proto_buffer *suspects)
+static bool report_standstills(struct watcher *watcher, const struct proto_buffer *standstills)
 {
     struct proto_buffer reports = {0};
     bool hopeless = false;
 
-    ARRAY_EACH (struct suspect, suspect, *suspects) {
+    ARRAY_EACH (struct standstill, standstill, *standstills) {
         struct report own = {0}, *shared = NULL;
 
         /* A job that was stopped, as by Ctrl-Z, starts its wait anew. */
-        if (is_stopped(suspect->process->pid)) {
-            suspect->stall->since = watcher->now;
+        if (is_stopped(standstill->process->pid)) {
+            standstill->stall->since = watcher->now;
             continue;
         }
-        suspect->stall->told = true;
-        uint32_t row = describe(watcher, suspect, &own);
+        standstill->stall->told = true;
+        uint32_t row = describe(watcher, standstill, &own);
         hopeless |= own.cause.kind == CAUSE_ROOM;
         /* A long kernel is named once, however often it runs. */
-        if (!row || count_telling(watcher, hash_text((uint64_t)suspect->process->pid, own.what)))
+        if (!row || count_telling(watcher, hash_text((uint64_t)standstill->process->pid, own.what)))
             continue;
         ARRAY_EACH (struct report, report, reports) {
             if (strcmp(report->what, own.what) == 0 &&
@@ -240,7 +240,7 @@ static bool report_suspects(struct watcher *watcher, const struct proto_buffer *
                 shared = report;
         }
         add_process(shared ? shared : cli_allocated(array_add(&reports, &own, sizeof own)),
-                    suspect->process, row);
+                    standstill->process, row);
     }
     ARRAY_EACH (struct report, report, reports)
         print_report(report);
@@ -251,16 +251,16 @@ static bool report_suspects(struct watcher *watcher, const struct proto_buffer *
 bool report_stuck(struct watcher *watcher)
 {
     int64_t patience = watcher->options->stuck_ms, due = watcher->now - patience;
-    struct proto_buffer suspects = {0};
+    struct proto_buffer standstills = {0};
     bool is_due = false;
 
     ARRAY_EACH (struct process *, process, watcher->processes)
-        find_suspects(*process, watcher->now, due, &suspects);
+        find_standstills(*process, watcher->now, due, &standstills);
     /* The first to be due waits a moment for the other ranks. */
-    ARRAY_EACH (struct suspect, suspect, suspects)
-        is_due |= suspect->stall->since <=
+    ARRAY_EACH (struct standstill, standstill, standstills)
+        is_due |= standstill->stall->since <=
                   due - (watcher->processes.length > sizeof(void *) ? TOGETHER_MS : 0);
-    bool hopeless = is_due && report_suspects(watcher, &suspects);
-    proto_buffer_free(&suspects);
+    bool hopeless = is_due && report_standstills(watcher, &standstills);
+    proto_buffer_free(&standstills);
     return hopeless;
 }
