@@ -55,12 +55,12 @@ static int wait_for(occd_client *client, short events)
 
         if (ready > 0)
             break;
-        now = connection_now();
-        if (ready < 0 && errno != EINTR) {
+        if (ready < 0 && errno != EINTR)
             outcome = CLIENT_FAIL(client, OCCD_ERROR_CONNECTION, "cannot wait for occd: %m");
-        } else if (left <= 0) {
+        now = connection_now();
+        if (left <= 0) {
             outcome = fail_timeout(client);
-        } else if (client->waiting) {
+        } else if (outcome == 0 && client->waiting) {
             has_called = true;
             if (client->waiting(client->waiting_context, now - began) != 0)
                 outcome = CLIENT_FAIL(client, OCCD_ERROR_INTERRUPTED, "the call was interrupted");
@@ -68,7 +68,7 @@ static int wait_for(occd_client *client, short events)
         if (!events)
             break;
     }
-    if (has_called)
+    if (has_called && client->waiting)
         client->waiting(client->waiting_context, -1);
     return outcome;
 }

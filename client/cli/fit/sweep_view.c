@@ -49,6 +49,8 @@ static void print_curve(const struct asked *asked, const struct sweep_curve *cur
     int64_t largest = 1;
     struct table table;
 
+    if (!steps[0])
+        return;
     for (size_t i = 0; steps[i]; i++)
         largest = steps[i]->capacity > largest ? steps[i]->capacity : largest;
     printf("\n  by %s (now %s)\n", sweep_axis_title(asked->device->vendor, curve->over),
@@ -83,10 +85,8 @@ void sweep_print(const struct asked *asked, const struct sweep_curve *curves, si
 {
     terminal_print(STYLE_BOLD, "%s", phrase_gpu(asked->device).text);
     printf("\n%s\n", phrase_figures(asked->device, asked->query).text);
-    for (size_t i = 0; i < count; i++) {
-        if (curves[i].steps[0])
-            print_curve(asked, &curves[i]);
-    }
+    for (size_t i = 0; i < count; i++)
+        print_curve(asked, &curves[i]);
 }
 
 static void print_csv_row(const struct sweep_curve *curve, const struct occd_step *step)

@@ -44,24 +44,29 @@ static bool is_about_gpus(const char *entry)
  */
 static char **copy_environment(const char *first, bool only_gpus)
 {
-    size_t count = 2, size = first ? strlen(first) + 1 : 0;
+    struct proto_buffer texts = {0};
+    size_t count = first != NULL;
 
-    for (char **entry = environ; entry && *entry; entry++) {
-        if (!only_gpus || is_about_gpus(*entry))
-            count++, size += strlen(*entry) + 1;
-    }
-    const char **copy = (const char **)malloc(count * sizeof *copy + size), **next = copy;
-    if (!copy)
-        return NULL;
-    char *room = (char *)(copy + count);
     if (first)
-        *next++ = proto_store_text(&room, first);
+        proto_buffer_append(&texts, first, strlen(first) + 1);
     for (char **entry = environ; entry && *entry; entry++) {
         if (!only_gpus || is_about_gpus(*entry))
-            *next++ = proto_store_text(&room, *entry);
+            count += proto_buffer_append(&texts, *entry, strlen(*entry) + 1) == 0;
     }
-    *next = NULL;
-    return (char **)copy;
+    char **copy = texts.state == PROTO_BUFFER_OK
+                      ? (char **)malloc((count + 1) * sizeof *copy + texts.length)
+                      : NULL;
+    if (copy) {
+        char *text = (char *)(copy + count + 1);
+
+        if (texts.data)
+            memcpy(text, texts.data, texts.length);
+        for (size_t i = 0; i < count; i++, text += strlen(text) + 1)
+            copy[i] = text;
+        copy[count] = NULL;
+    }
+    proto_buffer_free(&texts);
+    return copy;
 }
 
 /* Python runs its signal handlers only when asked. One that raises ends the call. */
@@ -242,8 +247,9 @@ PyObject *open_connection(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "yi", &socket, &timeout_ms))
         return NULL;
     struct connection *connection = calloc(1, sizeof *connection);
-    PyObject *capsule =
-        connection ? PyCapsule_New(connection, CAPSULE, free_connection) : PyErr_NoMemory();
+    if (!connection)
+        return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(connection, CAPSULE, free_connection);
     if (!capsule) {
         free(connection);
         return NULL;

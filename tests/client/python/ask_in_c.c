@@ -75,9 +75,9 @@ int main(int argc, char **argv)
     parts.with_sources = &other;
 
     int code = failure ? failure->error : occd_make_question(client, &parts, &question, &failure);
-    if (code == OCCD_OK)
+    if (question)
         code = occd_fit(client, question->query, &answer);
-    if (code == OCCD_OK) {
+    if (question && answer) {
         printf("%d %lld %lld %s\n", answer->verdict, (long long)answer->capacity,
                (long long)answer->capacity_max, answer->device);
         print_notes(answer->notes);
