@@ -226,7 +226,7 @@ def test_the_bundles_gpu_check_runs_to_its_end_without_a_network_a_compiler_or_p
 
     ran = "devices", "selftest", "tutorial", "driver", "pdl", "system"
     # The stand-in has too little memory for 2^28 floats.
-    left = "reduce", "torch_kernels", "torch_trace", "triton"
+    left = "reduce", "torch_kernels", "torch_trace", "triton", "watched"
     assert verdicts == dict.fromkeys(ran, "passed") | dict.fromkeys(left, "not run")
     assert {"frameworks.py", "triton_barrier.py"} <= set(os.listdir(top / "libexec/occd/check"))
     assert node.violations() == []
