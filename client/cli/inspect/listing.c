@@ -141,7 +141,7 @@ static void add_notes(struct table *table, const struct listed *row, struct foot
 
     if (has_reason)
         footnotes_refer(footnotes, spelling_of(row->rating->reason).text, &references);
-    if (listed_is_rated(row) && row->rating->open[0])
+    if (row->rating && row->rating->known && row->rating->open[0])
         footnotes_refer(footnotes, describe_open(row->rating->open).text, &references);
     for (size_t i = 0; i < COUNT_OF(notes); i++) {
         if (notes[i])

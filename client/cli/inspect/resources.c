@@ -164,8 +164,8 @@ static void put_groups(struct json *json, const struct inspect_functions *functi
         put_profile(json, each->profile);
         json_begin(json, "functions", JSON_LIST | JSON_ONE_LINE);
         do
-            json_put_text(json, NULL, each->name);
-        while (++each < end && !each->opens_group);
+            json_put_text(json, NULL, each++->name);
+        while (each < end && !each->opens_group);
         json_end(json);
         json_end(json);
     }

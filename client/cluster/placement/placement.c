@@ -146,7 +146,10 @@ struct placement placement_list(struct session *session)
     struct query_options any = {.query = OCCD_QUERY_INIT, .programs = OCCD_UNSET};
 
     any.query.threads = any.query.regs = any.query.blocks = 1;
-    return ask_with_gpus(&any, session);
+    struct placement placement = ask_with_gpus(&any, session);
+
+    query_options_free(&any);
+    return placement;
 }
 
 /* One GPU of each kind stands for the others in the audit. */

@@ -317,7 +317,7 @@ static int rate(struct comparer *comparer, struct proto_buffer *requests, unsign
 
     if (count)
         qsort(items, count, sizeof *items, compare_requests);
-    for (size_t first = 0, end = 0; outcome == 0 && first < count; first = end) {
+    for (size_t first = 0, end = 0; kernels && outcome == 0 && first < count; first = end) {
         struct occd_query launch = comparer->rated_launch;
         struct occd_rating **ratings;
         struct occd_failure *failure;

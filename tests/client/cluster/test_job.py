@@ -1,11 +1,12 @@
 """occ place --job and --occd-fit=job=. An SM holds two blocks of 1,024 threads."""
 
 import json
+import subprocess
 
 import pytest
 import yaml
 from harness import occ
-from kubernetes_fleet import admits, running_fleet
+from kubernetes_fleet import PREFIX, admits, running_fleet
 from recordings import H100, MI300X, Gpu, Launch, record
 from standin import gpu
 
@@ -101,6 +102,19 @@ def test_an_affinity_and_a_selector(fleet, tmp_path, source):
 def test_the_catalog_of_the_jobs_vendor(fleet, tmp_path):
     affinity = fleet.place("catalog", "--job", job(tmp_path, 304, on=MI300X)).stdout
     assert {name for name in fleet.labels if admits(affinity, fleet.labels[name])} == {"mi300x"}
+
+
+def test_a_build_for_one_mode_keeps_the_job_to_that_mode(fleet, tmp_path):
+    command = "clang-22 -x hip - -nogpulib -nogpuinc --offload-device-only --no-gpu-bundle-output"
+    subprocess.run(
+        [*command.split(), "-O2", "--offload-arch=gfx942:xnack+", "-o", tmp_path / "k.hsaco"],
+        input=b"__attribute__((global)) void step() {}",
+        check=True,
+    )
+    line = "--job", job(tmp_path / "job", 8, on=MI300X), "--job", tmp_path / "k.hsaco"
+    affinity, labels = fleet.place("catalog", *line).stdout, fleet.labels["mi300x"]
+    assert not admits(affinity, labels)
+    assert admits(affinity, {**labels, PREFIX + "mode": "sramecc-on.xnack-on"})
 
 
 def test_slurm_plans_and_checks_a_job(fleet, tmp_path):

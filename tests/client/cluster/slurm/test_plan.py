@@ -141,7 +141,8 @@ def test_an_inventory_without_a_usable_export_is_unavailable(plan, tmp_path):
         (f"{KERNEL},blocks=264,sm-margin=1", 1),
         (f"{KERNEL},blocks=264,with=(threads=1024,regs=64,blocks=132)", 1),
         (
-            f"{KERNEL},blocks=1,with=(file=a b.log,kernel=ring<int, 2>,threads=32,blocks=1)",
+            f"{KERNEL},blocks=1,"
+            "with=(file=a b.log,kernel=ring<int, 2>,as-shown,threads=32,blocks=1)",
             0,
         ),
         ("file=a b.log,kernel=void ring<int, 2>*,threads=256,blocks=264", 3),
