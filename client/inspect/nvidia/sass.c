@@ -663,7 +663,7 @@ static void add_access(const struct decoder *decoder)
         add_global_address(decoder);
     } else if (memory != INSPECT_IN_FRAME) {
         add_register(decoder, INSPECT_ADDRESS, FIRST, false, 1);
-        add_register(decoder, INSPECT_ADDRESS, writes ? THIRD : SECOND, true, has_uniform);
+        add_register(decoder, INSPECT_ADDRESS, writes ? THIRD : SECOND, true, has_uniform ? 1 : 0);
         inspect_add_operand(to, INSPECT_ADDRESS, INSPECT_NUMBER, offset_of(word), 1);
     }
     to->generic = opcode == LD || opcode == ST || opcode == ATOM || opcode == ATOM_CAS ||
