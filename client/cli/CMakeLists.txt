@@ -6,7 +6,7 @@ file(READ audit/page.html page HEX)
 string(REGEX REPLACE ".." "0x\\0," page ${page})
 file(CONFIGURE OUTPUT audit_page.inc CONTENT ${page})
 target_include_directories(occ PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(occ PRIVATE occd_client occd_inspect deps::jansson)
+target_link_libraries(occ PRIVATE occd_client occd_inspect)
 file(RELATIVE_PATH libexec_from_bin ${OCCD_BIN_DIR} ${OCCD_WORKER_DIR})
 set_source_files_properties(run/run.c PROPERTIES
   COMPILE_DEFINITIONS OCCD_LIBEXEC_FROM_BIN="${libexec_from_bin}")

@@ -36,8 +36,8 @@ ALLOWED = {
         "dlfcn msgpack jansson gelf libelf zstd lz4 zlib yaml archive sqlite3 yajl",
     ),
     "client/run": ("proto", "dlfcn"),
-    "client/cli": ("proto client/lib client/inspect client/cluster client/run/notes.h", "jansson"),
-    "client/cluster": ("proto client/lib client/cli", "jansson"),
+    "client/cli": ("proto client/lib client/inspect client/cluster client/run/notes.h", ""),
+    "client/cluster": ("proto client/lib client/cli", ""),
     "client/python/extension": ("proto client/inspect/occd_inspect.h", "Python"),
     "client/cluster/slurm/plugin": ("proto", "slurm dlfcn"),
 }
