@@ -106,7 +106,7 @@ const struct cli_command cli_place = {
         "With k8s, only a node where it fits every GPU counts. With dra, each GPU does.\n"
         "With --job, a GPU fits if occ audit passes the job on it.\n",
     .examples = "  occ place --inventory /shared/inventory --threads 256 --regs 96 --blocks 264\n"
-                "  occ place --inventory /shared/inventory --job record/\n"
+                "  occ place --inventory /shared/inventory --job job\n"
                 "  occ place --format k8s --catalog --threads 256 --regs 96 --blocks 264\n"
                 "  occ place --format dra --catalog --threads 256 --regs 96 --blocks 264\n",
     .run = run,
