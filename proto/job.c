@@ -44,9 +44,8 @@ PROTO_MESSAGE(proto_done, done_fields);
  * Linux answers a datagram socket with EPROTOTYPE if a process holds the other end, and with
  * ECONNREFUSED if none does. So the control daemon never sees a client.
  */
-bool proto_mps_daemon_listens(void)
+bool proto_mps_daemon_listens(const char *folder)
 {
-    const char *folder = getenv("CUDA_MPS_PIPE_DIRECTORY");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct stat file;
 

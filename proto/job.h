@@ -62,7 +62,7 @@ struct proto_done {
 };
 extern const struct proto_message proto_done_message;
 
-/* Whether a live control daemon owns MPS's socket, in the folder that the environment names. */
-bool proto_mps_daemon_listens(void);
+/* Whether a live control daemon owns MPS's socket, in that folder or for NULL in MPS's own. */
+bool proto_mps_daemon_listens(const char *folder);
 
 #endif

@@ -16,6 +16,7 @@ static const struct proto_field environment_fields[] = {
     PROTO_TEXT(proto_environment, mps_percent),   PROTO_TEXT(proto_environment, roc_cu_mask),
     PROTO_TEXT(proto_environment, hsa_cu_mask),   PROTO_TEXT(proto_environment, wgp_mode),
     PROTO_TEXT(proto_environment, coop_cu_count), PROTO_TEXT(proto_environment, mps_sm_partition),
+    PROTO_BOOL(proto_environment, mps_daemon),
 };
 PROTO_MESSAGE(proto_environment, environment_fields);
 

@@ -47,6 +47,7 @@ struct proto_environment {
     bool present;
     char mps_percent[32];       /* CUDA_MPS_ACTIVE_THREAD_PERCENTAGE */
     char mps_sm_partition[128]; /* CUDA_MPS_SM_PARTITION, or its start: only its presence counts */
+    bool mps_daemon;            /* one listens in the caller's CUDA_MPS_PIPE_DIRECTORY */
     char roc_cu_mask[160];      /* ROC_GLOBAL_CU_MASK */
     char wgp_mode[8];           /* GPU_ENABLE_WGP_MODE */
     char coop_cu_count[8];      /* HSA_COOP_CU_COUNT */

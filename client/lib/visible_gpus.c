@@ -7,6 +7,7 @@
 
 #include "client/lib/connection.h"
 #include "proto/base/limits.h"
+#include "proto/job.h"
 
 #define GPUS_GOOD_FOR_MS 1000
 #define NVIDIA_CONTROL_FILE "/dev/nvidiactl"
@@ -804,8 +805,11 @@ int gpus_address_query(occd_client *client, const struct named_gpu *gpu, struct 
     const char *partition = connection_variable(client, "CUDA_MPS_SM_PARTITION");
     if (partition)
         PROTO_SET_TEXT(environment->mps_sm_partition, partition);
-    environment->present = environment->mps_percent[0] || environment->mps_sm_partition[0] ||
-                           environment->roc_cu_mask[0] || environment->hsa_cu_mask[0] ||
-                           environment->coop_cu_count[0];
+    /* The service knows only its own folder of pipes, and a job may start MPS in another. */
+    const char *pipes = connection_variable(client, "CUDA_MPS_PIPE_DIRECTORY");
+    environment->mps_daemon = pipes && proto_mps_daemon_listens(pipes);
+    environment->present = environment->mps_daemon || environment->mps_percent[0] ||
+                           environment->mps_sm_partition[0] || environment->roc_cu_mask[0] ||
+                           environment->hsa_cu_mask[0] || environment->coop_cu_count[0];
     return 0;
 }

@@ -279,7 +279,8 @@ struct driver_state driver_state_read(const char *sysroot)
         driver_state.sees_driver |= digest && sources[i].shows_driver;
         driver_state.sees_gpus[sources[i].lists_gpus_of] |= digest > EMPTY_DIRECTORY;
     }
-    if (driver_state.sees_gpus[PROTO_NVIDIA] && proto_mps_daemon_listens())
+    if (driver_state.sees_gpus[PROTO_NVIDIA] &&
+        proto_mps_daemon_listens(getenv("CUDA_MPS_PIPE_DIRECTORY")))
         driver_state.digest = hash_text(driver_state.digest, "MPS");
     /* These two choose among installations of HIP. */
     if (driver_state.sees_gpus[PROTO_AMD])

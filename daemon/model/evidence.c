@@ -57,10 +57,14 @@ static void find_shortfall(const struct model_gpu *gpu, const struct proto_measu
 {
     int64_t sms = gpu->device.sms, expected = expected_count(gpu, evidence);
     int64_t reached = evidence->conclusive ? proto_or(measurement->sms_reached, sms) : sms;
+    /* Where nobody can tell whether other work lowered a repeatable count, the GPU may have. */
+    bool may_be_short = evidence->conclusive || (measurement->load == PROTO_LOAD_UNKNOWN &&
+                                                 !measurement->forced && measurement->repeats >= 2);
     /* Other work may lower a count, but not the driver's figure. */
-    int64_t held = evidence->conclusive
-                       ? evidence->count
-                       : most_of(evidence->count, drivers_figure(gpu, measurement));
+    int64_t allowed = most_of(evidence->count, drivers_figure(gpu, measurement));
+    int64_t held = may_be_short ? evidence->count : allowed;
+
+    evidence->is_drivers = !evidence->conclusive && held == allowed;
 
     evidence->cooperative_ceiling = cooperative_ceiling(gpu, measurement, expected);
     if (held >= expected)
@@ -322,7 +326,7 @@ static void lower_ceiling(const struct model_gpu *gpu, const struct model_block 
     findings->ceiling = least_of(by_count, by_deficit);
     findings->deficit = by_deficit < by_count ? evidence->deficit : 0;
     findings->ceiling_by_driver =
-        !evidence->conclusive || (findings->deficit == 0 && by_driver < evidence->ceiling);
+        evidence->is_drivers || (findings->deficit == 0 && by_driver < evidence->ceiling);
 }
 
 void model_consult(const struct model_gpu *gpu, const struct model_block *block,

@@ -14,6 +14,7 @@ struct model_evidence {
     int blocks_per_sm;           /* by the model */
     int sms_reached;             /* 0 for clusters, and if not known */
     bool conclusive;             /* a low count can be laid to the device */
+    bool is_drivers;             /* `ceiling` is the driver's figure */
     bool lacks_blocks;           /* the SMs that it reached held fewer than they should */
     bool outranked;              /* the device has held less since, so the counts prove nothing */
     int64_t count;               /* were resident together */

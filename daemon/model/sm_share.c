@@ -165,14 +165,24 @@ static int apply_mask_variables(const struct model_gpu *gpu, const struct proto_
     return 0;
 }
 
+/* The caller's variables say nothing of a GPU on another node. */
+static bool has_environment(const struct model_gpu *gpu, const struct proto_query *query)
+{
+    return query->environment.present &&
+           (gpu->device.origin == PROTO_LIVE || gpu->device.origin == PROTO_CACHED);
+}
+
+static bool is_under_mps(const struct model_gpu *gpu, const struct proto_query *query)
+{
+    return gpu->device.mps || (has_environment(gpu, query) && query->environment.mps_daemon &&
+                               gpu->device.vendor == PROTO_NVIDIA);
+}
+
 static int apply_environment(const struct model_gpu *gpu, const struct proto_query *query,
                              struct model_share *share, struct proto_notes *notes,
                              struct proto_error *error)
 {
-    const struct proto_environment *environment = &query->environment;
-    bool local = gpu->device.origin == PROTO_LIVE || gpu->device.origin == PROTO_CACHED;
-
-    if (!environment->present || !local)
+    if (!has_environment(gpu, query))
         return 0;
     if (gpu->device.vendor == PROTO_AMD)
         return apply_mask_variables(gpu, query, share, notes, error);
@@ -216,7 +226,7 @@ int model_share(const struct model_gpu *gpu, const struct proto_query *query,
                     gpu->device.id, fewest, most);
     if (proto_or(query->mps_percent, 100) < 100)
         apply_mps(share, (int)query->mps_percent, notes);
-    if (gpu->device.mps && !proto_given(query->mps_percent) && !proto_given(query->sms)) {
+    if (is_under_mps(gpu, query) && !proto_given(query->mps_percent) && !proto_given(query->sms)) {
         share->sure = 0;
         share->ungrouped = true;
         proto_notef(notes,

@@ -188,8 +188,9 @@ static void finish_census(struct probe *probe)
     }
     if (inconclusive)
         proto_note(&probe->result.notes,
-                   "a low count does not lower capacity unless it is repeatable, and "
-                   "taken on a GPU known to be idle");
+                   "a low count is laid to the GPU only if it is repeatable, and taken on a GPU "
+                   "known to be "
+                   "idle; under an unknown load it leaves larger grids uncertain");
     conclude_with_result(probe);
     probe->saving = true;
     probe->waiter.on_saved = on_saved;

@@ -56,7 +56,8 @@ static void drop_unwanted(void)
 
 static void clean_environment(struct worker *worker)
 {
-    worker->mps_daemon = worker->job.vendor == PROTO_NVIDIA && proto_mps_daemon_listens();
+    worker->mps_daemon = worker->job.vendor == PROTO_NVIDIA &&
+                         proto_mps_daemon_listens(getenv("CUDA_MPS_PIPE_DIRECTORY"));
     drop_unwanted();
     /*
      * A client of another user makes the MPS control daemon replace the running server, and a

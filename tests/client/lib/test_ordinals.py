@@ -278,6 +278,18 @@ def test_the_mps_share_applies_to_local_gpus_only(serve):
     assert "'lots'" in refusal(daemon, 0, CUDA_MPS_ACTIVE_THREAD_PERCENTAGE="lots")
 
 
+def test_an_mps_daemon_that_only_the_caller_knows_is_a_doubt(serve, short_dir):
+    daemon, env = serve(gpu("h100")), {"CUDA_MPS_PIPE_DIRECTORY": str(short_dir)}
+    fit = f"fit {KERNEL_FLAGS} --blocks 264"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control:
+        control.bind(str(short_dir / "control"))
+        control.listen()
+        assert says(daemon.occ_json(fit, env=env, status=3), "under MPS")
+        daemon.occ(f"{fit} --mps-percent 100", env=env)
+        daemon.occ(f"{fit} --device h100-sxm", env=env)
+    daemon.occ(fit, env=env)
+
+
 @pytest.mark.parametrize("partition", ["GPU-1/Dx4A", "x" * 5000])
 def test_an_mps_partition_of_unknown_size_is_a_doubt(serve, partition):
     daemon, env = serve(gpu("h100")), {"CUDA_MPS_SM_PARTITION": partition}

@@ -53,19 +53,33 @@ TEST(a_count_in_doubt_never_lowers_capacity)
 {
     struct proto_query query = shape(256, 96, 0);
 
-    for (int doubt = 0; doubt < 5; doubt++) {
+    for (int doubt = 0; doubt < 4; doubt++) {
         local_gpu("h100-sxm");
         struct proto_measurement *measurement = measure(query, 200);
         measurement->sms_reached = 100;
         measurement->forced = doubt == 0;
         measurement->retired = doubt == 1;
         measurement->repeats = doubt == 2 ? 1 : 3;
-        measurement->load = doubt == 3   ? PROTO_LOAD_BUSY
-                            : doubt == 4 ? PROTO_LOAD_UNKNOWN
-                                         : PROTO_LOAD_IDLE;
+        measurement->load = doubt == 3 ? PROTO_LOAD_BUSY : PROTO_LOAD_IDLE;
         model_learn(&gpu, evidence);
         assert_range(&gpu, &query, 264, 264);
     }
+}
+
+TEST(under_an_unknown_load_a_low_count_leaves_that_shape_uncertain)
+{
+    struct proto_query query = shape(256, 96, 0), lighter = shape(32, 16, 0);
+
+    local_gpu("h100-sxm");
+    struct proto_measurement *measurement = measure(query, 200);
+    measurement->sms_reached = 100;
+    measurement->load = PROTO_LOAD_UNKNOWN;
+    model_learn(&gpu, evidence);
+    assert_range(&gpu, &query, 200, 264);
+    assert_int_equal(basis(&query), PROTO_BY_MEASUREMENT);
+    assert_range(&gpu, &lighter, 32 * 132, 32 * 132);
+    measure(query, 264);
+    assert_range(&gpu, &query, 264, 264);
 }
 
 TEST(unreached_sms_lower_every_shape)
@@ -186,6 +200,7 @@ TEST(what_the_driver_answers_counts_under_any_load)
         measurement->load = load;
         measurement->forced = load == PROTO_LOAD_BUSY;
         measurement->driver = 132;
+        measurement->repeats = 1;
         model_learn(&gpu, evidence);
         assert_range(&gpu, &query, 132, 264);
         assert_range(&gpu, &heavier, 132, 264);
@@ -342,6 +357,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_shortfall_lowers_heavier_shapes_only),
         cmocka_unit_test(a_count_in_doubt_never_lowers_capacity),
+        cmocka_unit_test(under_an_unknown_load_a_low_count_leaves_that_shape_uncertain),
         cmocka_unit_test(unreached_sms_lower_every_shape),
         cmocka_unit_test(a_count_never_passes_capacity_max),
         cmocka_unit_test(without_rules_only_counts_fit),
