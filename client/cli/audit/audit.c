@@ -144,6 +144,22 @@ static void add_local_gpus(struct audit_command *audit)
     audit->lacks_gpus = audit->session.lacks_gpus;
 }
 
+/* Each glob may be a handle, and becomes a text that the command must free. */
+static const char *const *resolve(const struct audit_command *audit, struct proto_buffer globs)
+{
+    ARRAY_EACH (char *, glob, globs)
+        *glob =
+            handle_resolve(*glob, texts_of(audit->inputs), ARRAY_COUNT(char *, audit->inputs) - 1);
+    return texts_of(globs);
+}
+
+static void free_texts(struct proto_buffer *texts)
+{
+    ARRAY_EACH (char *, text, *texts)
+        free(*text);
+    proto_buffer_free(texts);
+}
+
 static struct occd_audit *judge(struct audit_command *audit, occd_build *build)
 {
     struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
@@ -167,8 +183,8 @@ static struct occd_audit *judge(struct audit_command *audit, occd_build *build)
     options.catalog = audit->catalog;
     options.vendor = audit->vendor;
     options.kernel = kernel;
-    options.persistent = texts_of(audit->persistent);
-    options.independent = texts_of(audit->independent);
+    options.persistent = resolve(audit, audit->persistent);
+    options.independent = resolve(audit, audit->independent);
     options.detail = audit->session.json           ? OCCD_EXPLAIN_ALL
                      : audit->whole || audit->html ? OCCD_EXPLAIN_ROWS
                                                    : OCCD_EXPLAIN_FAMILIES;
@@ -274,12 +290,11 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     occd_audit_free(result);
     occd_build_close(build);
     query_options_free(&audit.options);
-    ARRAY_EACH (char *, name, audit.devices)
-        free(*name);
-    struct proto_buffer *arrays[] = {&audit.inputs, &audit.persistent, &audit.independent,
-                                     &audit.devices, &audit.copies};
-    for (size_t i = 0; i < COUNT_OF(arrays); i++)
-        proto_buffer_free(arrays[i]);
+    free_texts(&audit.devices);
+    free_texts(&audit.persistent);
+    free_texts(&audit.independent);
+    proto_buffer_free(&audit.inputs);
+    proto_buffer_free(&audit.copies);
     return session_end(&audit.session, status);
 }
 

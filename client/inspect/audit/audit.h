@@ -24,10 +24,12 @@ enum audit_need {
 /* What stands in the way of an ordinary verdict. */
 enum audit_obstacle {
     NO_OBSTACLE,
-    /* These fail at any grid. */
+    /* These fail at any grid, or may. */
     CANNOT_LOAD,
     HANGS_ANYWAY,
+    MAY_HANG_ANYWAY,
     /* These leave a launch unexamined. */
+    UNSUITED_OPTIONS,
     NO_BUILD,
     ONLY_PTX,
     UNREADABLE_CODE,
@@ -41,6 +43,7 @@ struct audit_gpu {
     struct occd_audited_gpu shown;
     const char *name; /* in a query; NULL for the caller's own GPUs */
     int64_t sms;      /* a recording's count, where `name` does not give it; or unset */
+    int64_t most_sms; /* to which a recorded share is cut; one that was typed is not */
     int64_t copies;
     const struct occd_recorded_gpu *recorded; /* for one that made a recording, or NULL */
 };
@@ -149,6 +152,9 @@ static inline struct occd_query audit_query_on(const struct occd_query *query,
     struct occd_query placed = *query;
 
     placed.device = gpu->name;
+    /* A context that was recorded on a larger GPU can have no more than all of this one. */
+    if (placed.sms > gpu->most_sms)
+        placed.sms = OCCD_UNSET;
     placed.sms = proto_or(placed.sms, gpu->sms);
     return placed;
 }
@@ -163,6 +169,17 @@ static inline void audit_count_as(struct audit_subject *subject, enum occd_outco
 static inline int64_t audit_blocks_of(const struct audit_variant *launch)
 {
     return proto_or(launch->kernel->recorded->blocks, PROTO_MAX_SMS);
+}
+
+/* The registers that a block really has, for each thread. */
+static inline int64_t audit_allocated_regs(const struct occd_query *query)
+{
+    return (query->regs + 7) / 8 * 8;
+}
+
+static inline bool audit_doubts_setmaxnreg(const struct occd_query *query)
+{
+    return proto_given(query->regs) && query->setmaxnreg_regs > audit_allocated_regs(query);
 }
 
 static inline bool audit_needs_whole_grid(enum audit_need need)

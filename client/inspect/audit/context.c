@@ -111,8 +111,14 @@ static struct audit_gpu *new_gpu(struct audit *audit, const struct occd_device *
         text = phrase_format("%s: %s", text.text, name);
     if (copies > 1)
         text = phrase_format("%s and %" PRId64 " more", text.text, copies - 1);
-    *gpu =
-        (struct audit_gpu){{device, audit_text(audit, text.text), 0, 0}, name, sms, copies, NULL};
+    int64_t most = proto_or(counted.sms_max, counted.sms);
+
+    *gpu = (struct audit_gpu){
+        .shown = {device, audit_text(audit, text.text), 0},
+        .name = name ? audit_copy(audit, name, strlen(name) + 1) : NULL,
+        .sms = sms,
+        .most_sms = proto_given(audit->typed.sms) || !proto_given(most) ? INT64_MAX : most,
+        .copies = copies};
     return gpu;
 }
 

@@ -423,7 +423,17 @@ static void explain_obstacle(const struct audit_trial *trial, struct phrase *cau
                                "registers than the block has");
         *change = phrase_format("lower its setmaxnreg counts to an average of %" PRId64
                                 " registers a thread",
-                                (query->regs + 7) / 8 * 8);
+                                audit_allocated_regs(query));
+        break;
+    case MAY_HANG_ANYWAY:
+        *cause = phrase_format("it may hang at any grid: only some assignments of its warpgroups "
+                               "have the registers that their setmaxnreg asks for");
+        *change = phrase_format("give a recording in which it finished; or give `independent` if "
+                                "it is known to run");
+        break;
+    case UNSUITED_OPTIONS:
+        *cause = phrase_format("the options do not suit the kernel: %s", detail);
+        *change = phrase_format("change them, or leave the kernel out with `kernel`");
         break;
     case NO_BUILD:
         *cause = phrase_format("not known to fit, and no build has the kernel, so its waits are "
@@ -495,7 +505,7 @@ void audit_explain(struct audit *audit, struct audit_trial *trial)
 
         shown->launch = audit_text(audit, describe_launch(&inquiry).text);
         shown->room = audit_text(audit, describe_room(&inquiry).text);
-        if (trial->obstacle != CANNOT_LOAD && trial->obstacle != HANGS_ANYWAY)
+        if (!trial->obstacle || trial->obstacle > MAY_HANG_ANYWAY)
             shown->notes = list_notes(&inquiry);
         if (!trial->obstacle && shown->finding <= OCCD_SUSPECT && !inquiry.answer->error)
             change = find_change(&inquiry);
@@ -517,7 +527,7 @@ const char *audit_why_zero(struct audit *audit, const struct audit_trial *trial)
         return "launches of other streams may take every SM";
     if (query->doubt)
         return audit_text(audit, query->doubt);
-    if (query->setmaxnreg_regs > (query->regs + 7) / 8 * 8)
+    if (audit_doubts_setmaxnreg(query))
         return "its setmaxnreg works only with some assignments of its warpgroups; a recording of "
                "a launch that finished settles that";
     struct inquiry inquiry = inquire(audit, trial);

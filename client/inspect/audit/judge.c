@@ -27,10 +27,17 @@ struct named_subject {
     bool is_launched;
 };
 
+/* What tells a launched kernel from its namesakes, such as an autotuner's other variants. */
+struct launched {
+    int64_t name; /* its position in `by_name` */
+    int64_t regs, setmaxnreg, required_threads;
+};
+
 struct judge {
     struct audit *audit;
-    struct set *by_name; /* of struct named_subject */
-    struct set *shared;  /* the texts and the `with` arrays of the questions */
+    struct set *by_name;  /* of struct named_subject */
+    struct set *launched; /* of struct launched */
+    struct set *shared;   /* the texts and the `with` arrays of the questions */
     struct proto_buffer *views;
     bool *matched; /* for each glob of `persistent` */
     bool has_answer;
@@ -101,7 +108,7 @@ static void ask_questions(struct judge *judge, const struct view *view, const st
 
         ((struct audit_question *)questions[i].key.data)->room =
             answer->error
-                ? (struct audit_room){.blocks = OCCD_UNSET}
+                ? (struct audit_room){.blocks = queries[i].grid_per_sm}
                 : (struct audit_room){answer->capacity, answer->capacity_max, answer->blocks};
         judge->has_answer |= !answer->error;
         if (answer->error)
@@ -153,6 +160,22 @@ static struct named_subject *entry_named(struct judge *judge, const char *name)
 {
     return audit_need(judge->audit, set_add(judge->by_name,
                                             &(struct named_subject){.name = {name, strlen(name)}}));
+}
+
+static struct launched launched_key(struct judge *judge, const struct occd_kernel *kernel)
+{
+    return (struct launched){
+        (int64_t)set_position(judge->by_name, entry_named(judge, kernel->name)), kernel->regs,
+        inspect_listed(kernel)->kernel.setmaxnreg, kernel->required_threads};
+}
+
+/* A launch speaks for its kernel. PTX has no figures, so there it speaks for all of that name. */
+static bool is_launched(struct judge *judge, const struct occd_kernel *kernel)
+{
+    struct launched key = launched_key(judge, kernel);
+
+    return entry_named(judge, kernel->name)->is_launched &&
+           (kernel->regs == OCCD_UNSET || set_find(judge->launched, &key));
 }
 
 static struct audit_subject *subject_named(struct judge *judge, const char *name)
@@ -288,14 +311,13 @@ static void pose(struct judge *judge, struct view *view, struct audit_variant *v
 
     variant->has_any_block = proto_given(variant->threads) && !has_bounds(kernel);
     typed.threads = proto_or(typed.threads, variant->threads);
+    /* A cluster size of 1 settles it for a whole library, some of whose kernels state their own. */
+    if (typed.cluster == 1 && kernel->cluster > 1)
+        typed.cluster = OCCD_UNSET;
     if (!fill(judge, view->target, &typed, kernel, true, &query)) {
-        /* The options contradict the kernel, as another cluster size does, so it cannot launch. */
-        query = typed;
-        query.threads = proto_or(query.threads, recorded ? recorded->threads : OCCD_UNSET);
-        if (recorded && !audit_has_typed_grid(judge->audit))
-            query.blocks = recorded->blocks;
-        query.cannot_load = judge->refusal;
+        variant->obstacle = UNSUITED_OPTIONS;
         variant->detail = judge->refusal;
+        return;
     }
     variant->threads = query.threads;
     variant->blocks = query.blocks;
@@ -366,8 +388,12 @@ static void add_launches(struct judge *judge, struct view *view, const struct oc
             pose(judge, view, variant);
         if (!kernel->recorded->joined)
             kernel = at_home->kernels[i];
-        if (kernel->recorded->joined && variant->obstacle != NO_SHAPE)
-            entry_named(judge, kernel->name)->is_launched = true;
+        if (!kernel->recorded->joined || variant->obstacle == NO_SHAPE)
+            continue;
+        struct launched key = launched_key(judge, kernel);
+
+        entry_named(judge, kernel->name)->is_launched = true;
+        audit_need(audit, set_add(judge->launched, &key));
     }
     audit_find_rivals(audit, &view->variants);
     ARRAY_EACH (struct audit_variant *, each, view->variants) {
@@ -409,14 +435,15 @@ static void add_kernel(struct judge *judge, struct view *view, const struct occd
     struct audit_variant variant = variant_of(judge, NULL, kernel, with_waits);
     bool may_hang_anyway = inspect_listed(kernel)->kernel.setmaxnreg;
 
-    if (entry_named(judge, kernel->name)->is_launched)
+    if (is_launched(judge, kernel))
         return;
     variant.subject = subject_named(judge, kernel->name);
     variant.subject->family = kernel->family;
     variant.subject->left_out = !matches(audit, kernel, audit->options.kernel);
     if (variant.subject->left_out)
         return;
-    if (variant.need == NEED_PERSISTENT && !audit_has_typed_grid(audit))
+    if (variant.need == NEED_PERSISTENT && !audit_has_typed_grid(audit) &&
+        !entry_named(judge, kernel->name)->is_launched)
         variant.obstacle = NO_LAUNCH;
     if (may_hang_anyway || variant.obstacle ||
         (audit_gives_limits(audit) &&
@@ -716,6 +743,7 @@ void audit_judge(struct audit *audit)
     const struct occd_audit_options *options = &audit->options;
     struct judge judge = {.audit = audit,
                           .by_name = audit_new_set(audit, SET_BY_BYTES(struct named_subject)),
+                          .launched = audit_new_set(audit, SET_OF_KEYS(struct launched)),
                           .shared = audit_new_set(audit, SET_BY_BYTES(struct shared)),
                           .views = audit_new(audit, sizeof(struct proto_buffer))};
     size_t globs = 0;

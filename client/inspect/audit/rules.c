@@ -156,6 +156,8 @@ static enum occd_outcome outcome_of(const struct audit *audit, struct audit_tria
 
     if (trial->obstacle == CANNOT_LOAD || trial->obstacle == HANGS_ANYWAY)
         return OCCD_TOO_LARGE;
+    if (trial->obstacle == MAY_HANG_ANYWAY)
+        return variant->is_accepted ? OCCD_ACCEPTED : OCCD_SUSPECT;
     if (variant->need == NEED_NONE)
         return OCCD_NO_WAIT_FOUND;
     /* The driver refuses a cooperative grid that is too large, whatever its kernel does. */
@@ -198,12 +200,15 @@ static void measure(struct audit_trial *trial)
         shown->capacity = audit_room_of(variant->beside_rivals).capacity;
     if (variant->beside_rivals && shown->blocks > shown->capacity)
         shown->rivals = variant->rival_kernels;
-    if (query->cannot_load && variant->need != NEED_NONE && !variant->detail &&
-        proto_given(shown->blocks) && variant->need != NEED_UNKNOWN)
+    if (query->cannot_load && variant->need != NEED_NONE && proto_given(shown->blocks) &&
+        variant->need != NEED_UNKNOWN)
         trial->obstacle = CANNOT_LOAD;
     if (room.capacity_max == 0 && !query->cannot_load && !variant->has_any_block &&
         query->setmaxnreg_regs_min > query->regs)
         trial->obstacle = HANGS_ANYWAY;
+    else if (variant->need >= NEED_UNKNOWN && proto_given(shown->blocks) && room.capacity_max > 0 &&
+             audit_doubts_setmaxnreg(query))
+        trial->obstacle = MAY_HANG_ANYWAY;
 }
 
 static struct audit_trial begin_trial(const struct audit_variant *variant,

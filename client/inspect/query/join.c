@@ -137,6 +137,12 @@ static bool takes_block(const struct inspect_kernel *copy, const struct evidence
            (required <= 0 || proto_or(evidence->ran.launch.threads, required) == required);
 }
 
+static bool allows_block(const struct inspect_kernel *copy, const struct evidence *evidence)
+{
+    return copy->figures.max_threads <= 0 ||
+           copy->figures.max_threads >= evidence->ran.launch.threads;
+}
+
 static bool is_binary(const struct inspect_kernel *copy,
                       const struct evidence *evidence __attribute__((unused)))
 {
@@ -298,6 +304,7 @@ static int join_row(struct joiner *joiner, struct table *table, const char *arch
     if (!narrow(table, is_finished, &evidence) || !narrow(table, takes_block, &evidence))
         return 0;
     narrow(table, is_binary, &evidence);
+    narrow(table, allows_block, &evidence);
     if (on_own_arch) {
         as_run->mismatched = !narrow(table, has_regs, &evidence) && key == INSPECT_BY_WORDS;
         narrow(table, has_smem, &evidence);
@@ -315,6 +322,11 @@ static int join_row(struct joiner *joiner, struct table *table, const char *arch
 
             as_run->static_smem = i ? inspect_min(as_run->static_smem, fixed) : fixed;
         }
+    }
+    /* No copy's figures can stand for all, but any copy's wait may be the launch's. */
+    if (!alike && kernel.waits > OCCD_WAITS_NONE_FOUND) {
+        row->kernel.waits = kernel.waits;
+        row->kernel.waits_for = kernel.waits_for;
     }
     const struct proto_device *device = joiner->search->device;
     if (alike && (!device || strcmp(device->arch, arch) == 0 || cannot_load(joiner, kernel.image)))

@@ -226,7 +226,7 @@ TEST(a_count_settles_the_pool_of_barriers)
     probe.kernel.barriers = 16;
     local_gpu("b300");
     assert_range(&gpu, &query, 8 * 148, 16 * 148);
-    measure(probe, 2 * 148)->load = PROTO_LOAD_UNKNOWN;
+    measure(probe, 2 * 148)->load = PROTO_LOAD_BUSY;
     model_learn(&gpu, evidence);
     assert_range(&gpu, &query, 8 * 148, 16 * 148);
     measure(probe, 4 * 148);

@@ -212,6 +212,41 @@ def test_a_kernel_that_hangs_at_any_grid_is_too_large(run):
     assert audit("--device h100-sxm --kernel balanced --blocks 64", build) == []
 
 
+def test_setmaxnreg_that_may_hang_is_suspect_until_a_launch_has_finished(tmp_path):
+    """Four warpgroups hang if two or more of them ask for 232 registers."""
+    build, line = FIXTURES / "setmaxnreg.cubin", "--device h100-sxm --kernel overdrawn"
+    (row,) = audit(f"{line} --blocks 64", build, status=3)
+    assert (row["finding"], "may hang at any grid" in row["cause"]) == ("suspect", True)
+    ran = write.Launch("overdrawn", (64, 1, 1), (512, 1, 1), regs=128)
+    assert audit(line, trace(tmp_path, ran), build) == []
+
+
+def test_a_grid_that_was_given_is_never_reported_as_a_limit():
+    line = "--kernel synced --threads 1024 --blocks 2/sm --cluster 2"
+    rows = audit(f"--catalog {line}", FIXTURES / "libjob.so", status=1)
+    assert "limit" not in {row["finding"] for row in rows}
+    small = audit("--catalog --kernel synced --blocks 1/sm --sms 100", JOB, status=1)
+    assert {row["finding"] for row in small if row["device"] == "h20"} == {"too_large"}
+
+
+def test_a_recorded_share_is_cut_to_a_smaller_gpu(tmp_path):
+    path = tmp_path / "job.jsonl"
+    waits = {"barrier": {"waits": "polls", "waits_for": "grid"}}
+    lines = write.record([write.Launch("barrier", (8, 1, 1))], H100, kernels=waits).splitlines()
+    rows = [json.loads(line) for line in lines]
+    shared = [{**row, "sms": 100} if row.get("is") == "launch" else row for row in rows]
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in shared))
+    assert findings(audit("--device h20", path)) == {"barrier": "safe"}
+
+
+def test_a_handle_names_one_member_of_a_family(tmp_path):
+    long = "void gemm<" + "tile, " * 40
+    recording = trace(tmp_path, *(launch(f"{long}{n}>()", 264) for n in (1, 2)))
+    line = "--device h20 --persistent 'gemm*'"
+    handle = re.search(r"@\w+", text(line, recording, status=1))[0]
+    assert len(audit(f"--device h20 --independent {handle}", recording, status=3)) == 1
+
+
 def test_a_persistent_kernel_with_no_launch_to_judge_is_unexamined(run):
     for inputs in (run, JOB), ("--device=h20", JOB):
         row = only("tiled", audit("--persistent tiled", *inputs, status=3))

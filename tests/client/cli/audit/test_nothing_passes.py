@@ -123,3 +123,26 @@ def test_a_readable_file_never_hides_a_finding_about_another(job, tmp_path):
             together, found = audit(line, other, subject)
             assert findings <= found, (subject, other, line)
             assert together == status or together == 1 or status == 0, (subject, other, line)
+
+
+def test_a_namesake_neither_hides_a_finding_nor_makes_one(tmp_path):
+    def build(name, attribute, body=""):
+        source = tmp_path / "k.cu"
+        head = "#include <cooperative_groups.h>\n" if body else ""
+        source.write_text(f'{head}extern "C" __global__ void {attribute} {name}() {{ {body} }}')
+        output = tmp_path / f"{len(list(tmp_path.iterdir()))}.cubin"
+        nvcc = f"{os.environ['CUDA_HOME']}/bin/nvcc"
+        subprocess.run([nvcc, "-cubin", "-arch=sm_90", source, "-o", output], check=True)
+        return output
+
+    # The copy in clusters cannot stand for the other, but both have the grid sync.
+    clustered = build("synced", "__cluster_dims__(2)", "cooperative_groups::this_grid().sync();")
+    recording = trace(tmp_path, write.Launch("synced", (264, 1, 1), (1024, 1, 1), regs=255))
+    assert audit("--device h20 --regs 32", recording, JOB, clustered)[0] == 1
+
+    recording = trace(tmp_path, launch("synced", 264))
+    assert audit("", recording, JOB, build("synced", "__launch_bounds__(128)"))[0] == 0
+
+    recording = trace(tmp_path, write.Launch("overdrawn", (8, 1, 1), (1024, 1, 1), regs=4))
+    inputs = recording, build("overdrawn", ""), FIXTURES / "setmaxnreg.cubin"
+    assert audit("--threads 256", *inputs)[0] == 1
