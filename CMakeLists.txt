@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(occd VERSION 0.2.0 DESCRIPTION "Tells whether a GPU grid is resident all at once" LANGUAGES C)
+project(occd VERSION 0.3.0 DESCRIPTION "Tells whether a GPU grid is resident all at once" LANGUAGES C)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)

@@ -57,7 +57,7 @@ enum occd_error {
     OCCD_ERROR_INTERRUPTED = 104, /* the callback of occd_set_wait_callback() ended the call */
 };
 
-/* The library's version, such as "0.2.0". */
+/* The library's version, such as "0.3.0". */
 const char *occd_version(void);
 
 /* Releases a result of any call below. Accepts NULL. */

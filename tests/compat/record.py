@@ -14,6 +14,7 @@ from pathlib import Path
 import msgpack
 from harness import BUILD, KERNEL, SOURCE, Daemon
 from standin import Node, gpu
+from watched import Watched
 
 HEADERS = SOURCE / "client/lib/occd.h", SOURCE / "client/inspect/occd_inspect.h"
 LIBRARIES = BUILD / "lib/liboccd.so", BUILD / "lib/liboccd-inspect.so"
@@ -56,6 +57,8 @@ REQUESTS = [
         "fit",
         {**H100, "blocks": 200, "all_resident": True, "with": [{**KERNEL, "blocks": 8}]},
     ),
+    ("fit", {**H100, "threads": 64, "smem": 0, "blocks": 1056, "clustered": True}),
+    ("fit", {**H100, "blocks": 1, "setmaxnreg_regs": 128, "setmaxnreg_regs_min": 104}),
     ("batch", {"device": "a100", "brief": True, "shapes": [{**KERNEL, "blocks": 216}]}),
     ("batch", {"device": "a100", "shapes": [KERNEL, {"threads": 0}]}),
     ("sweep", {**H100, "over": "regs"}),
@@ -135,7 +138,19 @@ def catalog(daemon, version):
     return "\n".join(rows) + "\n"
 
 
+def record_a_job(folder, directory):
+    """Two barriers that each fill their share: a whole H100, and a green context of 16 SMs."""
+    job = Watched(directory)
+    job.run("launch barrier 264 1024 sync green 16 launch barrier 32 1024 sync")
+    (path,) = job.record.iterdir()
+    header, rest = path.read_text().split("\n", 1)
+    (folder / "job.jsonl").write_text(
+        json.dumps({**json.loads(header), "host": "n1"}) + "\n" + rest
+    )
+
+
 def record(folder, directory):
+    record_a_job(folder, directory / "job")
     node = release_node()
     node.write(directory / "node")
     daemon = Daemon(directory, node).start()

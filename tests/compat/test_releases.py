@@ -115,6 +115,19 @@ def test_the_inventory_opens_whole(inventory):
     ]
 
 
+@pytest.mark.parametrize(
+    "job", sorted(Path(__file__).parent.glob("*/job.jsonl")), ids=lambda path: path.parent.name
+)
+def test_the_record_of_a_job_opens_whole(job):
+    def findings(line, status):
+        rows = occ_json(f"audit {line}", job, status=status)
+        return sorted((row["blocks"], row["capacity_max"], row["finding"]) for row in rows)
+
+    # The two are on different streams, and so are rivals.
+    assert findings("", 3) == [(32, 32, "suspect"), (264, 264, "suspect")]
+    assert findings("--device h20", 1) == [(32, 32, "suspect"), (264, 156, "too_large")]
+
+
 def test_the_conversation_goes_as_it_did(release, daemon):
     with (release / "conversation.msgpack").open("rb") as file, daemon.connect() as wire:
         messages = list(msgpack.Unpacker(file))
