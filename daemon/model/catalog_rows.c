@@ -1,7 +1,7 @@
 /* The catalog's data: one row for each GPU, MIG profile or partition. */
 #include "daemon/model/catalog.h"
 
-/* Where a count was read. docs/catalog.md cites each. */
+/* Where a count was read. docs/model.md cites each. */
 enum source {
     DUMP = 1 << 0,      /* what a real card's driver reported, in a public log */
     MIG_LIST = 1 << 1,  /* a real card's nvidia-smi mig -lgip */

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -29,13 +30,24 @@ def blocks(language, pages=PAGES):
     ]
 
 
+# The first unindented block of each recipe, by its title. Each has a test of its own.
+RECIPES = {
+    title: block
+    for page in PAGES
+    for title, block in re.findall(
+        r"^#+ Recipe: (.*?)\n.*?^```\w+\n(.*?)^```", page.read_text(), re.M | re.S
+    )
+}
+
+
 def help_examples():
     return [occ(f"{name} --help").stdout.partition("Examples:")[2] for name in commands()]
 
 
 def calls():
     """Each call of occ that needs no shell variable, after the command that feeds it, if any."""
-    text = "\n".join([*blocks("sh"), *help_examples()]).replace("\\\n", " ")
+    examples = [block for block in blocks("sh") if block not in RECIPES.values()]
+    text = "\n".join([*examples, *help_examples()]).replace("\\\n", " ")
     lines = re.split(r"\n|&&|;", re.sub(r" #.*", "", text))
     pattern = r"\s*(?:sudo |srun \S+ )?((?:[^|]*\| )?occ [^|<>$]*?)\s*"
     return sorted({found[1] for line in lines if (found := re.fullmatch(pattern, line))})
@@ -51,51 +63,56 @@ def replay(block, directory, **env):
             pattern += "(.*\n)*" if line == "..." else re.escape(line) + "\n"
         pattern = re.sub(r"process\\ \d+", r"process \\d+", pattern)
         continued = bool(script) and line.endswith("\\")
-    path = f"{BUILD}/bin:{os.environ['CUDA_HOME']}/bin:{os.environ['PATH']}"
-    result = subprocess.run(
-        ["bash", "-c", "\n".join(script)],
+    output = bash("\n".join(script), directory, **env).stdout
+    assert re.fullmatch(pattern, output), output
+
+
+def bash(script, directory, **env):
+    """The directory's own bin comes first, for programs that stand in for a user's."""
+    path = f"{directory}/bin:{BUILD}/bin:{os.environ['CUDA_HOME']}/bin:{os.environ['PATH']}"
+    return subprocess.run(
+        ["bash", "-c", script],
         cwd=directory,
         env={**os.environ, **UTF8, **env, "PATH": path},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
     )
-    assert re.fullmatch(pattern, result.stdout), result.stdout
 
 
-# The nodes that a page's samples are about. The other pages need none.
+# The node that a sample is about, by a part of its text. The other samples need none.
 NODES = {
-    "health.md": [gpu("t4") for _ in range(7)],
-    "operations.md": [gpu("h100")],
-    "probes.md": [gpu("t4", prohibited=index != 1) for index in range(3)],
+    "found 7 GPUs": [gpu("t4") for _ in range(7)],
+    "HEALTHY: 1 GPU": [gpu("h100")],
+    "cannot probe": [gpu("t4", prohibited=index != 1) for index in range(3)],
 }
 
 
 @pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if blocks("console", [page]) and page != TUTORIAL],
-    ids=lambda page: page.name,
+    "block",
+    blocks("console", [page for page in PAGES if page != TUTORIAL]),
+    ids=lambda block: block.splitlines()[0],
 )
-def test_shown_output_is_real(serve, workplace, page):
+def test_shown_output_is_real(serve, workplace, block):
     env = {}
-    if page.name in NODES:
-        daemon = serve(*NODES[page.name])
-        daemon.settle()
-        env["OCCD_SOCKET"] = str(daemon.socket)
-    if page.name == "inventory.md":
+    for part, cards in NODES.items():
+        if part in block:
+            daemon = serve(*cards)
+            daemon.settle()
+            env["OCCD_SOCKET"] = str(daemon.socket)
+    if "--inventory" in block:
         (workplace / "inventory").mkdir()
         uniform, mixed = serve(*(gpu("h100") for _ in range(8))), serve(gpu("h20"), gpu("h100"))
         for number, daemon in enumerate([uniform] * 16 + [mixed], 1):
             name = f"gpu{number:02}"
             daemon.occ(f"export --node {name} --output", workplace / f"inventory/{name}.json")
-    if "-- ./serve" in page.read_text():
+    if "-- ./serve" in block:
         env |= Watched(workplace).env | {"STANDIN_HANG": "barrier"}
-    for block in blocks("console", [page]):
-        replay(block, workplace, **env)
+    replay(block, workplace, **env)
 
 
 def test_no_sample_escapes_that_check():
-    assert [page.name for page in PAGES if blocks("text", [page])] == ["architecture.md"]
+    assert [page.name for page in PAGES if blocks("text", [page])] == ["internals.md"]
 
 
 def test_the_tutorial(tmp_path):
@@ -144,7 +161,7 @@ def workplace(tmp_path_factory):
     shutil.copy(directory / "libtrain.so", directory / "libnccl.so")
     baseline = occ("inspect --json --threads 256 libtrain.so", cwd=directory).stdout
     (directory / "baseline.json").write_text(baseline)
-    (function,) = blocks("json", [SOURCE / "docs/resources.md"])
+    (function,) = blocks("json", [SOURCE / "docs/occ.md"])
     (directory / "build/resources/allreduce.json").write_text(function)
     fixtures = Path(os.environ["OCCD_FIXTURE_DIR"])
     shutil.copy(fixtures / "dispatcher_gfx942.s", directory / "dispatcher.s")
@@ -157,8 +174,7 @@ def workplace(tmp_path_factory):
     (directory / "job").mkdir()
     (directory / "job/node.jsonl").write_bytes(record([Launch("gemm")], H100))
     steps = "green 16 launch barrier 132 1024 sync"
-    (directory / "serve").write_text(f"#!/bin/sh\nexec {WATCHED_JOB} {steps}\n")
-    (directory / "serve").chmod(0o755)
+    write_script(directory / "serve", f"exec {WATCHED_JOB} {steps}")
     shell("gzip --keep trace.json", directory)
     return directory
 
@@ -192,6 +208,78 @@ def test_an_example_is_accepted(serve, workplace, tmp_path, line):
     assert result.returncode == 0 or result.stdout, result.stderr
 
 
+def write_script(path, line):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+
+
+def follow(title, directory, **env):
+    """Runs a recipe in one shell. Gives each line's output and exit status."""
+    lines = RECIPES[title].splitlines()
+    output = bash("".join(f"{line}\necho status=$?\n" for line in lines), directory, **env).stdout
+    steps = re.findall(r"(.*?)^status=(\d+)\n", output, re.M | re.S)
+    return [text for text, _ in steps], [int(status) for _, status in steps]
+
+
+# A grid barrier of two blocks for each of 120 SMs: an H100 has 132, and an H20 has 78.
+BARRIER_JOB = f"exec {WATCHED_JOB} launch barrier 240 1024 sync"
+
+
+def test_the_recipe_for_vllm(workplace, tmp_path):
+    with zipfile.ZipFile(tmp_path / "vllm-1.whl", "w") as wheel:
+        wheel.write(workplace / "build/normalize.o", "vllm/_C.abi3.so")
+    write_script(tmp_path / "bin/vllm", BARRIER_JOB)
+    said, statuses = follow("a vLLM or torch job", tmp_path, **Watched(tmp_path).env)
+    assert statuses == [0, 0, 1, 1], said
+    assert "1 with a limit" in said[0] and "saw 1 launch" in said[1]
+    assert "capacity 224 blocks" in said[2] and "capacity 156 blocks" in said[3]
+
+
+def test_the_recipe_for_triton(tmp_path):
+    example = SOURCE / "docs/examples/triton_persistent_grid.py"
+    write_script(tmp_path / "bin/python", f"exec {sys.executable} {example} h100-sxm")
+    env = {"PYTHONPATH": str(SOURCE / "client/python"), "TRITON_HOME": str(tmp_path)}
+    said, statuses = follow("Triton and torch.compile", tmp_path, **env)
+    assert statuses == [0, 0, 0, 0], said
+    assert "1 with no wait found" in said[2] and "tile_products" in said[3]
+
+
+def test_the_recipe_for_cmake(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(RECIPES["a CMake project's CI"])
+    source = (SOURCE / "docs/examples/normalize.cu").read_text()
+
+    def failures_after(text, step=":"):
+        (tmp_path / "normalize.cu").write_text(text)
+        # The toolkit from pip has lib where nvcc expects lib64.
+        script = f"cmake -B build && cmake --build build && {step} && ctest --test-dir build"
+        output = bash(script, tmp_path, LIBRARY_PATH=f"{os.environ['CUDA_HOME']}/lib").stdout
+        assert "out of 2" in output, output
+        return re.findall(r"- (\w+) \(Failed\)", output)
+
+    baseline = "occ inspect build/libtrain.a --json > kernels.json"
+    assert baseline in (SOURCE / "docs/occ.md").read_text()
+    assert failures_after(source.replace("(THREADS, 1)", "(THREADS, 2)"), baseline) == []
+    assert failures_after(source) == ["no_lost_blocks"]
+
+
+def test_the_recipe_for_slurm(serve, tmp_path):
+    """The stand-in for sbatch asks what the plugin asks. tests/system has Slurm's own daemons."""
+    (tmp_path / "inventory").mkdir()
+    for node, card in ("large", "h100"), ("small", "h20"):
+        serve(gpu(card)).occ(f"export --node {node} --output", tmp_path / f"inventory/{node}.json")
+    write_script(tmp_path / "bin/python", BARRIER_JOB)
+    write_script(tmp_path / "bin/srun", 'shift; exec "$@"')
+    nodes = "printf '%s gpu:1 (null)\\n' large small"
+    plan = 'occ slurm plan --inventory inventory "${2#--occd-fit=}"'
+    write_script(tmp_path / "bin/sbatch", f"{nodes} | {plan}")
+    env = Watched(tmp_path).env | {"INVENTORY": "inventory"}
+    said, statuses = follow("a Slurm site", tmp_path, **env)
+    assert statuses == [0, 0, 0], said
+    assert re.search(r"^FITS.*large.*^DOES NOT FIT.*small", said[1], re.M | re.S)
+    assert "large" in said[2] and "small" not in said[2], said[2]
+
+
 def test_the_protocols_example(serve):
     (program,) = blocks("python", [SOURCE / "docs/protocol.md"])
     assert "assert" in program
@@ -202,7 +290,7 @@ def test_the_protocols_example(serve):
 
 
 def test_the_librarys_example(serve, tmp_path):
-    (body,) = blocks("c", [SOURCE / "docs/library.md"])
+    (body,) = blocks("c", [SOURCE / "docs/libraries.md"])
     program = f"#include <occd.h>\n#include <stdio.h>\nint main(void) {{ {body} }}"
     command = [
         "gcc",
@@ -224,7 +312,7 @@ def test_the_librarys_example(serve, tmp_path):
     assert output == b"launch at most 264 blocks\n"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, SOURCE / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page

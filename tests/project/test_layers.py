@@ -1,4 +1,4 @@
-"""The folders depend on each other only as docs/architecture.md says."""
+"""The folders depend on each other only as docs/internals.md says."""
 
 import graphlib
 import json

@@ -290,7 +290,7 @@ def test_an_expired_export_admits_none_of_its_gpus_also_among_thousands(fleet, t
 
 
 def test_the_manuals_claim_hands_out_a_mixed_nodes_fitting_devices(fleet):
-    manual = (SOURCE / "docs/kubernetes.md").read_text()
+    manual = (SOURCE / "docs/clusters.md").read_text()
     template = yaml.safe_load(manual.split("```yaml\n")[1].split("```")[0])
     (asked,) = template["spec"]["spec"]["devices"]["requests"]
     for choice in asked["firstAvailable"]:

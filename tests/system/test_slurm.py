@@ -163,7 +163,7 @@ def test_a_reservation_of_the_mixed_node(cluster):
 
 
 def test_a_sites_own_filter_calls_ours_as_the_manual_shows(cluster):
-    manual = (SOURCE / "docs/slurm.md").read_text().split("```lua")[1].split("```")[0]
+    manual = (SOURCE / "docs/clusters.md").read_text().split("```lua")[1].split("```")[0]
     own = manual.replace("/usr", f"{cluster.top}/occd")
     path = cluster.top / "job_submit.lua"
     shipped = path.read_text()

@@ -1,4 +1,4 @@
-/* Reads the images that a job's kernels came from, and writes the record of docs/run.md. */
+/* Reads the images that a job's kernels came from, and writes the record of docs/hangs.md. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>

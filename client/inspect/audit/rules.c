@@ -1,4 +1,4 @@
-/* What becomes of a launch on a GPU, once its questions are answered. docs/audit.md has the rules.
+/* What becomes of a launch on a GPU, once its questions are answered. docs/hangs.md has the rules.
  */
 #include "client/inspect/audit/audit.h"
 #include "client/inspect/input/bytes.h"

@@ -1,5 +1,5 @@
 /*
- * Reads the record that `occ run` keeps, which docs/run.md describes. Its launches carry all that
+ * Reads the record that `occ run` keeps, which docs/hangs.md describes. Its launches carry all that
  * their kernels' code showed, so they need no build.
  */
 #include <stdlib.h>

@@ -30,5 +30,5 @@ def test_the_grid_is_the_largest_that_fits(python, serve, tmp_path):
 
 
 def test_the_manuals_code_runs(python):
-    blocks = re.findall(r"```python\n(.*?)```", (SOURCE / "docs/python.md").read_text(), re.S)
+    blocks = re.findall(r"```python\n(.*?)```", (SOURCE / "docs/libraries.md").read_text(), re.S)
     assert blocks and python("".join(blocks)) == ""

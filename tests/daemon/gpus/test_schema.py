@@ -8,7 +8,7 @@ from harness import KERNEL, SOURCE
 from machine import ONE_SHAPE, measurements
 from standin import gpu
 
-PAGE = (SOURCE / "docs/database.md").read_text()
+PAGE = (SOURCE / "docs/operations.md").read_text()
 WORKED_OUT = {
     "origin",
     "missing_gpus",

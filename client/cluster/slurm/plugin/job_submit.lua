@@ -4,7 +4,7 @@
 -- in the user's sbatch, and sends the plan that client/cluster/slurm/slurm.h describes. The job gains
 -- excluded nodes, and at most a type for its GPUs. A forged plan can misplace only its own job.
 --
--- Use it as it is, or from a site's own job_submit.lua: see docs/slurm.md.
+-- Use it as it is, or from a site's own job_submit.lua: see docs/clusters.md.
 
 local NODE_CONFIGURATION_UNAVAILABLE = 2014
 -- These three bound the time that one job can take.
