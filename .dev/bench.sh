@@ -8,7 +8,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 . "$ROOT/.dev/hip.sh"
 
 [ $# -gt 0 ] || set -- queries long_requests python_client placement inspect_libraries read_trace json_writers \
-    watched_job
+    real_inputs watched_job
 need_apt_lists bench.apt
 need_pip bench.pip
 build_tests plain

@@ -44,6 +44,9 @@ void inspect_collection_free(struct inspect_collection *collection)
     set_free(&collection->launches.placements);
     set_free(&collection->launches.gpus);
     set_free(&collection->recorded_names);
+    ARRAY_EACH (struct proto_buffer, bytes, collection->kept)
+        proto_buffer_free(bytes);
+    proto_buffer_free(&collection->kept);
     proto_buffer_free(&collection->passed_over);
     proto_buffer_free(&collection->reports);
     proto_buffer_free(&collection->exclusions);
@@ -201,6 +204,14 @@ bool inspect_is_excluded(struct inspect_collection *collection, const char *path
             return true;
         }
     }
+    return false;
+}
+
+bool inspect_has_undecoded(const struct inspect_collection *collection, size_t first)
+{
+    for (size_t i = first; i < inspect_image_count(collection); i++)
+        if (!ARRAY_ITEMS(struct inspect_image, collection->images)[i].decoded)
+            return true;
     return false;
 }
 

@@ -39,6 +39,10 @@ struct inspect_search {
     const char *arch;                  /* only this target, or NULL */
     bool ptx;                          /* kernels that exist only as PTX, too */
     bool waits;                        /* read the kernels' code for their waits */
+    /* A join searches only the launched kernels, unless a later search will need the others. */
+    bool needs_every_wait;
+    const struct set
+        *launched; /* or NULL; as in struct inspect_reader, and always the same names */
     void (*progress)(void *context, size_t done, size_t total); /* or NULL */
     void *context;
 };
@@ -183,6 +187,8 @@ struct inspect_collection {
     struct proto_buffer files;    /* of struct inspect_file */
     struct proto_buffer images;   /* of struct inspect_image; a group's are together */
     struct proto_buffer failures; /* of struct proto_error */
+    struct proto_buffer kept;     /* of struct proto_buffer: unpacked bytes that images lie in */
+    size_t kept_size;
     size_t groups;
     struct inspect_launches launches;
     struct inspect_progress progress; /* of the file that is being added */
@@ -248,6 +254,9 @@ static inline bool inspect_has_failed(const struct inspect_collection *collectio
 {
     return ARRAY_ITEMS(struct inspect_file, collection->files)[image->file].failed;
 }
+
+/* Whether an image from `first` on still needs its bytes. */
+bool inspect_has_undecoded(const struct inspect_collection *collection, size_t first);
 
 /* Later images are alternatives to one another, until the next call. */
 void inspect_begin_group(const struct inspect_scan *scan);

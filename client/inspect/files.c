@@ -89,15 +89,12 @@ static void end_file(const struct inspect_scan *scan, size_t first, int result)
 {
     struct inspect_collection *collection = scan->collection;
     struct inspect_file *file = &ARRAY_ITEMS(struct inspect_file, collection->files)[scan->file];
-    bool needed = false;
 
     if (result < 0) {
         collection->images.length = first * sizeof(struct inspect_image);
         inspect_fail_file(collection, scan->file, scan->origin, &scan->reader->error);
     }
-    for (size_t i = first; i < inspect_image_count(collection); i++)
-        needed = needed || !ARRAY_ITEMS(struct inspect_image, collection->images)[i].decoded;
-    if (needed)
+    if (inspect_has_undecoded(collection, first))
         inspect_close_file(file);
     else
         inspect_unload_file(file);

@@ -134,7 +134,8 @@ struct inspect_image {
 
     bool wanted;
     bool decoded;
-    bool code_unread;               /* it was decoded without looking for waits, and can be again */
+    bool code_unread;   /* some kernel was not searched for waits, and it can be decoded again */
+    bool launched_read; /* the kernels that a recording names were searched */
     struct inspect_kernel *kernels; /* those that match the collection's pattern */
     size_t kernel_count;
 };

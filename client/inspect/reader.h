@@ -19,6 +19,8 @@ struct inspect_reader {
     struct proto_buffer part;      /* of a large file */
     struct proto_buffer kernels;   /* of the image in hand */
     bool finds_waits;              /* in the image in hand */
+    /* Unless this is NULL, only in kernels with a name whose hash, by some key, is in it. */
+    const struct set *launched;
     struct proto_error error;
 };
 
@@ -38,6 +40,9 @@ int inspect_append(struct inspect_reader *reader, struct proto_buffer *array, co
 /* Fetches the zstd or zlib stream that starts `stored`, and cuts that to it. False if it never
  * ends. */
 bool inspect_fetch_stream(struct inspect_reader *reader, struct inspect_packed *packed);
+
+/* Whether the code of a kernel of that name is to be searched, if any is. */
+bool inspect_wants_waits(const struct inspect_reader *reader, const struct inspect_name *name);
 
 /* Kernels are added to the reader, and then all given to their image. */
 int inspect_add_kernel(struct inspect_reader *reader, struct inspect_bytes symbol,

@@ -18,6 +18,7 @@
 struct queue {
     struct inspect_collection *collection;
     bool waits;
+    const struct set *launched;
     pthread_mutex_t lock; /* for what follows, and for the collection's failures */
     size_t next;
     size_t done, total; /* unpacked bytes */
@@ -30,9 +31,10 @@ struct worker {
     pthread_t thread;
 };
 
-static bool is_pending(const struct inspect_image *image, bool waits)
+static bool is_pending(const struct inspect_image *image, bool waits, const struct set *launched)
 {
-    return image->wanted && (!image->decoded || (waits && image->code_unread));
+    return image->wanted && (!image->decoded ||
+                             (waits && image->code_unread && !(launched && image->launched_read)));
 }
 
 /* Names come first in a cubin, so one that lacks the kernel need not be unpacked to its end. */
@@ -77,7 +79,8 @@ static int read_image(struct inspect_reader *reader, struct inspect_image *image
     default:
         result = 0;
     }
-    image->code_unread = !reader->finds_waits && reader->kernels.length;
+    image->code_unread = (!reader->finds_waits || reader->launched) && reader->kernels.length;
+    image->launched_read = reader->finds_waits;
     return result < 0 ? -1 : inspect_finish_image(reader, image);
 }
 
@@ -99,7 +102,7 @@ static int decode_run(const struct inspect_collection *collection, struct inspec
     if (inspect_unpack(&reader->unpacker, &packed, SIZE_MAX, &unpacked, &reader->error) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
-        if (is_pending(&images[i], reader->finds_waits) &&
+        if (is_pending(&images[i], reader->finds_waits, reader->launched) &&
             read_image(reader, &images[i], unpacked) < 0)
             return -1;
     return 0;
@@ -107,6 +110,8 @@ static int decode_run(const struct inspect_collection *collection, struct inspec
 
 int inspect_decode(const struct inspect_scan *scan, struct inspect_image *image)
 {
+    if (image->decoded)
+        return 0;
     image->wanted = true;
     scan->reader->finds_waits = true;
     return decode_run(scan->collection, scan->reader, image, 1);
@@ -118,7 +123,7 @@ static struct inspect_image *take_run(struct queue *queue, size_t *count)
     struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, queue->collection->images);
     size_t end = ARRAY_COUNT(struct inspect_image, queue->collection->images);
 
-    while (queue->next < end && !is_pending(&images[queue->next], queue->waits))
+    while (queue->next < end && !is_pending(&images[queue->next], queue->waits, queue->launched))
         queue->next++;
     if (queue->next == end)
         return NULL;
@@ -128,7 +133,7 @@ static struct inspect_image *take_run(struct queue *queue, size_t *count)
         if (image->packed.stored.data != first->packed.stored.data ||
             image->packed.size != first->packed.size)
             break;
-        queue->done += is_pending(image, queue->waits) ? image->size : 0;
+        queue->done += is_pending(image, queue->waits, queue->launched) ? image->size : 0;
     }
     return first;
 }
@@ -141,6 +146,7 @@ static void *work(void *context)
     size_t count;
 
     worker->reader->finds_waits = queue->waits;
+    worker->reader->launched = queue->launched;
     pthread_mutex_lock(&queue->lock);
     while ((run = take_run(queue, &count))) {
         size_t done = queue->done;
@@ -153,6 +159,7 @@ static void *work(void *context)
             inspect_fail_file(queue->collection, run->file, run->origin, &worker->reader->error);
     }
     pthread_mutex_unlock(&queue->lock);
+    worker->reader->launched = NULL;
     return NULL;
 }
 
@@ -184,6 +191,7 @@ static void decode_from(struct inspect_collection *collection, size_t first,
 {
     struct queue queue = {.collection = collection,
                           .waits = !search || search->waits,
+                          .launched = search ? search->launched : NULL,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .next = first};
     struct worker workers[INSPECT_MAX_THREADS];
@@ -191,7 +199,7 @@ static void decode_from(struct inspect_collection *collection, size_t first,
     const struct inspect_image *images = inspect_images(collection, &count);
 
     for (size_t i = first; i < count; i++)
-        queue.total += is_pending(&images[i], queue.waits) ? images[i].size : 0;
+        queue.total += is_pending(&images[i], queue.waits, queue.launched) ? images[i].size : 0;
     for (size_t i = 0; i < INSPECT_MAX_THREADS; i++)
         workers[i] = (struct worker){.queue = &queue, .reader = &collection->readers[i]};
     workers[0].search = search;

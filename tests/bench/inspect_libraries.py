@@ -83,14 +83,14 @@ def count_kernels(contender: Contender) -> int:
         return sum(line.startswith(contender.mark) for line in process.stdout)
 
 
-def run_once(contender: Contender) -> Run:
+def run_once(contender: Contender, statuses: tuple[int, ...] = (0,)) -> Run:
     start = time.perf_counter()
     process = subprocess.Popen(
         contender.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode not in statuses:
         sys.exit(f"{contender.label} ended with status {process.returncode}")
     return Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 

@@ -189,7 +189,7 @@ static int read_kernels(struct finder *finder, struct inspect_amd_module *module
 
         if (count && !name)
             return proto_no_memory(&reader->error);
-        if (!name || !name->matches)
+        if (!name || !inspect_wants_waits(reader, name))
             continue;
         finder->search.functions[i].is_kernel = true;
         if (count == 1)

@@ -105,6 +105,7 @@ struct lister {
     struct inspect_search search;
 
     struct inspect_found found;
+    size_t *variant_of;           /* each of those, if variants are wanted */
     struct inspect_rows launches; /* in their place */
     struct proto_buffer gaps;     /* of struct inspect_gap */
     struct proto_notes notes, asides;
@@ -282,6 +283,9 @@ static int search_now(void *context)
 
     if (search_rows(lister) < 0)
         return -1;
+    if (lister->wanted.variants && lister->found.count &&
+        !(lister->variant_of = inspect_number_variants(&lister->found, lister->build->pattern)))
+        return proto_no_memory(&lister->error);
     inspect_note_asides(collection, &lister->asides);
     if (!lister->wanted.gaps || !lister->search.device)
         return 0;
@@ -309,20 +313,18 @@ static void show_row(const struct lister *lister, struct inspect_listed *row,
 /* Returns how many rows there are. */
 static size_t make_rows(struct lister *lister, struct inspect_listed *rows, const char *assumed)
 {
-    struct inspect_found *found = &lister->found;
     size_t count = 0;
 
-    if (lister->wanted.variants)
-        inspect_order_variants(found, lister->build->pattern);
-    for (size_t i = 0; i < found->count; count++) {
-        struct inspect_listed *row = &rows[count];
+    for (size_t i = 0; i < lister->found.count; i++) {
+        size_t row = lister->variant_of ? lister->variant_of[i] : i;
 
-        if (lister->wanted.variants)
-            i += inspect_merge_variant(found->kernels + i, found->count - i, &row->kernel);
+        if (row == count)
+            rows[count++].kernel = *lister->found.kernels[i];
         else
-            row->kernel = *found->kernels[i++];
-        show_row(lister, row, count ? row - 1 : NULL, assumed);
+            inspect_absorb(&rows[row].kernel, lister->found.kernels[i]);
     }
+    for (size_t i = 0; i < count; i++)
+        show_row(lister, &rows[i], i ? &rows[i - 1] : NULL, assumed);
     return count;
 }
 
@@ -551,6 +553,7 @@ static int read_search(struct lister *lister, const struct occd_search *given)
         .arch = wanted->arch,
         .ptx = wanted->variants,
         .waits = lister->build->finds_waits,
+        .needs_every_wait = lister->build->needs_every_wait,
         .progress = wanted->progress,
         .context = wanted->context,
     };
@@ -575,6 +578,7 @@ int occd_list_kernels(occd_build *build, const struct occd_search *search,
     if (outcome == 0 && !(*listing = make_listing(&lister)))
         outcome = proto_no_memory(&lister.error);
     free((void *)lister.found.kernels);
+    free(lister.variant_of);
     free(lister.launches.rows);
     proto_buffer_free(&lister.gaps);
     return inspect_conclude(outcome, &lister.error, NULL, 0, failure);

@@ -134,10 +134,14 @@ static inline bool audit_has_typed_grid(const struct audit *audit)
 
 /* Beside a recording, a kernel that never ran gets its limit only if the caller wants the detail.
  */
+static inline bool audit_wants_every_limit(const struct audit *audit)
+{
+    return audit_has_typed_grid(audit) || audit->options.detail != OCCD_EXPLAIN_FAMILIES;
+}
+
 static inline bool audit_gives_limits(const struct audit *audit)
 {
-    return !audit->launch_count || audit_has_typed_grid(audit) ||
-           audit->options.detail != OCCD_EXPLAIN_FAMILIES;
+    return !audit->launch_count || audit_wants_every_limit(audit);
 }
 
 static inline struct audit_room audit_room_of(const struct occd_query *query)

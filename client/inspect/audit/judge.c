@@ -238,6 +238,7 @@ static const struct occd_listing *list(struct judge *judge, enum occd_rows rows,
     search.progress = audit->options.progress;
     search.context = audit->options.context;
     audit->build->finds_waits = finds_waits;
+    audit->build->needs_every_wait = audit_wants_every_limit(audit);
     int code = occd_list_kernels(audit->build, &search, &listing, &failure);
 
     audit->build->finds_waits = found_waits;

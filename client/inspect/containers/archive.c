@@ -16,6 +16,7 @@
 #define MOST_NESTING 8
 #define LONGEST_MEMBER_NAME 255
 #define READ_SIZE 65536
+#define MOST_KEPT ((size_t)512 << 20) /* bytes of all members that wait for a search */
 #define GZIP_WINDOW (16 + MAX_WBITS)
 
 struct member {
@@ -182,7 +183,28 @@ static int charge(const struct inspect_scan *scan, uint64_t size, struct proto_e
     return 0;
 }
 
-/* Scans a source that has begun, and frees it. Its images are decoded while their bytes last. */
+/*
+ * A library has code for many GPUs, of which a search wants little, so its bytes are kept for that
+ * search while there is room. Other images are decoded now, while their bytes last.
+ */
+static int keep_or_decode(const struct inspect_scan *scan, struct inspect_source *source,
+                          size_t first)
+{
+    struct inspect_collection *collection = scan->collection;
+    size_t size = (size_t)inspect_max((int64_t)source->held.length, INSPECT_START_SIZE);
+
+    if (!inspect_has_undecoded(collection, first))
+        return 0;
+    if (inspect_is_gpu_machine(source->bytes) || size > MOST_KEPT - collection->kept_size)
+        return inspect_decode_latest(scan, first);
+    if (inspect_append(scan->reader, &collection->kept, &source->held, sizeof source->held) < 0)
+        return -1;
+    collection->kept_size += size;
+    source->held = (struct proto_buffer){0};
+    return 0;
+}
+
+/* Scans a source that has begun, and frees it. */
 static int scan_unpacked(const struct inspect_scan *scan, struct inspect_source *source)
 {
     struct inspect_reader *reader = scan->reader;
@@ -196,8 +218,8 @@ static int scan_unpacked(const struct inspect_scan *scan, struct inspect_source 
         reader->error = source->error;
         result = -1;
     }
-    if (result == 0 && inspect_image_count(scan->collection) > first)
-        result = inspect_decode_latest(scan, first);
+    if (result == 0)
+        result = keep_or_decode(scan, source, first);
     proto_buffer_free(&source->held);
     return result;
 }

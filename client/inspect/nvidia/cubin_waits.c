@@ -206,13 +206,18 @@ int inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect
     if (!(finder.needed = calloc(elf->section_count, sizeof *finder.needed)))
         return proto_no_memory(&reader->error);
     int result = inspect_module_init(&finder.module, reader, elf->section_count);
+    bool wants_any = false;
+
     for (size_t i = 0; result == 0 && i < count; i++)
-        finder.needed[texts[i]] = finder.module.functions[texts[i]].is_kernel = true;
-    if (result == 0)
+        if (inspect_wants_waits(reader, kernels[i].name))
+            wants_any = finder.needed[texts[i]] = finder.module.functions[texts[i]].is_kernel =
+                true;
+    if (wants_any)
         result = read_functions(&finder);
     for (size_t i = 0; result == 0 && i < count; i++)
-        inspect_set_waits(&kernels[i], finder.module.functions[texts[i]].signs,
-                          INSPECT_SIGN_WORKSPACE | INSPECT_SIGN_POLL);
+        if (finder.module.functions[texts[i]].is_kernel)
+            inspect_set_waits(&kernels[i], finder.module.functions[texts[i]].signs,
+                              INSPECT_SIGN_WORKSPACE | INSPECT_SIGN_POLL);
     inspect_module_free(&finder.module);
     free(finder.needed);
     return result;

@@ -37,12 +37,23 @@ static void read_bounds(const char *line, struct inspect_figures *figures)
         figures->cluster = read_volume(value);
 }
 
+/* Nearly all of the text is bodies, so it is not split into lines between two entries. */
+static char *next_entry_line(char **text)
+{
+    char *entry = *text ? strstr(*text, ".entry") : NULL;
+    char *newline = entry ? memrchr(*text, '\n', (size_t)(entry - *text)) : NULL;
+
+    if (newline)
+        *text = newline + 1;
+    return entry ? inspect_next_line(text) : NULL;
+}
+
 static int read_entries(struct inspect_reader *reader, char *text)
 {
     struct inspect_kernel kernel;
     struct inspect_bytes name = {0};
 
-    for (char *line; (line = inspect_next_line(&text));) {
+    for (char *line; (line = name.data ? inspect_next_line(&text) : next_entry_line(&text));) {
         const char *entry = line[0] == '.' ? inspect_past(line, ".entry") : NULL;
         if (entry && (*entry == ' ' || *entry == '\t')) {
             name = inspect_symbol_at(inspect_skip_blanks(entry));

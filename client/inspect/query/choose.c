@@ -104,7 +104,8 @@ static int compare_symbols(const void *one, const void *other)
     return order ? order : (left->image > right->image) - (left->image < right->image);
 }
 
-void inspect_order_variants(struct inspect_found *found, const char *pattern)
+/* Sorts the kernels by name. If the pattern is the whole name of some, it keeps only those. */
+static void order_variants(struct inspect_found *found, const char *pattern)
 {
     if (pattern)
         prefer_kernels(found, bears_name, pattern);
@@ -113,28 +114,61 @@ void inspect_order_variants(struct inspect_found *found, const char *pattern)
 
 static bool is_same_variant(const struct inspect_kernel *one, const struct inspect_kernel *other)
 {
-    return one->image->form == other->image->form && one->image->linkage == other->image->linkage &&
+    return strcmp(one->name->symbol, other->name->symbol) == 0 &&
+           one->image->form == other->image->form && one->image->linkage == other->image->linkage &&
            strcmp(one->image->target, other->image->target) == 0 &&
            inspect_same_resources(one, other);
 }
 
-size_t inspect_merge_variant(const struct inspect_kernel **kernels, size_t count,
-                             struct inspect_kernel *merged)
+/* The variants that agree in these figures. Only they need to be compared with one another. */
+struct namesakes {
+    uint64_t symbol; /* its hash */
+    int64_t regs, static_smem, smem, required_threads;
+    struct proto_buffer firsts; /* the position of each variant's first copy */
+};
+
+/* Returns the position of the first copy of the variant at `position`, or SIZE_MAX without memory.
+ */
+static size_t first_copy(struct set *seen, const struct inspect_kernel **kernels, size_t position)
 {
-    size_t taken = 1;
+    const struct inspect_kernel *kernel = kernels[position];
+    const struct inspect_figures *figures = &kernel->figures;
+    struct namesakes *namesakes =
+        set_add(seen, &(struct namesakes){inspect_hash_name(kernel->name, INSPECT_BY_SYMBOL),
+                                          figures->regs,
+                                          figures->static_smem,
+                                          figures->smem,
+                                          figures->required_threads,
+                                          {0}});
 
-    *merged = *kernels[0];
-    for (size_t i = 1; i < count && strcmp(kernels[i]->name->symbol, merged->name->symbol) == 0;
-         i++) {
-        const struct inspect_kernel *copy = kernels[i];
+    if (!namesakes)
+        return SIZE_MAX;
+    ARRAY_EACH (size_t, first, namesakes->firsts)
+        if (is_same_variant(kernels[*first], kernel))
+            return *first;
+    return array_add(&namesakes->firsts, &position, sizeof position) ? position : SIZE_MAX;
+}
 
-        if (!is_same_variant(kernels[0], copy))
-            continue;
-        inspect_absorb(merged, copy);
-        memmove(kernels + taken + 1, kernels + taken, (i - taken) * sizeof(void *));
-        kernels[taken++] = copy;
+size_t *inspect_number_variants(struct inspect_found *found, const char *pattern)
+{
+    struct set seen = SET_OF(struct namesakes, firsts);
+    size_t *numbers = calloc(found->count, sizeof *numbers), count = 0;
+
+    order_variants(found, pattern);
+    for (size_t i = 0; numbers && i < found->count; i++) {
+        size_t first = first_copy(&seen, found->kernels, i);
+
+        if (first == SIZE_MAX) {
+            free(numbers);
+            numbers = NULL;
+        } else {
+            numbers[i] = first == i ? count++ : numbers[first];
+        }
     }
-    return taken;
+    ARRAY_EACH (struct namesakes, namesakes, seen.items)
+        proto_buffer_free(&namesakes->firsts);
+    set_free(&seen);
+    return numbers;
 }
 
 /* A name, with the most that any of its copies needs. */
@@ -303,7 +337,7 @@ int inspect_choose_kernel(const struct inspect_chooser *chooser, const struct pr
     if (result == 0 && found.count == 0) {
         result = explain_no_match(chooser, device, &found, query, error);
     } else if (result == 0) {
-        inspect_order_variants(&found, chooser->pattern);
+        order_variants(&found, chooser->pattern);
         if (proto_given(query->kernel.threads))
             prefer_kernels(&found, allows_threads, &query->kernel.threads);
         result = choose(&found, device->arch, &kernel, notes, candidates, error);

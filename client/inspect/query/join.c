@@ -16,11 +16,21 @@ struct bucket {
     size_t first; /* 1 + a kernel's position */
 };
 
+/* What is left of a name's copies by a launch's block and registers. Many launches share one. */
+struct shortlist {
+    size_t key, first; /* the name's bucket */
+    int64_t vendor, threads, on_own_arch, regs, regs_max;
+    struct proto_buffer copies; /* none if the launch can be none of them */
+    bool has_regs, alike;
+    struct inspect_kernel merged;
+};
+
 /* The kernels that one GPU would load, by each key. A key's table is made when first needed. */
 struct table {
     struct inspect_found found;
     struct set buckets[INSPECT_NAME_KEY_COUNT];
     size_t *next[INSPECT_NAME_KEY_COUNT]; /* for each kernel, as a bucket's `first` */
+    struct set shortlists;
     const struct inspect_kernel **copies; /* of the name in hand */
     size_t count;
 };
@@ -39,6 +49,7 @@ struct joiner {
     struct inspect_rows *rows;
     struct as_run *as_run;
     struct proto_error *error;
+    struct set names; /* the launches' hashes, by each key */
 };
 
 static bool index_by(struct table *table, enum inspect_name_key key)
@@ -58,22 +69,24 @@ static bool index_by(struct table *table, enum inspect_name_key key)
     return true;
 }
 
-/* Sets the table's copies, by the strictest key that has any. Returns that key, or -1. */
-static int look_up(struct table *table, const struct inspect_shape *shape,
+static int loosest_key(const struct inspect_shape *shape)
+{
+    return shape->traits & INSPECT_NVIDIA_NAME ? INSPECT_BY_WORDS : INSPECT_BY_DEMANGLED;
+}
+
+/* Gives the `first` of the name's bucket, or 0, by the strictest key that has one. Returns that
+ * key, or -1. */
+static int look_up(struct table *table, const struct inspect_shape *shape, size_t *first,
                    struct proto_error *error)
 {
-    int last = shape->traits & INSPECT_NVIDIA_NAME ? INSPECT_BY_WORDS : INSPECT_BY_DEMANGLED;
-
-    table->count = 0;
     for (int key = 0;; key++) {
         if (!table->next[key] && !index_by(table, key))
             return proto_no_memory(error);
         uint64_t hash = inspect_hash_name(shape->name, key);
         const struct bucket *bucket = set_find(&table->buckets[key], &hash);
 
-        for (size_t at = bucket ? bucket->first : 0; at; at = table->next[key][at - 1])
-            table->copies[table->count++] = table->found.kernels[at - 1];
-        if (table->count || key == last)
+        *first = bucket ? bucket->first : 0;
+        if (bucket || key == loosest_key(shape))
             return key;
     }
 }
@@ -84,6 +97,9 @@ static void free_table(struct table *table)
         set_free(&table->buckets[key]);
         free(table->next[key]);
     }
+    ARRAY_EACH (struct shortlist, list, table->shortlists.items)
+        proto_buffer_free(&list->copies);
+    set_free(&table->shortlists);
     free((void *)table->copies);
     free((void *)table->found.kernels);
 }
@@ -208,6 +224,37 @@ static bool merge_copies(const struct table *table, struct inspect_kernel *merge
     return alike;
 }
 
+/* The result is valid until the next call. NULL without memory. */
+static const struct shortlist *shortlist_for(struct table *table, int key, size_t first,
+                                             const struct evidence *evidence, bool on_own_arch)
+{
+    size_t known = table->shortlists.count;
+    struct shortlist *list =
+        set_add(&table->shortlists,
+                &(struct shortlist){.key = (size_t)key,
+                                    .first = first,
+                                    .vendor = inspect_vendor(evidence->ran.image),
+                                    .threads = evidence->ran.launch.threads,
+                                    .on_own_arch = on_own_arch,
+                                    .regs = on_own_arch ? evidence->figures.regs : 0,
+                                    .regs_max = on_own_arch ? evidence->ran.launch.regs_max : 0});
+
+    if (!list || table->shortlists.count == known)
+        return list;
+    table->count = 0;
+    for (size_t at = first; at; at = table->next[key][at - 1])
+        table->copies[table->count++] = table->found.kernels[at - 1];
+    if (!narrow(table, is_finished, evidence) || !narrow(table, takes_block, evidence))
+        return list;
+    narrow(table, is_binary, evidence);
+    narrow(table, allows_block, evidence);
+    list->has_regs = on_own_arch && narrow(table, has_regs, evidence);
+    list->alike = merge_copies(table, &list->merged);
+    return array_add(&list->copies, (const void *)table->copies, table->count * sizeof(void *))
+               ? list
+               : NULL;
+}
+
 /* Where the recording shows more than the build, another build ran, and either may run next. */
 static void allow_for_other_build(const struct evidence *evidence, bool one_smem,
                                   struct inspect_kernel *kernel)
@@ -293,27 +340,29 @@ static int join_row(struct joiner *joiner, struct table *table, const char *arch
     struct as_run *as_run = &joiner->as_run[position];
     struct evidence evidence = {.ran = kernel_alone(row->launched), .arch = arch};
     bool on_own_arch = strcmp(as_run->arch, arch) == 0;
-    int key = look_up(table, &row->launched->shape, joiner->error);
+    size_t first = 0;
+    int key = look_up(table, &row->launched->shape, &first, joiner->error);
 
     /* No build can say more than the very code that ran. */
-    if (key < 0 || table->count == 0 || as_run->mismatched || (on_own_arch && evidence.ran.waits))
+    if (key < 0 || !first || as_run->mismatched || (on_own_arch && evidence.ran.waits))
         return key;
     evidence.figures = inspect_figures_on(&evidence.ran, as_run->arch);
     /* The recording knows more than intermediate code does. */
     unjoin(row);
-    if (!narrow(table, is_finished, &evidence) || !narrow(table, takes_block, &evidence))
-        return 0;
-    narrow(table, is_binary, &evidence);
-    narrow(table, allows_block, &evidence);
-    if (on_own_arch) {
-        as_run->mismatched = !narrow(table, has_regs, &evidence) && key == INSPECT_BY_WORDS;
-        narrow(table, has_smem, &evidence);
-    }
+    const struct shortlist *list = shortlist_for(table, key, first, &evidence, on_own_arch);
+
+    if (!list || !list->copies.length)
+        return list ? 0 : proto_no_memory(joiner->error);
+    as_run->mismatched = on_own_arch && !list->has_regs && key == INSPECT_BY_WORDS;
     if (as_run->mismatched)
         return 0;
-    struct inspect_kernel kernel;
-    bool alike = merge_copies(table, &kernel);
+    struct inspect_kernel kernel = list->merged;
+    bool alike = list->alike;
     if (on_own_arch) {
+        table->count = ARRAY_COUNT(void *, list->copies);
+        memcpy((void *)table->copies, list->copies.data, list->copies.length);
+        if (narrow(table, has_smem, &evidence))
+            alike = merge_copies(table, &kernel);
         /* An architecture that is only assumed must not change which launches are listed. */
         as_run->matches = row->launched->image->target[0];
         as_run->static_smem = PROTO_UNSET;
@@ -338,9 +387,10 @@ static int join_row(struct joiner *joiner, struct table *table, const char *arch
 static int join_on(struct joiner *joiner, const struct proto_device *device, bool all)
 {
     struct inspect_search search = *joiner->search;
-    struct table table = {0};
+    struct table table = {.shortlists = SET_OF(struct shortlist, copies)};
 
     search.waits &= all || !search.device;
+    search.launched = search.needs_every_wait ? NULL : &joiner->names;
     search.device = device;
     search.arch = NULL;
     search.ptx = true;
@@ -358,6 +408,17 @@ static int join_on(struct joiner *joiner, const struct proto_device *device, boo
     return result < 0 ? -1 : 0;
 }
 
+/* Only a kernel that look_up() can find needs its code searched. */
+static bool hash_launched_names(struct joiner *joiner)
+{
+    ARRAY_EACH (struct inspect_launched, launched, joiner->collection->launches.launched.items) {
+        for (int key = 0; key <= loosest_key(&launched->shape); key++)
+            if (!set_add(&joiner->names, &(uint64_t){inspect_hash_name(launched->shape.name, key)}))
+                return false;
+    }
+    return true;
+}
+
 /* A launch's own architecture comes first: only that code can be compared with the recording. */
 static int join_all(struct joiner *joiner)
 {
@@ -366,6 +427,8 @@ static int join_all(struct joiner *joiner)
      * images out. */
     const char *same = device && !strchr(device->target, ':') ? device->arch : "";
 
+    if (!hash_launched_names(joiner))
+        return proto_no_memory(joiner->error);
     for (size_t i = 0; i < joiner->rows->count; i++) {
         const struct as_run *as_run = &joiner->as_run[i];
         struct proto_device own = {.vendor = proto_target_vendor(as_run->arch)};
@@ -402,8 +465,9 @@ int inspect_join(struct inspect_collection *collection, const struct inspect_sea
                  struct inspect_rows *rows, struct proto_error *error)
 {
     const struct set *set = &collection->launches.launched;
-    struct joiner joiner = {collection, search, rows, calloc(set->count + 1, sizeof *joiner.as_run),
-                            error};
+    struct joiner joiner = {collection, search,
+                            rows,       calloc(set->count + 1, sizeof *joiner.as_run),
+                            error,      SET_OF_KEYS(uint64_t)};
     size_t kept = 0;
 
     inspect_end_adding(collection);
@@ -420,5 +484,6 @@ int inspect_join(struct inspect_collection *collection, const struct inspect_sea
     }
     rows->count = kept;
     free(joiner.as_run);
+    set_free(&joiner.names);
     return result;
 }

@@ -62,15 +62,12 @@ int inspect_choose_kernel(const struct inspect_chooser *chooser, const struct pr
                           struct proto_query *query, struct proto_notes *notes,
                           struct proto_notes *candidates, struct proto_error *error);
 
-/* Sorts the kernels by name. If the pattern is the whole name of some, it keeps only those. */
-void inspect_order_variants(struct inspect_found *found, const char *pattern);
-
 /*
- * Merges the first of the ordered kernels with its copies that have the same resources. It moves
- * those to the front, and returns how many they are in all.
+ * Orders one or more kernels by name, and keeps those that bear the pattern as their name, if any
+ * does. Returns the number of each one's variant, counted from 0 as they first appear; copies with
+ * the same resources share one. The caller frees the array. NULL without memory.
  */
-size_t inspect_merge_variant(const struct inspect_kernel **kernels, size_t count,
-                             struct inspect_kernel *merged);
+size_t *inspect_number_variants(struct inspect_found *found, const char *pattern);
 
 /* Adds the note that says which kernel a query is about. */
 void inspect_note_kernel(const struct inspect_kernel *kernel, struct proto_notes *notes);

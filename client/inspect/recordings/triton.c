@@ -102,7 +102,8 @@ int inspect_pair_tritons(struct set *members, const struct inspect_scan *scan, s
 
         if (member && images[i].form != INSPECT_CUBIN && images[i].form != INSPECT_CODE_OBJECT)
             continue;
-        if (member && inspect_apply_triton(&member->triton, &images[i], error) < 0)
+        if (member && (inspect_decode(scan, &images[i]) < 0 ||
+                       inspect_apply_triton(&member->triton, &images[i], error) < 0))
             return inspect_name_failure(error, images[i].origin + strlen(scan->origin), error);
         if (member)
             member->paired = true;

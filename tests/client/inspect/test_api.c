@@ -539,6 +539,34 @@ TEST(another_file_hides_no_gap)
     occd_build_close(build);
 }
 
+TEST(a_join_leaves_the_waits_of_other_kernels_to_be_found)
+{
+    static const char trace[] =
+        "{\"schemaVersion\": 1, \"traceEvents\": [{\"ph\": \"X\", \"cat\": \"kernel\", \"name\": "
+        "\"polling\", \"ts\": 1, \"dur\": 1, \"args\": {\"grid\": [1, 1, 1], \"block\": [32, 1, "
+        "1], "
+        "\"registers per thread\": 16, \"shared memory\": 0}}]}";
+    occd_build *build = open_file("libjob.so", NULL);
+    struct occd_search search = OCCD_SEARCH_INIT;
+
+    assert_int_equal(occd_build_add_memory(build, "t.json", trace, sizeof trace - 1, NULL),
+                     OCCD_OK);
+    occd_build_find_waits(build);
+    struct occd_listing *listing = list(build, "sm_90", NULL);
+
+    assert_int_equal(listing->count, 1);
+    assert_int_equal(listing->kernels[0]->waits, OCCD_WAITS_POLLS);
+    occd_free(listing);
+    search.device_target = "sm_90";
+    search.rows = OCCD_ROWS_KERNELS;
+    assert_int_equal(occd_list_kernels(build, &search, &listing, NULL), OCCD_OK);
+    assert_int_equal(listing->count, 5);
+    for (size_t i = 0; i < listing->count; i++)
+        assert_int_not_equal(listing->kernels[i]->waits, OCCD_WAITS_UNKNOWN);
+    occd_free(listing);
+    occd_build_close(build);
+}
+
 TEST(an_exclusion_matches_any_part_of_a_path)
 {
     const struct {
@@ -632,6 +660,7 @@ int main(void)
         cmocka_unit_test(another_kernel_takes_its_room_and_hands_on_its_doubt),
         cmocka_unit_test(triton_gives_its_launch_from_memory),
         cmocka_unit_test(another_file_hides_no_gap),
+        cmocka_unit_test(a_join_leaves_the_waits_of_other_kernels_to_be_found),
         cmocka_unit_test(an_exclusion_matches_any_part_of_a_path),
         cmocka_unit_test(a_launch_has_the_streams_of_each_process),
         cmocka_unit_test(every_one_of_many_running_kernels_overlaps),

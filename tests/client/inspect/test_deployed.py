@@ -225,6 +225,13 @@ def test_tritons_json_is_joined_in_an_archive(tmp_path, order):
     assert "the .hsaco of this Triton kernel" in refusal(written(tmp_path / "a.zip", zipped(cache)))
 
 
+def test_tritons_json_is_joined_to_a_fatbin_in_an_archive(tmp_path):
+    metadata = {"num_warps": 1, "shared": 4096, "target": {"backend": "cuda", "warp_size": 32}}
+    members = {"k.fatbin": contents("zstd.fatbin"), "k.json": json.dumps(metadata)}
+    rows = inspect(written(tmp_path / "cache.zip", zipped(members)), "--kernel", "plain")
+    assert {row["smem"] for row in rows} == {4096}
+
+
 def test_the_caches_of_cupy_and_cute_dsl_give_their_kernels(tmp_path):
     cubin = contents("sm_90.cubin")
     cached = {
