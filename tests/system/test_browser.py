@@ -130,7 +130,7 @@ def test_each_finding_has_its_chart(browser, rows):
     assert find(cards[0], "svg")[0].is_displayed()
     assert cards[-1].get_property("open") is False
     find(browser, "#matrix td.name a")[-1].click()
-    assert "only PTX can run" in cards[-1].text
+    assert "only PTX (sm_90) can run" in cards[-1].text
 
 
 def test_a_clean_audit_says_what_it_does_not_prove(browser, tmp_path):

@@ -114,7 +114,7 @@ static struct audit_gpu *new_gpu(struct audit *audit, const struct occd_device *
     int64_t most = proto_or(counted.sms_max, counted.sms);
 
     *gpu = (struct audit_gpu){
-        .shown = {device, audit_text(audit, text.text), 0},
+        .shown = {.device = device, .description = audit_text(audit, text.text)},
         .name = name ? audit_copy(audit, name, strlen(name) + 1) : NULL,
         .sms = sms,
         .most_sms = proto_given(audit->typed.sms) || !proto_given(most) ? INT64_MAX : most,
