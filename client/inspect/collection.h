@@ -34,15 +34,20 @@ void inspect_add_bytes(struct inspect_collection *collection, const char *name,
 void inspect_add_triton(struct inspect_collection *collection, const char *name,
                         struct inspect_bytes binary, const char *metadata);
 
+/* What a caller knows of the waits that it will ask about, since they are costly to find. */
+struct inspect_interest {
+    bool in_unlaunched;     /* A later search needs them, so a join reads those too. */
+    bool not_in_unloadable; /* Kernels that the device cannot load are only counted. */
+};
+
 struct inspect_search {
     const struct proto_device *device; /* only the images that it would load, or NULL */
     const char *arch;                  /* only this target, or NULL */
     bool ptx;                          /* kernels that exist only as PTX, too */
     bool waits;                        /* read the kernels' code for their waits */
-    /* A join searches only the launched kernels, unless a later search will need the others. */
-    bool needs_every_wait;
-    const struct set
-        *launched; /* or NULL; as in struct inspect_reader, and always the same names */
+    struct inspect_interest interest;
+    /* This is as in struct inspect_reader. Every search that has it must have the same names. */
+    const struct set *launched;
     void (*progress)(void *context, size_t done, size_t total); /* or NULL */
     void *context;
 };

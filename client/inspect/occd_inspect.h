@@ -646,10 +646,10 @@ struct occd_audit {
  * be NULL.
  */
 int occd_audit(occd_client *client, occd_build *build, const struct occd_audit_options *options,
-               struct occd_audit **audit, struct occd_failure **failure);
+               struct occd_audit **result, struct occd_failure **failure);
 
 /* Accepts NULL. */
-void occd_audit_free(struct occd_audit *audit);
+void occd_audit_free(struct occd_audit *result);
 
 #pragma GCC visibility pop
 

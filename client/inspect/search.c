@@ -525,6 +525,13 @@ static bool name_targets(struct inspect_collection *collection, struct inspect_g
     return gap->built_for;
 }
 
+static void want_unloadable(const struct proto_buffer *gaps, bool wanted)
+{
+    ARRAY_EACH (struct inspect_gap, gap, *gaps)
+        if (gap->why == OCCD_ABSENT_CANNOT_LOAD)
+            ((struct inspect_image *)gap->image)->wanted = wanted;
+}
+
 int inspect_find_gaps(struct inspect_collection *collection, const struct inspect_search *search,
                       struct proto_buffer *gaps, struct proto_error *error)
 {
@@ -538,7 +545,13 @@ int inspect_find_gaps(struct inspect_collection *collection, const struct inspec
     choose_images(collection, &for_device, &found);
     set_sources_aside(collection, &found);
     bool made = choose_gap_images(collection, search, &modules);
-    inspect_decode_wanted(collection, search);
+    if (search->interest.not_in_unloadable) {
+        want_unloadable(&modules, false);
+        inspect_decode_wanted(collection, search);
+        want_unloadable(&modules, true);
+        for_device.waits = false;
+    }
+    inspect_decode_wanted(collection, &for_device);
     made = made && gather(collection, &found, error) == 0;
     ARRAY_EACH (struct inspect_gap, gap, modules) {
         if (!made || !(made = name_targets(collection, gap, last.built_for)))

@@ -33,7 +33,7 @@ ALLOWED = {
     "client/lib": ("proto", ""),
     "client/inspect": (
         "proto client/lib",
-        "dlfcn msgpack jansson gelf libelf zstd lz4 zlib yaml archive sqlite3 yajl",
+        "dlfcn msgpack jansson gelf libelf zstd lz4 zlib libdeflate yaml archive sqlite3 yajl",
     ),
     "client/run": ("proto", "dlfcn"),
     "client/cli": ("proto client/lib client/inspect client/cluster client/run/notes.h", ""),

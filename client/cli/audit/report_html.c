@@ -142,6 +142,7 @@ static void write_card(const struct occd_audit *audit, size_t number, FILE *stre
 static void write_matrix_row(const struct occd_audit_family *family, size_t gpu_count, FILE *stream)
 {
     struct occd_finding *cells = cli_allocated(calloc(gpu_count, sizeof *cells));
+    const char *need = family->rows[0]->worst->need;
     int64_t blocks = OCCD_UNSET;
 
     for (const struct occd_audit_row *const *row = family->rows; *row; row++) {
@@ -159,7 +160,7 @@ static void write_matrix_row(const struct occd_audit_family *family, size_t gpu_
         }
     }
     fprintf(stream, "<li data-finding=\"%s\" data-waits=\"%s\" data-count=\"%zu\"",
-            occd_outcome_name(family->finding), family->rows[0]->worst->need, family->count);
+            occd_outcome_name(family->finding), need, family->count);
     if (proto_given(blocks))
         fprintf(stream, " data-blocks=\"%" PRId64 "\"", blocks);
     fputs(" data-cells=\"", stream);

@@ -122,11 +122,10 @@ static family_cursor print_unexamined(family_cursor first, bool whole)
     struct proto_buffer sorted = {0}, names = {0};
     size_t count = 0;
 
-    for (; has_same_cause(*first, first[count]); count++) {
+    for (; has_same_cause(*first, first[count]); count++)
         all.count += first[count]->count;
-        cli_allocated(array_add(&sorted, (const void *)&first[count], sizeof(void *)));
-    }
-    qsort(sorted.data, count, sizeof(void *), compare_sizes);
+    qsort(cli_allocated(array_add(&sorted, (const void *)first, count * sizeof(void *))), count,
+          sizeof(void *), compare_sizes);
     for (size_t i = 0; i < count && (whole || i <= FEW_NAMES); i++) {
         const struct occd_audit_family *family = ((family_cursor)sorted.data)[i];
         struct phrase item = !whole && i == FEW_NAMES ? phrase_format("and %zu more", count - i)

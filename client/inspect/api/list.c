@@ -553,7 +553,7 @@ static int read_search(struct lister *lister, const struct occd_search *given)
         .arch = wanted->arch,
         .ptx = wanted->variants,
         .waits = lister->build->finds_waits,
-        .needs_every_wait = lister->build->needs_every_wait,
+        .interest = lister->build->interest,
         .progress = wanted->progress,
         .context = wanted->context,
     };

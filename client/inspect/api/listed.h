@@ -41,8 +41,8 @@ struct occd_build {
     const char *pattern;        /* or NULL */
     struct proto_buffer inputs; /* of allocated texts: the paths and names that were added */
     bool finds_waits;
-    bool needs_every_wait; /* as in struct inspect_search */
-    bool searched;         /* kernels now point to their images, which must not move */
+    struct inspect_interest interest;
+    bool searched; /* kernels now point to their images, which must not move */
 };
 
 static inline size_t inspect_failure_count(const struct inspect_collection *collection)

@@ -107,11 +107,11 @@ static struct family *family_of(struct audit *audit, struct set *by_key,
 {
     const struct occd_finding *shown = &trial->shown;
     size_t size = strlen(shown->family) + 2;
-    char *key = audit_new(audit, size + 1);
+    char *key = audit_new(audit, size);
 
     key[0] = (char)shown->finding;
     key[1] = (char)trial->obstacle;
-    strcpy(key + 2, shown->family);
+    memcpy(key + 2, shown->family, size - 2);
     struct keyed_family *entry =
         audit_need(audit, set_add(by_key, &(struct keyed_family){{key, size}, NULL}));
 
@@ -295,6 +295,7 @@ static void write_heading(struct audit *audit)
 {
     struct audit_gpu **gpus = ARRAY_ITEMS(struct audit_gpu *, audit->gpus);
     size_t count = ARRAY_COUNT(void *, audit->gpus);
+    struct phrase share = describe_share(audit, gpus[0]->shown.device);
     const struct audit_gpu *only = count == 1 ? gpus[0] : NULL;
     struct proto_buffer *lines = new_array(audit);
     struct phrase place = only ? phrase_format("%s", only->shown.description)
@@ -303,7 +304,6 @@ static void write_heading(struct audit *audit)
                                                : audit->judges_at_home ? "recorded models of GPU"
                                                                        : "GPUs");
     int64_t launches = sum_of(audit->result.launches);
-    struct phrase share = describe_share(audit, gpus[0]->shown.device);
 
     if (launches)
         place = phrase_format("Judged %" PRId64 " of %" PRId64 " distinct launch%s on %s",

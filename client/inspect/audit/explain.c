@@ -174,7 +174,7 @@ static bool is_crowded(const struct occd_finding *shown)
 static struct phrase name_rivals(const struct occd_finding *shown)
 {
     const struct occd_kernel *largest = shown->rivals[0];
-    size_t count = 0;
+    size_t count = 1;
 
     for (; shown->rivals[count]; count++) {
         if (shown->rivals[count]->recorded->blocks > largest->recorded->blocks)

@@ -231,17 +231,21 @@ static const struct occd_listing *list(struct judge *judge, enum occd_rows rows,
     struct occd_listing *listing;
     struct occd_failure *failure;
     bool found_waits = audit->build->finds_waits;
+    const char *const *persistent = audit->options.persistent;
 
     search.device_target = target;
     search.rows = rows;
-    search.variants = search.gaps = rows == OCCD_ROWS_KERNELS;
+    search.gaps = search.variants = rows == OCCD_ROWS_KERNELS;
     search.progress = audit->options.progress;
     search.context = audit->options.context;
     audit->build->finds_waits = finds_waits;
-    audit->build->needs_every_wait = audit_wants_every_limit(audit);
+    audit->build->interest = (struct inspect_interest){
+        .in_unlaunched = audit_wants_every_limit(audit),
+        .not_in_unloadable = !audit_has_typed_grid(audit) && !(persistent && persistent[0])};
     int code = occd_list_kernels(audit->build, &search, &listing, &failure);
 
     audit->build->finds_waits = found_waits;
+    audit->build->interest = (struct inspect_interest){0};
     audit_check_failure(audit, code, failure);
     audit_own(audit, listing, occd_free);
     /* To leave a file out could hide the one kernel that hangs. */

@@ -4,6 +4,7 @@
 #include <archive_entry.h>
 #include <errno.h>
 #include <jansson.h>
+#include <libdeflate.h>
 #include <locale.h>
 #include <stdio.h>
 
@@ -15,6 +16,8 @@
 
 #define MOST_NESTING 8
 #define LONGEST_MEMBER_NAME 255
+#define LONGEST_ZIP_HEADER 512 /* that is looked for */
+#define ZIP_SIZES_FOLLOW 8     /* a flag of a member whose header has none */
 #define READ_SIZE 65536
 #define MOST_KEPT ((size_t)512 << 20) /* bytes of all members that wait for a search */
 #define GZIP_WINDOW (16 + MAX_WBITS)
@@ -154,6 +157,9 @@ struct unpacking {
     struct inspect_stream packed;
     struct archive *archive; /* or NULL */
     z_stream gzip;
+    /* These describe a zip file's member, if its header does. Otherwise the size is 0. */
+    struct inspect_stream deflated;
+    uint32_t deflated_size, checksum;
     bool ended;
     struct set tritons; /* of struct inspect_triton_member */
 };
@@ -162,6 +168,7 @@ static struct unpacking begin_unpacking(const struct inspect_scan *scan, struct 
 {
     return (struct unpacking){.scan = scan,
                               .packed = {.source = scan->reader->source, .bytes = bytes},
+                              .deflated = {.source = scan->reader->source, .bytes = bytes},
                               .tritons = SET_BY_BYTES(struct inspect_triton_member)};
 }
 
@@ -169,6 +176,7 @@ static int end_unpacking(struct unpacking *unpacking, int result)
 {
     archive_read_free(unpacking->archive);
     proto_buffer_free(&unpacking->packed.buffer);
+    proto_buffer_free(&unpacking->deflated.buffer);
     set_free(&unpacking->tritons);
     return result;
 }
@@ -385,10 +393,54 @@ static int open_archive(struct unpacking *unpacking, int (*format)(struct archiv
     return fail_archive(unpacking, &unpacking->scan->reader->error);
 }
 
+/* libarchive has just read a zip member's header, but tells neither its checksum nor its stored
+ * size. */
+static void find_deflated(struct unpacking *unpacking)
+{
+    uint64_t data = (uint64_t)archive_filter_bytes(unpacking->archive, 0);
+    size_t size = (size_t)inspect_min((int64_t)data, LONGEST_ZIP_HEADER);
+
+    unpacking->deflated.position = data - size;
+    for (struct inspect_bytes header = inspect_next_piece(&unpacking->deflated, size); header.size;
+         header = inspect_after(header, 1)) {
+        if (INSPECT_STARTS(header, "PK\3\4") && inspect_integer(header, 8, 2) == Z_DEFLATED &&
+            !(inspect_integer(header, 6, 2) & ZIP_SIZES_FOLLOW) &&
+            header.size == 30 + inspect_integer(header, 26, 2) + inspect_integer(header, 28, 2)) {
+            unpacking->checksum = (uint32_t)inspect_integer(header, 14, 4);
+            unpacking->deflated_size = (uint32_t)inspect_integer(header, 18, 4);
+        }
+    }
+}
+
+/* libdeflate is three times as fast as libarchive's zlib, but it can only unpack a whole member. */
+static size_t inflate_whole(struct unpacking *unpacking, struct inspect_source *source)
+{
+    struct inspect_bytes stored =
+        inspect_next_piece(&unpacking->deflated, unpacking->deflated_size);
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+
+    if (!inflater)
+        proto_no_memory(&source->error);
+    else if (libdeflate_deflate_decompress(inflater, stored.data, stored.size, source->held.data,
+                                           source->size, NULL) != LIBDEFLATE_SUCCESS ||
+             libdeflate_crc32(0, source->held.data, source->size) != unpacking->checksum)
+        proto_fail(&source->error, PROTO_INVALID,
+                   "truncated or corrupt: it cannot be unpacked: its size or CRC is not as stated");
+    libdeflate_free_decompressor(inflater);
+    unpacking->ended = true;
+    return source->error.code ? 0 : source->size - source->held.length;
+}
+
 /* A checksum is tested when the end is met. A size that is stated has been charged before. */
 static size_t unpack_entry(struct inspect_source *source, char *to, size_t most)
 {
-    const struct unpacking *unpacking = source->context;
+    struct unpacking *unpacking = source->context;
+    const struct proto_buffer *held = &source->held;
+
+    if (unpacking->deflated_size && unpacking->deflated_size < source->size &&
+        to == held->data + held->length && held->length < source->size &&
+        most >= source->size - held->length)
+        return inflate_whole(unpacking, source);
     la_ssize_t count = unpacking->ended ? 0 : archive_read_data(unpacking->archive, to, most);
 
     if (count < 0)
@@ -466,6 +518,9 @@ static int scan_entry(struct unpacking *unpacking, struct archive_entry *entry, 
         return end_member(&member, -1);
     /* libarchive fails on an empty member of some methods. */
     unpacking->ended = source.size == 0;
+    unpacking->deflated_size = 0;
+    if (compressed)
+        find_deflated(unpacking);
     inspect_begin_source(&source);
     int triton = source.whole && !source.error.code
                      ? inspect_keep_triton(&unpacking->tritons, &member.scan, source.bytes)

@@ -136,23 +136,10 @@ static const struct signature {
 };
 #define SIGNATURE_COUNT (COUNT_OF(signatures))
 
-/* The offset of the next occurrence, or the size. memchr() outruns memmem() on such needles. */
 static size_t find_signature(const struct signature *signature, struct inspect_bytes bytes,
                              size_t from)
 {
-    struct inspect_bytes magic = signature->magic;
-    size_t rare = signature->rare_byte;
-
-    for (; from + magic.size <= bytes.size; from++) {
-        const char *hit =
-            memchr(bytes.data + from + rare, magic.data[rare], bytes.size - magic.size - from + 1);
-        if (!hit)
-            break;
-        from = hit - rare - bytes.data;
-        if (hit[1] == magic.data[rare + 1] && memcmp(hit - rare, magic.data, magic.size) == 0)
-            return from;
-    }
-    return bytes.size;
+    return inspect_find_bytes(bytes, from, signature->magic, signature->rare_byte);
 }
 
 /* What only looks like GPU code is no reason to refuse the file, but is a gap in its listing. */

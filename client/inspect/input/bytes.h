@@ -72,6 +72,26 @@ static inline int inspect_compare(struct inspect_bytes one, struct inspect_bytes
     return one.size ? memcmp(one.data, other.data, one.size) : 0;
 }
 
+/*
+ * The offset of the next `needle`, or the size. `rare` is the position of its rarest byte, on which
+ * memchr() outruns memmem().
+ */
+static inline size_t inspect_find_bytes(struct inspect_bytes bytes, size_t from,
+                                        struct inspect_bytes needle, size_t rare)
+{
+    for (; from + needle.size <= bytes.size; from++) {
+        const char *hit = memchr(bytes.data + from + rare, needle.data[rare],
+                                 bytes.size - needle.size - from + 1);
+        if (!hit)
+            break;
+        from = (size_t)(hit - bytes.data) - rare;
+        if (bytes.data[from + needle.size / 2] == needle.data[needle.size / 2] &&
+            memcmp(bytes.data + from, needle.data, needle.size) == 0)
+            return from;
+    }
+    return bytes.size;
+}
+
 /* An initializer, for a string literal that may hold NULs. */
 #define INSPECT_MAGIC(text) {text, sizeof text - 1}
 

@@ -37,23 +37,12 @@ static void read_bounds(const char *line, struct inspect_figures *figures)
         figures->cluster = read_volume(value);
 }
 
-/* Nearly all of the text is bodies, so it is not split into lines between two entries. */
-static char *next_entry_line(char **text)
-{
-    char *entry = *text ? strstr(*text, ".entry") : NULL;
-    char *newline = entry ? memrchr(*text, '\n', (size_t)(entry - *text)) : NULL;
-
-    if (newline)
-        *text = newline + 1;
-    return entry ? inspect_next_line(text) : NULL;
-}
-
-static int read_entries(struct inspect_reader *reader, char *text)
+static int read_declarations(struct inspect_reader *reader, char *text)
 {
     struct inspect_kernel kernel;
     struct inspect_bytes name = {0};
 
-    for (char *line; (line = name.data ? inspect_next_line(&text) : next_entry_line(&text));) {
+    for (char *line; (line = inspect_next_line(&text));) {
         const char *entry = line[0] == '.' ? inspect_past(line, ".entry") : NULL;
         if (entry && (*entry == ' ' || *entry == '\t')) {
             name = inspect_symbol_at(inspect_skip_blanks(entry));
@@ -70,15 +59,26 @@ static int read_entries(struct inspect_reader *reader, char *text)
     return name.data ? INSPECT_FAIL(reader, "truncated: the PTX ends before a kernel's body") : 0;
 }
 
+/* Nearly all of the text is bodies, so only the lines from an entry to its body are looked at. */
 int inspect_read_ptx(struct inspect_reader *reader, struct inspect_bytes bytes)
 {
-    char *text = strndup(bytes.data, bytes.size);
+    static const struct inspect_bytes entry = INSPECT_MAGIC(".entry");
 
-    if (!text)
-        return proto_no_memory(&reader->error);
-    int result = read_entries(reader, text);
-    free(text);
-    return result;
+    for (size_t end; (end = inspect_find_bytes(bytes, 0, entry, entry.size - 1)) < bytes.size;
+         bytes = inspect_after(bytes, end)) {
+        const char *newline = memrchr(bytes.data, '\n', end);
+        size_t start = newline ? (size_t)(newline + 1 - bytes.data) : 0;
+
+        for (bool last = false; end < bytes.size && !(last && bytes.data[end] == '\n'); end++)
+            last |= bytes.data[end] == '{' || bytes.data[end] == ';';
+        char *text = strndup(bytes.data + start, end - start);
+        int result = text ? read_declarations(reader, text) : proto_no_memory(&reader->error);
+
+        free(text);
+        if (result < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int inspect_scan_ptx(const struct inspect_scan *scan, char *text)
@@ -90,7 +90,7 @@ int inspect_scan_ptx(const struct inspect_scan *scan, char *text)
         return INSPECT_FAIL(scan->reader, "corrupt: the PTX names no target");
     inspect_begin_group(scan);
     struct inspect_image *image = inspect_add_image(scan, INSPECT_PTX, (struct inspect_packed){0});
-    if (!image || read_entries(scan->reader, text) < 0)
+    if (!image || inspect_read_ptx(scan->reader, inspect_string(text)) < 0)
         return -1;
     proto_name_sm(image->target, sm);
     return inspect_finish_image(scan->reader, image);

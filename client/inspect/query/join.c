@@ -79,16 +79,18 @@ static int loosest_key(const struct inspect_shape *shape)
 static int look_up(struct table *table, const struct inspect_shape *shape, size_t *first,
                    struct proto_error *error)
 {
-    for (int key = 0;; key++) {
+    int key = -1, last = loosest_key(shape);
+
+    for (*first = 0; !*first && key < last;) {
+        key++;
         if (!table->next[key] && !index_by(table, key))
             return proto_no_memory(error);
         uint64_t hash = inspect_hash_name(shape->name, key);
         const struct bucket *bucket = set_find(&table->buckets[key], &hash);
 
         *first = bucket ? bucket->first : 0;
-        if (bucket || key == loosest_key(shape))
-            return key;
     }
+    return key;
 }
 
 static void free_table(struct table *table)
@@ -390,7 +392,7 @@ static int join_on(struct joiner *joiner, const struct proto_device *device, boo
     struct table table = {.shortlists = SET_OF(struct shortlist, copies)};
 
     search.waits &= all || !search.device;
-    search.launched = search.needs_every_wait ? NULL : &joiner->names;
+    search.launched = search.interest.in_unlaunched ? NULL : &joiner->names;
     search.device = device;
     search.arch = NULL;
     search.ptx = true;

@@ -79,6 +79,28 @@ def test_a_wheel_gives_the_kernels_of_its_libraries(tmp_path, method):
     check_package(inspect("-", stdin=wheel.read_bytes()))
 
 
+class Pipe(io.BytesIO):
+    """A zip file that is written to this has its sizes after each member."""
+
+    def seek(self, *_):
+        raise OSError
+
+
+@pytest.mark.parametrize("size", [0, (256 << 10) - 1, 256 << 10, (256 << 10) + 1, 3 << 20])
+@pytest.mark.parametrize("writer", ["plain", "zip64", "pipe", "long name"])
+def test_a_deflated_member_gives_the_same_however_it_was_written(tmp_path, writer, size):
+    data = Pipe() if writer == "pipe" else io.BytesIO()
+    folder = "folder/" * (100 if writer == "long name" else 1)
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in "one.cubin", "two.cubin":
+            with archive.open(folder + name, "w", force_zip64=writer == "zip64") as member:
+                member.write(contents("sm_90.cubin").ljust(size, b"\0"))
+    rows = inspect(written(tmp_path / "pkg.whl", data.getvalue()))
+    assert [{**row, "file": ""} for row in rows] == 2 * [
+        {**row, "file": ""} for row in inspect("sm_90.cubin")
+    ]
+
+
 def test_a_question_takes_a_wheel(tmp_path):
     wheel = written(tmp_path / "pkg.whl", zipped(package(tmp_path)))
     question = *H100, "--kernel", "shared_49152", "--threads", 128, "--smem", 0
@@ -135,7 +157,18 @@ def with_one_bit_flipped():
     return bytes(data)
 
 
+def with_other(field, change):
+    """A deflated library whose header and directory both state another checksum or size."""
+    data = bytearray(zipped({"lib.so": contents("libkernels.so") + bytes(1 << 20)}))
+    for at in field, data.rindex(b"PK\1\2") + field + 2:
+        struct.pack_into("<I", data, at, struct.unpack_from("<I", data, at)[0] + change)
+    return bytes(data)
+
+
 BAD_ZIPS = {
+    "CRC is not as stated": lambda: with_other(14, 1),
+    "size or CRC": lambda: with_other(22, -1),
+    "its size or": lambda: with_other(22, 1),
     "no directory at its end": lambda: nested_zip(1)[:-30],
     "CRC": with_one_bit_flipped,
     "nested deeper than the limit of 8": lambda: nested_zip(9),
