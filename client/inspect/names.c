@@ -38,6 +38,20 @@ static void append_piece(const char *piece, size_t length, void *context)
     demangling->length += length;
 }
 
+/* With -rdc, nvcc puts "__nv_static_", a length and that much of a file's id before a static
+ * kernel. */
+static const char *without_file_id(const char *symbol)
+{
+    static const char prefix[] = "__nv_static_";
+    char *id;
+
+    if (strncmp(symbol, prefix, sizeof prefix - 1) != 0)
+        return symbol;
+    size_t length = strtoul(symbol + sizeof prefix - 1, &id, 10);
+
+    return length < LONGEST_MANGLED && length + 2 < strlen(id) ? id + length + 2 : symbol;
+}
+
 static bool demangle(const char *symbol, struct demangling *demangling)
 {
     demangling->length = 0;
@@ -292,7 +306,7 @@ static const struct inspect_name *make_name(struct inspect_names *names, struct 
     char *demangled = symbol, family[INSPECT_FAMILY_SIZE];
     struct demangling demangling;
 
-    if (symbol && demangle(symbol, &demangling))
+    if (symbol && demangle(without_file_id(symbol), &demangling))
         demangled = copy_text(names->zone, demangling.text, demangling.length);
     if (!name || !demangled)
         return NULL;

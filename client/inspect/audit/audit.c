@@ -355,9 +355,11 @@ static void write_warnings(struct audit *audit)
             audit, lines,
             audit_text(
                 audit,
-                phrase_format("Waits cannot be read in %s, such as '%.80s', as in logs, PTX and "
-                              "debug builds. `persistent` names those that wait.",
-                              phrase_count(unknown, "kernel").text, unread)
+                phrase_format(
+                    "The waits of %s, such as '%.80s', are unknown: they are from logs, PTX or "
+                    "debug builds, or have code that occd cannot follow. `persistent` names those "
+                    "that wait.",
+                    phrase_count(unknown, "kernel").text, unread)
                     .text));
     if (overlapped)
         audit_push(audit, lines,

@@ -38,6 +38,18 @@ TEST(a_pattern_may_leave_out_parts_of_the_name)
         assert_false(look_up(ALLREDUCE, others[i]).matches);
 }
 
+TEST(a_static_kernel_of_separate_compilation_has_its_own_name)
+{
+    /* The symbol is from PyTorch, and c++filt gives this for its part from _ZN on. */
+    assert_string_equal(
+        look_up("__nv_static_48__a7f2b488_20_nvshmem_extension_cu_1bcdb709_35406_"
+                "_ZN4c10d16symmetric_memory14barrier_kernelEPPjiiim",
+                NULL)
+            .demangled,
+        "c10d::symmetric_memory::barrier_kernel(unsigned int**, int, int, int, unsigned long)");
+    assert_string_equal(look_up("__nv_static_99__Z1kv", NULL).demangled, "__nv_static_99__Z1kv");
+}
+
 TEST(the_brief_name_drops_return_type_and_parameters)
 {
     const char *pairs[][2] = {
@@ -117,6 +129,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pattern_may_leave_out_parts_of_the_name),
+        cmocka_unit_test(a_static_kernel_of_separate_compilation_has_its_own_name),
         cmocka_unit_test(the_brief_name_drops_return_type_and_parameters),
         cmocka_unit_test(instances_share_a_family_that_matches_them),
         cmocka_unit_test(control_characters_are_replaced),
