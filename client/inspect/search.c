@@ -278,29 +278,28 @@ static void choose_images(struct inspect_collection *collection,
     }
 }
 
-/* Whether the path is STEM.cubin or STEM.sm_90.cubin, beside `ptx` as STEM.ptx. */
-static bool is_cubin_of(const char *path, const char *ptx)
-{
-    size_t stem = strlen(ptx) - strlen("ptx");
-
-    return strncmp(path, ptx, stem) == 0 && !strchr(path + stem, '/') &&
-           fnmatch("*.cubin", path, 0) == 0;
-}
-
-/* Compilers leave a cubin's PTX beside it. It is that cubin's source, and no second copy. */
+/*
+ * Compilers leave STEM.ptx beside STEM.cubin or STEM.sm_90.cubin. It is that cubin's source, and no
+ * second copy. Without memory it stays one, which only adds a doubt.
+ */
 static void set_sources_aside(struct inspect_collection *collection, struct inspect_found *found)
 {
-    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, collection->images);
-    size_t count = ARRAY_COUNT(struct inspect_image, collection->images);
+    struct set stems = SET_BY_BYTES(struct set_key);
 
-    for (struct inspect_image *ptx = images; ptx < images + count; ptx++) {
-        if (!ptx->wanted || ptx->form != INSPECT_PTX || fnmatch("*.ptx", ptx->origin, 0) != 0)
+    ARRAY_EACH (struct inspect_image, image, collection->images) {
+        if (!image->wanted || image->form != INSPECT_CUBIN || fnmatch("*.cubin", image->origin, 0))
             continue;
-        for (size_t i = 0; i < count && ptx->wanted; i++)
-            ptx->wanted = !(images[i].wanted && images[i].form == INSPECT_CUBIN &&
-                            is_cubin_of(images[i].origin, ptx->origin));
-        found->unfinished -= !ptx->wanted;
+        for (const char *dot = basename(image->origin); (dot = strchr(dot, '.')); dot++)
+            set_add(&stems, &(struct set_key){image->origin, (size_t)(dot - image->origin)});
     }
+    ARRAY_EACH (struct inspect_image, image, collection->images) {
+        if (!image->wanted || image->form != INSPECT_PTX || fnmatch("*.ptx", image->origin, 0))
+            continue;
+        image->wanted = !set_find(
+            &stems, &(struct set_key){image->origin, strlen(image->origin) - strlen(".ptx")});
+        found->unfinished -= !image->wanted;
+    }
+    set_free(&stems);
 }
 
 static void set_unread_aside(struct inspect_collection *collection,

@@ -59,8 +59,8 @@ void occd_build_close(occd_build *build)
     if (!build)
         return;
     inspect_collection_free(build->collection);
-    ARRAY_EACH (char *, input, build->inputs)
-        free(*input);
+    ARRAY_EACH (struct inspect_input, input, build->inputs)
+        free(input->name);
     proto_buffer_free(&build->inputs);
     free(build);
 }
@@ -97,10 +97,12 @@ static int add(struct addition *addition, struct proto_error *error)
     const struct inspect_collection *collection = addition->build->collection;
     size_t earlier = inspect_failure_count(collection);
 
-    char *input = strdup(strcmp(addition->name, "-") ? addition->name : "standard input");
+    struct inspect_input input = {
+        strdup(strcmp(addition->name, "-") ? addition->name : "standard input"),
+        ARRAY_COUNT(struct inspect_file, collection->files)};
 
-    if (!input || !array_add(&addition->build->inputs, (void *)&input, sizeof input)) {
-        free(input);
+    if (!input.name || !array_add(&addition->build->inputs, &input, sizeof input)) {
+        free(input.name);
         return proto_no_memory(error);
     }
     inspect_run_reading(add_now, addition);

@@ -36,10 +36,16 @@ void inspect_show(struct inspect_listed *listed, const char *assumed);
 int inspect_check_loading(const struct inspect_listed *listed, const struct proto_device *device,
                           struct proto_error *reason);
 
+/* A path or a name that was added. The collection's files are in the order of their inputs. */
+struct inspect_input {
+    char *name;
+    size_t first_file;
+};
+
 struct occd_build {
     struct inspect_collection *collection;
     const char *pattern;        /* or NULL */
-    struct proto_buffer inputs; /* of allocated texts: the paths and names that were added */
+    struct proto_buffer inputs; /* of struct inspect_input */
     bool finds_waits;
     struct inspect_interest interest;
     bool searched; /* kernels now point to their images, which must not move */

@@ -2,7 +2,9 @@
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
+#include "client/inspect/api/results.h"
 #include "client/inspect/audit/audit.h"
+#include "client/inspect/target.h"
 
 #define LARGEST_BLOCK 1024
 /* Every cluster size divides this, so a grid's common divisor with it has the grid's divisors. */
@@ -519,60 +521,43 @@ static void add_file(struct judge *judge, struct view *view, const char *file,
                                        .blocks = OCCD_UNSET});
 }
 
-static bool lies_in(const char *file, const char *input)
+/* A file of an input that has no code for the GPU. It goes by the address of its images' origin. */
+struct unsuited_file {
+    const char *origin;
+    const struct inspect_input *input;
+};
+
+static struct set *find_unsuited_files(struct audit *audit, const char *target)
 {
-    size_t length = strlen(input);
+    struct set *files = audit_new_set(audit, SET_OF(struct unsuited_file, input));
+    const struct proto_buffer *inputs = &audit->build->inputs;
+    struct proto_device device;
+    size_t count, end = 0;
+    const struct inspect_image *images = inspect_images(audit->build->collection, &count);
 
-    return strncmp(file, input, length) == 0 &&
-           (strchr("/(", file[length]) || (length && input[length - 1] == '/'));
-}
+    if (inspect_device_of(target, &device, &audit->error) < 0)
+        longjmp(audit->on_failure, 1);
+    ARRAY_EACH (struct inspect_input, input, *inputs) {
+        bool is_last = (const char *)(input + 1) == inputs->data + inputs->length, has_code = false;
+        size_t first = end;
 
-static bool is_asked_about(struct audit *audit, const struct occd_gap *gap)
-{
-    return !gap->kernel || matches(audit, gap->kernel, audit->options.kernel);
-}
-
-/* A library may well have modules for other GPUs, but an input with none for this one is wrong. */
-static void add_unloadable_inputs(struct judge *judge, struct view *view,
-                                  const struct occd_listing *listing, struct proto_buffer *inputs)
-{
-    ARRAY_EACH (const char *, input, judge->audit->build->inputs) {
-        const struct occd_gap *unloadable = NULL;
-        bool has_code = false;
-
-        for (const struct occd_gap *const *gap = listing->gaps; *gap && !has_code; gap++) {
-            if (!lies_in((*gap)->file, *input))
-                continue;
-            has_code = (*gap)->why != OCCD_ABSENT_CANNOT_LOAD;
-            if (!unloadable && is_asked_about(judge->audit, *gap))
-                unloadable = *gap;
-        }
-        for (size_t i = 0; i < listing->count && unloadable && !has_code; i++)
-            has_code = lies_in(listing->kernels[i]->file, *input);
-        if (!unloadable || has_code)
-            continue;
-        add_file(judge, view, *input, CANNOT_LOAD, unloadable->built_for);
-        audit_push(judge->audit, inputs, *input);
+        for (; end < count && (is_last || images[end].file < input[1].first_file); end++)
+            has_code |= inspect_rank(&images[end], &device) &&
+                        (images[end].kernel_count || inspect_is_intermediate(&images[end]));
+        for (size_t i = first; i < end && !has_code; i++)
+            audit_need(audit, set_add(files, &(struct unsuited_file){images[i].origin, input}));
     }
-}
-
-static bool lies_in_any(const char *file, const struct proto_buffer *inputs)
-{
-    ARRAY_EACH (const char *, input, *inputs) {
-        if (lies_in(file, *input))
-            return true;
-    }
-    return false;
+    return files;
 }
 
 /* What the GPU cannot load, and what cannot be read, is never hidden by what other files offer. */
 static void add_gaps(struct judge *judge, struct view *view, const struct occd_listing *listing)
 {
     struct audit *audit = judge->audit;
-    struct proto_buffer *unloadable = audit_new(audit, sizeof *unloadable);
+    const struct set *unsuited = find_unsuited_files(audit, view->target);
+    const struct inspect_input *reported = NULL;
     struct set *loadable = audit_new_set(audit, SET_BY_BYTES(struct named_kernel));
 
-    add_unloadable_inputs(judge, view, listing, unloadable);
     for (size_t i = 0; i < listing->count && listing->gaps[0]; i++) {
         struct named_kernel entry = named(listing->kernels[i]);
 
@@ -580,7 +565,15 @@ static void add_gaps(struct judge *judge, struct view *view, const struct occd_l
     }
     for (const struct occd_gap *const *each = listing->gaps; *each; each++) {
         const struct occd_gap *gap = *each;
+        const struct unsuited_file *file = set_find(unsuited, (const void *)&gap->file);
 
+        /* A library may well have modules for other GPUs, but an input with none for this one is
+         * wrong. */
+        if (file && file->input != reported &&
+            (!gap->kernel || matches(audit, gap->kernel, audit->options.kernel))) {
+            reported = file->input;
+            add_file(judge, view, reported->name, CANNOT_LOAD, gap->built_for);
+        }
         if (!gap->kernel && gap->why != OCCD_ABSENT_CANNOT_LOAD)
             add_file(judge, view, gap->file, OPAQUE_FILE,
                      gap->why == OCCD_ABSENT_INTERMEDIATE ? gap->built_for : NULL);
@@ -596,8 +589,7 @@ static void add_gaps(struct judge *judge, struct view *view, const struct occd_l
         variant.obstacle = CANNOT_LOAD;
         variant.detail = gap->built_for;
         variant.blocks = audit->typed.blocks;
-        if ((audit_has_typed_grid(audit) || variant.need == NEED_PERSISTENT) &&
-            !lies_in_any(gap->file, unloadable))
+        if ((audit_has_typed_grid(audit) || variant.need == NEED_PERSISTENT) && !file)
             add_variant(judge, view, variant);
         else
             audit_count_as(variant.subject, OCCD_UNLOADABLE);

@@ -461,3 +461,13 @@ def test_bad_input_gets_one_line(tmp_path, line, cause):
     assert (result.returncode, result.stdout) == (2, "")
     (message,) = result.stderr.splitlines()
     assert cause in message
+
+
+def test_an_input_without_code_for_the_gpu_is_a_finding_however_it_is_named(tmp_path):
+    odd = shutil.copy(FIXTURES / "sm_80.cubin", tmp_path / "tab\tbed.cubin")
+    metadata = next(FIXTURES.glob("triton/*/*.hsaco")).with_suffix(".json")
+    for unloadable in odd, metadata:
+        for inputs in (unloadable, JOB), (JOB, unloadable), (JOB, unloadable, JOB):
+            rows = audit("--device h20", *inputs, status=1)
+            assert [row["finding"] for row in rows].count("limit") == 4
+            assert [row["finding"] for row in rows].count("too_large") == 1
