@@ -227,13 +227,6 @@ static int read_kernel(json_t *root, size_t text_size, struct loaded **result,
     return read_record(json_object_get(root, "recorded"), loaded, &room, error);
 }
 
-static const char *text_of(const json_t *entry, const char *key)
-{
-    const char *text = json_string_value(json_object_get(entry, key));
-
-    return text ? text : "";
-}
-
 /* An entry of occ inspect --json. It does not say what its source left open. */
 static int read_row(json_t *entry, size_t text_size, struct loaded **result,
                     struct proto_error *error)
@@ -244,7 +237,8 @@ static int read_row(json_t *entry, size_t text_size, struct loaded **result,
         return proto_no_memory(error);
     char *room = (char *)&to->images[1];
     struct inspect_kernel *kernel = &to->listed.kernel;
-    const char *name = text_of(entry, "name"), *target = text_of(entry, "target");
+    const char *name = inspect_json_text(entry, "name"),
+               *target = inspect_json_text(entry, "target");
 
     if (!name[0] || !json_object_get(entry, "regs"))
         return proto_fail(error, PROTO_INVALID,
@@ -259,19 +253,16 @@ static int read_row(json_t *entry, size_t text_size, struct loaded **result,
     kernel->dynamic_stack = json_is_true(json_object_get(entry, "dynamic_stack"));
     kernel->needs_cluster = json_is_true(json_object_get(entry, "needs_cluster"));
     kernel->tensor_memory = json_is_true(json_object_get(entry, "tensor_memory"));
-    for (int waits = OCCD_WAITS_NONE_FOUND; waits <= OCCD_WAITS_GRID_SYNC; waits++)
-        if (strcmp(text_of(entry, "waits"), occd_waits_name((enum occd_waits)waits)) == 0)
-            kernel->waits = (enum occd_waits)waits;
-    if (strcmp(text_of(entry, "waits_for"), "grid") == 0)
-        kernel->waits_for = OCCD_WAITS_FOR_GRID;
+    kernel->waits = inspect_json_waits(entry);
+    kernel->waits_for = inspect_json_waits_for(entry);
     kernel->clustered = json_is_true(json_object_get(entry, "clustered"));
-    const char *demangled = text_of(entry, "demangled");
+    const char *demangled = inspect_json_text(entry, "demangled");
     name = put_clean(&room, name);
     to->name =
         (struct inspect_name){name, name, inspect_string(name),
                               inspect_family(demangled[0] ? demangled : name, to->family), true};
     *to->images = (struct inspect_image){
-        .origin = put_clean(&room, text_of(entry, "file")),
+        .origin = put_clean(&room, inspect_json_text(entry, "file")),
         .form = proto_target_vendor(target) == PROTO_AMD ? INSPECT_CODE_OBJECT : INSPECT_CUBIN,
         .linkage = INSPECT_LOADABLE};
     PROTO_SET_TEXT(to->images->target, target);

@@ -9,7 +9,6 @@
 
 #include "client/inspect/input/text.h"
 #include "client/inspect/input/unpack.h"
-#include "proto/codec/codec.h"
 
 #define HEADER_SIZE 100
 #define PAGE_SIZE_AT 16
@@ -124,97 +123,107 @@ void inspect_close_database(struct inspect_database *database)
     database->handle = NULL;
 }
 
-static int read_row(sqlite3_stmt *statement, struct inspect_table_row *row)
+/* The statement's columns fill, in order, the fields that have a bit in `fields`. */
+static int read_row(sqlite3_stmt *statement, uint32_t fields, struct inspect_table_row *row)
 {
-    for (int i = 0, count = sqlite3_column_count(statement); i < count; i++) {
-        int type = sqlite3_column_type(statement, i);
+    for (int column = 0; fields; column++, fields &= fields - 1) {
+        int type = sqlite3_column_type(statement, column), field = __builtin_ctz(fields);
 
-        row->texts[i] = inspect_string("");
-        row->numbers[i] = type == SQLITE_NULL ? PROTO_UNSET
-                          : type == SQLITE_INTEGER || type == SQLITE_FLOAT
-                              ? sqlite3_column_int64(statement, i)
-                              : INSPECT_BAD_NUMBER;
+        row->texts[field] = inspect_string("");
+        row->numbers[field] = type == SQLITE_NULL ? PROTO_UNSET
+                              : type == SQLITE_INTEGER || type == SQLITE_FLOAT
+                                  ? sqlite3_column_int64(statement, column)
+                                  : INSPECT_BAD_NUMBER;
         if (type != SQLITE_TEXT)
             continue;
-        if (!(row->texts[i].data = (const char *)sqlite3_column_text(statement, i)))
+        if (!(row->texts[field].data = (const char *)sqlite3_column_text(statement, column)))
             return SQLITE_NOMEM;
-        row->texts[i].size = (size_t)sqlite3_column_bytes(statement, i);
+        row->texts[field].size = (size_t)sqlite3_column_bytes(statement, column);
     }
     return SQLITE_ROW;
 }
 
-/* Takes over the text, which is from SQLite's allocator, or NULL for lack of memory. */
-static int run(struct inspect_database *database, char *sql, inspect_row_taker *take, void *context)
+/*
+ * Takes over the text, which is from SQLite's allocator, or NULL for lack of memory. `take` may be
+ * NULL. Returns 1 if there was a row.
+ */
+static int run(struct inspect_database *database, char *sql, uint32_t fields,
+               inspect_row_taker *take, void *context)
 {
     struct inspect_table_row row;
     sqlite3_stmt *statement = NULL;
     int code = sql ? sqlite3_prepare_v2(database->handle, sql, -1, &statement, NULL) : SQLITE_NOMEM;
     int result = 0;
 
-    while (statement && result == 0 && (code = sqlite3_step(statement)) == SQLITE_ROW &&
-           (code = read_row(statement, &row)) == SQLITE_ROW) {
-        result = database->rows_left--
-                     ? take(context, &row)
-                     : proto_fail(database->error, PROTO_INVALID,
-                                  "corrupt: the database has more rows than bytes");
+    inspect_clear_row(&row, UINT32_MAX);
+    while (statement && result >= 0 && (code = sqlite3_step(statement)) == SQLITE_ROW &&
+           (code = read_row(statement, fields, &row)) == SQLITE_ROW) {
+        if (database->rows_left-- == 0)
+            result = proto_fail(database->error, PROTO_INVALID,
+                                "corrupt: the database has more rows than bytes");
+        else
+            result = take && take(context, &row) < 0 ? -1 : 1;
     }
-    if (result == 0 && code != SQLITE_DONE)
+    if (result >= 0 && code != SQLITE_DONE)
         result = fail(database, code);
     sqlite3_finalize(statement);
     sqlite3_free(sql);
     return result;
 }
 
+#define SELECT_TABLES                                                                              \
+    "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND name "
+
 int inspect_list_tables(struct inspect_database *database, const char *glob,
                         inspect_row_taker *take, void *context)
 {
-    return run(database,
-               sqlite3_mprintf("SELECT name FROM sqlite_master WHERE type = 'table' AND "
-                               "rootpage > 0 AND name GLOB %Q",
-                               glob),
-               take, context);
+    return run(database, sqlite3_mprintf(SELECT_TABLES "GLOB %Q", glob), 0x1, take, context);
 }
 
 struct columns {
     const char *const *names;
-    bool exists, present[INSPECT_MOST_COLUMNS];
+    uint32_t present; /* a bit for each field */
 };
-
-static int take_table(void *context, const struct inspect_table_row *row __attribute__((unused)))
-{
-    ((struct columns *)context)->exists = true;
-    return 0;
-}
 
 /* table_info leaves out generated columns, which would run the file's own expressions. */
 static int take_column(void *context, const struct inspect_table_row *row)
 {
     struct columns *columns = context;
 
-    for (size_t i = 0; columns->names[i]; i++)
-        columns->present[i] |= inspect_is(row->texts[1], columns->names[i]);
+    for (int field = 0; field < INSPECT_MOST_FIELDS; field++) {
+        if (columns->names[field] && inspect_is(row->texts[1], columns->names[field]))
+            columns->present |= 1u << field;
+    }
     return 0;
 }
 
-int inspect_read_table(struct inspect_database *database, const char *table,
-                       const char *const *names, inspect_row_taker *take, void *context)
+static int read_table(struct inspect_database *database, const struct inspect_table *table,
+                      const char *suffix, void *context)
 {
-    struct columns columns = {.names = names};
+    struct columns columns = {table->columns, 0};
+    int exists = run(database, sqlite3_mprintf(SELECT_TABLES "= '%q%q'", table->name, suffix), 0,
+                     NULL, NULL);
 
-    if (run(database,
-            sqlite3_mprintf("SELECT 1 FROM sqlite_master WHERE type = 'table' AND rootpage > 0 "
-                            "AND name = %Q",
-                            table),
-            take_table, &columns) < 0)
-        return -1;
-    if (!columns.exists)
-        return 0;
-    if (run(database, sqlite3_mprintf("PRAGMA table_info(%Q)", table), take_column, &columns) < 0)
+    if (exists <= 0)
+        return exists;
+    if (run(database, sqlite3_mprintf("PRAGMA table_info('%q%q')", table->name, suffix), 0x3,
+            take_column, &columns) < 0)
         return -1;
     sqlite3_str *sql = sqlite3_str_new(NULL);
-    for (size_t i = 0; names[i]; i++)
-        sqlite3_str_appendf(sql, columns.present[i] ? "%s \"%w\"" : "%s NULL", i ? "," : "SELECT",
-                            names[i]);
-    sqlite3_str_appendf(sql, " FROM \"%w\" NOT INDEXED", table);
-    return run(database, sqlite3_str_finish(sql), take, context) < 0 ? -1 : 1;
+    sqlite3_str_appendall(sql, "SELECT ");
+    for (uint32_t fields = columns.present; fields; fields &= fields - 1)
+        sqlite3_str_appendf(sql, "\"%w\", ", table->columns[__builtin_ctz(fields)]);
+    sqlite3_str_appendf(sql, "NULL FROM \"%w%w\" NOT INDEXED", table->name, suffix);
+    return run(database, sqlite3_str_finish(sql), columns.present, table->take, context) < 0 ? -1
+                                                                                             : 1;
+}
+
+int inspect_read_tables(struct inspect_database *database, const struct inspect_table *tables,
+                        const char *suffix, void *context)
+{
+    int found = 0;
+
+    for (; tables->name && found >= 0; tables++)
+        found |= read_table(database, tables, suffix, context);
+    return found;
 }

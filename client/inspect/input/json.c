@@ -3,9 +3,7 @@
 
 #include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
-#include "client/inspect/input/unpack.h"
 #include "proto/base/utf8.h"
-#include "proto/codec/codec.h"
 
 json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error)
 {
@@ -35,6 +33,28 @@ int inspect_json_count(const json_t *object, const char *key, int64_t *count,
                           key);
     *count = (int64_t)number;
     return 0;
+}
+
+const char *inspect_json_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : "";
+}
+
+enum occd_waits inspect_json_waits(const json_t *object)
+{
+    enum occd_waits waits = OCCD_WAITS_GRID_SYNC;
+
+    while (waits && strcmp(inspect_json_text(object, "waits"), occd_waits_name(waits)) != 0)
+        waits--;
+    return waits;
+}
+
+enum occd_waits_for inspect_json_waits_for(const json_t *object)
+{
+    return strcmp(inspect_json_text(object, "waits_for"), "grid") == 0 ? OCCD_WAITS_FOR_GRID
+                                                                       : OCCD_WAITS_FOR_UNKNOWN;
 }
 
 int inspect_json_figures(const json_t *object, struct inspect_figures *figures,
@@ -73,7 +93,7 @@ int inspect_json_figures(const json_t *object, struct inspect_figures *figures,
 #define BOM "\xef\xbb\xbf"
 
 struct walk {
-    const struct inspect_json_reader *reader;
+    void *context;
     struct proto_error *error;
     struct {
         const struct inspect_json_node *node, *next;
@@ -82,6 +102,9 @@ struct walk {
     size_t depth;   /* among the reader's places */
     size_t skipped; /* below them */
     bool advanced;  /* a token has ended */
+    struct inspect_table_row row;
+    uint32_t filled;                                /* a bit for each field of the row */
+    struct proto_buffer texts[INSPECT_MOST_FIELDS]; /* which the row's point into */
 };
 
 static bool is_utf16(struct inspect_bytes bytes)
@@ -122,9 +145,25 @@ static int on_number(void *context, const char *text, size_t length)
     struct walk *walk = context;
     const struct inspect_json_node *node = begin_value(walk);
 
-    return !node || !node->id || node->children ||
-           walk->reader->value(walk->reader->context, node->id, walk->levels[walk->depth].index++,
-                               (struct inspect_bytes){text, length}) == 0;
+    if (!node || node->children)
+        return true;
+    size_t axis = node->key_length ? 0 : walk->levels[walk->depth].index++;
+    int field = node->field + (axis < 3 ? (int)axis : 0);
+    struct proto_buffer *kept = &walk->texts[field];
+
+    walk->filled |= 1u << field;
+    walk->row.numbers[field] = node->is_text || axis >= 3
+                                   ? INSPECT_BAD_NUMBER
+                                   : inspect_parse_count((struct inspect_bytes){text, length});
+    if (!node->is_text)
+        return true;
+    kept->length = 0;
+    if (proto_buffer_append(kept, text, length) < 0) {
+        proto_no_memory(walk->error);
+        return false;
+    }
+    walk->row.texts[field] = (struct inspect_bytes){kept->data, length};
+    return true;
 }
 
 static int on_string(void *context, const unsigned char *text, size_t length)
@@ -183,8 +222,13 @@ static int on_end(void *context)
         walk->skipped--;
         return true;
     }
-    int id = walk->levels[walk->depth--].node->id;
-    return !id || walk->reader->end(walk->reader->context, id) == 0;
+    inspect_row_taker *take = walk->levels[walk->depth--].node->take;
+    if (!take)
+        return true;
+    int result = take(walk->context, &walk->row);
+    inspect_clear_row(&walk->row, walk->filled);
+    walk->filled = 0;
+    return result == 0;
 }
 
 /* Kineto divides by an SM count that it may not have, and prints the result as C does. */
@@ -248,7 +292,8 @@ static int parse_stream(struct inspect_stream *stream, struct walk *walk, yajl_h
 }
 
 static int parse_bytes(struct inspect_source *source, struct inspect_bytes bytes,
-                       const struct inspect_json_reader *reader, struct proto_error *error)
+                       const struct inspect_json_node *root, void *context,
+                       struct proto_error *error)
 {
     static const yajl_callbacks callbacks = {
         .yajl_null = on_null,
@@ -262,14 +307,17 @@ static int parse_bytes(struct inspect_source *source, struct inspect_bytes bytes
         .yajl_end_array = on_end,
     };
     struct inspect_stream stream = {.source = source, .bytes = bytes};
-    struct walk walk = {.reader = reader, .error = error, .levels = {{.next = reader->root}}};
+    struct walk walk = {.context = context, .error = error, .levels = {{.next = root}}};
     yajl_handle parser = yajl_alloc(&callbacks, NULL, &walk);
     char *text = malloc(CHUNK_SIZE);
     int result = parser && text ? 0 : proto_no_memory(error);
 
+    inspect_clear_row(&walk.row, UINT32_MAX);
     /* Names are cleaned where they are kept, and no other text is. */
     if (result == 0 && yajl_config(parser, yajl_dont_validate_strings, 1))
         result = parse_stream(&stream, &walk, parser, text);
+    for (int field = 0; field < INSPECT_MOST_FIELDS; field++)
+        proto_buffer_free(&walk.texts[field]);
     proto_buffer_free(&stream.buffer);
     free(text);
     if (parser)
@@ -280,19 +328,18 @@ static int parse_bytes(struct inspect_source *source, struct inspect_bytes bytes
 bool inspect_json_breaks_off(struct inspect_source *source, struct inspect_bytes bytes,
                              struct proto_error *error)
 {
-    const struct inspect_json_reader nothing = {0};
-
-    return inspect_stream_json(source, bytes, &nothing, error) < 0 &&
+    return inspect_stream_json(source, bytes, NULL, NULL, error) < 0 &&
            strncmp(error->message, "truncated", strlen("truncated")) == 0;
 }
 
 int inspect_stream_json(struct inspect_source *source, struct inspect_bytes bytes,
-                        const struct inspect_json_reader *reader, struct proto_error *error)
+                        const struct inspect_json_node *root, void *context,
+                        struct proto_error *error)
 {
     if (!is_utf16(bytes))
-        return parse_bytes(source, bytes, reader, error);
+        return parse_bytes(source, bytes, root, context, error);
     char *text = inspect_read_text(source, &bytes, error);
-    int result = text ? parse_bytes(NULL, inspect_string(text), reader, error) : -1;
+    int result = text ? parse_bytes(NULL, inspect_string(text), root, context, error) : -1;
 
     free(text);
     return result;

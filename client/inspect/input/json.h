@@ -4,10 +4,9 @@
 
 #include <jansson.h>
 
-#include "client/inspect/input/bytes.h"
 #include "client/inspect/input/file.h"
+#include "client/inspect/input/row.h"
 #include "client/inspect/kernel.h"
-#include "proto/base/error.h"
 
 /* Takes text as inspect_clean_input() does. The caller releases it. NULL with the error set. */
 json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error);
@@ -16,33 +15,35 @@ json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error
 int inspect_json_count(const json_t *object, const char *key, int64_t *count,
                        struct proto_error *error);
 
+/* A member that is a string. Blank for any other. */
+const char *inspect_json_text(const json_t *object, const char *key);
+
+/* Read "waits" and "waits_for". A value that a later release names is unknown to this one. */
+enum occd_waits inspect_json_waits(const json_t *object);
+enum occd_waits_for inspect_json_waits_for(const json_t *object);
+
 /* Reads the figures under the keys of `occ inspect --json`, and leaves the others unset. */
 int inspect_json_figures(const json_t *object, struct inspect_figures *figures,
                          struct proto_error *error);
 
-/* A place in a streamed document. Only the values at places that a reader names reach it. */
+/* A place in a streamed document. The values at the places that a reader names fill a row. */
 struct inspect_json_node {
     const char *key; /* blank for each element of an array */
     size_t key_length;
-    int id;                                   /* the reader's; 0 for a place on the way to others */
-    const struct inspect_json_node *children; /* or NULL; they end with a NULL key */
+    const struct inspect_json_node *children; /* NULL for a value; they end with a NULL key */
+    inspect_row_taker
+        *take;    /* or NULL. It gets the row at this place's end, and a new one begins */
+    int field;    /* of a value. The three axes of an array have it and the next two */
+    bool is_text; /* and otherwise a count */
 };
 
 /* clang-format off */
-#define INSPECT_JSON_LEAF(key, id) {key, sizeof key - 1, id, NULL}
-#define INSPECT_JSON_NODE(key, id, children) {key, sizeof key - 1, id, children}
+#define INSPECT_JSON_COUNT(key, field) {key, sizeof key - 1, NULL, NULL, field, false}
+#define INSPECT_JSON_TEXT(key, field) {key, sizeof key - 1, NULL, NULL, field, true}
+#define INSPECT_JSON_RECORD(key, take, children) {key, sizeof key - 1, children, take, 0, false}
 #define INSPECT_JSON_NODES(...) ((const struct inspect_json_node[]){__VA_ARGS__, {0}})
+#define INSPECT_JSON_NODE(key, ...) INSPECT_JSON_RECORD(key, NULL, INSPECT_JSON_NODES(__VA_ARGS__))
 /* clang-format on */
-
-/* Its functions return -1 with the error set, to stop. */
-struct inspect_json_reader {
-    const struct inspect_json_node *root;
-    /* A string or the text of a number, which lasts for the call. `index` counts in an array. */
-    int (*value)(void *context, int id, size_t index, struct inspect_bytes text);
-    /* The end of an object or an array. */
-    int (*end)(void *context, int id);
-    void *context;
-};
 
 /*
  * The start of the document in a new string, which is blank unless it is an object or an array.
@@ -55,6 +56,7 @@ bool inspect_json_breaks_off(struct inspect_source *source, struct inspect_bytes
                              struct proto_error *error);
 
 int inspect_stream_json(struct inspect_source *source, struct inspect_bytes bytes,
-                        const struct inspect_json_reader *reader, struct proto_error *error);
+                        const struct inspect_json_node *root, void *context,
+                        struct proto_error *error);
 
 #endif

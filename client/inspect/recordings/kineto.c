@@ -7,14 +7,9 @@
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 
-enum place {
-    EVENT = 1,
-    PROPERTIES,
+enum field {
     NAME,
     CATEGORY,
-    ROCM_VERSION,
-    SCHEMA_VERSION,
-    /* The rest are numbers. */
     START,
     DURATION,
     GRID,
@@ -29,43 +24,15 @@ enum place {
     MINOR,
     SMS,
     WARP_SIZE,
-    PLACE_END,
+    ROCM_VERSION,
+    SCHEMA_VERSION,
 };
 
-#define LEAF INSPECT_JSON_LEAF
-#define NODE INSPECT_JSON_NODE
-#define NODES INSPECT_JSON_NODES
-
-static const struct inspect_json_node event[] = {
-    LEAF("name", NAME),
-    LEAF("cat", CATEGORY),
-    LEAF("ts", START),
-    LEAF("dur", DURATION),
-    NODE("args", 0,
-         NODES(NODE("grid", 0, NODES(LEAF("", GRID))), NODE("block", 0, NODES(LEAF("", BLOCK))),
-               LEAF("registers per thread", REGS), LEAF("shared memory", SMEM),
-               LEAF("device", DEVICE), LEAF("stream", STREAM),
-               LEAF("original_stream", ORIGINAL_STREAM), LEAF("correlation", CORRELATION))),
-    {0},
+enum category {
+    OTHER,
+    KERNEL,
+    CALL,
 };
-
-static const struct inspect_json_node properties[] = {
-    LEAF("id", DEVICE),
-    LEAF("name", NAME),
-    LEAF("computeMajor", MAJOR),
-    LEAF("computeMinor", MINOR),
-    LEAF("numSms", SMS),
-    LEAF("warpSize", WARP_SIZE),
-    {0},
-};
-
-/* The first traces were a bare array of events. */
-static const struct inspect_json_node trace =
-    NODE("", 0,
-         NODES(NODE("", EVENT, event), NODE("traceEvents", 0, NODES(NODE("", EVENT, event))),
-               NODE("deviceProperties", 0, NODES(NODE("", PROPERTIES, properties))),
-               LEAF("schemaVersion", SCHEMA_VERSION), LEAF("hip_runtime_version", ROCM_VERSION),
-               LEAF("roctracer_version", ROCM_VERSION)));
 
 /* What a launching call says. On ROCm only it tells the unit of the grid. */
 struct call_kind {
@@ -89,17 +56,6 @@ struct kineto {
     struct proto_buffer calls, gpus;
     bool rocm;
     bool has_events, has_own_keys; /* other tools write this format too, without those keys */
-
-    /* Of the event or the device in hand. */
-    enum category {
-        UNKNOWN,
-        OTHER,
-        KERNEL,
-        CALL
-    } category;
-    struct proto_buffer name;
-    bool named;
-    int64_t numbers[PLACE_END];
 };
 
 bool inspect_is_kineto(const char *head)
@@ -109,16 +65,22 @@ bool inspect_is_kineto(const char *head)
             strstr(head, "\"cat\""));
 }
 
-static void forget(struct kineto *kineto)
+/* Tools that rewrite traces rename the categories. Other work of a GPU has names of its own. */
+static enum category guess_category(const struct inspect_table_row *event)
 {
-    kineto->category = UNKNOWN;
-    kineto->named = false;
-    kineto->name.length = 0;
-    for (int place = START; place < PLACE_END; place++)
-        kineto->numbers[place] = PROTO_UNSET;
+    const int64_t *numbers = event->numbers;
+    struct inspect_bytes name = event->texts[NAME];
+
+    if (proto_given(numbers[REGS]))
+        return KERNEL;
+    if (!proto_given(numbers[CORRELATION]))
+        return OTHER;
+    if (!proto_given(numbers[DEVICE]) || !proto_given(numbers[STREAM]))
+        return INSPECT_STARTS(name, "hip") || INSPECT_STARTS(name, "cu") ? CALL : OTHER;
+    return INSPECT_STARTS(name, "Memcpy") || INSPECT_STARTS(name, "Memset") ? OTHER : KERNEL;
 }
 
-static enum category category_of(struct inspect_bytes text)
+static enum category category_of(const struct inspect_table_row *event)
 {
     static const struct {
         const char *text;
@@ -139,160 +101,153 @@ static enum category category_of(struct inspect_bytes text)
                       {"overhead", OTHER}};
 
     for (size_t i = 0; i < COUNT_OF(categories); i++)
-        if (inspect_is(text, categories[i].text))
+        if (inspect_is(event->texts[CATEGORY], categories[i].text))
             return categories[i].category;
-    return UNKNOWN;
+    return guess_category(event);
 }
 
-static int take_value(void *context, int place, size_t index, struct inspect_bytes text)
+static bool is_named(const struct inspect_table_row *row, const char *part)
 {
-    struct kineto *kineto = context;
-
-    switch (place) {
-    case NAME:
-        kineto->named = true;
-        kineto->name.length = 0;
-        return inspect_append(kineto->recording.reader, &kineto->name, text.data, text.size);
-    case CATEGORY:
-        kineto->category = category_of(text);
-        return 0;
-    case ROCM_VERSION:
-        kineto->rocm = true;
-        return 0;
-    case SCHEMA_VERSION:
-        kineto->has_own_keys = true;
-        return 0;
-    case START:
-    case DURATION:
-        kineto->numbers[place] = inspect_parse_decimal(text, 3);
-        return 0;
-    case GRID:
-    case BLOCK:
-        kineto->numbers[index < 3 ? place + (int)index : place] =
-            index < 3 ? inspect_parse_count(text) : INSPECT_BAD_NUMBER;
-        return 0;
-    default:
-        kineto->numbers[place] = inspect_parse_count(text);
-        return 0;
-    }
-}
-
-static bool is_named(const struct kineto *kineto, const char *part)
-{
-    struct inspect_bytes name = inspect_buffered(&kineto->name);
-
-    return memmem(name.data, name.size, part, strlen(part));
+    return memmem(row->texts[NAME].data, row->texts[NAME].size, part, strlen(part));
 }
 
 /* Kineto writes zeros where the runtime told it nothing. */
-static bool has_geometry(const struct kineto *kineto)
+static int read_geometry(struct kineto *kineto, const int64_t *numbers, bool in_items,
+                         struct inspect_launch *launch)
 {
-    return proto_or(kineto->numbers[GRID], 0) != 0 && proto_or(kineto->numbers[BLOCK], 0) != 0;
-}
-
-static int read_geometry(struct kineto *kineto, bool in_items, struct inspect_launch *launch)
-{
-    if (!has_geometry(kineto))
+    if (proto_or(numbers[GRID], 0) == 0 || proto_or(numbers[BLOCK], 0) == 0)
         return 0;
-    return inspect_set_geometry(&kineto->recording, &kineto->numbers[GRID], &kineto->numbers[BLOCK],
-                                in_items, launch);
+    return inspect_set_geometry(&kineto->recording, &numbers[GRID], &numbers[BLOCK], in_items,
+                                launch);
 }
 
-static int end_call(struct kineto *kineto)
+static int take_call(struct kineto *kineto, const struct inspect_table_row *event)
 {
-    struct inspect_reader *reader = kineto->recording.reader;
+    const int64_t *numbers = event->numbers;
     struct inspect_launch launch = INSPECT_NO_LAUNCH;
-    bool hip = INSPECT_STARTS(inspect_buffered(&kineto->name), "hip");
+    bool hip = INSPECT_STARTS(event->texts[NAME], "hip");
+    uint32_t correlation = (uint32_t)numbers[CORRELATION];
 
+    kineto->has_own_keys = true;
     kineto->rocm |= hip;
-    uint32_t correlation = (uint32_t)kineto->numbers[CORRELATION];
-    if (is_named(kineto, "GraphLaunch") && correlation && !set_add(&kineto->graphs, &correlation))
-        return proto_no_memory(&reader->error);
-    if (!is_named(kineto, "Launch") || !is_named(kineto, "Kernel") ||
-        kineto->numbers[CORRELATION] <= 0)
+    if (is_named(event, "GraphLaunch") && correlation &&
+        !inspect_keep(&kineto->recording, &kineto->graphs, &correlation))
+        return -1;
+    if (!is_named(event, "Launch") || !is_named(event, "Kernel") || numbers[CORRELATION] <= 0)
         return 0;
-    bool in_items =
-        is_named(kineto, "hipExtModuleLaunch") || is_named(kineto, "hipHccModuleLaunch");
-    if (hip && read_geometry(kineto, in_items, &launch) < 0)
+    bool in_items = is_named(event, "hipExtModuleLaunch") || is_named(event, "hipHccModuleLaunch");
+    if (hip && read_geometry(kineto, numbers, in_items, &launch) < 0)
         return -1;
     struct call_kind kind = {launch.threads,
                              launch.blocks,
-                             hip && has_geometry(kineto) ? kineto->numbers[SMEM] : PROTO_UNSET,
-                             {is_named(kineto, "Cooperative"), !is_named(kineto, "KernelEx")}};
-    const struct call_kind *kept = set_add(&kineto->kinds, &kind);
+                             proto_given(launch.threads) ? numbers[SMEM] : PROTO_UNSET,
+                             {is_named(event, "Cooperative"), !is_named(event, "KernelEx")}};
+    const struct call_kind *kept = inspect_keep(&kineto->recording, &kineto->kinds, &kind);
     if (!kept)
-        return proto_no_memory(&reader->error);
+        return -1;
     struct call call = {correlation, (uint32_t)set_position(&kineto->kinds, kept)};
-    return inspect_append(reader, &kineto->calls, &call, sizeof call);
+    return inspect_append(kineto->recording.reader, &kineto->calls, &call, sizeof call);
 }
 
-static int end_kernel(struct kineto *kineto)
+static int take_kernel(struct kineto *kineto, const struct inspect_table_row *event)
 {
-    const int64_t *numbers = kineto->numbers;
+    const int64_t *numbers = event->numbers;
     struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
     struct inspect_shape *shape = &execution.shape;
-    int64_t end;
+    int64_t start = inspect_parse_decimal(event->texts[START], 3),
+            duration = inspect_parse_decimal(event->texts[DURATION], 3), end;
 
-    if (!kineto->named)
+    if (!proto_given(numbers[NAME]))
         return INSPECT_FAIL(kineto->recording.reader, "damaged: a kernel's event has no name");
-    if (!(shape->name =
-              inspect_recorded_name(&kineto->recording, inspect_buffered(&kineto->name))) ||
-        read_geometry(kineto, false, &shape->launch) < 0)
+    if (!(shape->name = inspect_recorded_name(&kineto->recording, event->texts[NAME])) ||
+        read_geometry(kineto, numbers, false, &shape->launch) < 0)
         return -1;
     shape->figures.regs = numbers[REGS] ? numbers[REGS] : PROTO_UNSET;
     shape->figures.smem = numbers[SMEM];
     execution.device = proto_or(numbers[DEVICE], 0);
     /* torch may show a graph's kernels on other streams than they ran on. */
     execution.stream = proto_or(numbers[ORIGINAL_STREAM], numbers[STREAM]);
-    if (numbers[DURATION] < 0 || __builtin_add_overflow(numbers[START], numbers[DURATION], &end))
+    if (duration < 0 || __builtin_add_overflow(start, duration, &end))
         end = PROTO_UNSET;
-    return inspect_record_kernel(&kineto->recording, &execution, numbers[START], end,
+    return inspect_record_kernel(&kineto->recording, &execution, start, end,
                                  (uint32_t)inspect_max(numbers[CORRELATION], 0));
 }
 
-static int end_properties(struct kineto *kineto)
-{
-    const int64_t *numbers = kineto->numbers;
-    struct gpu gpu = {proto_or(numbers[DEVICE], (int64_t)ARRAY_COUNT(struct gpu, kineto->gpus)),
-                      numbers[MAJOR], numbers[MINOR], numbers[SMS], ""};
-
-    proto_clean_text(gpu.name, sizeof gpu.name, inspect_buffered(&kineto->name).data,
-                     kineto->name.length);
-    kineto->rocm |= numbers[WARP_SIZE] == 64 || is_named(kineto, "AMD ");
-    return inspect_append(kineto->recording.reader, &kineto->gpus, &gpu, sizeof gpu);
-}
-
-/* Tools that rewrite traces rename the categories. Other work of a GPU has names of its own. */
-static enum category guess_category(const struct kineto *kineto)
-{
-    const int64_t *numbers = kineto->numbers;
-    struct inspect_bytes name = inspect_buffered(&kineto->name);
-
-    if (proto_given(numbers[REGS]))
-        return KERNEL;
-    if (!proto_given(numbers[CORRELATION]))
-        return OTHER;
-    if (!proto_given(numbers[DEVICE]) || !proto_given(numbers[STREAM]))
-        return INSPECT_STARTS(name, "hip") || INSPECT_STARTS(name, "cu") ? CALL : OTHER;
-    return INSPECT_STARTS(name, "Memcpy") || INSPECT_STARTS(name, "Memset") ? OTHER : KERNEL;
-}
-
-static int end_object(void *context, int place)
+/* A key of the trace itself comes with whichever record ends next. */
+static int take_versions(void *context, const struct inspect_table_row *row)
 {
     struct kineto *kineto = context;
 
-    if (kineto->category == UNKNOWN)
-        kineto->category = guess_category(kineto);
-    kineto->has_events |= place == EVENT;
-    kineto->has_own_keys |= place == PROPERTIES || kineto->category == CALL;
-    int result = place == PROPERTIES          ? end_properties(kineto)
-                 : kineto->category == KERNEL ? end_kernel(kineto)
-                 : kineto->category == CALL   ? end_call(kineto)
-                                              : 0;
-
-    forget(kineto);
-    return result;
+    kineto->rocm |= proto_given(row->numbers[ROCM_VERSION]);
+    kineto->has_own_keys |= proto_given(row->numbers[SCHEMA_VERSION]);
+    return 0;
 }
+
+static int take_event(void *context, const struct inspect_table_row *event)
+{
+    struct kineto *kineto = context;
+    enum category category = category_of(event);
+
+    take_versions(kineto, event);
+    kineto->has_events = true;
+    return category == KERNEL ? take_kernel(kineto, event)
+           : category == CALL ? take_call(kineto, event)
+                              : 0;
+}
+
+static int take_properties(void *context, const struct inspect_table_row *row)
+{
+    struct kineto *kineto = context;
+    const int64_t *numbers = row->numbers;
+    struct gpu gpu = {proto_or(numbers[DEVICE], (int64_t)ARRAY_COUNT(struct gpu, kineto->gpus)),
+                      numbers[MAJOR], numbers[MINOR], numbers[SMS], ""};
+
+    take_versions(kineto, row);
+    proto_clean_text(gpu.name, sizeof gpu.name, row->texts[NAME].data, row->texts[NAME].size);
+    kineto->has_own_keys = true;
+    kineto->rocm |= numbers[WARP_SIZE] == 64 || is_named(row, "AMD ");
+    return inspect_append(kineto->recording.reader, &kineto->gpus, &gpu, sizeof gpu);
+}
+
+#define COUNT INSPECT_JSON_COUNT
+#define TEXT INSPECT_JSON_TEXT
+#define NODE INSPECT_JSON_NODE
+#define RECORD INSPECT_JSON_RECORD
+
+static const struct inspect_json_node event_members[] = {
+    TEXT("name", NAME),
+    TEXT("cat", CATEGORY),
+    TEXT("ts", START),
+    TEXT("dur", DURATION),
+    NODE("args", NODE("grid", COUNT("", GRID)), NODE("block", COUNT("", BLOCK)),
+         COUNT("registers per thread", REGS), COUNT("shared memory", SMEM), COUNT("device", DEVICE),
+         COUNT("stream", STREAM), COUNT("original_stream", ORIGINAL_STREAM),
+         COUNT("correlation", CORRELATION)),
+    {0},
+};
+
+static const struct inspect_json_node device_members[] = {
+    COUNT("id", DEVICE),
+    TEXT("name", NAME),
+    COUNT("computeMajor", MAJOR),
+    COUNT("computeMinor", MINOR),
+    COUNT("numSms", SMS),
+    COUNT("warpSize", WARP_SIZE),
+    {0},
+};
+
+/* The first traces were a bare array of events. */
+static const struct inspect_json_node trace_members[] = {
+    RECORD("", take_event, event_members),
+    NODE("traceEvents", RECORD("", take_event, event_members)),
+    NODE("deviceProperties", RECORD("", take_properties, device_members)),
+    COUNT("schemaVersion", SCHEMA_VERSION),
+    COUNT("hip_runtime_version", ROCM_VERSION),
+    COUNT("roctracer_version", ROCM_VERSION),
+    {0},
+};
+
+static const struct inspect_json_node trace = RECORD("", take_versions, trace_members);
 
 /* HIP gives the first digits of the processor's name, which several may share. */
 static const char *amd_processor(const struct gpu *gpu)
@@ -363,8 +318,8 @@ static int sort_calls(struct kineto *kineto)
                                       {one->call.cooperative && other->call.cooperative,
                                        one->call.plain && other->call.plain}};
 
-            if (!(one = set_add(&kineto->kinds, &vague)))
-                return proto_no_memory(&kineto->recording.reader->error);
+            if (!(one = inspect_keep(&kineto->recording, &kineto->kinds, &vague)))
+                return -1;
             last->kind = (uint32_t)set_position(&kineto->kinds, one);
         }
     }
@@ -401,17 +356,13 @@ static int complete(void *context, struct inspect_execution *execution, uint32_t
 
 int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    struct kineto kineto = {.recording = inspect_begin_recording(scan),
+    struct kineto kineto = {.recording = inspect_begin_recording(scan, complete, &kineto),
                             .kinds = SET_OF_KEYS(struct call_kind),
                             .graphs = SET_OF_KEYS(uint32_t)};
-    const struct inspect_json_reader reader = {&trace, take_value, end_object, &kineto};
+    bool read = inspect_stream_json(scan->reader->source, bytes, &trace, &kineto,
+                                    &scan->reader->error) == 0 &&
+                record_gpus(&kineto) == 0 && sort_calls(&kineto) == 0;
 
-    kineto.recording.complete = complete;
-    kineto.recording.context = &kineto;
-    forget(&kineto);
-    bool read =
-        inspect_stream_json(scan->reader->source, bytes, &reader, &scan->reader->error) == 0 &&
-        record_gpus(&kineto) == 0 && sort_calls(&kineto) == 0;
     if (read && kineto.has_events && !kineto.has_own_keys && !kineto.recording.executions.count)
         *scan->why_empty = "the trace is another tool's, and shows no kernel";
     int result = inspect_end_recording(&kineto.recording, read ? 0 : -1);
@@ -423,6 +374,5 @@ int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes by
     set_free(&kineto.kinds);
     proto_buffer_free(&kineto.calls);
     proto_buffer_free(&kineto.gpus);
-    proto_buffer_free(&kineto.name);
     return result;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "client/inspect/input/csv.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 #include "proto/base/hash.h"
@@ -80,6 +81,9 @@ struct ncu {
     struct launch launch;
     size_t line;
     unsigned shown; /* a bit for each resource that the launch before had */
+    /* Only CSV has these. */
+    uint64_t identity;             /* of the launch in hand, on the details page */
+    const char *units[METRIC_END]; /* of the raw page, which has a column for each metric */
 };
 
 /* Its prefixes are powers of 1,000. */
@@ -173,9 +177,9 @@ static int add_gpu(struct ncu *ncu, struct inspect_execution *execution)
     if (wanted.capability < 0 && numbers[MAJOR] >= 0 && numbers[MAJOR] < 100 && numbers[MINOR] >= 0)
         wanted.capability = 10 * numbers[MAJOR] + numbers[MINOR] % 10;
     PROTO_SET_TEXT(wanted.name, launch->device_name);
-    struct gpu *gpu = set_add(&ncu->gpus, &wanted);
+    struct gpu *gpu = inspect_keep(&ncu->recording, &ncu->gpus, &wanted);
     if (!gpu)
-        return proto_no_memory(&ncu->reader->error);
+        return -1;
     bound_sms(launch, &execution->shape.launch, gpu);
     execution->device = (int64_t)set_position(&ncu->gpus, gpu);
     return 0;
@@ -282,7 +286,7 @@ static int record_gpus(struct ncu *ncu)
 
 static struct ncu begin(const struct inspect_scan *scan)
 {
-    return (struct ncu){.recording = inspect_begin_recording(scan),
+    return (struct ncu){.recording = inspect_begin_recording(scan, NULL, NULL),
                         .reader = scan->reader,
                         .gpus = SET_OF(struct gpu, fewest_sms)};
 }
@@ -421,8 +425,9 @@ int inspect_scan_ncu_text(const struct inspect_scan *scan, char *text)
 
 /* CSV */
 
+/* The fields before these are the raw page's metrics. */
 enum column {
-    ID,
+    ID = METRIC_END,
     PROCESS,
     KERNEL_NAME,
     GRID,
@@ -433,164 +438,109 @@ enum column {
     METRIC_NAME,
     METRIC_UNIT,
     METRIC_VALUE,
-    COLUMN_END,
+    INVOCATIONS,
 };
 
-static const char *const headings[COLUMN_END] = {
-    "ID",     "Process ID", "Kernel Name", "Grid Size",   "Block Size",   "Device",
-    "Stream", "CC",         "Metric Name", "Metric Unit", "Metric Value",
-};
-
-struct table {
-    struct inspect_csv csv;
-    size_t columns[COLUMN_END], width;
-    uint64_t identity; /* of the launch in hand, on the details page */
-    /* The raw page has a column for each metric, and a row of units. */
-    bool raw;
-    size_t metric_columns[METRIC_END];
-    const char *units[METRIC_END];
-};
-
-static const char *find_header(const char *text)
+static int read_header(void *context, struct inspect_csv *csv)
 {
-    static const char *const others[] = {"Metric Name", "Process ID",
-                                         "launch__registers_per_thread"};
-    const char *header = NULL;
+    struct ncu *ncu = context;
 
-    for (size_t i = 0; !header && i < COUNT_OF(others); i++)
-        header = inspect_find_csv_header(text, headings[KERNEL_NAME], others[i]);
-    return header;
-}
-
-bool inspect_is_ncu_csv(const char *text)
-{
-    return find_header(text);
-}
-
-static const char *cell(const struct table *table, enum column column)
-{
-    return inspect_cell(&table->csv, table->columns[column]);
-}
-
-static int read_header(struct ncu *ncu, struct table *table)
-{
-    const struct inspect_csv *csv = &table->csv;
-
-    for (int column = 0; column < COLUMN_END; column++)
-        table->columns[column] = inspect_find_column(csv, headings[column]);
+    ncu->identity = 0;
     for (int metric = 0; metric < METRIC_END; metric++) {
-        table->metric_columns[metric] = inspect_find_column(csv, metrics[metric].name);
-        table->units[metric] = "";
+        csv->columns[metric] = inspect_find_column(csv, metrics[metric].name);
+        ncu->units[metric] = "";
     }
-    table->raw = table->columns[METRIC_NAME] == INSPECT_NO_COLUMN;
-    table->identity = 0;
-    if (inspect_find_column(csv, "Invocations") != INSPECT_NO_COLUMN)
+    if (inspect_has_column(csv, INVOCATIONS))
         return INSPECT_FAIL(ncu->reader, SUMMARY);
-    if (!table->raw && table->columns[METRIC_VALUE] == INSPECT_NO_COLUMN)
-        return INSPECT_FAIL(ncu->reader, "line %zu: truncated or damaged: no column is '%s'",
-                            csv->line, headings[METRIC_VALUE]);
-    table->width = table->raw ? csv->count : table->columns[METRIC_VALUE] + 1;
+    if (!inspect_has_column(csv, METRIC_NAME))
+        return 0;
+    if (!inspect_has_column(csv, METRIC_VALUE))
+        return INSPECT_FAIL(
+            ncu->reader, "line %zu: truncated or damaged: no column is 'Metric Value'", csv->line);
+    /* Only the row of a rule goes on past the value. */
+    csv->width = csv->columns[METRIC_VALUE] + 1;
     return 0;
 }
 
-static int begin_row(struct ncu *ncu, const struct table *table)
+static int begin_row(struct ncu *ncu, const struct inspect_csv *csv)
 {
     struct launch *launch = &ncu->launch;
 
-    if (begin_launch(ncu, inspect_string(cell(table, KERNEL_NAME)), cell(table, DEVICE),
-                     cell(table, STREAM), cell(table, CAPABILITY)) < 0)
+    if (begin_launch(ncu, inspect_string(inspect_cell(csv, KERNEL_NAME)), inspect_cell(csv, DEVICE),
+                     inspect_cell(csv, STREAM), inspect_cell(csv, CAPABILITY)) < 0)
         return -1;
-    if (!read_axes(cell(table, GRID), launch->grid) ||
-        !read_axes(cell(table, BLOCK), launch->block))
+    if (!read_axes(inspect_cell(csv, GRID), launch->grid) ||
+        !read_axes(inspect_cell(csv, BLOCK), launch->block))
         launch->grid[0] = 0;
     return 0;
 }
 
-static int take_cell(struct ncu *ncu, const struct table *table, enum metric metric,
-                     const char *unit, size_t column)
+static int take_cell(struct ncu *ncu, const struct inspect_csv *csv, enum metric metric,
+                     const char *unit, int field)
 {
-    if (table->csv.unended && column == table->csv.count - 1)
-        return fail_cut(ncu);
-    return take_metric(ncu, metric, unit, inspect_cell(&table->csv, column));
+    return inspect_may_be_cut(csv, field)
+               ? fail_cut(ncu)
+               : take_metric(ncu, metric, unit, inspect_cell(csv, field));
 }
 
-static int read_raw_row(struct ncu *ncu, struct table *table)
+static int read_raw_row(struct ncu *ncu, const struct inspect_csv *csv)
 {
-    bool has_units = !*cell(table, KERNEL_NAME) && !*cell(table, ID);
+    bool has_units = !*inspect_cell(csv, KERNEL_NAME) && !*inspect_cell(csv, ID);
 
-    if (!has_units && begin_row(ncu, table) < 0)
+    if (!has_units && begin_row(ncu, csv) < 0)
         return -1;
     for (int metric = 0; metric < METRIC_END; metric++) {
-        size_t column = table->metric_columns[metric];
-
         if (has_units)
-            table->units[metric] = inspect_cell(&table->csv, column);
-        else if (take_cell(ncu, table, metric, table->units[metric], column) < 0)
+            ncu->units[metric] = inspect_cell(csv, metric);
+        else if (take_cell(ncu, csv, metric, ncu->units[metric], metric) < 0)
             return -1;
     }
     return 0;
 }
 
-static int read_details_row(struct ncu *ncu, struct table *table)
+static int read_row(void *context, const struct inspect_csv *csv)
 {
-    const char *name = cell(table, METRIC_NAME);
+    struct ncu *ncu = context;
+    const char *name = inspect_cell(csv, METRIC_NAME);
     uint64_t identity = HASH_START;
 
+    ncu->line = csv->line;
+    if (!inspect_has_column(csv, METRIC_NAME))
+        return read_raw_row(ncu, csv);
     for (int column = ID; column < METRIC_NAME; column++)
-        identity = hash_text(identity, cell(table, column));
-    if (identity != table->identity && begin_row(ncu, table) < 0)
+        identity = hash_text(identity, inspect_cell(csv, column));
+    if (identity != ncu->identity && begin_row(ncu, csv) < 0)
         return -1;
-    table->identity = identity;
+    ncu->identity = identity;
     for (int metric = 0; metric < METRIC_END; metric++) {
         if (strcmp(name, metrics[metric].name) == 0 ||
             (metrics[metric].label && strcmp(name, metrics[metric].label) == 0))
-            return take_cell(ncu, table, metric, cell(table, METRIC_UNIT),
-                             table->columns[METRIC_VALUE]);
+            return take_cell(ncu, csv, metric, inspect_cell(csv, METRIC_UNIT), METRIC_VALUE);
     }
     return 0;
 }
 
-/* The profiler's messages, and the program's output, may stand between the rows. */
-static bool is_no_row(const struct table *table)
+static const struct inspect_csv_format pages = {
+    .marks = {{"Kernel Name", "Metric Name"},
+              {"Kernel Name", "Process ID"},
+              {"Kernel Name", "launch__registers_per_thread"}},
+    /* clang-format off */
+    .headings = {[ID] = "ID", "Process ID", "Kernel Name", "Grid Size", "Block Size", "Device",
+                 "Stream", "CC", "Metric Name", "Metric Unit", "Metric Value", "Invocations"},
+    /* clang-format on */
+    .amid_output = true,
+    .header = read_header,
+    .row = read_row,
+};
+
+bool inspect_is_ncu_csv(const char *text)
 {
-    const char *line = inspect_skip_blanks(table->csv.rest);
-    const char ends[] = {table->csv.separator, '\n', '\0'};
-
-    return *line != '"' && line[strcspn(line, ends)] != table->csv.separator &&
-           !(isdigit((unsigned char)*line) && !line[strspn(line, DIGITS)]);
-}
-
-static int read_rows(struct ncu *ncu, struct table *table)
-{
-    struct inspect_csv *csv = &table->csv;
-
-    for (;;) {
-        while (csv->rest && (is_no_row(table) || strncmp(csv->rest, "==", 2) == 0))
-            inspect_skip_line(csv);
-        int result = inspect_next_row(csv, &ncu->reader->error);
-
-        if (result <= 0)
-            return result;
-        ncu->line = csv->line;
-        if (!table->width || strcmp(cell(table, KERNEL_NAME), headings[KERNEL_NAME]) == 0)
-            result = read_header(ncu, table);
-        else if (csv->count < table->width)
-            result = INSPECT_FAIL(ncu->reader,
-                                  "line %zu: truncated or damaged: it has %zu of %zu columns",
-                                  csv->line, csv->count, table->width);
-        else
-            result = table->raw ? read_raw_row(ncu, table) : read_details_row(ncu, table);
-        if (result < 0)
-            return -1;
-    }
+    return inspect_has_csv(text, &pages);
 }
 
 int inspect_scan_ncu_csv(const struct inspect_scan *scan, char *text)
 {
     struct ncu ncu = begin(scan);
-    struct table table = {.csv = inspect_begin_csv(text, find_header(text), headings[KERNEL_NAME])};
-    int result = read_rows(&ncu, &table);
 
-    proto_buffer_free(&table.csv.cells);
-    return end(&ncu, result);
+    return end(&ncu, inspect_read_csv(text, &pages, &ncu, &scan->reader->error));
 }

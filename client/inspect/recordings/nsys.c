@@ -1,6 +1,9 @@
 /* What Nsight Systems exports as SQLite, and its report cuda_gpu_trace as CSV. */
 #include "client/inspect/formats.h"
 
+#include <strings.h>
+
+#include "client/inspect/input/csv.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 #include "proto/base/hash.h"
@@ -26,33 +29,6 @@ enum kernel_column {
     GRID,
     BLOCK = GRID + 3,
     CLUSTER = BLOCK + 3,
-};
-
-static const char *const kernel_columns[] = {
-    "start",
-    "end",
-    "globalPid",
-    "deviceId",
-    "streamId",
-    "greenContextId",
-    "mangledName",
-    "demangledName",
-    "launchType",
-    "registersPerThread",
-    "staticSharedMemory",
-    "dynamicSharedMemory",
-    "sharedMemoryRequestedPercentage",
-    "sharedMemoryExecuted",
-    "gridX",
-    "gridY",
-    "gridZ",
-    "blockX",
-    "blockY",
-    "blockZ",
-    "clusterX",
-    "clusterY",
-    "clusterZ",
-    NULL,
 };
 
 struct string {
@@ -81,11 +57,6 @@ static int64_t in_process(int64_t pid, int64_t id)
     return (proto_or(pid, 0) & 0xffffff) << 32 | (proto_or(id, 0) & 0xffffffff);
 }
 
-static int add(struct nsys *nsys, struct set *set, const void *item)
-{
-    return set_add(set, item) ? 0 : proto_no_memory(&nsys->recording.reader->error);
-}
-
 static int take_launch_type(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
@@ -105,7 +76,7 @@ static int take_gpu(void *context, const struct inspect_table_row *row)
 
     proto_clean_text(gpu.name, sizeof gpu.name, row->texts[1].data, row->texts[1].size);
     inspect_name_capability(gpu.arch, row->numbers[3], row->numbers[4]);
-    if (add(nsys, &nsys->gpus, &gpu) < 0)
+    if (!inspect_keep(&nsys->recording, &nsys->gpus, &gpu))
         return -1;
     /* No process knows it by this number, but it counts among the node's models. */
     return inspect_record_gpu(&nsys->recording, -(int64_t)nsys->gpus.count,
@@ -128,7 +99,9 @@ static int take_context(void *context, const struct inspect_table_row *row)
     struct nsys *nsys = context;
     struct green_context green = {in_process(row->numbers[0], row->numbers[1]), row->numbers[3]};
 
-    return row->numbers[2] > 0 && green.sms > 0 ? add(nsys, &nsys->green_contexts, &green) : 0;
+    if (row->numbers[2] <= 0 || green.sms <= 0)
+        return 0;
+    return inspect_keep(&nsys->recording, &nsys->green_contexts, &green) ? 0 : -1;
 }
 
 static int64_t cluster_of(const int64_t axes[3])
@@ -175,7 +148,8 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
     execution.device = in_process(pid, numbers[DEVICE]);
     execution.stream = numbers[STREAM];
     execution.reference = proto_or(numbers[MANGLED], numbers[DEMANGLED]);
-    if (add(nsys, &nsys->strings, &(struct string){.id = execution.reference}) < 0)
+    if (!inspect_keep(&nsys->recording, &nsys->strings,
+                      &(struct string){.id = execution.reference}))
         return -1;
     return inspect_record_kernel(&nsys->recording, &execution, numbers[START], numbers[END], 0);
 }
@@ -211,44 +185,37 @@ static int complete(void *context, struct inspect_execution *execution,
 }
 
 /* An export has only the tables for which there is data. */
-static int read_tables(struct nsys *nsys, struct inspect_database *database)
-{
-    const struct {
-        const char *name;
-        const char *const *columns;
-        inspect_row_taker *take;
-    } tables[] = {
-        {"ENUM_CUDA_KERNEL_LAUNCH_TYPE", INSPECT_COLUMNS("id", "name"), take_launch_type},
-        {"TARGET_INFO_GPU",
-         INSPECT_COLUMNS("id", "name", "smCount", "computeMajor", "computeMinor"), take_gpu},
-        {"TARGET_INFO_CUDA_DEVICE", INSPECT_COLUMNS("gpuId", "pid", "cudaId", "numMultiprocessors"),
-         take_cuda_device},
-        {"TARGET_INFO_CUDA_CONTEXT_INFO",
-         INSPECT_COLUMNS("processId", "contextId", "isGreenContext", "numMultiprocessors"),
-         take_context},
-        {"CUPTI_ACTIVITY_KIND_KERNEL", kernel_columns, take_kernel},
-        {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", INSPECT_COLUMNS("start"), take_graph},
-        {"StringIds", INSPECT_COLUMNS("id", "value"), take_string},
-    };
-    int found = 0;
-
-    for (size_t i = 0; i < COUNT_OF(tables) && found >= 0; i++)
-        found |=
-            inspect_read_table(database, tables[i].name, tables[i].columns, tables[i].take, nsys);
-    return found;
-}
+static const struct inspect_table tables[] = {
+    {"ENUM_CUDA_KERNEL_LAUNCH_TYPE", take_launch_type, {"id", "name"}},
+    {"TARGET_INFO_GPU", take_gpu, {"id", "name", "smCount", "computeMajor", "computeMinor"}},
+    {"TARGET_INFO_CUDA_DEVICE", take_cuda_device, {"gpuId", "pid", "cudaId", "numMultiprocessors"}},
+    {"TARGET_INFO_CUDA_CONTEXT_INFO",
+     take_context,
+     {"processId", "contextId", "isGreenContext", "numMultiprocessors"}},
+    /* clang-format off */
+    {"CUPTI_ACTIVITY_KIND_KERNEL", take_kernel, {
+        [START] = "start", "end", "globalPid", "deviceId", "streamId", "greenContextId",
+        [MANGLED] = "mangledName", "demangledName", "launchType",
+        [REGS] = "registersPerThread", "staticSharedMemory", "dynamicSharedMemory",
+        [CARVEOUT] = "sharedMemoryRequestedPercentage", "sharedMemoryExecuted",
+        [GRID] = "gridX", "gridY", "gridZ",
+        [BLOCK] = "blockX", "blockY", "blockZ",
+        [CLUSTER] = "clusterX", "clusterY", "clusterZ"}},
+    /* clang-format on */
+    {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", take_graph, {NULL}},
+    {"StringIds", take_string, {"id", "value"}},
+    {0},
+};
 
 int inspect_read_nsys(const struct inspect_scan *scan, struct inspect_database *database)
 {
-    struct nsys nsys = {.recording = inspect_begin_recording(scan),
+    struct nsys nsys = {.recording = inspect_begin_recording(scan, complete, &nsys),
                         .strings = SET_OF(struct string, name),
                         .gpus = SET_OF(struct gpu, sms),
                         .green_contexts = SET_OF(struct green_context, sms),
                         .cooperative_types = USUAL_COOPERATIVE_TYPES};
+    int found = inspect_read_tables(database, tables, "", &nsys);
 
-    nsys.recording.complete = complete;
-    nsys.recording.context = &nsys;
-    int found = read_tables(&nsys, database);
     if (found && inspect_end_recording(&nsys.recording, found < 0 ? -1 : 0) < 0)
         found = -1;
     set_free(&nsys.strings);
@@ -275,71 +242,44 @@ enum csv_column {
     CSV_END,
 };
 
-struct report {
-    struct inspect_recording recording;
-    struct inspect_csv csv;
-    size_t columns[CSV_END], width;
-    int size_scale; /* the power of 10 of the unit of shared memory */
-};
-
-bool inspect_is_nsys_csv(const char *text)
+static int check_header(void *context, struct inspect_csv *csv)
 {
-    return inspect_find_csv_header(text, "GrdX", "Reg/Trd");
-}
+    const struct inspect_recording *recording = context;
 
-/* Times in another unit stay unknown. */
-static int read_report_header(struct report *report)
-{
-    static const char *const headings[CSV_STATIC_SMEM] = {
-        "Name", "Device", "GreenCtx", "Start (ns)", "Duration (ns)", "Strm", "Reg/Trd",
-        "GrdX", "GrdY",   "GrdZ",     "BlkX",       "BlkY",          "BlkZ"};
-    bool in_bytes = inspect_find_column(&report->csv, "StcSMem (B)") != INSPECT_NO_COLUMN;
-
-    for (int column = 0; column < CSV_STATIC_SMEM; column++)
-        report->columns[column] = inspect_find_column(&report->csv, headings[column]);
-    report->columns[CSV_STATIC_SMEM] =
-        inspect_find_column(&report->csv, in_bytes ? "StcSMem (B)" : "StcSMem (MB)");
-    report->columns[CSV_DYNAMIC_SMEM] =
-        inspect_find_column(&report->csv, in_bytes ? "DymSMem (B)" : "DymSMem (MB)");
-    report->size_scale = in_bytes ? 0 : 6;
-    report->width = report->csv.count;
-    if (report->columns[CSV_STATIC_SMEM] != INSPECT_NO_COLUMN &&
-        report->columns[CSV_DYNAMIC_SMEM] != INSPECT_NO_COLUMN)
+    if (inspect_has_column(csv, CSV_STATIC_SMEM) && inspect_has_column(csv, CSV_DYNAMIC_SMEM))
         return 0;
-    return INSPECT_FAIL(report->recording.reader,
-                        "line %zu: no columns are StcSMem and DymSMem, in (MB) or (B)",
-                        report->csv.line);
+    return INSPECT_FAIL(recording->reader,
+                        "line %zu: no columns are StcSMem and DymSMem, in (MB) or (B)", csv->line);
 }
 
-static int read_report_row(struct report *report)
+static int read_report_row(void *context, const struct inspect_csv *csv)
 {
-    struct inspect_recording *recording = &report->recording;
-    const struct inspect_csv *csv = &report->csv;
+    struct inspect_recording *recording = context;
     struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
     struct inspect_shape *shape = &execution.shape;
     int64_t numbers[CSV_END], rounding[CSV_END] = {0}, end;
-    const char *name = inspect_cell(csv, report->columns[CSV_NAME]),
-               *device = inspect_cell(csv, report->columns[CSV_DEVICE]);
+    const char *name = inspect_cell(csv, CSV_NAME), *device = inspect_cell(csv, CSV_DEVICE);
 
     if (csv->unended)
         return INSPECT_FAIL(recording->reader,
                             "line %zu: truncated: it has no end, so its last cell may be cut",
                             csv->line);
-    if (csv->count < report->width || !*name)
+    if (!*name)
         return INSPECT_FAIL(recording->reader,
                             "line %zu: truncated or damaged: it lacks a column or the name",
                             csv->line);
     /* A copy or a fill has neither a grid nor registers. */
-    if (!*inspect_cell(csv, report->columns[CSV_GRID]) &&
-        !*inspect_cell(csv, report->columns[CSV_REGS]))
+    if (!*inspect_cell(csv, CSV_GRID) && !*inspect_cell(csv, CSV_REGS))
         return 0;
     for (int column = CSV_START; column < CSV_END; column++) {
-        const char *text = inspect_cell(csv, report->columns[column]);
+        const char *text = inspect_cell(csv, column);
+        int scale =
+            column >= CSV_STATIC_SMEM && strcasecmp(strchr(csv->headings[column], '('), "(MB)") == 0
+                ? 6
+                : 0;
 
         numbers[column] =
-            *text ? inspect_parse_printed(text, column >= CSV_STATIC_SMEM ? report->size_scale : 0,
-                                          &rounding[column])
-                  : PROTO_UNSET;
+            *text ? inspect_parse_printed(text, scale, &rounding[column]) : PROTO_UNSET;
         if (numbers[column] == INSPECT_BAD_NUMBER && column >= CSV_REGS)
             return INSPECT_FAIL(recording->reader, "line %zu: '%.40s' must be a number", csv->line,
                                 text);
@@ -350,8 +290,7 @@ static int read_report_row(struct report *report)
     shape->figures.smem = numbers[CSV_DYNAMIC_SMEM];
     shape->launch.static_below = shape->launch.static_above = rounding[CSV_STATIC_SMEM];
     shape->launch.smem_below = shape->launch.smem_above = rounding[CSV_DYNAMIC_SMEM];
-    if (inspect_parse_count(inspect_string(inspect_cell(csv, report->columns[CSV_GREEN_CONTEXT]))) >
-        0)
+    if (inspect_parse_count(inspect_string(inspect_cell(csv, CSV_GREEN_CONTEXT))) > 0)
         shape->launch.sms = 0;
     execution.device = (int64_t)hash_text(HASH_START, device);
     execution.stream = numbers[CSV_STREAM];
@@ -370,21 +309,25 @@ static int read_report_row(struct report *report)
     return inspect_record_kernel(recording, &execution, numbers[CSV_START], end, 0);
 }
 
+/* Times in another unit stay unknown. */
+static const struct inspect_csv_format report = {
+    .marks = {{"GrdX", "Reg/Trd"}},
+    .headings = {"Name", "Device", "GreenCtx", "Start (ns)", "Duration (ns)", "Strm", "Reg/Trd",
+                 "GrdX", "GrdY", "GrdZ", "BlkX", "BlkY", "BlkZ", "StcSMem (B)|StcSMem (MB)",
+                 "DymSMem (B)|DymSMem (MB)"},
+    .header = check_header,
+    .row = read_report_row,
+};
+
+bool inspect_is_nsys_csv(const char *text)
+{
+    return inspect_has_csv(text, &report);
+}
+
 int inspect_scan_nsys_csv(const struct inspect_scan *scan, char *text)
 {
-    struct report report = {
-        .recording = inspect_begin_recording(scan),
-        .csv = inspect_begin_csv(text, inspect_find_csv_header(text, "GrdX", "Reg/Trd"), "GrdX")};
-    int more;
+    struct inspect_recording recording = inspect_begin_recording(scan, NULL, NULL);
 
-    while ((more = inspect_next_row(&report.csv, &scan->reader->error)) > 0) {
-        if (!report.width || inspect_find_column(&report.csv, "GrdX") != INSPECT_NO_COLUMN)
-            more = read_report_header(&report);
-        else if (strcmp(inspect_cell(&report.csv, 0), "```") != 0)
-            more = read_report_row(&report);
-        if (more < 0)
-            break;
-    }
-    proto_buffer_free(&report.csv.cells);
-    return inspect_end_recording(&report.recording, more);
+    return inspect_end_recording(&recording,
+                                 inspect_read_csv(text, &report, &recording, &scan->reader->error));
 }

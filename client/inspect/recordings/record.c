@@ -2,11 +2,8 @@
  * Reads the record that `occ run` keeps, which docs/hangs.md describes. Its launches carry all that
  * their kernels' code showed, so they need no build.
  */
-#include <stdlib.h>
-
 #include "client/inspect/formats.h"
 #include "client/inspect/input/json.h"
-#include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 
 #define HEADER_KEY "occd_record"
@@ -59,13 +56,6 @@ static int read_flag(struct run *run, const json_t *line, const char *key, int32
     return !value || json_is_boolean(value) ? 0 : fail(run, key);
 }
 
-static const char *text_of(const json_t *line, const char *key)
-{
-    const char *text = json_string_value(json_object_get(line, key));
-
-    return text ? text : "";
-}
-
 static int define(struct run *run, struct set *set, const json_t *line,
                   const struct inspect_execution *execution)
 {
@@ -75,7 +65,7 @@ static int define(struct run *run, struct set *set, const json_t *line,
         return -1;
     if (!proto_given(defined.id) || set_find(set, &defined.id))
         return fail(run, "id");
-    return set_add(set, &defined) ? 0 : proto_no_memory(&run->recording.reader->error);
+    return inspect_keep(&run->recording, set, &defined) ? 0 : -1;
 }
 
 /* NULL with the error set. */
@@ -92,7 +82,7 @@ static struct defined *refer(struct run *run, const struct set *set, const json_
 
 static int read_gpu(struct run *run, const json_t *line)
 {
-    const char *arch = text_of(line, "arch");
+    const char *arch = inspect_json_text(line, "arch");
     struct inspect_execution execution = inspect_blank_execution(proto_target_vendor(arch));
     int64_t sms;
 
@@ -102,20 +92,15 @@ static int read_gpu(struct run *run, const json_t *line)
     if (read_count(run, line, "sms", &sms) < 0 || define(run, &run->gpus, line, &execution) < 0)
         return -1;
     return inspect_record_gpu(&run->recording, execution.device,
-                              inspect_string(text_of(line, "name")), arch, sms);
+                              inspect_string(inspect_json_text(line, "name")), arch, sms);
 }
 
 static int read_code(struct run *run, const json_t *line, struct inspect_shape *shape)
 {
     const json_t *counts = json_object_get(line, "setmaxnreg");
 
-    /* Waits that a later release names are unknown to this one. */
-    for (int waits = OCCD_WAITS_NONE_FOUND; waits <= OCCD_WAITS_GRID_SYNC; waits++) {
-        if (strcmp(text_of(line, "waits"), occd_waits_name((enum occd_waits)waits)) == 0)
-            shape->waits = waits;
-    }
-    if (strcmp(text_of(line, "waits_for"), "grid") == 0)
-        shape->waits_for = OCCD_WAITS_FOR_GRID;
+    shape->waits = inspect_json_waits(line);
+    shape->waits_for = inspect_json_waits_for(line);
     if (counts && !json_is_array(counts))
         return fail(run, "setmaxnreg");
     for (size_t i = 0; i < json_array_size(counts); i++) {
@@ -136,14 +121,14 @@ static int read_code(struct run *run, const json_t *line, struct inspect_shape *
 static int read_kernel(struct run *run, const json_t *line)
 {
     struct inspect_execution execution = inspect_blank_execution(0);
+    const char *name = inspect_json_text(line, "name");
 
-    if (!text_of(line, "name")[0])
+    if (!name[0])
         return fail(run, "name");
     if (inspect_json_figures(line, &execution.shape.figures, &run->recording.reader->error) < 0)
         return -1;
     execution.shape.figures.agprs = PROTO_UNSET; /* They are part of `regs`. */
-    execution.shape.name =
-        inspect_recorded_name(&run->recording, inspect_string(text_of(line, "name")));
+    execution.shape.name = inspect_recorded_name(&run->recording, inspect_string(name));
     if (!execution.shape.name || read_code(run, line, &execution.shape) < 0)
         return -1;
     return define(run, &run->kernels, line, &execution);
@@ -258,7 +243,8 @@ static int read_line(const struct inspect_scan *scan, struct run *run, const jso
     if (version && end_run(run, 0) < 0)
         return -1;
     if (version && json_integer_value(version) == VERSION) {
-        *run = (struct run){inspect_begin_recording(scan), empty, empty, empty, .begun = true};
+        *run = (struct run){inspect_begin_recording(scan, NULL, NULL), empty, empty, empty,
+                            .begun = true};
         return 0;
     }
     if (!run->begun)
@@ -267,7 +253,7 @@ static int read_line(const struct inspect_scan *scan, struct run *run, const jso
                             "\": %d; for a later version, upgrade occd",
                             VERSION);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (strcmp(text_of(line, "is"), kinds[i].name) == 0) {
+        if (strcmp(inspect_json_text(line, "is"), kinds[i].name) == 0) {
             run->ended = false;
             return kinds[i].read(run, line);
         }

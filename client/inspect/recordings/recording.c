@@ -1,149 +1,4 @@
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "client/inspect/reader.h"
 #include "client/inspect/recordings/recording.h"
-#include "proto/base/buffer.h"
-
-/*
- * The timeline puts a recording's kernels in the order of their starts. There may be millions, so
- * it keeps them in sorted runs of differences, at about 8 bytes each, and merges the runs at the
- * end. Its functions return false without memory.
- */
-
-struct event {
-    uint64_t start, end;   /* the end is not before the start */
-    uint32_t subject, tag; /* the position among `executions`, and the reader's own */
-};
-
-#define RUN_LENGTH 16384
-
-struct run {
-    struct event first; /* of those that are left */
-    struct proto_buffer bytes;
-    size_t read;
-};
-
-static int compare_events(const void *left, const void *right)
-{
-    const struct event *one = left, *other = right;
-
-    if (one->start != other->start)
-        return one->start < other->start ? -1 : 1;
-    return (one->subject > other->subject) - (one->subject < other->subject);
-}
-
-/* Seven bits a byte, the lowest first. */
-static void put_number(struct proto_buffer *bytes, uint64_t number)
-{
-    do {
-        char byte = (char)((number & 0x7f) | (number > 0x7f ? 0x80 : 0));
-
-        proto_buffer_append(bytes, &byte, 1);
-    } while (number >>= 7);
-}
-
-static uint64_t take_number(struct run *run)
-{
-    uint64_t number = 0;
-
-    for (unsigned shift = 0;; shift += 7) {
-        unsigned char byte = (unsigned char)run->bytes.data[run->read++];
-
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return number;
-    }
-}
-
-static bool close_run(struct inspect_timeline *timeline)
-{
-    struct event *events = ARRAY_ITEMS(struct event, timeline->pending);
-    size_t count = ARRAY_COUNT(struct event, timeline->pending);
-
-    if (count == 0)
-        return true;
-    qsort(events, count, sizeof *events, compare_events);
-    struct run run = {.first = events[0]};
-    for (const struct event *event = events + 1; event < events + count; event++) {
-        put_number(&run.bytes, event->start - event[-1].start);
-        put_number(&run.bytes, event->end - event->start);
-        put_number(&run.bytes, event->subject);
-        put_number(&run.bytes, event->tag ^ event[-1].tag);
-    }
-    timeline->pending.length = 0;
-    proto_buffer_shrink(&run.bytes);
-    if (!run.bytes.state && array_add(&timeline->runs, &run, sizeof run))
-        return true;
-    proto_buffer_free(&run.bytes);
-    return false;
-}
-
-static bool add_event(struct inspect_timeline *timeline, struct event event)
-{
-    if (!array_add(&timeline->pending, &event, sizeof event))
-        return false;
-    return ARRAY_COUNT(struct event, timeline->pending) < RUN_LENGTH || close_run(timeline);
-}
-
-/* The runs form a heap, with the earliest first. */
-static void sift_down(struct inspect_timeline *timeline, size_t at)
-{
-    struct run *runs = ARRAY_ITEMS(struct run, timeline->runs);
-    size_t count = ARRAY_COUNT(struct run, timeline->runs);
-
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        if (child + 1 < count && compare_events(&runs[child + 1].first, &runs[child].first) < 0)
-            child++;
-        if (compare_events(&runs[at].first, &runs[child].first) <= 0)
-            return;
-        struct run later = runs[at];
-        runs[at] = runs[child];
-        runs[child] = later;
-    }
-}
-
-static bool sort_events(struct inspect_timeline *timeline)
-{
-    if (!close_run(timeline))
-        return false;
-    for (size_t at = ARRAY_COUNT(struct run, timeline->runs) / 2; at-- > 0;)
-        sift_down(timeline, at);
-    return true;
-}
-
-/* Takes off the earliest event. False after the last. */
-static bool next_event(struct inspect_timeline *timeline, struct event *event)
-{
-    struct run *run = ARRAY_ITEMS(struct run, timeline->runs);
-
-    if (timeline->runs.length == 0)
-        return false;
-    *event = run->first;
-    if (run->read < run->bytes.length) {
-        run->first.start += take_number(run);
-        run->first.end = run->first.start + take_number(run);
-        run->first.subject = (uint32_t)take_number(run);
-        run->first.tag ^= (uint32_t)take_number(run);
-    } else {
-        proto_buffer_free(&run->bytes);
-        timeline->runs.length -= sizeof *run;
-        *run = run[ARRAY_COUNT(struct run, timeline->runs)];
-    }
-    sift_down(timeline, 0);
-    return true;
-}
-
-static void free_timeline(struct inspect_timeline *timeline)
-{
-    for (size_t i = 0; i < ARRAY_COUNT(struct run, timeline->runs); i++)
-        proto_buffer_free(&ARRAY_ITEMS(struct run, timeline->runs)[i].bytes);
-    proto_buffer_free(&timeline->runs);
-    proto_buffer_free(&timeline->pending);
-}
-
-/* Executions and launches */
 
 #define MOST_LAUNCHES 1000000
 #define MOST_PAIRS 16000000
@@ -189,7 +44,8 @@ struct inspect_execution inspect_blank_execution(enum proto_vendor vendor)
         .shape = {.figures = INSPECT_NO_FIGURES, .launch = INSPECT_NO_LAUNCH, .vendor = vendor}};
 }
 
-struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan)
+struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan,
+                                                 inspect_completer *complete, void *context)
 {
     struct inspect_launches *launches = &scan->collection->launches;
 
@@ -201,19 +57,28 @@ struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan
     }
     return (struct inspect_recording){.scan = scan,
                                       .reader = scan->reader,
+                                      .complete = complete,
+                                      .context = context,
                                       .executions = SET_OF(struct distinct, tag),
                                       .devices = SET_OF(struct device, gpu),
                                       .busy_gpus = SET_OF(struct busy_gpu, running)};
+}
+
+void *inspect_keep(struct inspect_recording *recording, struct set *set, const void *item)
+{
+    void *added = set_add(set, item);
+
+    if (!added)
+        proto_no_memory(&recording->reader->error);
+    return added;
 }
 
 /* NULL with the reader's error set. */
 static void *add_up_to(struct inspect_recording *recording, struct set *set, const void *item,
                        size_t most, const char *what)
 {
-    void *added = set_add(set, item);
+    void *added = inspect_keep(recording, set, item);
 
-    if (!added)
-        proto_no_memory(&recording->reader->error);
     if (!added || set->count <= most)
         return added;
     proto_fail(&recording->reader->error, PROTO_LIMIT,
@@ -295,12 +160,14 @@ int inspect_record_kernel(struct inspect_recording *recording, struct inspect_ex
 
     if (!distinct)
         return -1;
-    struct event event = {(uint64_t)start, (uint64_t)end,
-                          (uint32_t)set_position(&recording->executions, distinct), tag};
+    struct inspect_event event = {(uint64_t)start, (uint64_t)end,
+                                  (uint32_t)set_position(&recording->executions, distinct), tag};
     /* Without times it keeps its place in the file, and overlaps nothing. */
     if (start < 0 || end < start)
         event.start = event.end = recording->untimed++;
-    return add_event(&recording->timeline, event) ? 0 : proto_no_memory(&recording->reader->error);
+    return inspect_add_event(&recording->timeline, event)
+               ? 0
+               : proto_no_memory(&recording->reader->error);
 }
 
 void inspect_name_capability(char arch[PROTO_TARGET_SIZE], int64_t major, int64_t minor)
@@ -499,12 +366,12 @@ static int overlap(struct inspect_recording *recording, struct busy_gpu *busy, u
 static int add_launches(struct inspect_recording *recording)
 {
     struct inspect_launches *launches = &recording->scan->collection->launches;
-    struct event event;
+    struct inspect_event event;
 
-    if (!sort_events(&recording->timeline))
+    if (!inspect_sort_events(&recording->timeline))
         return proto_no_memory(&recording->reader->error);
     recording->only_model = find_only_model(&recording->devices);
-    while (next_event(&recording->timeline, &event)) {
+    while (inspect_next_event(&recording->timeline, &event)) {
         struct distinct *distinct = set_at(&recording->executions, event.subject);
 
         if ((!distinct->launched || distinct->tag != event.tag) &&
@@ -556,6 +423,6 @@ int inspect_end_recording(struct inspect_recording *recording, int result)
     set_free(&recording->busy_gpus);
     set_free(&recording->executions);
     set_free(&recording->devices);
-    free_timeline(&recording->timeline);
+    inspect_free_timeline(&recording->timeline);
     return result;
 }

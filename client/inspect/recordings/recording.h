@@ -6,6 +6,7 @@
 #define INSPECT_RECORDINGS_RECORDING_H
 
 #include "client/inspect/collection.h"
+#include "client/inspect/recordings/timeline.h"
 
 /* One execution of a kernel, as far as its reader knows it on meeting it. It has no padding. */
 struct inspect_execution {
@@ -19,31 +20,35 @@ struct inspect_execution {
     int64_t reference;       /* the reader's own, for what it looks up at the end */
 };
 
+/*
+ * Adds to an execution what the file gives elsewhere, such as its name. It is called at the end,
+ * when `shape.gpu` is set if the GPU is known.
+ */
+typedef int inspect_completer(void *context, struct inspect_execution *execution, uint32_t tag);
+
 struct inspect_recording {
     const struct inspect_scan *scan;
     struct inspect_reader *reader;
     struct set executions, devices, busy_gpus;
-    struct inspect_timeline {
-        struct proto_buffer pending, runs;
-    } timeline;
+    struct inspect_timeline timeline;
     uint64_t untimed;
     const char *hidden_step; /* or NULL */
     const struct occd_recorded_gpu *only_model;
     const struct inspect_image *image; /* of its latest new launch */
-    /*
-     * If not NULL, this adds to an execution what the file gives elsewhere, such as its name. It is
-     * called at the end, when `shape.gpu` is set if the GPU is known.
-     */
-    int (*complete)(void *context, struct inspect_execution *execution, uint32_t tag);
+    inspect_completer *complete;       /* or NULL */
     void *context;
 };
 
 /* An execution with no figure. */
 struct inspect_execution inspect_blank_execution(enum proto_vendor vendor);
 
-struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan);
+struct inspect_recording inspect_begin_recording(const struct inspect_scan *scan,
+                                                 inspect_completer *complete, void *context);
 
 /* The calls below put their failures in the reader's error. */
+
+/* set_add() for a reader's own sets. */
+void *inspect_keep(struct inspect_recording *recording, struct set *set, const void *item);
 
 /* A kernel's name, without what AMD's tools append. */
 const struct inspect_name *inspect_recorded_name(struct inspect_recording *recording,

@@ -1,0 +1,200 @@
+#include "client/inspect/input/csv.h"
+
+#include <strings.h>
+
+#include "client/inspect/input/text.h"
+
+#define SEPARATORS ",;\t"
+
+/* The separator beside the first whole cell with this text in the line, or NUL. */
+static char find_cell(struct inspect_bytes line, const char *cell)
+{
+    const char *end = line.data + line.size;
+    size_t length = strlen(cell);
+
+    for (const char *at = line.data; (at = memmem(at, (size_t)(end - at), cell, length)); at++) {
+        const char *before = at, *after = at + length + strspn(at + length, "\" ");
+
+        while (before > line.data && (before[-1] == '"' || before[-1] == ' '))
+            before--;
+        bool opens = before == line.data || strchr(SEPARATORS, before[-1]);
+        if (opens && after < end && strchr(SEPARATORS, *after))
+            return *after;
+        if (opens && after == end && before > line.data)
+            return before[-1];
+    }
+    return '\0';
+}
+
+static struct inspect_bytes line_at(const char *start)
+{
+    return (struct inspect_bytes){start, strcspn(start, "\n")};
+}
+
+/* The first line that has both cells, or NULL. */
+static const char *find_line(const char *text, const char *const mark[2])
+{
+    for (const char *at; (at = strstr(text, mark[0]));) {
+        const char *newline = memrchr(text, '\n', (size_t)(at - text));
+        struct inspect_bytes line = line_at(newline ? newline + 1 : text);
+
+        if (find_cell(line, mark[0]) && find_cell(line, mark[1]))
+            return line.data;
+        text = line.data + line.size;
+    }
+    return NULL;
+}
+
+/* `key` gets the heading by which it was told. */
+static const char *find_header(const char *text, const struct inspect_csv_format *format,
+                               const char **key)
+{
+    const char *header = NULL;
+
+    for (size_t i = 0; !header && i < COUNT_OF(format->marks) && format->marks[i][0]; i++) {
+        header = find_line(text, format->marks[i]);
+        *key = format->marks[i][0];
+    }
+    return header;
+}
+
+bool inspect_has_csv(const char *text, const struct inspect_csv_format *format)
+{
+    return find_header(text, format, &(const char *){NULL});
+}
+
+/* Ends the cell with a NUL, and returns what stood after it; or -1 if its quotes never close. */
+static int cut_cell(struct inspect_csv *csv, char **cell)
+{
+    const char ends[] = {csv->separator, '\n', '\0'};
+    char *in = csv->rest + strspn(csv->rest, " "), *out = *cell = in;
+    bool quoted = *in == '"';
+
+    for (in += quoted; quoted; in++) {
+        /* A quote is doubled, unless it closes the cell. */
+        bool closes = in[0] == '"' && in[1] != '"';
+
+        in += *in == '"';
+        if (closes)
+            break;
+        if (!*in)
+            return -1;
+        csv->next_line += *in == '\n';
+        *out++ = *in;
+    }
+    size_t length = strcspn(in, ends);
+    int after = (unsigned char)in[length];
+
+    out = (char *)memmove(out, in, length) + length;
+    while (out > *cell && out[-1] == ' ')
+        out--;
+    *out = '\0';
+    csv->rest = after ? in + length + 1 : NULL;
+    csv->unended = !after && !quoted;
+    return after;
+}
+
+/* Reads a row that is not blank. Returns 1, or 0 after the last. */
+static int next_row(struct inspect_csv *csv, struct proto_error *error)
+{
+    for (bool blank = true; blank; csv->next_line++) {
+        if (!csv->rest)
+            return 0;
+        csv->line = csv->next_line;
+        csv->cells.length = csv->count = 0;
+        for (int after = 0; !csv->count || after == csv->separator; csv->count++) {
+            char *cell;
+
+            if ((after = cut_cell(csv, &cell)) < 0)
+                return proto_fail(error, PROTO_INVALID,
+                                  "line %zu: truncated or damaged: a quote never closes",
+                                  csv->line);
+            if (proto_buffer_append(&csv->cells, (const char *)&cell, sizeof cell) < 0)
+                return proto_no_memory(error);
+            blank &= !*cell;
+        }
+    }
+    return 1;
+}
+
+/* Tells a profiler's message or the program's output from a row. A lone number is a cut row. */
+static bool is_no_row(const struct inspect_csv *csv)
+{
+    const char *line = inspect_skip_blanks(csv->rest);
+    const char ends[] = {csv->separator, '\n', '\0'};
+
+    return strncmp(csv->rest, "==", 2) == 0 ||
+           (*line != '"' && line[strcspn(line, ends)] != csv->separator &&
+            !(*line && !line[strspn(line, "0123456789")]));
+}
+
+size_t inspect_find_column(const struct inspect_csv *csv, const char *names)
+{
+    const char *const *cells = ARRAY_ITEMS(const char *, csv->cells);
+
+    for (size_t length; names && *names; names += length + (names[length] == '|')) {
+        length = strcspn(names, "|");
+        for (size_t column = 0; column < csv->count; column++) {
+            if ((*cells[column] | 0x20) == (*names | 0x20) &&
+                strncasecmp(cells[column], names, length) == 0 && !cells[column][length])
+                return column;
+        }
+    }
+    return INSPECT_NO_COLUMN;
+}
+
+static int read_header(struct inspect_csv *csv, const struct inspect_csv_format *format,
+                       void *context)
+{
+    for (int field = 0; field < INSPECT_MOST_FIELDS; field++) {
+        csv->columns[field] = inspect_find_column(csv, format->headings[field]);
+        csv->headings[field] = inspect_cell(csv, field);
+    }
+    csv->width = csv->count;
+    while (!*ARRAY_ITEMS(const char *, csv->cells)[csv->width - 1])
+        csv->width--;
+    return format->header ? format->header(context, csv) : 0;
+}
+
+static int read_rows(struct inspect_csv *csv, const struct inspect_csv_format *format,
+                     const char *key, void *context, struct proto_error *error)
+{
+    for (;;) {
+        for (; format->amid_output && csv->rest && is_no_row(csv); csv->next_line++)
+            strsep(&csv->rest, "\n");
+        int result = next_row(csv, error);
+
+        if (result <= 0)
+            return result;
+        if (!csv->width || inspect_find_column(csv, key) != INSPECT_NO_COLUMN)
+            result = read_header(csv, format, context);
+        else if (strcmp(*ARRAY_ITEMS(const char *, csv->cells), "```") == 0)
+            continue;
+        else if (csv->count < csv->width)
+            result = proto_fail(error, PROTO_INVALID,
+                                "line %zu: truncated or damaged: it has %zu of %zu columns",
+                                csv->line, csv->count, csv->width);
+        else
+            result = format->row(context, csv);
+        if (result < 0)
+            return -1;
+    }
+}
+
+int inspect_read_csv(char *text, const struct inspect_csv_format *format, void *context,
+                     struct proto_error *error)
+{
+    const char *key, *header = find_header(text, format, &key);
+
+    if (!header)
+        return 0;
+    struct inspect_csv csv = {.rest = text + (header - text),
+                              .separator = find_cell(line_at(header), key),
+                              .next_line = 1};
+
+    for (; text < header; text++)
+        csv.next_line += *text == '\n';
+    int result = read_rows(&csv, format, key, context, error);
+    proto_buffer_free(&csv.cells);
+    return result;
+}
