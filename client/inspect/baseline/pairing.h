@@ -37,6 +37,7 @@ struct candidate {
 struct candidates {
     struct candidate *items;
     size_t count;
+    size_t unfinished; /* modules that were left out for having only intermediate code */
 };
 
 /* The figures of a kernel that bear on how many of its blocks a GPU holds. */
