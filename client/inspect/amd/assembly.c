@@ -1,4 +1,3 @@
-/* AMD assembly: the descriptors, their symbols and the metadata. Instructions are not read. */
 #include <ctype.h>
 #include <endian.h>
 #include <stdio.h>
@@ -48,41 +47,6 @@ struct parser {
     unsigned depth;
 };
 
-enum operation {
-    LOGICAL_OR,
-    LOGICAL_AND,
-    EQUAL,
-    UNEQUAL,
-    AT_MOST,
-    AT_LEAST,
-    LESS,
-    GREATER,
-    ADD,
-    SUBTRACT,
-    OR,
-    XOR,
-    AND,
-    OR_NOT,
-    MULTIPLY,
-    DIVIDE,
-    REMAINDER,
-    SHIFT_LEFT,
-    SHIFT_RIGHT,
-};
-
-/* Longer tokens first. The precedence is that of GNU as: "&" binds tighter than "+". */
-static const struct binary {
-    char token[3];
-    int precedence;
-    enum operation operation;
-} binaries[] = {
-    {"||", 1, LOGICAL_OR},  {"&&", 2, LOGICAL_AND}, {"==", 3, EQUAL},    {"!=", 3, UNEQUAL},
-    {"<>", 3, UNEQUAL},     {"<=", 3, AT_MOST},     {">=", 3, AT_LEAST}, {"<<", 6, SHIFT_LEFT},
-    {">>", 6, SHIFT_RIGHT}, {"<", 3, LESS},         {">", 3, GREATER},   {"+", 4, ADD},
-    {"-", 4, SUBTRACT},     {"|", 5, OR},           {"^", 5, XOR},       {"&", 5, AND},
-    {"!", 5, OR_NOT},       {"*", 6, MULTIPLY},     {"/", 6, DIVIDE},    {"%", 6, REMAINDER},
-};
-
 static int parse_binary(struct parser *parser, int least_precedence, int64_t *value);
 
 static int fail(const struct parser *parser, const char *problem, struct inspect_bytes subject)
@@ -108,34 +72,47 @@ static bool take(struct parser *parser, char character)
     return true;
 }
 
-/* Arithmetic wraps, and a true comparison is -1. The divisor is not 0. */
-static int64_t operate(enum operation operation, int64_t left, int64_t right)
+struct binary {
+    char token[3];
+    int precedence; /* 0 for no operator */
+    uint64_t result;
+};
+
+/*
+ * The operator that starts the text, with its result for these operands. As in GNU as, "&" binds
+ * tighter than "+", arithmetic wraps, and a true comparison is -1.
+ */
+static struct binary find_binary(const char *text, int64_t left, int64_t right)
 {
     uint64_t one = left, other = right;
     bool divides = right != 0 && right != -1;
-    const uint64_t results[] = {
-        [LOGICAL_OR] = left || right,
-        [LOGICAL_AND] = left && right,
-        [EQUAL] = -(left == right),
-        [UNEQUAL] = -(left != right),
-        [AT_MOST] = -(left <= right),
-        [AT_LEAST] = -(left >= right),
-        [LESS] = -(left < right),
-        [GREATER] = -(left > right),
-        [ADD] = one + other,
-        [SUBTRACT] = one - other,
-        [OR] = one | other,
-        [XOR] = one ^ other,
-        [AND] = one & other,
-        [OR_NOT] = one | ~other,
-        [MULTIPLY] = one * other,
-        [DIVIDE] = divides ? (uint64_t)(left / right) : -one,
-        [REMAINDER] = divides ? left % right : 0,
-        [SHIFT_LEFT] = one << (other & 63),
-        [SHIFT_RIGHT] = one >> (other & 63),
+    const struct binary longer_first[] = {
+        {"||", 1, left || right},
+        {"&&", 2, left && right},
+        {"==", 3, -(left == right)},
+        {"!=", 3, -(left != right)},
+        {"<>", 3, -(left != right)},
+        {"<=", 3, -(left <= right)},
+        {">=", 3, -(left >= right)},
+        {"<<", 6, one << (other & 63)},
+        {">>", 6, one >> (other & 63)},
+        {"<", 3, -(left < right)},
+        {">", 3, -(left > right)},
+        {"+", 4, one + other},
+        {"-", 4, one - other},
+        {"|", 5, one | other},
+        {"^", 5, one ^ other},
+        {"&", 5, one & other},
+        {"!", 5, one | ~other},
+        {"*", 6, one * other},
+        {"/", 6, divides ? (uint64_t)(left / right) : -one},
+        {"%", 6, divides ? left % right : 0},
     };
 
-    return (int64_t)results[operation];
+    for (size_t i = 0; i < COUNT_OF(longer_first); i++)
+        if (strncmp(text, longer_first[i].token, strlen(longer_first[i].token)) == 0)
+            return longer_first[i];
+    return (struct binary){0};
 }
 
 static int compare_definitions(const void *left, const void *right)
@@ -302,45 +279,24 @@ static int parse_unary(struct parser *parser, int64_t *value)
     return result;
 }
 
-static const struct binary *peek_binary(struct parser *parser)
-{
-    parser->at = inspect_skip_blanks(parser->at);
-    for (size_t i = 0; i < COUNT_OF(binaries); i++)
-        if (strncmp(parser->at, binaries[i].token, strlen(binaries[i].token)) == 0)
-            return &binaries[i];
-    return NULL;
-}
-
 static int parse_binary(struct parser *parser, int least_precedence, int64_t *value)
 {
-    const struct binary *binary;
-    int64_t right;
-
     if (parse_unary(parser, value) < 0)
         return -1;
-    while ((binary = peek_binary(parser)) && binary->precedence >= least_precedence) {
-        parser->at += strlen(binary->token);
-        if (parse_binary(parser, binary->precedence + 1, &right) < 0)
+    for (;;) {
+        parser->at = inspect_skip_blanks(parser->at);
+        struct binary binary = find_binary(parser->at, 0, 0);
+        int64_t right;
+
+        if (binary.precedence < least_precedence)
+            return 0;
+        parser->at += strlen(binary.token);
+        if (parse_binary(parser, binary.precedence + 1, &right) < 0)
             return -1;
-        if (right == 0 && (binary->operation == DIVIDE || binary->operation == REMAINDER))
+        if (right == 0 && strpbrk(binary.token, "/%"))
             return INSPECT_FAIL(parser->scope->reader, "line %zu: division by zero", parser->line);
-        *value = operate(binary->operation, *value, right);
+        *value = (int64_t)find_binary(binary.token, *value, right).result;
     }
-    return 0;
-}
-
-/* All definitions come before any evaluation, as a symbol may be used above its definition. */
-static int define_symbol(struct scope *scope, struct inspect_bytes name,
-                         struct expression expression)
-{
-    struct definition definition = {.name = name, .expression = expression};
-
-    return inspect_append(scope->reader, &scope->definitions, &definition, sizeof definition);
-}
-
-static int evaluate(struct scope *scope, struct expression expression, int64_t *value)
-{
-    return parse_whole(scope, expression, 0, value);
 }
 
 /* Gives a symbol's last value, or PROTO_UNSET if it is never defined. */
@@ -353,11 +309,6 @@ static int evaluate_symbol(struct scope *scope, struct inspect_bytes name, int64
     if (!last)
         return 0;
     return look_up(&(struct parser){scope, "", last->expression.line + 1, 0}, name, value);
-}
-
-static void free_scope(struct scope *scope)
-{
-    proto_buffer_free(&scope->definitions);
 }
 
 /* Directives and metadata */
@@ -579,11 +530,15 @@ static int fail_line(const struct source *source)
     return INSPECT_FAIL(source->reader, "line %zu is cut short or wrapped", source->line);
 }
 
+/* All definitions come before any evaluation, as a symbol may be used above its definition. */
 static int define(struct source *source, struct inspect_bytes name, const char *value)
 {
+    struct definition definition = {.name = name, .expression = {value, source->line}};
+
     if (operand_goes_on(source))
         return fail_line(source);
-    return define_symbol(&source->scope, name, (struct expression){value, source->line});
+    return inspect_append(source->reader, &source->scope.definitions, &definition,
+                          sizeof definition);
 }
 
 static int read_target(struct source *source, struct inspect_bytes id)
@@ -663,7 +618,7 @@ static int evaluate_fields(struct source *source, const struct block *block, int
         if (!block->fields[i].text)
             return INSPECT_FAIL(source->reader, "line %zu: the descriptor lacks %s", block->line,
                                 field_names[i]);
-        if (evaluate(&source->scope, block->fields[i], &values[i]) < 0)
+        if (parse_whole(&source->scope, block->fields[i], 0, &values[i]) < 0)
             return -1;
         if (values[i] < 0 || values[i] > INT32_MAX)
             return INSPECT_FAIL(source->reader, "line %zu: %s is out of range",
@@ -688,10 +643,8 @@ static int find_indirect_calls(struct source *source, struct inspect_bytes symbo
  */
 static struct proto_gfx heaviest_processor(const struct source *source)
 {
-    const struct block *blocks = ARRAY_ITEMS(struct block, source->blocks);
-
-    for (size_t i = 0; i < ARRAY_COUNT(struct block, source->blocks); i++)
-        if (blocks[i].fields[WAVE32].text || blocks[i].fields[WGP_MODE].text)
+    ARRAY_EACH (const struct block, block, source->blocks)
+        if (block->fields[WAVE32].text || block->fields[WGP_MODE].text)
             return proto_parse_gfx("gfx1100");
     return proto_parse_gfx("gfx942");
 }
@@ -732,8 +685,8 @@ static int evaluate_all(struct source *source)
 
     scope->gfx = assembly->module.target[0] ? proto_parse_gfx(assembly->module.target)
                                             : heaviest_processor(source);
-    for (size_t i = 0; i < ARRAY_COUNT(struct block, source->blocks); i++)
-        if (evaluate_block(source, &ARRAY_ITEMS(struct block, source->blocks)[i]) < 0)
+    ARRAY_EACH (const struct block, block, source->blocks)
+        if (evaluate_block(source, block) < 0)
             return -1;
     if (evaluate_symbol(scope, inspect_string("amdgpu.max_num_vgpr"), &assembly->max_vgprs) < 0 ||
         evaluate_symbol(scope, inspect_string("amdgpu.max_num_agpr"), &assembly->max_agprs) < 0 ||
@@ -754,7 +707,7 @@ int inspect_read_assembly(struct inspect_assembly *assembly, char **text, size_t
 
     *text = source.rest;
     *line = source.line;
-    free_scope(&source.scope);
+    proto_buffer_free(&source.scope.definitions);
     proto_buffer_free(&source.blocks);
     return result;
 }

@@ -8,23 +8,22 @@
 
 #define SGPR_STEP 8
 
-#define FIGURE(key, member, required)                                                              \
-    {{key, sizeof key - 1}, offsetof(struct inspect_figures, member), required}
+#define FIGURE(member) offsetof(struct inspect_figures, member)
 
 static const struct {
-    struct inspect_bytes key;
+    const char *key;
     size_t offset;
     bool required;
 } figure_keys[] = {
-    FIGURE(".vgpr_count", regs, true),
-    FIGURE(".agpr_count", agprs, false),
-    FIGURE(".sgpr_count", sgprs, true),
-    FIGURE(".group_segment_fixed_size", static_smem, true),
-    FIGURE(".private_segment_fixed_size", stack, true),
-    FIGURE(".vgpr_spill_count", spills, false),
-    FIGURE(".sgpr_spill_count", sgpr_spills, false),
-    FIGURE(".max_flat_workgroup_size", max_threads, false),
-    FIGURE(".wavefront_size", wave, false),
+    {".vgpr_count", FIGURE(regs), true},
+    {".agpr_count", FIGURE(agprs), false},
+    {".sgpr_count", FIGURE(sgprs), true},
+    {".group_segment_fixed_size", FIGURE(static_smem), true},
+    {".private_segment_fixed_size", FIGURE(stack), true},
+    {".vgpr_spill_count", FIGURE(spills), false},
+    {".sgpr_spill_count", FIGURE(sgpr_spills), false},
+    {".max_flat_workgroup_size", FIGURE(max_threads), false},
+    {".wavefront_size", FIGURE(wave), false},
 };
 
 /* Empty unless it is a string. */
@@ -41,19 +40,6 @@ static int64_t count_of(const msgpack_object *object)
     bool count = object->type == MSGPACK_OBJECT_POSITIVE_INTEGER && object->via.u64 <= INT32_MAX;
 
     return count ? object->via.i64 : -1;
-}
-
-static const msgpack_object *find_key(const msgpack_object *map, struct inspect_bytes key)
-{
-    for (size_t i = 0; map->type == MSGPACK_OBJECT_MAP && i < map->via.map.size; i++)
-        if (inspect_equal(text_of(&map->via.map.ptr[i].key), key))
-            return &map->via.map.ptr[i].val;
-    return NULL;
-}
-
-static const msgpack_object *member(const msgpack_object *map, const char *key)
-{
-    return find_key(map, inspect_string(key));
 }
 
 static bool is_set(const msgpack_object *flag)
@@ -77,13 +63,13 @@ static void read_arguments(struct inspect_amd_kernel *kernel, const msgpack_obje
     if (!arguments || arguments->type != MSGPACK_OBJECT_ARRAY)
         return;
     for (size_t i = 0; i < arguments->via.array.size; i++) {
-        struct inspect_bytes kind = text_of(member(&arguments->via.array.ptr[i], ".value_kind"));
+        const msgpack_object *argument = &arguments->via.array.ptr[i];
+        struct inspect_bytes kind = text_of(proto_find_value(argument, ".value_kind"));
+        const msgpack_object *offset =
+            inspect_is(kind, "hidden_block_count_x") ? proto_find_value(argument, ".offset") : NULL;
 
         kernel->takes_grid |= inspect_is(kind, "hidden_multigrid_sync_arg");
         kernel->takes_queue |= inspect_is(kind, "hidden_default_queue");
-        const msgpack_object *offset = inspect_is(kind, "hidden_block_count_x")
-                                           ? member(&arguments->via.array.ptr[i], ".offset")
-                                           : NULL;
         if (offset && offset->type == MSGPACK_OBJECT_POSITIVE_INTEGER)
             kernel->grid_size_argument = (uint32_t)offset->via.u64 + 1;
     }
@@ -91,8 +77,8 @@ static void read_arguments(struct inspect_amd_kernel *kernel, const msgpack_obje
 
 static int read_kernel(struct inspect_amd_module *module, const msgpack_object *map)
 {
-    struct inspect_amd_kernel kernel = {.name = text_of(member(map, ".name")),
-                                        .symbol = text_of(member(map, ".symbol")),
+    struct inspect_amd_kernel kernel = {.name = text_of(proto_find_value(map, ".name")),
+                                        .symbol = text_of(proto_find_value(map, ".symbol")),
                                         .metadata.figures = INSPECT_NO_FIGURES};
 
     if (kernel.name.size == 0)
@@ -102,30 +88,29 @@ static int read_kernel(struct inspect_amd_module *module, const msgpack_object *
     else
         kernel.symbol = kernel.name;
     for (size_t i = 0; i < COUNT_OF(figure_keys); i++) {
-        const msgpack_object *value = find_key(map, figure_keys[i].key);
+        const msgpack_object *value = proto_find_value(map, figure_keys[i].key);
         int64_t figure = value ? count_of(value) : PROTO_UNSET;
         if (value ? figure < 0 : figure_keys[i].required)
             return INSPECT_FAIL(module->reader, "corrupt: the metadata of %.*s has no valid %s",
-                                inspect_shown(kernel.name), kernel.name.data,
-                                figure_keys[i].key.data);
+                                inspect_shown(kernel.name), kernel.name.data, figure_keys[i].key);
         memcpy((char *)&kernel.metadata.figures + figure_keys[i].offset, &figure, sizeof figure);
     }
     kernel.metadata.figures.required_threads =
-        required_threads(member(map, ".reqd_workgroup_size"));
-    kernel.metadata.dynamic_stack = is_set(member(map, ".uses_dynamic_stack"));
+        required_threads(proto_find_value(map, ".reqd_workgroup_size"));
+    kernel.metadata.dynamic_stack = is_set(proto_find_value(map, ".uses_dynamic_stack"));
     if (module->reader->finds_waits)
-        read_arguments(&kernel, member(map, ".args"));
+        read_arguments(&kernel, proto_find_value(map, ".args"));
     return inspect_append(module->reader, &module->kernels, &kernel, sizeof kernel);
 }
 
 static int read_document(struct inspect_amd_module *module, const msgpack_object *root)
 {
-    const msgpack_object *kernels = member(root, "amdhsa.kernels");
+    const msgpack_object *kernels = proto_find_value(root, "amdhsa.kernels");
 
     if (!kernels || kernels->type != MSGPACK_OBJECT_ARRAY)
         return INSPECT_FAIL(module->reader, "corrupt: the metadata has no amdhsa.kernels");
     if (!module->target[0])
-        inspect_target_of_id(module->target, text_of(member(root, "amdhsa.target")));
+        inspect_target_of_id(module->target, text_of(proto_find_value(root, "amdhsa.target")));
     for (size_t i = 0; i < kernels->via.array.size; i++)
         if (read_kernel(module, &kernels->via.array.ptr[i]) < 0)
             return -1;
@@ -223,14 +208,11 @@ int inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes
 
 int inspect_amd_check(const struct inspect_amd_module *module)
 {
-    const struct inspect_amd_kernel *kernels =
-        ARRAY_ITEMS(struct inspect_amd_kernel, module->kernels);
-
-    for (size_t i = 0; i < ARRAY_COUNT(struct inspect_amd_kernel, module->kernels); i++)
-        if (!kernels[i].described)
+    ARRAY_EACH (const struct inspect_amd_kernel, kernel, module->kernels)
+        if (!kernel->described)
             return INSPECT_FAIL(module->reader,
                                 "truncated or corrupt: the kernel %.*s has no descriptor",
-                                inspect_shown(kernels[i].name), kernels[i].name.data);
+                                inspect_shown(kernel->name), kernel->name.data);
     return 0;
 }
 
@@ -267,12 +249,8 @@ static struct inspect_kernel merge(const char *target, const struct inspect_amd_
 
 int inspect_amd_publish(const struct inspect_amd_module *module)
 {
-    const struct inspect_amd_kernel *kernels =
-        ARRAY_ITEMS(struct inspect_amd_kernel, module->kernels);
-
-    for (size_t i = 0; i < ARRAY_COUNT(struct inspect_amd_kernel, module->kernels); i++)
-        if (inspect_add_kernel(module->reader, kernels[i].name,
-                               merge(module->target, &kernels[i])) < 0)
+    ARRAY_EACH (const struct inspect_amd_kernel, kernel, module->kernels)
+        if (inspect_add_kernel(module->reader, kernel->name, merge(module->target, kernel)) < 0)
             return -1;
     return 0;
 }

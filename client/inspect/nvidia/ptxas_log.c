@@ -12,9 +12,10 @@
 
 struct log {
     struct inspect_log lines;
-    struct inspect_entry ptxas, nvlink, dump; /* those still open */
-    struct inspect_bytes described;           /* by ptxas's latest "Function properties" */
-    struct inspect_figures frame;             /* its stack and spills */
+    struct inspect_entry ptxas, nvlink; /* those still open */
+    struct inspect_bytes described;     /* by ptxas's latest "Function properties" */
+    struct inspect_figures frame;       /* its stack and spills */
+    struct inspect_bytes dumped;        /* the name that awaits its row of cuobjdump */
     struct proto_sm dump_sm;
     bool dump_is_whole; /* it has its headings, so every row has a name */
     bool dumped_apart;  /* it has PTX that was compiled for a device link */
@@ -197,28 +198,26 @@ static int read_nvlink(struct log *log, const char *line)
 
 static int read_dump_row(struct log *log, const char *line)
 {
-    struct inspect_entry *entry = &log->dump;
-    struct inspect_figures *figures = &entry->kernel.figures;
+    struct inspect_entry entry = inspect_new_entry(
+        &log->lines, log->dumped.size ? log->dumped : inspect_string(INSPECT_UNNAMED),
+        INSPECT_LINKED_LOG);
+    struct inspect_figures *figures = &entry.kernel.figures;
 
-    if (entry->name.size == 0 && log->dump_is_whole)
+    if (log->dumped.size == 0 && log->dump_is_whole)
         return INSPECT_FAIL(log->lines.reader,
                             "line %zu: the name above it is cut short or wrapped", log->lines.line);
-    if (entry->name.size == 0)
-        *entry =
-            inspect_new_entry(&log->lines, inspect_string(INSPECT_UNNAMED), INSPECT_LINKED_LOG);
-    entry->sm = log->dump_sm;
+    log->dumped.size = 0;
+    entry.sm = log->dump_sm;
     figures->regs = inspect_number_after(line, "REG:");
     figures->stack = inspect_number_after(line, "STACK:");
     figures->static_smem = inspect_number_after(line, "SHARED:");
-    entry->kernel.dynamic_stack = !proto_given(figures->stack);
+    entry.kernel.dynamic_stack = !proto_given(figures->stack);
     if (!proto_given(figures->static_smem) || !strstr(line, "LOCAL:"))
         return inspect_fail_line(&log->lines);
     /* A device function is listed like a kernel, but has no bank of parameters. */
-    if (figures->regs == 0 || (strstr(line, "TEXTURE:") && !strstr(line, "CONSTANT[0]"))) {
-        entry->name.size = 0;
+    if (figures->regs == 0 || (strstr(line, "TEXTURE:") && !strstr(line, "CONSTANT[0]")))
         return 0;
-    }
-    return inspect_close_entry(&log->lines, entry);
+    return inspect_close_entry(&log->lines, &entry);
 }
 
 /* Of "Function NAME:". Through c++filt, the name is a signature. */
@@ -242,7 +241,7 @@ static const char *message_of(const char *line, const char *tool)
     return *rest == ':' ? rest + 1 : NULL;
 }
 
-static int read_line(struct log *log, const char *line, struct inspect_bytes *heading)
+static int read_line(struct log *log, const char *line)
 {
     struct inspect_bytes name;
     const char *message;
@@ -252,17 +251,14 @@ static int read_line(struct log *log, const char *line, struct inspect_bytes *he
     if ((message = message_of(line, "nvlink info")))
         return read_nvlink(log, message);
     if (proto_given(inspect_number_after(line, "REG:")) &&
-        (heading->size || strstr(line, " STACK:"))) {
-        log->dump = inspect_new_entry(&log->lines, *heading, INSPECT_LINKED_LOG);
-        heading->size = 0;
+        (log->dumped.size || strstr(line, " STACK:")))
         return read_dump_row(log, line);
-    }
     if (strstr(line, " bytes stack frame"))
         return read_frame(log, line);
     if (strstr(line, "arch = sm_"))
         log->dump_sm = sm_after(line, "arch = ");
     else if ((name = dumped_name(line)).size)
-        *heading = name;
+        log->dumped = name;
     log->dumped_apart |= strstr(line, "ptxasOptions") && strstr(line, "--compile-only");
     log->dump_is_whole = log->dump_is_whole || strstr(line, "Resource usage:");
     return 0;
@@ -342,17 +338,14 @@ static void settle_links(const void *context, struct inspect_entry *entries, siz
 
 static int read_lines(struct log *log)
 {
-    struct inspect_bytes heading = {0};
-
     for (const char *line; (line = inspect_log_line(&log->lines));)
-        if (read_line(log, line, &heading) < 0)
+        if (read_line(log, line) < 0)
             return -1;
-    if (log->dump_is_whole)
-        log->dump = inspect_new_entry(&log->lines, heading, INSPECT_LINKED_LOG);
+    struct inspect_entry dump = inspect_new_entry(&log->lines, log->dumped, INSPECT_LINKED_LOG);
     if (inspect_check_closed(&log->lines, &log->ptxas) < 0 ||
         inspect_check_closed(&log->lines, &log->nvlink) < 0)
         return -1;
-    return inspect_check_closed(&log->lines, &log->dump);
+    return log->dump_is_whole ? inspect_check_closed(&log->lines, &dump) : 0;
 }
 
 bool inspect_is_ptxas_log(const char *text)
