@@ -198,13 +198,6 @@ static bool names_several(const occd_client *client)
     return ARRAY_COUNT(struct named_gpu, client->named) > 1;
 }
 
-static int send_query(occd_client *client, const char *method, const struct proto_query *query,
-                      struct proto_answer *answer)
-{
-    return exchange_decode_answer(
-        client, exchange_call(client, method, &proto_query_message, query), query->brief, answer);
-}
-
 /*
  * Asks each kind of GPU that the caller sees. The answer is that of the one that holds least, with
  * a range of capacities that covers them all. A GPU that lacks a feature of the kernel holds none.
@@ -222,7 +215,7 @@ static int ask_each(occd_client *client, const char *method, struct proto_query 
 
         if (gpus_address_query(client, gpu, query) < 0)
             return -1;
-        int outcome = send_query(client, method, query, &answer);
+        int outcome = exchange_query(client, method, query, &answer);
         if (!proto_is_refused(&refusals, outcome < 0 ? &client->error : NULL, &answer) &&
             outcome < 0)
             return -1;
@@ -254,7 +247,7 @@ static int answer_query(occd_client *client, const char *method, struct proto_qu
     struct proto_answer answer;
 
     if ((names_several(client) ? ask_each(client, method, query, &answer)
-                               : send_query(client, method, query, &answer)) < 0)
+                               : exchange_query(client, method, query, &answer)) < 0)
         return -1;
     return check_allocated(client, *result = store_answer(client, &answer, NULL));
 }
@@ -323,8 +316,8 @@ struct chunk {
     struct proto_buffer shapes;
     size_t shape_count;
     bool any_brief;
-    char device[sizeof((struct named_gpu *)0)->name]; /* the first shape's, which the others need
-                                                         not repeat */
+    /* The first shape's, which the others need not repeat. */
+    char device[sizeof((struct named_gpu *)0)->name];
     struct occd_answer **answers; /* the first of its answers; those still NULL await the reply */
 };
 
@@ -333,7 +326,6 @@ static int send_chunk(occd_client *client, struct chunk *chunk)
     struct proto_answer answer;
     struct proto_error refusal;
     struct proto_items entries;
-    msgpack_object entry;
 
     if (chunk->shape_count == 0)
         return 0;
@@ -341,12 +333,7 @@ static int send_chunk(occd_client *client, struct chunk *chunk)
         0)
         return -1;
     for (size_t i = 0; i < chunk->shape_count; i++) {
-        if (exchange_next_entry(client, &entries, &entry) < 0)
-            return -1;
-        bool brief = chunk->any_brief && !proto_find_value(&entry, "device") &&
-                     !proto_find_value(&entry, "error");
-        int refused = brief ? exchange_decode_answer(client, &entry, true, &answer)
-                            : exchange_decode_entry(client, &entry, &answer, &refusal);
+        int refused = exchange_next_answer(client, &entries, chunk->any_brief, &answer, &refusal);
 
         while (*chunk->answers)
             chunk->answers++;

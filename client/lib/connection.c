@@ -272,19 +272,6 @@ void occd_set_environment(occd_client *client, const char *const *environment)
         client->environment = environment;
 }
 
-const char *connection_variable(const occd_client *client, const char *name)
-{
-    size_t length = strlen(name);
-
-    if (!client->environment)
-        return getenv(name);
-    for (const char *const *entry = client->environment; *entry; entry++) {
-        if (**entry == *name && strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
-            return *entry + length + 1;
-    }
-    return NULL;
-}
-
 const char *occd_error_message(const occd_client *client)
 {
     return client ? client->error.message : "out of memory";
@@ -515,12 +502,6 @@ int exchange_call_batch(occd_client *client, const char *device, const struct pr
                        "the reply does not have one answer for each query");
 }
 
-int exchange_next_entry(occd_client *client, struct proto_items *entries, msgpack_object *entry)
-{
-    msgpack_zone_clear(client->zone);
-    return proto_unpack_next(entries, client->zone, entry, &client->error);
-}
-
 int exchange_decode(occd_client *client, const msgpack_object *result,
                     const struct proto_message *message, void *value)
 {
@@ -550,8 +531,8 @@ int exchange_devices(occd_client *client, const struct proto_devices_request *re
         &proto_device_message, zone, list);
 }
 
-int exchange_decode_answer(occd_client *client, const msgpack_object *result, bool brief,
-                           struct proto_answer *answer)
+static int decode_answer(occd_client *client, const msgpack_object *result, bool brief,
+                         struct proto_answer *answer)
 {
     if (!brief)
         return exchange_decode(client, result, &proto_answer_message, answer);
@@ -559,14 +540,28 @@ int exchange_decode_answer(occd_client *client, const msgpack_object *result, bo
     return exchange_decode(client, result, &proto_brief_answer_message, answer);
 }
 
-int exchange_decode_entry(occd_client *client, const msgpack_object *entry,
-                          struct proto_answer *answer, struct proto_error *refusal)
+int exchange_query(occd_client *client, const char *method, const struct proto_query *query,
+                   struct proto_answer *answer)
+{
+    return decode_answer(client, exchange_call(client, method, &proto_query_message, query),
+                         query->brief, answer);
+}
+
+int exchange_next_answer(occd_client *client, struct proto_items *entries, bool any_brief,
+                         struct proto_answer *answer, struct proto_error *refusal)
 {
     struct proto_failure failure;
+    msgpack_object entry;
 
-    if (exchange_decode(client, entry, &proto_answer_message, answer) == 0)
-        return 0;
-    if (exchange_decode(client, entry, &proto_failure_message, &failure) < 0)
+    msgpack_zone_clear(client->zone);
+    if (proto_unpack_next(entries, client->zone, &entry, &client->error) < 0)
+        return -1;
+    bool brief =
+        any_brief && !proto_find_value(&entry, "device") && !proto_find_value(&entry, "error");
+    int outcome = decode_answer(client, &entry, brief, answer);
+    if (outcome == 0 || brief)
+        return outcome;
+    if (exchange_decode(client, &entry, &proto_failure_message, &failure) < 0)
         return -1;
     proto_fail(refusal, (enum proto_code)proto_or(failure.code, PROTO_FAILED), "%s", failure.error);
     explain_older_daemon(refusal);

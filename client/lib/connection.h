@@ -62,9 +62,6 @@ struct occd_client {
 #define CLIENT_FAIL(client, code, ...)                                                             \
     proto_fail(&(client)->error, (enum proto_code)(code), __VA_ARGS__)
 
-/* A variable of the environment that the client reads, or NULL. */
-const char *connection_variable(const occd_client *client, const char *name);
-
 /* Milliseconds on a clock that never goes back. */
 int64_t connection_now(void);
 
@@ -82,8 +79,16 @@ const msgpack_object *exchange_call(occd_client *client, const char *method,
 int exchange_call_batch(occd_client *client, const char *device, const struct proto_buffer *queries,
                         size_t count, struct proto_items *entries);
 
-/* The next of those entries, which is valid until the next call. */
-int exchange_next_entry(occd_client *client, struct proto_items *entries, msgpack_object *entry);
+/*
+ * The next of those entries: 0 for an answer, or 1 with `refusal` filled in. What a brief answer
+ * lacks is blank.
+ */
+int exchange_next_answer(occd_client *client, struct proto_items *entries, bool any_brief,
+                         struct proto_answer *answer, struct proto_error *refusal);
+
+/* The same for one query, whose refusal is the client's error. */
+int exchange_query(occd_client *client, const char *method, const struct proto_query *query,
+                   struct proto_answer *answer);
 
 /* These decode a result or a part of one. They fail for NULL, and keep the error. */
 int exchange_decode(occd_client *client, const msgpack_object *result,
@@ -95,14 +100,6 @@ int exchange_decode_list(occd_client *client, const msgpack_object *result,
 /* Asks `devices`, and decodes the list into the zone. */
 int exchange_devices(occd_client *client, const struct proto_devices_request *request,
                      msgpack_zone *zone, struct proto_list *list);
-
-/* What a brief answer lacks is blank. */
-int exchange_decode_answer(occd_client *client, const msgpack_object *result, bool brief,
-                           struct proto_answer *answer);
-
-/* An entry of a batch's result: 0 for an answer, or 1 with `refusal` filled in. */
-int exchange_decode_entry(occd_client *client, const msgpack_object *entry,
-                          struct proto_answer *answer, struct proto_error *refusal);
 
 /* Which of the node's GPUs the caller sees and means, in visible_gpus.c */
 

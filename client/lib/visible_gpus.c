@@ -12,6 +12,20 @@
 #define GPUS_GOOD_FOR_MS 1000
 #define NVIDIA_CONTROL_FILE "/dev/nvidiactl"
 
+/* A variable of the environment that the client reads, or NULL. */
+static const char *variable_of(const occd_client *client, const char *name)
+{
+    size_t length = strlen(name);
+
+    if (!client->environment)
+        return getenv(name);
+    for (const char *const *entry = client->environment; *entry; entry++) {
+        if (**entry == *name && strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+            return *entry + length + 1;
+    }
+    return NULL;
+}
+
 static int by_index(const void *left, const void *right)
 {
     const struct proto_device *a = left, *b = right;
@@ -281,7 +295,7 @@ static bool has_grant_on(const struct visible_gpus *visible, const bool *granted
 static void confine(const occd_client *client, bool opens_any, struct visible_gpus *visible)
 {
     static const char variable[] = "NVIDIA_VISIBLE_DEVICES";
-    const char *list = connection_variable(client, variable);
+    const char *list = variable_of(client, variable);
     bool granted[VISIBLE_ROOM] = {0};
     size_t kept = 0;
 
@@ -303,8 +317,7 @@ static void confine(const occd_client *client, bool opens_any, struct visible_gp
 void visible_openable(const occd_client *client, enum proto_vendor vendor,
                       struct visible_gpus *visible)
 {
-    const char *order =
-        vendor == PROTO_NVIDIA ? connection_variable(client, "CUDA_DEVICE_ORDER") : NULL;
+    const char *order = vendor == PROTO_NVIDIA ? variable_of(client, "CUDA_DEVICE_ORDER") : NULL;
     bool by_pci = order && strcmp(order, "PCI_BUS_ID") == 0, has_mig = false, has_mps = false;
 
     visible->variable = NULL;
@@ -338,7 +351,7 @@ void visible_openable(const occd_client *client, enum proto_vendor vendor,
 static bool narrow(const occd_client *client, const char *variable, const struct dialect *dialect,
                    struct visible_gpus *visible)
 {
-    const char *list = connection_variable(client, variable);
+    const char *list = variable_of(client, variable);
 
     if (!list || (!*list && dialect->ignores_empty))
         return false;
@@ -479,10 +492,9 @@ static int fail_not_seen(occd_client *client, const struct visible_gpus *visible
     enum occd_error code = visible->count ? OCCD_ERROR_UNKNOWN_DEVICE : OCCD_ERROR_NO_GPU;
 
     if (visible->variable)
-        return CLIENT_FAIL(client, code,
-                           "there is no device %zu: %s=%.64s shows %zu of this machine's GPUs",
-                           ordinal, visible->variable,
-                           connection_variable(client, visible->variable), visible->count);
+        return CLIENT_FAIL(
+            client, code, "there is no device %zu: %s=%.64s shows %zu of this machine's GPUs",
+            ordinal, visible->variable, variable_of(client, visible->variable), visible->count);
     return CLIENT_FAIL(client, code,
                        "there is no device %zu: this process sees %zu, counted from 0", ordinal,
                        visible->count);
@@ -495,9 +507,9 @@ static enum proto_vendor choose_vendor(const occd_client *client, const char *na
         return PROTO_AMD;
     if (!strncmp(name, "cuda:", 5) || !has_vendor(client, PROTO_AMD))
         return PROTO_NVIDIA;
-    bool by_cuda = connection_variable(client, "CUDA_VISIBLE_DEVICES");
-    bool by_hip = connection_variable(client, "HIP_VISIBLE_DEVICES") ||
-                  connection_variable(client, "ROCR_VISIBLE_DEVICES");
+    bool by_cuda = variable_of(client, "CUDA_VISIBLE_DEVICES");
+    bool by_hip =
+        variable_of(client, "HIP_VISIBLE_DEVICES") || variable_of(client, "ROCR_VISIBLE_DEVICES");
     return by_cuda == by_hip ? 0 : by_cuda ? PROTO_NVIDIA : PROTO_AMD;
 }
 
@@ -630,7 +642,7 @@ int gpus_of_default(occd_client *client, struct visible_gpus *listed)
 static int resolve_default(occd_client *client, bool clusters)
 {
     /* This variable may give each of several equal GPUs another share. */
-    const char *masks = connection_variable(client, "HSA_CU_MASK");
+    const char *masks = variable_of(client, "HSA_CU_MASK");
     char doubt[PROTO_REASON_SIZE] = "";
     struct visible_gpus listed;
 
@@ -734,7 +746,7 @@ static int copy_value(occd_client *client, const char *variable, const char *val
 
 static int copy_variable(occd_client *client, const char *variable, char *copy, size_t size)
 {
-    const char *value = connection_variable(client, variable);
+    const char *value = variable_of(client, variable);
 
     return value ? copy_value(client, variable, value, strlen(value), copy, size) : 0;
 }
@@ -759,7 +771,7 @@ static int pick_mask(occd_client *client, const char *masks, size_t position,
 
 static int copy_hsa_mask(occd_client *client, struct proto_query *query)
 {
-    const char *masks = connection_variable(client, "HSA_CU_MASK");
+    const char *masks = variable_of(client, "HSA_CU_MASK");
     struct proto_devices_request request = {0};
     struct proto_list found;
     struct visible_gpus visible;
@@ -802,11 +814,11 @@ int gpus_address_query(occd_client *client, const struct named_gpu *gpu, struct 
         copy_hsa_mask(client, query) < 0)
         return -1;
     /* The daemon only looks whether this variable is set, so a long value may be cut. */
-    const char *partition = connection_variable(client, "CUDA_MPS_SM_PARTITION");
+    const char *partition = variable_of(client, "CUDA_MPS_SM_PARTITION");
     if (partition)
         PROTO_SET_TEXT(environment->mps_sm_partition, partition);
     /* The service knows only its own folder of pipes, and a job may start MPS in another. */
-    const char *pipes = connection_variable(client, "CUDA_MPS_PIPE_DIRECTORY");
+    const char *pipes = variable_of(client, "CUDA_MPS_PIPE_DIRECTORY");
     environment->mps_daemon = pipes && proto_mps_daemon_listens(pipes);
     environment->present = environment->mps_daemon || environment->mps_percent[0] ||
                            environment->mps_sm_partition[0] || environment->roc_cu_mask[0] ||
