@@ -56,18 +56,25 @@ struct draft {
     struct occd_query query;
     int64_t programs;
     int64_t third; /* of a tuple of `threads` */
+    int64_t as_shown;
     bool keeps_launch;
     bool is_plain; /* it has no build, programs or other kernels, and so needs no question */
 };
 
 PyObject *list_keywords(void);
-void start_draft(struct draft *draft);
+extern const struct draft blank_draft;
 
 /* Lays a dict over the draft. The query's texts are added to `kept`, a list that must outlive it.
  */
 bool read_keywords(const struct state *state, PyObject *given, bool is_other, PyObject *kept,
                    struct draft *draft);
 bool finish_draft(const struct state *state, struct draft *draft);
+
+/* Both of those, on a blank draft. `kept` may be the NULL of a failure. */
+bool read_draft(const struct state *state, PyObject *given, bool is_other, PyObject *kept,
+                struct draft *draft);
+
+bool read_flag(const char *key, PyObject *value, int64_t *flag);
 
 /* The place of a string among names that go from "" to NULL, or 0 with an exception. */
 int read_choice(const struct state *state, const char *key, PyObject *value,

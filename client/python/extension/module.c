@@ -39,48 +39,26 @@ static PyObject *wrap(void *pointer, const char *name, void (*release)(PyObject 
 
 /* Questions */
 
-/* A query that is ready to send: that of a question, or one of keywords that need none. */
-struct ready {
-    struct draft draft;
-    const struct occd_query *query; /* NULL if the keywords need a question */
-    const char *const *notes;
-};
-
-static bool read_ready(const struct state *state, PyObject *given, PyObject *kept,
-                       struct ready *ready)
-{
-    if (PyCapsule_CheckExact(given)) {
-        const struct occd_question *question = PyCapsule_GetPointer(given, QUESTION);
-
-        ready->query = question ? question->query : NULL;
-        ready->notes = question ? question->notes : NULL;
-        return question;
-    }
-    start_draft(&ready->draft);
-    bool whole = kept && read_keywords(state, given, false, kept, &ready->draft) &&
-                 finish_draft(state, &ready->draft);
-    ready->query = whole && ready->draft.is_plain ? &ready->draft.query : NULL;
-    ready->notes = NULL;
-    return whole;
-}
-
 static PyObject *ask(PyObject *module, PyObject *arguments,
                      int (*call)(occd_client *, const struct occd_query *, struct occd_answer **))
 {
     struct state *state = PyModule_GetState(module);
     PyObject *capsule, *given, *result = NULL;
     struct occd_answer *answer = NULL;
-    struct ready ready;
+    struct draft draft;
+    const struct occd_question plain = {&draft.query, NULL}, *question = NULL;
 
     if (!PyArg_UnpackTuple(arguments, "ask", 2, 2, &capsule, &given))
         return NULL;
     PyObject *kept = PyList_New(0);
-    if (kept && read_ready(state, given, kept, &ready)) {
-        if (!ready.query)
-            result = retain(Py_None);
-        else if (WITH_CLIENT(state, capsule, NULL, call(client, ready.query, &answer)))
-            result = show_answer(state, answer, ready.query, ready.notes);
-    }
+    if (kept && PyCapsule_CheckExact(given))
+        question = PyCapsule_GetPointer(given, QUESTION);
+    else if (read_draft(state, given, false, kept, &draft) && draft.is_plain)
+        question = &plain;
+    if (!question)
+        result = PyErr_Occurred() ? NULL : retain(Py_None);
+    else if (WITH_CLIENT(state, capsule, NULL, call(client, question->query, &answer)))
+        result = show_answer(state, answer, question->query, question->notes);
     occd_free(answer);
     Py_XDECREF(kept);
     return result;
@@ -135,38 +113,35 @@ static PyObject *make_refusal(const struct state *state, int code, const char *m
                                  make_error(state, code, message, key, NULL));
 }
 
-/* `shared` is NULL where the shared keywords are not plain. */
 static bool add_candidate(struct batch *batch, const struct draft *shared, PyObject *candidate,
                           PyObject *prepare)
 {
-    struct ready ready = {.draft.is_plain = false};
+    struct draft draft = *shared;
+    const struct occd_query *query = &draft.query;
+    bool is_plain = draft.is_plain &&
+                    read_keywords(batch->state, candidate, false, batch->kept, &draft) &&
+                    finish_draft(batch->state, &draft) && draft.is_plain;
 
-    if (shared)
-        ready.draft = *shared;
-    bool is_plain = shared &&
-                    read_keywords(batch->state, candidate, false, batch->kept, &ready.draft) &&
-                    finish_draft(batch->state, &ready.draft) && ready.draft.is_plain;
     /* The package meets any fault of the keywords again, and knows what to do about it. */
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
         return false;
     PyErr_Clear();
-    ready.query = &ready.draft.query;
     PyObject *result =
         is_plain ? retain(Py_None)
                  : PyObject_CallFunction(prepare, "nO", PyList_Size(batch->results), candidate);
-    if (!result || (!is_plain && !PyCapsule_CheckExact(result)))
+    if (result && PyCapsule_IsValid(result, QUESTION))
+        query = ((const struct occd_question *)PyCapsule_GetPointer(result, QUESTION))->query;
+    else if (!is_plain)
         return append(batch->results, result);
-    if (!is_plain && !read_ready(batch->state, result, NULL, &ready))
-        return keep_if(false, result);
     /* A batch would take a query without a grid for one about occupancy. */
-    if (ready.query->blocks == OCCD_UNSET && ready.query->grid_per_sm == OCCD_UNSET) {
+    if (query->blocks == OCCD_UNSET && query->grid_per_sm == OCCD_UNSET) {
         Py_DECREF(result);
         return append(batch->results,
                       make_refusal(batch->state, OCCD_ERROR_INVALID,
                                    "blocks is missing: the size of the grid", "blocks"));
     }
     return append(batch->results, result) &&
-           (array_add(&batch->queries, ready.query, sizeof *ready.query) || PyErr_NoMemory());
+           (array_add(&batch->queries, query, sizeof *query) || PyErr_NoMemory());
 }
 
 /* Puts the answers, or else only the refusals, in the places of their candidates. */
@@ -247,21 +222,20 @@ static PyObject *fit_many(PyObject *module, PyObject *arguments)
 {
     struct state *state = PyModule_GetState(module);
     PyObject *capsule, *candidates, *keywords, *prepare, *candidate;
-    struct draft shared;
+    struct draft shared = blank_draft;
 
     if (!PyArg_ParseTuple(arguments, "OOOO", &capsule, &candidates, &keywords, &prepare))
         return NULL;
     struct batch batch = {state, PyList_New(0), PyList_New(0), {0}};
     bool whole = batch.kept && batch.results;
 
-    start_draft(&shared);
     /* A bad value among the shared ones is a fault only of the candidates that take it. */
-    bool is_plain =
-        whole && read_keywords(state, keywords, false, batch.kept, &shared) && shared.is_plain;
+    if (whole && !read_keywords(state, keywords, false, batch.kept, &shared))
+        shared.is_plain = false;
     if (whole && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
         PyErr_Clear();
     while (whole && !PyErr_Occurred() && (candidate = PyIter_Next(candidates))) {
-        whole = add_candidate(&batch, is_plain ? &shared : NULL, candidate, prepare);
+        whole = add_candidate(&batch, &shared, candidate, prepare);
         Py_DECREF(candidate);
     }
     whole = whole && !PyErr_Occurred() && send_batch(&batch, capsule);
@@ -290,26 +264,15 @@ static PyObject *list_devices(PyObject *module, PyObject *arguments)
     return list;
 }
 
-/* Reads a dict of keywords. The result is a list that holds the query's texts. */
-static PyObject *read_draft(const struct state *state, PyObject *keywords, struct draft *draft)
-{
-    PyObject *kept = PyList_New(0);
-
-    start_draft(draft);
-    return keep_if(kept && read_keywords(state, keywords, false, kept, draft) &&
-                       finish_draft(state, draft),
-                   kept);
-}
-
 static PyObject *find_device(PyObject *module, PyObject *arguments)
 {
     struct state *state = PyModule_GetState(module);
-    PyObject *capsule, *keywords, *kept = NULL, *result = NULL;
+    PyObject *capsule, *keywords, *kept = PyList_New(0), *result = NULL;
     struct occd_device *device = NULL;
     struct draft draft;
 
     if (PyArg_ParseTuple(arguments, "OO", &capsule, &keywords) &&
-        (kept = read_draft(state, keywords, &draft)) &&
+        read_draft(state, keywords, false, kept, &draft) &&
         WITH_CLIENT(state, capsule, NULL, occd_find_device(client, draft.query.device, &device)))
         result = show_device(state, device);
     occd_free(device);
@@ -412,25 +375,26 @@ static PyObject *list_kernels(PyObject *module, PyObject *arguments)
     static const char *const row_names[] = {"", "launches", "kernels", NULL};
     struct state *state = PyModule_GetState(module);
     struct occd_search search = OCCD_SEARCH_INIT;
-    PyObject *capsule, *owner, *keywords, *rows, *kept;
+    PyObject *capsule, *owner, *keywords, *rows;
     struct draft launch;
     occd_build *build;
 
     if (!PyArg_ParseTuple(arguments, "OOOpO", &capsule, &owner, &keywords, &search.variants,
                           &rows) ||
         !(build = PyCapsule_GetPointer(owner, BUILD)) ||
-        (rows != Py_None && !(search.rows = read_choice(state, "rows", rows, row_names))) ||
-        !(kept = read_draft(state, keywords, &launch)))
+        (rows != Py_None && !(search.rows = read_choice(state, "rows", rows, row_names))))
         return NULL;
     struct rated_listing *rated = calloc(1, sizeof *rated);
-    PyObject *listing = wrap(rated, LISTING, free_listing, retain(owner)), *result = NULL;
+    PyObject *listing = wrap(rated, LISTING, free_listing, retain(owner)), *kept = PyList_New(0),
+             *result = NULL;
 
-    if (listing && list_and_rate(state, capsule, build, &search, &launch.query, rated))
+    if (listing && read_draft(state, keywords, false, kept, &launch) &&
+        list_and_rate(state, capsule, build, &search, &launch.query, rated))
         result = Py_BuildValue(
             "OnNNs", listing, (Py_ssize_t)rated->listing->count, show_texts(rated->listing->notes),
             show_texts(rated->listing->failures), rated->listing->absence_message);
     Py_XDECREF(listing);
-    Py_DECREF(kept);
+    Py_XDECREF(kept);
     return result;
 }
 
@@ -474,7 +438,7 @@ struct kernels {
     PyObject *kept;
 };
 
-/* An entry is a dict of keywords, a build or a saved kernel or None, and as_shown. */
+/* An entry is a dict of keywords, and a build, a saved kernel or None. */
 static bool read_kernel(const struct state *state, PyObject *entry, size_t place,
                         struct kernels *kernels)
 {
@@ -483,19 +447,16 @@ static bool read_kernel(const struct state *state, PyObject *entry, size_t place
     struct occd_kernel *loaded;
     struct occd_failure *failure;
     PyObject *keywords, *from;
-    int as_shown;
 
-    start_draft(draft);
-    if (!PyArg_ParseTuple(entry, "OOp", &keywords, &from, &as_shown) ||
-        !read_keywords(state, keywords, place > 0, kernels->kept, draft) ||
-        !finish_draft(state, draft))
+    if (!PyArg_ParseTuple(entry, "OO", &keywords, &from) ||
+        !read_draft(state, keywords, place > 0, kernels->kept, draft))
         return false;
     if (place)
         kernels->with[place - 1] = other.query;
     if (from == Py_None)
         return true;
     *source = (struct occd_source)OCCD_SOURCE_INIT;
-    source->flags = as_shown ? OCCD_AS_SHOWN : 0;
+    source->flags = draft->as_shown ? OCCD_AS_SHOWN : 0;
     kernels->given[place] = source;
     if (!PyBytes_Check(from))
         return (source->build = PyCapsule_GetPointer(from, BUILD));
@@ -586,17 +547,17 @@ static int read_texts(PyObject *tuple, void *array)
 static PyObject *audit(PyObject *module, PyObject *arguments)
 {
     struct state *state = PyModule_GetState(module);
-    PyObject *capsule, *entries, *vendor, *audit_class, *finding_class, *result = NULL;
+    PyObject *capsule, *entries, *catalog, *vendor, *audit_class, *finding_class, *result = NULL;
     struct proto_buffer devices = {0}, persistent = {0}, independent = {0};
     struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
     struct occd_failure *failure = NULL;
     struct occd_audit *found = NULL;
     struct kernels kernels = {0};
-    int catalog = 0;
-    bool whole = PyArg_ParseTuple(arguments, "OO!zO&O&O&pOO!O!", &capsule, &PyTuple_Type, &entries,
+    bool whole = PyArg_ParseTuple(arguments, "OO!zO&O&O&OOO!O!", &capsule, &PyTuple_Type, &entries,
                                   &options.kernel, read_texts, &devices, read_texts, &persistent,
                                   read_texts, &independent, &catalog, &vendor, &PyType_Type,
                                   &audit_class, &PyType_Type, &finding_class) &&
+                 (catalog == Py_None || read_flag("catalog", catalog, &options.catalog)) &&
                  (vendor == Py_None ||
                   (options.vendor = read_choice(state, "vendor", vendor, proto_vendor_names))) &&
                  read_kernels(state, entries, &kernels);
@@ -605,7 +566,6 @@ static PyObject *audit(PyObject *module, PyObject *arguments)
     options.with_sources = &kernels.given[1];
     options.programs = kernels.own.programs;
     options.devices = ARRAY_ITEMS(const char *const, devices);
-    options.catalog = catalog;
     options.persistent = ARRAY_ITEMS(const char *const, persistent);
     options.independent = ARRAY_ITEMS(const char *const, independent);
     options.flags = kernels.sources[0].flags;
@@ -624,27 +584,27 @@ static PyObject *audit(PyObject *module, PyObject *arguments)
 static PyObject *compare(PyObject *module, PyObject *arguments)
 {
     struct state *state = PyModule_GetState(module);
-    PyObject *capsule, *owner, *keywords, *comparison_class, *finding_class, *kept, *result = NULL;
+    PyObject *capsule, *owner, *keywords, *comparison_class, *finding_class, *result = NULL;
     struct occd_search search = OCCD_SEARCH_INIT;
     struct occd_comparison *comparison = NULL;
     struct occd_failure *failure = NULL;
     const char *baseline;
     struct draft launch;
     occd_build *build;
-    int as_shown;
 
-    if (!PyArg_ParseTuple(arguments, "OOyzOpO!O!", &capsule, &owner, &baseline, &search.arch,
-                          &keywords, &as_shown, &PyType_Type, &comparison_class, &PyType_Type,
+    if (!PyArg_ParseTuple(arguments, "OOyzOO!O!", &capsule, &owner, &baseline, &search.arch,
+                          &keywords, &PyType_Type, &comparison_class, &PyType_Type,
                           &finding_class) ||
-        !(build = PyCapsule_GetPointer(owner, BUILD)) ||
-        !(kept = read_draft(state, keywords, &launch)))
+        !(build = PyCapsule_GetPointer(owner, BUILD)))
         return NULL;
-    if (WITH_CLIENT(state, capsule, failure,
+    PyObject *kept = PyList_New(0);
+    if (read_draft(state, keywords, false, kept, &launch) &&
+        WITH_CLIENT(state, capsule, failure,
                     occd_compare(client, build, baseline, &search, &launch.query,
-                                 as_shown ? OCCD_AS_SHOWN : 0, &comparison, &failure)))
+                                 launch.as_shown ? OCCD_AS_SHOWN : 0, &comparison, &failure)))
         result = show_comparison(state, comparison_class, finding_class, comparison);
     occd_free(comparison);
-    Py_DECREF(kept);
+    Py_XDECREF(kept);
     return result;
 }
 
@@ -713,10 +673,10 @@ static PyMethodDef functions[] = {
                            "(listing, count, notes, failures, why it is empty)"),
     FUNCTION(copy_kernels, "(listing, class, keep) -> kernels, each with keep(place) as _saved"),
     FUNCTION(save_kernel, "(listing, place) -> bytes"),
-    FUNCTION(make_question, "(connection, ((keywords, source, as_shown), ...)) -> question"),
+    FUNCTION(make_question, "(connection, ((keywords, source), ...)) -> question"),
     FUNCTION(audit, "(connection, entries as above, kernel, devices, persistent, independent, "
                     "catalog, vendor, *classes)"),
-    FUNCTION(compare, "(connection, build, baseline, arch, keywords, as_shown, *classes)"),
+    FUNCTION(compare, "(connection, build, baseline, arch, keywords, *classes)"),
     {0},
 };
 

@@ -10,6 +10,7 @@ enum kind {
     DEVICE,
     LAUNCH,
     PROGRAMS,
+    AS_SHOWN,
     SOURCE, /* the package turns it into an occd_source, or into other kernels */
 };
 
@@ -32,12 +33,13 @@ static const struct keyword keywords[] = {
     {"file", SOURCE, 0, true},
     {"kernel", SOURCE, 0, true},
     {"exclude", SOURCE, 0, true},
-    {"as_shown", SOURCE, 0, true},
+    {"as_shown", AS_SHOWN, 0, true},
     {"with", SOURCE, 0, false},
     {"with_", SOURCE, 0, false},
     PROTO_KERNEL_KEYS(KERNEL_KEY) PROTO_BUILD_KEYS(KERNEL_KEY) PROTO_LAUNCH_KEYS(LAUNCH_KEY)};
 
-static const struct occd_query blank_query = OCCD_QUERY_INIT;
+const struct draft blank_draft = {
+    .query = OCCD_QUERY_INIT, .programs = OCCD_UNSET, .third = OCCD_UNSET, .is_plain = true};
 
 PyObject *list_keywords(void)
 {
@@ -107,7 +109,7 @@ static bool read_dimensions(const struct state *state, const char *key, PyObject
 }
 
 /* NumPy's booleans, 0 and 1 are taken too. */
-static bool read_flag(const char *key, PyObject *value, int64_t *flag)
+bool read_flag(const char *key, PyObject *value, int64_t *flag)
 {
     int is_true = PyObject_RichCompareBool(value, Py_True, Py_EQ);
     int is_false = is_true ? 0 : PyObject_RichCompareBool(value, Py_False, Py_EQ);
@@ -173,9 +175,10 @@ static bool read_value(const struct state *state, const struct keyword *keyword,
     /* In a candidate, None takes back a shared value. */
     if (value == Py_None) {
         if (keyword->kind < PROGRAMS)
-            memcpy(member, (const char *)&blank_query + keyword->offset, sizeof(int64_t));
+            memcpy(member, (const char *)&blank_draft.query + keyword->offset, sizeof(int64_t));
         return true;
     }
+    draft->is_plain &= keyword->kind < PROGRAMS;
     switch (keyword->kind) {
     case COUNT:
         return read_count(state, keyword->name, value, member);
@@ -194,10 +197,10 @@ static bool read_value(const struct state *state, const struct keyword *keyword,
         draft->keeps_launch = true;
         return draft->query.launch >= 0;
     case PROGRAMS:
-        draft->is_plain = false;
         return read_dimensions(state, keyword->name, value, &draft->programs, NULL);
+    case AS_SHOWN:
+        return read_flag(keyword->name, value, &draft->as_shown);
     default:
-        draft->is_plain = false;
         return true;
     }
 }
@@ -216,11 +219,6 @@ static bool read_keyword(const struct state *state, PyObject *key, PyObject *val
         raise_error(PyObject_CallFunctionObjArgs(state->package.refuse_keyword, key,
                                                  state->keywords, NULL));
     return false;
-}
-
-void start_draft(struct draft *draft)
-{
-    *draft = (struct draft){blank_query, OCCD_UNSET, OCCD_UNSET, false, true};
 }
 
 bool read_keywords(const struct state *state, PyObject *given, bool is_other, PyObject *kept,
@@ -248,4 +246,11 @@ bool finish_draft(const struct state *state, struct draft *draft)
         return refuse(state, "threads_z", "is not the third of threads");
     draft->query.threads_z = draft->third;
     return true;
+}
+
+bool read_draft(const struct state *state, PyObject *given, bool is_other, PyObject *kept,
+                struct draft *draft)
+{
+    *draft = blank_draft;
+    return kept && read_keywords(state, given, is_other, kept, draft) && finish_draft(state, draft);
 }

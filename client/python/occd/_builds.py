@@ -188,12 +188,6 @@ def check_text(key: str, text: Any) -> str | None:
     return text
 
 
-def check_flag(key: str, value: Any) -> bool:
-    if value is not None and value not in (False, True):
-        raise TypeError(f"{key} must be True or False, not {value!r}")
-    return bool(value)
-
-
 def as_texts(key: str, given: Any, name: Callable[[Any], str] | None = None) -> tuple[bytes, ...]:
     """One text, or several. `name` gives that of an entry which is no string."""
     if given is None:
@@ -242,8 +236,9 @@ class Reader:
         self._connection = connection
         self._builds: dict[object, object] = {}
 
-    def _source(self, file: Any, kernel: Any, exclude: Any) -> object:
+    def _source(self, keywords: Mapping[str, Any]) -> object:
         """A build, a saved kernel, or None where the figures are all typed."""
+        file, kernel, exclude = map(keywords.get, ("file", "kernel", "exclude"))
         if isinstance(kernel, BuiltKernel):
             if file is not None:
                 raise TypeError("a BuiltKernel needs no file")
@@ -262,11 +257,7 @@ class Reader:
             self._builds[key] = read_build(file, kernel, exclude)
         return self._builds[key]
 
-    def _entry(self, keywords: dict[str, Any]) -> tuple[dict[str, Any], object, bool]:
-        as_shown = check_flag("as_shown", keywords.get("as_shown"))
-        return keywords, self._source(*map(keywords.get, ("file", "kernel", "exclude"))), as_shown
-
-    def others(self, keywords: Mapping[str, Any]) -> list[tuple[dict[str, Any], object, bool]]:
+    def others(self, keywords: Mapping[str, Any]) -> list[tuple[dict[str, Any], object]]:
         lists = [keywords[key] for key in ("with", "with_") if keywords.get(key) is not None]
         if len(lists) > 1:
             raise TypeError("give with or with_, not both")
@@ -274,12 +265,13 @@ class Reader:
         if not isinstance(others, Sequence) or isinstance(others, (str, bytes)):
             raise TypeError(f"with must be a list of dicts, not {type(others).__name__}")
         try:
-            return [self._entry(as_keywords(other, "with")) for other in others]
+            dicts = (as_keywords(other, "with") for other in others)
+            return [(other, self._source(other)) for other in dicts]
         except InvalidQuery as error:
             raise InvalidQuery(f"with: {error}", key="with") from None
 
     def question(self, keywords: dict[str, Any]) -> object:
-        entries = self._entry(keywords), *self.others(keywords)
+        entries = (keywords, self._source(keywords)), *self.others(keywords)
         if self._builds:
             return interruptibly(native.make_question, self._connection, entries)
         return native.make_question(self._connection, entries)

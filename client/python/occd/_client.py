@@ -116,10 +116,14 @@ class Client:
         as_shown: bool | None = None,
     ) -> Comparison:
         """Whether any kernel holds fewer blocks than in the baseline: `occ inspect --baseline`."""
-        from . import _reports
+        from ._builds import check_text, interruptibly, path_of, read_build
+        from ._reports import Comparison, Regression
 
-        options = self._connect(), file, baseline, kernel, exclude, arch, as_shown
-        return _reports.compare(*options, device=device, threads=threads, smem=smem)
+        launch = {"device": device, "threads": threads, "smem": smem, "as_shown": as_shown}
+        options = path_of(baseline, "baseline"), check_text("arch", arch), launch
+        arguments = self._connect(), read_build(file, kernel, exclude), *options
+        result: Comparison = interruptibly(native.compare, *arguments, Comparison, Regression)
+        return result
 
     def from_triton(self, compiled: Any) -> BuiltKernel:
         """A compiled Triton kernel, with its threads, shared memory and cluster."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ._builds import Reader, as_texts, check_flag, check_text, interruptibly, path_of, read_build
+from ._builds import Reader, as_texts, check_text, interruptibly, read_build
 from ._extension import name_device, native
 from ._results import InvalidQuery
 
@@ -103,28 +103,9 @@ def audit(connection: object, inputs: tuple[Any, ...], options: dict[str, Any]) 
     if "file" in options:
         raise TypeError("audit() takes its files as positional arguments")
     kernel = check_text("kernel", options.pop("kernel", None))
-    gpus = check_flag("catalog", options.pop("catalog", None)), options.pop("vendor", None)
-    as_shown = check_flag("as_shown", options.get("as_shown"))
-    own = options, read_build(inputs, None, options.get("exclude")), as_shown
+    gpus = options.pop("catalog", None), options.pop("vendor", None)
+    own = options, read_build(inputs, None, options.get("exclude"))
     entries = own, *Reader(connection).others(options)
     choices = kernel, devices, persistent, independent, *gpus
     result: Audit = interruptibly(native.audit, connection, entries, *choices, Audit, Finding)
-    return result
-
-
-def compare(
-    connection: object,
-    file: Any,
-    baseline: Any,
-    kernel: Any,
-    exclude: Any,
-    arch: Any,
-    as_shown: Any,
-    **launch: Any,
-) -> Comparison:
-    options = path_of(baseline, "baseline"), check_text("arch", arch), launch
-    flag, build = check_flag("as_shown", as_shown), read_build(file, kernel, exclude)
-    result: Comparison = interruptibly(
-        native.compare, connection, build, *options, flag, Comparison, Regression
-    )
     return result
