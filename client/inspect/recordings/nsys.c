@@ -252,6 +252,14 @@ static int check_header(void *context, struct inspect_csv *csv)
                         "line %zu: no columns are StcSMem and DymSMem, in (MB) or (B)", csv->line);
 }
 
+/* The power of 10 of the unit that ends the column's heading. */
+static int scale_of(const struct inspect_csv *csv, enum csv_column column)
+{
+    const char *unit = strchr(csv->headings[column], '(');
+
+    return unit && strcasecmp(unit, "(MB)") == 0 ? 6 : 0;
+}
+
 static int read_report_row(void *context, const struct inspect_csv *csv)
 {
     struct inspect_recording *recording = context;
@@ -273,13 +281,10 @@ static int read_report_row(void *context, const struct inspect_csv *csv)
         return 0;
     for (int column = CSV_START; column < CSV_END; column++) {
         const char *text = inspect_cell(csv, column);
-        int scale =
-            column >= CSV_STATIC_SMEM && strcasecmp(strchr(csv->headings[column], '('), "(MB)") == 0
-                ? 6
-                : 0;
 
         numbers[column] =
-            *text ? inspect_parse_printed(text, scale, &rounding[column]) : PROTO_UNSET;
+            *text ? inspect_parse_printed(text, scale_of(csv, column), &rounding[column])
+                  : PROTO_UNSET;
         if (numbers[column] == INSPECT_BAD_NUMBER && column >= CSV_REGS)
             return INSPECT_FAIL(recording->reader, "line %zu: '%.40s' must be a number", csv->line,
                                 text);
