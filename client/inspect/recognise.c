@@ -10,6 +10,7 @@
 #include "client/inspect/input/elf_file.h"
 #include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
+#include "proto/base/utf8.h"
 
 #define LARGE_TEXT (4 << 20) /* is searched for a format's phrases before it is read whole */
 #define LONGEST_PHRASE 64
@@ -138,7 +139,7 @@ static bool is_empty(struct inspect_bytes bytes)
 
 static bool is_binary(struct inspect_bytes bytes)
 {
-    return !inspect_is_text(bytes);
+    return !proto_is_text(bytes.data, bytes.size);
 }
 
 /* The tar file of an empty layer is only its end mark. */

@@ -179,21 +179,20 @@ static void set_waits(const struct finder *finder, struct inspect_amd_kernel *ke
 static int read_kernels(struct finder *finder, struct inspect_amd_module *module)
 {
     struct inspect_reader *reader = module->reader;
-    size_t count;
 
     for (size_t i = 0; i < finder->search.count; i++) {
-        struct inspect_amd_kernel **named =
-            inspect_amd_named(module, function_at(finder, i)->name, &count);
+        const struct inspect_amd_kernel *named =
+            inspect_amd_named(module, function_at(finder, i)->name);
         const struct inspect_name *name =
-            count ? inspect_intern(&reader->names, named[0]->name) : NULL;
+            named ? inspect_intern(&reader->names, named->name) : NULL;
 
-        if (count && !name)
+        if (named && !name)
             return proto_no_memory(&reader->error);
         if (!name || !inspect_wants_waits(reader, name))
             continue;
         finder->search.functions[i].is_kernel = true;
-        if (count == 1)
-            finder->search.functions[i].inputs = inputs_of(finder, named[0]);
+        if (!named->namesake)
+            finder->search.functions[i].inputs = inputs_of(finder, named);
         if (reach(finder, i) < 0)
             return -1;
     }
@@ -206,12 +205,12 @@ static int read_kernels(struct finder *finder, struct inspect_amd_module *module
     /* Linked objects can each have a local kernel of one name. Each then gets the signs of all. */
     for (size_t i = 0; i < kernels; i++) {
         size_t number = ARRAY_ITEMS(size_t, finder->pending)[i];
-        struct inspect_amd_kernel **named =
-            inspect_amd_named(module, function_at(finder, number)->name, &count);
+        struct inspect_amd_kernel *named =
+            inspect_amd_named(module, function_at(finder, number)->name);
 
-        for (size_t k = 0; k < count; k++) {
-            named[k]->signs |= finder->search.functions[number].signs;
-            set_waits(finder, named[k]);
+        for (; named; named = named->namesake) {
+            named->signs |= finder->search.functions[number].signs;
+            set_waits(finder, named);
         }
     }
     return 0;

@@ -1,7 +1,5 @@
 #include "client/inspect/amd/metadata.h"
 
-#include <stdlib.h>
-
 #include "client/inspect/target.h"
 #include "proto/codec/frame.h"
 #include "proto/codec/rpc.h"
@@ -142,20 +140,23 @@ int inspect_amd_add_metadata(struct inspect_amd_module *module, struct inspect_b
     return result;
 }
 
-static int compare_symbols(const void *one, const void *other)
-{
-    return inspect_compare((*(struct inspect_amd_kernel *const *)one)->symbol,
-                           (*(struct inspect_amd_kernel *const *)other)->symbol);
-}
+struct namesakes {
+    struct inspect_bytes symbol;
+    struct inspect_amd_kernel *first;
+};
 
-static int index_symbols(struct inspect_amd_module *module, size_t count)
+static int index_symbols(struct inspect_amd_module *module)
 {
-    for (size_t i = 0; i < count; i++) {
-        void *kernel = ARRAY_ITEMS(struct inspect_amd_kernel, module->kernels) + i;
-        if (inspect_append(module->reader, &module->by_symbol, &kernel, sizeof kernel) < 0)
-            return -1;
+    module->by_symbol = SET_BY_BYTES(struct namesakes);
+    ARRAY_EACH (struct inspect_amd_kernel, kernel, module->kernels) {
+        struct namesakes *all =
+            set_add(&module->by_symbol, &(struct namesakes){kernel->symbol, NULL});
+
+        if (!all)
+            return proto_no_memory(&module->reader->error);
+        kernel->namesake = all->first;
+        all->first = kernel;
     }
-    qsort(module->by_symbol.data, count, sizeof(void *), compare_symbols);
     return 0;
 }
 
@@ -172,37 +173,25 @@ static void give_descriptor(struct inspect_amd_kernel *kernel, struct inspect_de
     kernel->described = true;
 }
 
-struct inspect_amd_kernel **inspect_amd_named(const struct inspect_amd_module *module,
-                                              struct inspect_bytes symbol, size_t *count)
+struct inspect_amd_kernel *inspect_amd_named(const struct inspect_amd_module *module,
+                                             struct inspect_bytes symbol)
 {
-    size_t all = ARRAY_COUNT(struct inspect_amd_kernel *, module->by_symbol);
-    struct inspect_amd_kernel *wanted = &(struct inspect_amd_kernel){.symbol = symbol};
-    struct inspect_amd_kernel **sorted =
-        ARRAY_ITEMS(struct inspect_amd_kernel *, module->by_symbol);
-    struct inspect_amd_kernel **match =
-        all ? bsearch(&wanted, sorted, all, sizeof(void *), compare_symbols) : NULL;
+    const struct namesakes *all = set_find(&module->by_symbol, &symbol);
 
-    *count = 0;
-    while (match && match > sorted && compare_symbols(match - 1, &wanted) == 0)
-        match--;
-    while (match && match + *count < sorted + all && compare_symbols(match + *count, &wanted) == 0)
-        ++*count;
-    return match;
+    return all ? all->first : NULL;
 }
 
 int inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes symbol,
                          const struct inspect_descriptor *descriptor)
 {
-    size_t count = ARRAY_COUNT(struct inspect_amd_kernel, module->kernels);
-
-    if (count && module->by_symbol.length == 0 && index_symbols(module, count) < 0)
+    if (module->by_symbol.count == 0 && index_symbols(module) < 0)
         return -1;
-    struct inspect_amd_kernel **named = inspect_amd_named(module, symbol, &count);
-    if (count == 0)
+    struct inspect_amd_kernel *kernel = inspect_amd_named(module, symbol);
+    if (!kernel)
         return INSPECT_FAIL(module->reader, "truncated or corrupt: the kernel %.*s has no metadata",
                             inspect_shown(symbol), symbol.data);
-    for (size_t i = 0; i < count; i++)
-        give_descriptor(named[i], *descriptor);
+    for (; kernel; kernel = kernel->namesake)
+        give_descriptor(kernel, *descriptor);
     return 0;
 }
 
@@ -258,5 +247,5 @@ int inspect_amd_publish(const struct inspect_amd_module *module)
 void inspect_amd_module_free(struct inspect_amd_module *module)
 {
     proto_buffer_free(&module->kernels);
-    proto_buffer_free(&module->by_symbol);
+    set_free(&module->by_symbol);
 }

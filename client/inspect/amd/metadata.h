@@ -25,24 +25,25 @@ struct inspect_amd_kernel {
     bool described;
     /* Hidden arguments: the state of a cooperative launch, and the queue for nested launches. */
     bool takes_grid, takes_queue;
-    uint32_t grid_size_argument; /* the offset of another, counted from 1 */
-    unsigned signs;              /* of waiting */
+    uint32_t grid_size_argument;         /* the offset of another, counted from 1 */
+    unsigned signs;                      /* of waiting */
+    struct inspect_amd_kernel *namesake; /* the next with the same symbol, or NULL */
 };
 
 /* All zeros but for the reader is an empty one. */
 struct inspect_amd_module {
     struct inspect_reader *reader;
     char target[PROTO_TARGET_SIZE];
-    struct proto_buffer kernels;   /* of struct inspect_amd_kernel */
-    struct proto_buffer by_symbol; /* of pointers to those */
+    struct proto_buffer kernels; /* of struct inspect_amd_kernel */
+    struct set by_symbol;        /* made with the first descriptor */
 };
 
 /* Adds the kernels of one msgpack document. Their names point into it. */
 int inspect_amd_add_metadata(struct inspect_amd_module *module, struct inspect_bytes document);
 
-/* Once a descriptor was given: the `count` kernels with that symbol. */
-struct inspect_amd_kernel **inspect_amd_named(const struct inspect_amd_module *module,
-                                              struct inspect_bytes symbol, size_t *count);
+/* Once a descriptor was given: the first kernel with that symbol, or NULL. */
+struct inspect_amd_kernel *inspect_amd_named(const struct inspect_amd_module *module,
+                                             struct inspect_bytes symbol);
 
 /* After all the metadata: gives a descriptor to the kernels with that symbol. */
 int inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes symbol,

@@ -15,11 +15,6 @@ static const struct {
     {"\xe2\x80\x9d", "\""}, {"\r\n", "\n"},        {"\r", "\n"},
 };
 
-bool inspect_is_text(struct inspect_bytes bytes)
-{
-    return proto_is_text(bytes.data, bytes.size);
-}
-
 /* The length of a terminal's escape sequence: a colour, a link or a choice of character set. */
 static size_t escape_length(const char *text)
 {

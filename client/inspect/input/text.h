@@ -6,8 +6,6 @@
 #include "proto/base/buffer.h"
 #include "proto/base/error.h"
 
-bool inspect_is_text(struct inspect_bytes bytes);
-
 /*
  * What proto_to_utf8() gives, as a C string with LF line ends, and with no colour codes, NULs, or
  * typographic spaces and quotes. The caller frees it. NULL with the error set.
