@@ -210,7 +210,11 @@ static void read_list(struct placer *placer, char *list, const char *directory, 
                 cli_die(CLI_BAD_INPUT,
                         FLAG " with needs brackets: with=(threads=32,regs=32,blocks=80)");
             *last = '\0';
-            cli_parse(&parser, &cli_slurm, (char *[]){"--with", value + 1, NULL});
+            size_t size = strlen(value) + sizeof "--with=";
+            char *argument = cli_allocated(proto_allocate(zone, size));
+
+            snprintf(argument, size, "--with=%s", value + 1);
+            cli_parse(&parser, &cli_slurm, (char *[]){argument, NULL});
         } else if (strchr(item, ' ')) {
             cli_die(CLI_BAD_INPUT, FLAG " is KEY=VALUE,KEY=VALUE, without the space in '%s'", item);
         } else {

@@ -170,6 +170,7 @@ def test_the_option_takes_what_occ_fit_does(plan, tmp_path, option, status):
         ("threads=256 regs=96", "without the space"),
         (f"{KERNEL},blocks=1,kernel", "kernel needs a value"),
         (f"{KERNEL},blocks=1,with=threads=32", "needs brackets"),
+        (f"{KERNEL},blocks=1,with=(-h)", "with has no option '-h'"),
         (f"{KERNEL},blocks=1,device=b200", "no option 'device'"),
         (f"{KERNEL},blocks=1,inventory=.", "no option 'inventory'"),
         (f"{KERNEL},blocks=many", "'many'"),
