@@ -38,9 +38,20 @@ void cli_die(enum cli_status status, const char *format, ...)
     _Exit((int)status);
 }
 
-enum cli_status cli_status_of(const struct proto_error *error)
+void cli_refuse(const char *format, ...)
 {
-    switch ((int)error->code) {
+    struct phrase marked;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(marked.text, sizeof marked.text, format, arguments);
+    va_end(arguments);
+    cli_die(CLI_BAD_INPUT, "%s", spelling_of(marked.text).text);
+}
+
+enum cli_status cli_status_of(int code)
+{
+    switch (code) {
     case OCCD_ERROR_INVALID:
     case OCCD_ERROR_UNKNOWN_DEVICE:
     case OCCD_ERROR_AMBIGUOUS:
@@ -54,7 +65,7 @@ enum cli_status cli_status_of(const struct proto_error *error)
 
 void cli_die_of(const struct proto_error *error)
 {
-    cli_die(cli_status_of(error), "%s", spelling_of(error->message).text);
+    cli_die(cli_status_of((int)error->code), "%s", spelling_of(error->message).text);
 }
 
 void cli_die_of_failure(const struct occd_failure *failure)
@@ -64,7 +75,7 @@ void cli_die_of_failure(const struct occd_failure *failure)
     cli_warn("%s", spelling_of(failure->message).text);
     for (const char *const *candidate = failure->candidates; *candidate; candidate++)
         fprintf(stderr, "  %s\n", *candidate);
-    _Exit((int)cli_status_of(&(struct proto_error){.code = (enum proto_code)failure->error}));
+    _Exit((int)cli_status_of(failure->error));
 }
 
 void *cli_allocated(void *pointer)

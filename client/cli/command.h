@@ -2,6 +2,7 @@
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
+#include "client/cli/memory.h"
 #include "proto/answer.h"
 
 /* These numbers are public. */
@@ -36,8 +37,11 @@ void cli_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void cli_die(enum cli_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* For an error of the daemon, the library or the readers. */
-enum cli_status cli_status_of(const struct proto_error *error);
+/* Dies of bad input, with a message that marks its keys. */
+_Noreturn void cli_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* For an error of the daemon, the library or the readers. `code` is an enum occd_error. */
+enum cli_status cli_status_of(int code);
 _Noreturn void cli_die_of(const struct proto_error *error);
 
 /* The same for a failure of liboccd-inspect, which may be NULL, and its candidates. */

@@ -5,9 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/base/text.h"
-
-#define LONGEST_NAME 31
+#include "client/cli/print/print.h"
 
 static const struct cli_option help_option = {.name = "help", .help = "show this help"};
 
@@ -30,15 +28,15 @@ void cli_consider(struct cli_guess *guess, const char *typed, const char *name)
         *guess = (struct cli_guess){name, distance};
 }
 
-static void print_option(const char *name, const char *value, const char *help, const char *alias)
+static void print_option(const struct cli_option *option)
 {
-    char left[64];
-
+    const char *alias = option->alias;
     bool letter = alias && !alias[1];
 
-    snprintf(left, sizeof left, "%s%s%s--%s %s", letter ? "-" : "", letter ? alias : "",
-             letter ? ", " : "", name, value ? value : "");
-    printf("  %-21s  %s", left, help);
+    printf("  %-21s  %s",
+           cli_format("%s--%s %s", letter ? cli_format("-%s, ", alias) : "", option->name,
+                      option->value ? option->value : ""),
+           option->help);
     printf(alias && !letter ? " (also --%s)\n" : "\n", alias);
 }
 
@@ -47,13 +45,11 @@ static _Noreturn void print_help(const struct cli_parser *parser, const struct c
     printf("Usage: occ %s [OPTION]...%s%s\n%s", command->name, command->operands ? " " : "",
            command->operands ? command->operands : "", command->description);
     for (size_t i = 0; i < parser->count; i++) {
-        const struct cli_option *option = &parser->options[i];
-
         if (parser->titles[i])
             printf("\n%s:\n", parser->titles[i]);
-        print_option(option->name, option->value, option->help, option->alias);
+        print_option(&parser->options[i]);
     }
-    print_option(help_option.name, NULL, help_option.help, NULL);
+    print_option(&help_option);
     printf("\nExamples:\n%s", command->examples);
     exit(CLI_OK);
 }
@@ -99,17 +95,17 @@ static _Noreturn void print_completions(const struct cli_parser *parser,
     exit(CLI_OK);
 }
 
-/* The wire's spelling, with underscores, works too. `dashes` stands before names in a message. */
+/*
+ * `typed` is NAME or NAME=VALUE, and the wire's spelling with underscores works too. `dashes`
+ * stands before names in a message.
+ */
 static const struct cli_option *find_option(const struct cli_parser *parser, const char *typed,
-                                            size_t length, const char *dashes, const char *where)
+                                            const char *dashes, const char *where)
 {
     struct cli_guess guess = {0};
-    char name[LONGEST_NAME + 1];
+    const char *name = spelling_hyphenate(cli_format("%.*s", (int)strcspn(typed, "="), typed));
     bool has_threads = false;
 
-    snprintf(name, sizeof name, "%.*s", (int)length, typed);
-    for (char *underscore; (underscore = strchr(name, '_'));)
-        *underscore = '-';
     for (const struct cli_option *option = parser->options;
          option < parser->options + parser->count; option++) {
         if (!strcmp(option->name, name) || (option->alias && !strcmp(option->alias, name)))
@@ -131,16 +127,13 @@ static const struct cli_option *find_option(const struct cli_parser *parser, con
 static unsigned read_choice(const struct cli_option *option, const char *label, const char *value)
 {
     int choice = proto_find_name(option->choices, value, strlen(value));
-    char names[256] = "";
+    const char *names = option->choices[1];
 
     if (choice)
         return (unsigned)choice;
-    for (size_t i = 1; option->choices[i]; i++)
-        snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s",
-                 i == 1                   ? ""
-                 : option->choices[i + 1] ? ", "
-                                          : " or ",
-                 option->choices[i]);
+    for (size_t i = 2; option->choices[i]; i++)
+        names =
+            cli_format(option->choices[i + 1] ? "%s, %s" : "%s or %s", names, option->choices[i]);
     cli_die(CLI_BAD_INPUT, "%s must be %s, not '%s'", label, names, value);
 }
 
@@ -163,6 +156,8 @@ static void set(const struct cli_option *option, const char *label, const char *
         cli_die(CLI_BAD_INPUT, "%s needs a value: %s", label, option->value);
     else if (option->text)
         *option->text = value;
+    else if (option->names)
+        names_add(option->names, value);
     else if (option->count)
         *option->count = number_count(label, value);
     else if (option->bytes)
@@ -181,15 +176,14 @@ static size_t take_option(const struct cli_parser *parser, const struct cli_comm
 {
     const char *typed = arguments[0] + (arguments[0][1] == '-' ? 2 : 1),
                *equals = strchr(typed, '=');
-    char label[LONGEST_NAME + 8];
-
-    const struct cli_option *option =
-        find_option(parser, typed, strcspn(typed, "="), "--", command->name);
+    const struct cli_option *option = find_option(parser, typed, "--", command->name);
     bool takes_next =
         !equals && option->value && arguments[1] && strncmp(arguments[1], "--", 2) != 0;
 
-    snprintf(label, sizeof label, "--%s", option->name);
-    set(option, label, equals ? equals + 1 : takes_next ? arguments[1] : NULL);
+    set(option, cli_format("--%s", option->name),
+        equals       ? equals + 1
+        : takes_next ? arguments[1]
+                     : NULL);
     return 1 + takes_next;
 }
 
@@ -236,16 +230,18 @@ char *cli_next_item(char **rest)
     return *item ? item : NULL;
 }
 
-void cli_parse_list(const struct cli_parser *parser, const char *flag, char *list)
+bool cli_item_is_name(const char *item)
 {
-    char *rest;
+    static const char *const keys[] = {"",        "file",       "job",         "kernel",
+                                       "exclude", "persistent", "independent", NULL};
 
-    for (char *item = strtok_r(list, ", ", &rest); item; item = strtok_r(NULL, ", ", &rest)) {
-        const struct cli_option *option = find_option(parser, item, strcspn(item, "="), "", flag);
-        const char *equals = strchr(item, '=');
-        char label[2 * LONGEST_NAME];
+    return proto_find_name(keys, item, strcspn(item, "="));
+}
 
-        snprintf(label, sizeof label, "%s %s", flag, option->name);
-        set(option, label, equals ? equals + 1 : NULL);
-    }
+void cli_parse_item(const struct cli_parser *parser, const char *flag, const char *item)
+{
+    const struct cli_option *option = find_option(parser, item, "", flag);
+    const char *equals = strchr(item, '=');
+
+    set(option, cli_format("%s %s", flag, option->name), equals ? equals + 1 : NULL);
 }

@@ -4,7 +4,7 @@
 
 #include "client/cli/command.h"
 
-/* Exactly one of the targets is set. Of an option given twice the last holds. */
+/* Exactly one of the targets is set. Of an option given twice the last holds, but for `names`. */
 struct cli_option {
     const char *name;  /* without the dashes */
     const char *value; /* its name in the help, or NULL for a flag */
@@ -14,6 +14,7 @@ struct cli_option {
     bool *flag;
     int64_t *query_flag; /* 0 or 1, as in struct occd_query */
     const char **text;
+    struct names *names;
     int64_t *count;
     int64_t *bytes;             /* also 48K and 48KiB */
     int64_t *product;           /* also 16x16 */
@@ -53,8 +54,11 @@ size_t cli_parse(const struct cli_parser *parser, const struct cli_command *comm
 /* Cuts off a list's next item, or gives NULL. A comma in brackets, as in f<half, 8>, ends none. */
 char *cli_next_item(char **rest);
 
-/* Sets the targets from the value of `flag`, such as threads=32,regs=32. Texts point into it. */
-void cli_parse_list(const struct cli_parser *parser, const char *flag, char *list);
+/* Whether the item gives a path or a glob. Only those may hold spaces. */
+bool cli_item_is_name(const char *item);
+
+/* Sets the target of one item of the value of `flag`, such as threads=32. Texts point into it. */
+void cli_parse_item(const struct cli_parser *parser, const char *flag, const char *item);
 
 /* The nearest name to a misspelt one. All zeros is none yet. */
 struct cli_guess {

@@ -7,17 +7,8 @@
 #include "client/cli/inspect/inspect.h"
 #include "client/lib/request.h"
 
-/* Dies of bad input, with a message that marks its keys. */
-#define REFUSE(...)                                                                                \
-    do {                                                                                           \
-        struct proto_error refusal;                                                                \
-        proto_fail(&refusal, PROTO_INVALID, __VA_ARGS__);                                          \
-        cli_die_of(&refusal);                                                                      \
-    } while (0)
-
 /* A row of proto/query_keys.h, as an option that sets that member of `keys`. */
 struct key_option {
-    char *name; /* lives as long as the process */
     enum proto_vendor vendor;
     struct cli_option option;
 };
@@ -28,22 +19,13 @@ struct key_option {
 #define TARGET_FLAG(key) .query_flag = &keys->key
 #define TARGET_TEXT(key) .text = &keys->key
 #define KEY_OPTION(key, type, least, most, vendor, value_name, help_text)                          \
-    {names.key, vendor, {.value = (value_name), .help = (help_text), TARGET_##type(key)}},
-
-/* The options' names: their keys, which get hyphens when they are first used. */
-#define NAME_MEMBER(key, ...) char key[sizeof #key];
-#define NAME_TEXT(key, ...) #key,
-static struct {
-    PROTO_KERNEL_KEYS(NAME_MEMBER)
-    PROTO_BUILD_KEYS(NAME_MEMBER)
-    PROTO_LAUNCH_KEYS(NAME_MEMBER)
-} names = {PROTO_KERNEL_KEYS(NAME_TEXT) PROTO_BUILD_KEYS(NAME_TEXT) PROTO_LAUNCH_KEYS(NAME_TEXT)};
+    {vendor, {#key, value_name, help_text, TARGET_##type(key)}},
 
 static void add_key(struct cli_parser *parser, const char *title, const struct key_option *key)
 {
     struct cli_option options[2] = {key->option};
 
-    options->name = spelling_hyphenate(key->name);
+    options->name = spelling_hyphenate(cli_format("%s", options->name));
     cli_add_options(parser, title, options);
 }
 
@@ -54,9 +36,9 @@ static void add_figures(struct occd_query *keys, int64_t *threads_z, struct cli_
 
     for (unsigned vendor = 0; vendor <= PROTO_VENDOR_COUNT; vendor++) {
         for (struct key_option *key = figures; key < figures + COUNT_OF(figures); key++) {
-            if (key->name == names.threads)
+            if (key->option.product == &keys->threads)
                 key->option.third = threads_z;
-            if (key->name == names.smem)
+            if (key->option.bytes == &keys->smem)
                 key->option.alias = "lds";
             if (key->vendor == vendor)
                 add_key(parser, key == figures ? "The kernel" : NULL, key);
@@ -72,25 +54,20 @@ static void add_build(struct occd_query *keys, struct cli_parser *parser)
         add_key(parser, key == build ? "What a build adds, or leaves open" : NULL, key);
 }
 
+const char *query_options_path(const struct query_options *options, const char *path)
+{
+    return options->directory && *path != '/' ? cli_format("%s/%s", options->directory, path)
+                                              : path;
+}
+
 static void take_file(void *context, const char *path)
 {
     struct query_options *options = context;
 
     if (options->file_count == QUERY_OPTIONS_MOST_FILES)
-        REFUSE("`file` can be given %d times; name a directory instead", QUERY_OPTIONS_MOST_FILES);
-    options->files[options->file_count++] = path;
-}
-
-static void take_excluded(void *context, const char *glob)
-{
-    const char **excluded = context;
-    size_t count = 0;
-
-    while (excluded[count])
-        count++;
-    if (count == QUERY_OPTIONS_MOST_FILES)
-        REFUSE("`exclude` can be given %d times", QUERY_OPTIONS_MOST_FILES);
-    excluded[count] = glob;
+        cli_refuse("`file` can be given %d times; name a directory instead",
+                   QUERY_OPTIONS_MOST_FILES);
+    options->files[options->file_count++] = query_options_path(options, path);
 }
 
 static void take_grid(void *context, const char *text)
@@ -99,7 +76,6 @@ static void take_grid(void *context, const char *text)
     struct occd_query *query = &options->query;
     const char *slash = strchr(text, '/');
     struct spelt label = spelling_of("`blocks`");
-    char count[32];
 
     query->blocks = query->grid_per_sm = options->programs = OCCD_UNSET;
     if (!slash) {
@@ -107,11 +83,10 @@ static void take_grid(void *context, const char *text)
         return;
     }
     if (strcasecmp(slash, "/sm") != 0)
-        REFUSE("`blocks` must be a number such as 264 or 2/sm, not '%s'", text);
-    snprintf(count, sizeof count, "%.*s", (int)(slash - text), text);
-    query->grid_per_sm = number_count(label.text, count);
+        cli_refuse("`blocks` must be a number such as 264 or 2/sm, not '%s'", text);
+    query->grid_per_sm = number_count(label.text, cli_format("%.*s", (int)(slash - text), text));
     if (query->grid_per_sm == 0)
-        REFUSE("`blocks` must be at least 1/sm");
+        cli_refuse("`blocks` must be at least 1/sm");
 }
 
 static void take_programs(void *context, const char *text)
@@ -122,35 +97,13 @@ static void take_programs(void *context, const char *text)
     options->query.blocks = options->query.grid_per_sm = OCCD_UNSET;
 }
 
-static void *allocate(struct query_options *options, size_t size)
-{
-    if (!options->zone)
-        options->zone = cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE));
-    return cli_allocated(proto_allocate(options->zone, size));
-}
-
-/* Whether the item has this key. Its value may hold spaces, unlike those of cli_parse_list(). */
-static bool take_name(const char *item, const char *key, const char **value)
-{
-    size_t length = strcspn(item, "=");
-
-    if (length != strlen(key) || strncmp(item, key, length) != 0)
-        return false;
-    if (!item[length] || !item[length + 1])
-        REFUSE("`with` %s needs a value", key);
-    if (*value)
-        REFUSE("`with` takes one %s", key);
-    *value = item + length + 1;
-    return true;
-}
-
 static void take_other_kernel(void *context, const char *list)
 {
     struct query_options *options = context;
     struct cli_parser parser = {0};
 
     if (options->query.with_count == PROTO_MAX_WITH)
-        REFUSE("`with` can be given %d times", PROTO_MAX_WITH);
+        cli_refuse("`with` can be given %d times", PROTO_MAX_WITH);
     struct other_source *source = &options->others[options->query.with_count];
     struct occd_query *shape = &options->with[options->query.with_count++];
     *shape = (struct occd_query)OCCD_QUERY_INIT;
@@ -159,14 +112,20 @@ static void take_other_kernel(void *context, const char *list)
     cli_add_options(&parser, NULL,
                     (struct cli_option[]){{"blocks", "N", "", "grid", .product = &shape->blocks},
                                           {"as-shown", NULL, "", .flag = &source->as_shown},
+                                          {"file", "PATH", "", .names = &source->files},
+                                          {"kernel", "GLOB", "", .names = &source->patterns},
                                           {0}});
-    char *rest = memcpy(allocate(options, strlen(list) + 1), list, strlen(list) + 1);
-    for (char *item; (item = cli_next_item(&rest));) {
-        if (!take_name(item, "file", &source->file) && !take_name(item, "kernel", &source->pattern))
-            cli_parse_list(&parser, spelling_of("`with`").text, item);
+    for (char *rest = cli_format("%s", list), *item; (item = cli_next_item(&rest));) {
+        const char *separators = cli_item_is_name(item) ? "" : " ";
+
+        for (char *word; (word = strtok_r(item, separators, &item));)
+            cli_parse_item(&parser, spelling_of("`with`").text, word);
     }
-    if (!source->file && (source->pattern || source->as_shown))
-        REFUSE("`with` %s needs file= beside it", source->pattern ? "kernel" : "as-shown");
+    if (source->files.count > 1 || source->patterns.count > 1)
+        cli_refuse("`with` takes one %s", source->files.count > 1 ? "file" : "kernel");
+    if (!source->files.count && (source->patterns.count || source->as_shown))
+        cli_refuse("`with` %s needs file= beside it",
+                   source->patterns.count ? "kernel" : "as-shown");
 }
 
 static void add_launch(struct query_options *options, struct cli_parser *parser)
@@ -184,12 +143,9 @@ static void add_launch(struct query_options *options, struct cli_parser *parser)
     };
 
     for (struct key_option *key = launch; key < launch + COUNT_OF(launch); key++) {
-        if (key->name == names.blocks)
-            key->option = (struct cli_option){.value = key->option.value,
-                                              .help = key->option.help,
-                                              .alias = "grid",
-                                              .take = take_grid,
-                                              .context = options};
+        if (key->option.product == &keys->blocks)
+            key->option = (struct cli_option){"blocks", key->option.value, key->option.help,
+                                              "grid",   .take = take_grid, .context = options};
         if (key->option.help)
             add_key(parser, key == launch ? "The launch" : NULL, key);
     }
@@ -202,8 +158,8 @@ void query_options_add(struct query_options *options, struct cli_parser *parser,
     const struct cli_option files[] = {
         {"file", "PATH", "a build, a log or a recording to read; repeatable", .take = take_file,
          .context = options},
-        {"exclude", "GLOB", "pass over these files in folders; repeatable", .take = take_excluded,
-         .context = (void *)options->excluded},
+        {"exclude", "GLOB", "pass over these files in folders; repeatable",
+         .names = &options->excluded},
         {"kernel", "GLOB", "which kernel of those files", .text = &options->pattern},
         {"as-shown", NULL, "what those files do not show is absent", .flag = &options->as_shown},
         {0},
@@ -262,8 +218,9 @@ bool query_options_reads_builds(const struct query_options *options)
     return options->build;
 }
 
-unsigned query_options_vendors(const struct query_options *options, struct session *session,
-                               enum proto_vendor vendor)
+/* Returns bit (1 << vendor) for each vendor that --catalog means. */
+static unsigned catalog_vendors(const struct query_options *options, struct session *session,
+                                enum proto_vendor vendor)
 {
     unsigned built = occd_build_vendors(options->build);
     struct request typed;
@@ -281,7 +238,7 @@ unsigned query_options_vendors(const struct query_options *options, struct sessi
 struct proto_list query_options_catalog(const struct query_options *options,
                                         struct session *session, enum proto_vendor vendor)
 {
-    unsigned vendors = query_options_vendors(options, session, vendor);
+    unsigned vendors = catalog_vendors(options, session, vendor);
     struct proto_list catalog =
         session_devices(session, &(struct proto_devices_request){.catalog = true});
     struct proto_device *devices = catalog.items;
@@ -294,18 +251,26 @@ struct proto_list query_options_catalog(const struct query_options *options,
     return (struct proto_list){devices, kept};
 }
 
-occd_build *query_options_open(const struct query_options *options, const char *pattern,
-                               const char *const *files, size_t count)
+occd_build *build_open(const char *pattern, const struct names *excluded, const char *const *files,
+                       size_t count)
 {
     char *glob = handle_resolve(pattern, files, count);
     occd_build *build = cli_allocated(occd_build_open(glob));
-    struct occd_failure *failure;
 
     free(glob);
-    for (const char *const *excluded = options->excluded; *excluded; excluded++) {
-        if (occd_build_exclude(build, *excluded) != OCCD_OK)
+    for (size_t i = 0; i < excluded->count; i++) {
+        if (occd_build_exclude(build, excluded->items[i]) != OCCD_OK)
             cli_allocated(NULL);
     }
+    return build;
+}
+
+occd_build *query_options_open(const struct query_options *options, const char *pattern,
+                               const char *const *files, size_t count)
+{
+    occd_build *build = build_open(pattern, &options->excluded, files, count);
+    struct occd_failure *failure;
+
     for (size_t i = 0; i < count; i++) {
         if (progress_add_path(build, files[i], &failure) != OCCD_OK)
             cli_die(CLI_BAD_INPUT, "%s", failure ? failure->message : "out of memory");
@@ -322,37 +287,27 @@ static struct occd_source source_of(occd_build *build, bool as_shown)
     return source;
 }
 
-static const struct occd_source *open_other(struct query_options *options,
-                                            struct other_source *other)
-{
-    const char *path = other->file;
-
-    if (options->directory && *path != '/') {
-        size_t size = strlen(options->directory) + strlen(path) + sizeof "/";
-        char *joined = allocate(options, size);
-
-        snprintf(joined, size, "%s/%s", options->directory, path);
-        path = joined;
-    }
-    other->source =
-        source_of(query_options_open(options, other->pattern, &path, 1), other->as_shown);
-    return &other->source;
-}
-
 void query_options_open_with(struct query_options *options)
 {
     options->query.launch = options->launch ? options->launch - 1 : OCCD_PERSISTENT;
     query_options_check_ranges(&options->query);
     for (size_t i = 0; i < options->query.with_count; i++) {
-        if (options->others[i].file)
-            options->with_sources[i] = open_other(options, &options->others[i]);
+        struct other_source *other = &options->others[i];
+
+        if (!other->files.count)
+            continue;
+        const char *path = query_options_path(options, other->files.items[0]);
+        const char *pattern = other->patterns.count ? other->patterns.items[0] : NULL;
+
+        other->source = source_of(query_options_open(options, pattern, &path, 1), other->as_shown);
+        options->with_sources[i] = &other->source;
     }
 }
 
 static void require_grid(const struct occd_query *query)
 {
     if (!proto_given(query->blocks) && !proto_given(query->grid_per_sm))
-        REFUSE("`blocks` is missing: the size of the grid, such as 264 or 2/sm");
+        cli_refuse("`blocks` is missing: the size of the grid, such as 264 or 2/sm");
 }
 
 /* The daemon would refuse most of these too, but a mistake in usage needs no daemon and no GPU. */
@@ -362,13 +317,14 @@ void query_options_check(struct query_options *options, bool needs_grid)
 
     query_options_open_with(options);
     if (options->pattern && !options->file_count)
-        REFUSE("`kernel` needs `file`");
+        cli_refuse("`kernel` needs `file`");
     if (options->as_shown && !options->file_count)
-        REFUSE("`as_shown` needs `file`");
+        cli_refuse("`as_shown` needs `file`");
     if (!options->file_count && !proto_given(typed->threads))
-        REFUSE("`threads` is missing: the threads of one block");
+        cli_refuse("`threads` is missing: the threads of one block");
     if (!options->file_count && !proto_given(typed->regs) && !proto_given(typed->vgprs))
-        REFUSE("`regs` is missing: the registers of one thread; `file` reads them from a build");
+        cli_refuse(
+            "`regs` is missing: the registers of one thread; `file` reads them from a build");
     if (options->file_count)
         options->build =
             query_options_open(options, options->pattern, options->files, options->file_count);
@@ -378,7 +334,7 @@ void query_options_check(struct query_options *options, bool needs_grid)
 }
 
 struct occd_question *query_options_question(const struct query_options *options,
-                                             occd_client *client, const struct occd_device *device,
+                                             occd_client *client, const struct proto_device *device,
                                              const struct occd_kernel *kernel,
                                              struct occd_failure **failure)
 {
@@ -390,7 +346,7 @@ struct occd_question *query_options_question(const struct query_options *options
     source.kernel = kernel;
     if (device) {
         query.device = device->id;
-        parts.device_target = device->target;
+        parts.device_target = request_show_device(device).target;
     }
     parts.query = &query;
     parts.source = options->build ? &source : NULL;
@@ -404,14 +360,12 @@ struct occd_question *query_options_question(const struct query_options *options
     return question;
 }
 
-void query_options_for(struct query_options *options, const struct proto_device *device,
+void query_options_for(const struct query_options *options, const struct proto_device *device,
                        struct proto_query *query, struct proto_notes *notes)
 {
-    struct occd_device shown = device ? request_show_device(device) : (struct occd_device){0};
-    struct request *request = allocate(options, sizeof *request);
+    struct request *request = cli_keep(malloc(sizeof *request)); /* it holds the `with` */
     struct occd_failure *failure;
-    struct occd_question *question =
-        query_options_question(options, NULL, device ? &shown : NULL, NULL, &failure);
+    struct occd_question *question = query_options_question(options, NULL, device, NULL, &failure);
 
     if (!question)
         cli_die_of_failure(failure);
@@ -437,5 +391,4 @@ void query_options_free(struct query_options *options)
     occd_build_close(options->build);
     for (size_t i = 0; i < options->query.with_count; i++)
         occd_build_close(options->others[i].source.build);
-    msgpack_zone_free(options->zone);
 }

@@ -10,7 +10,7 @@
 
 /* Where an entry of --with takes its figures from. All zeros is one that was typed in full. */
 struct other_source {
-    const char *file, *pattern;
+    struct names files, patterns; /* at most one of each */
     bool as_shown;
     struct occd_source source;
 };
@@ -21,10 +21,10 @@ struct query_options {
     unsigned launch;         /* an enum proto_launch, or 0 if it was not given */
     const char *files[QUERY_OPTIONS_MOST_FILES];
     size_t file_count;
-    const char *excluded[QUERY_OPTIONS_MOST_FILES + 1]; /* globs, up to a NULL */
+    struct names excluded;
     const char *pattern;
     bool as_shown;
-    const char *directory; /* of relative paths in --with, or NULL for the current one */
+    const char *directory; /* of relative paths, or NULL for the current one */
 
     /* These are set when the files are opened. */
     occd_build *build; /* NULL without --file */
@@ -33,7 +33,6 @@ struct query_options {
 
     struct occd_query with[PROTO_MAX_WITH];
     struct other_source others[PROTO_MAX_WITH];
-    msgpack_zone *zone; /* holds texts, and the `with` of each query for the wire; or NULL */
 };
 
 enum {
@@ -44,6 +43,9 @@ enum {
 /* Makes them blank, and adds the kernel's options and those of the named parts. */
 void query_options_add(struct query_options *options, struct cli_parser *parser, unsigned parts);
 
+/* The path as it is to be opened, from the options' `directory`. */
+const char *query_options_path(const struct query_options *options, const char *path);
+
 /* Whether any figure of a kernel, or a file, was given. */
 bool query_options_has_kernel(const struct query_options *options);
 
@@ -53,8 +55,11 @@ bool query_options_reads_builds(const struct query_options *options);
 /* Dies on a figure that is out of range, with no need of a daemon or GPU. */
 void query_options_check_ranges(const struct occd_query *typed);
 
-/* A build of these files without those of --exclude. `pattern` is as for --kernel. Dies on failure.
- */
+/* An empty build for these files, which passes over `excluded`. `pattern` is as for --kernel. */
+occd_build *build_open(const char *pattern, const struct names *excluded, const char *const *files,
+                       size_t count);
+
+/* The same with the files added, and without those of --exclude. Dies on failure. */
 occd_build *query_options_open(const struct query_options *options, const char *pattern,
                                const char *const *files, size_t count);
 
@@ -70,7 +75,7 @@ void query_options_check(struct query_options *options, bool needs_grid);
  * Returns NULL with a failure. It dies if a grid is needed and neither typed nor recorded.
  */
 struct occd_question *query_options_question(const struct query_options *options,
-                                             occd_client *client, const struct occd_device *device,
+                                             occd_client *client, const struct proto_device *device,
                                              const struct occd_kernel *kernel,
                                              struct occd_failure **failure);
 
@@ -78,20 +83,16 @@ struct occd_question *query_options_question(const struct query_options *options
  * The same as the wire has it, for the methods that liboccd has no call for. It names no device,
  * and `device` may be NULL if no build is read. It adds the readers' notes, and dies on failure.
  */
-void query_options_for(struct query_options *options, const struct proto_device *device,
+void query_options_for(const struct query_options *options, const struct proto_device *device,
                        struct proto_query *query, struct proto_notes *notes);
 
 /* Where a result has no place for notes: prints on standard error those not yet in `said`. */
 void query_options_remark(const struct proto_notes *notes, struct proto_notes *said);
 
 /*
- * The vendors whose GPUs --catalog means, as bits (1 << vendor): `vendor` unless that is 0, or else
- * the device's, the kernel's or NVIDIA.
+ * The GPUs that --catalog means, as struct proto_device: those of `vendor` unless that is 0, or
+ * else of the device's vendor, the kernel's or NVIDIA.
  */
-unsigned query_options_vendors(const struct query_options *options, struct session *session,
-                               enum proto_vendor vendor);
-
-/* Those GPUs of the catalog, as struct proto_device in the session's zone. */
 struct proto_list query_options_catalog(const struct query_options *options,
                                         struct session *session, enum proto_vendor vendor);
 

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "client/cli/print/print.h"
-#include "proto/status.h"
 
 /* Longer than the daemon gives a driver at start-up. */
 #define TIMEOUT_MS 25000
@@ -96,7 +95,8 @@ static int connect_to_service(struct session *session, struct proto_error *error
     return -1;
 }
 
-occd_client *session_try_client(struct session *session, struct proto_error *error)
+/* NULL leaves the cause in `error`. */
+static occd_client *try_client(struct session *session, struct proto_error *error)
 {
     if (!session->client && !session->inventory && connect_to_service(session, error) < 0 &&
         ((int)error->code != OCCD_ERROR_ABSENT || names_socket(session) || session->needs_service))
@@ -105,14 +105,30 @@ occd_client *session_try_client(struct session *session, struct proto_error *err
         use_private_daemon(session);
     occd_mark_keys(session->client, 1);
     connection_start_deadline(session->client);
+    if (session->deadline)
+        session->client->deadline = session->deadline;
     return session->client;
+}
+
+bool session_try_status(struct session *session, struct proto_status *status,
+                        struct proto_error *error)
+{
+    occd_client *client = try_client(session, error);
+
+    if (!client)
+        return false;
+    int result =
+        exchange_decode(client, exchange_call(client, "status", &proto_nothing_message, ""),
+                        &proto_status_message, status);
+    *error = client->error;
+    return result == 0;
 }
 
 occd_client *session_client(struct session *session)
 {
     struct proto_error error;
 
-    if (!session_try_client(session, &error))
+    if (!try_client(session, &error))
         cli_die_of(&error);
     return session->client;
 }
@@ -140,11 +156,24 @@ void session_decode(struct session *session, const msgpack_object *result,
         session_die(session);
 }
 
-static msgpack_zone *zone_of(struct session *session)
+void session_status(struct session *session, const char *method, struct proto_status *status)
 {
-    if (!session->zone)
-        session->zone = cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE));
-    return session->zone;
+    session_decode(session, session_call(session, method, &proto_nothing_message, ""),
+                   &proto_status_message, status);
+}
+
+bool status_warn_of_failures(const struct proto_status *status)
+{
+    const struct proto_vendor_status *vendors = status->vendors.items;
+    bool any = false;
+
+    for (size_t i = 0; i < status->vendors.count; i++) {
+        if (vendors[i].state == PROTO_OUTCOME_FAILED) {
+            cli_warn("%s: %s", proto_vendor_names[vendors[i].vendor], vendors[i].message);
+            any = true;
+        }
+    }
+    return any;
 }
 
 static struct proto_list fetch_devices(struct session *session,
@@ -152,7 +181,7 @@ static struct proto_list fetch_devices(struct session *session,
 {
     struct proto_list devices;
 
-    if (exchange_devices(session_client(session), request, zone_of(session), &devices) < 0)
+    if (exchange_devices(session_client(session), request, cli_zone(), &devices) < 0)
         session_die(session);
     return devices;
 }
@@ -176,23 +205,20 @@ struct proto_list session_devices(struct session *session,
     return devices;
 }
 
-static bool is_in_doubt(struct proto_list gpus)
+const char *devices_doubt(struct proto_list devices)
 {
-    const struct proto_device *devices = gpus.items;
-
-    for (size_t i = 0; i < gpus.count; i++) {
-        if (devices[i].doubt[0])
-            return true;
+    for (const struct proto_device *device = devices.items; devices.count--; device++) {
+        if (device->doubt[0])
+            return device->doubt;
     }
-    return gpus.count == 0;
+    return NULL;
 }
 
 /* The wait is bounded, since the daemon clears `enumerating` once an enumeration is overdue. */
 static void await_enumeration(struct session *session)
 {
     for (struct proto_status status;; poll(NULL, 0, ENUMERATION_POLL_MS)) {
-        session_decode(session, session_call(session, "status", &proto_nothing_message, ""),
-                       &proto_status_message, &status);
+        session_status(session, "status", &status);
         if (!status.enumerating)
             return;
     }
@@ -203,7 +229,7 @@ struct proto_list session_settled_gpus(struct session *session, bool with_measur
     const struct proto_devices_request request = {.measurements = with_measurements};
     struct proto_list gpus = fetch_devices(session, &request);
 
-    if (is_in_doubt(gpus)) {
+    if (gpus.count == 0 || devices_doubt(gpus)) {
         await_enumeration(session);
         return session_devices(session, &request);
     }
@@ -223,8 +249,7 @@ struct proto_list session_gpus(struct session *session)
 
 const struct proto_device *session_device(struct session *session, const char *name)
 {
-    const struct proto_device *device =
-        gpus_describe(session_client(session), name, zone_of(session));
+    const struct proto_device *device = gpus_describe(session_client(session), name, cli_zone());
 
     if (!device)
         session_die(session);
@@ -233,31 +258,26 @@ const struct proto_device *session_device(struct session *session, const char *n
 
 void session_die_of(int code, const char *message)
 {
-    struct proto_error error;
-
-    proto_fail(
-        &error, (enum proto_code)code, "%s%s", message,
-        code == OCCD_ERROR_NO_GPU
-            ? "; name one of the catalog, as in --device h100-sxm (see occ devices --catalog)"
-            : "");
-    cli_die_of(&error);
+    cli_die(cli_status_of(code), "%s%s", spelling_of(message).text,
+            code == OCCD_ERROR_NO_GPU
+                ? "; name one of the catalog, as in --device h100-sxm (see occ devices --catalog)"
+                : "");
 }
 
-struct occd_device *session_find_device(struct session *session, const char *name)
+const struct occd_device *session_find_device(struct session *session, const char *name)
 {
     struct occd_device *device;
     int code = occd_find_device(session_client(session), name, &device);
 
     if (code != OCCD_OK)
         session_die_of(code, occd_error_message(session->client));
-    return device;
+    return cli_keep(device);
 }
 
 enum cli_status session_end(struct session *session, enum cli_status status)
 {
     fflush(stdout);
     occd_close(session->client);
-    msgpack_zone_free(session->zone);
     return status;
 }
 

@@ -8,6 +8,7 @@
 #include "client/cli/options.h"
 #include "client/inspect/occd_inspect.h"
 #include "client/lib/connection.h"
+#include "proto/status.h"
 
 /* All zeros is one that has not connected. */
 struct session {
@@ -15,24 +16,26 @@ struct session {
     bool json;             /* --json */
     const char *inventory; /* for a private daemon, which is then used even beside a service */
     bool needs_service;
-    int timeout_ms; /* for each of the service's answers, or 0 for the default */
+    int timeout_ms;   /* for each of the service's answers, or 0 for the default */
+    int64_t deadline; /* for all of them together, or 0 */
 
     occd_client *client;
     bool private_daemon;
-    bool shows_wait;    /* the wait for the daemon is on the terminal */
-    bool has_warned;    /* of missing GPUs */
-    bool lacks_gpus;    /* a list of the node's GPUs has left one out */
-    msgpack_zone *zone; /* holds the devices below until the session ends */
+    bool shows_wait; /* the wait for the daemon is on the terminal */
+    bool has_warned; /* of missing GPUs */
+    bool lacks_gpus; /* a list of the node's GPUs has left one out */
 };
 
 /* Adds the command's own options, if any, then --json and --socket. */
 void session_add_options(struct session *session, struct cli_parser *parser,
                          const struct cli_option *own);
 
-/* Connects when first called, and starts a new deadline. NULL leaves the cause in `error`. */
-occd_client *session_try_client(struct session *session, struct proto_error *error);
+/* Returns false, with the cause in `error`, if no daemon answers. */
+bool session_try_status(struct session *session, struct proto_status *status,
+                        struct proto_error *error);
 
-/* From here on, a failure ends the process. */
+/* Connects when first called, and starts a new deadline. From here on, a failure ends the process.
+ */
 occd_client *session_client(struct session *session);
 _Noreturn void session_die(const struct session *session);
 
@@ -42,7 +45,16 @@ const msgpack_object *session_call(struct session *session, const char *method,
 void session_decode(struct session *session, const msgpack_object *result,
                     const struct proto_message *message, void *value);
 
-/* A list of struct proto_device. With the first list of local GPUs, it warns of missing ones. */
+/* Calls `status`, or an admin's method that answers with it. */
+void session_status(struct session *session, const char *method, struct proto_status *status);
+
+/* Warns of each vendor whose driver has failed, and returns whether there is one. */
+bool status_warn_of_failures(const struct proto_status *status);
+
+/* Why the first of these devices that is in doubt is so, or NULL. */
+const char *devices_doubt(struct proto_list devices);
+
+/* A lasting list of struct proto_device. The first list of local GPUs warns of missing ones. */
 struct proto_list session_devices(struct session *session,
                                   const struct proto_devices_request *request);
 
@@ -55,9 +67,8 @@ struct proto_list session_gpus(struct session *session);
 /* The device that the user means. NULL is their ordinal 0. */
 const struct proto_device *session_device(struct session *session, const char *name);
 
-/* The same through liboccd's public call, for a name that may be the catalog's. The caller releases
- * it with occd_free(). */
-struct occd_device *session_find_device(struct session *session, const char *name);
+/* The same through liboccd's public call, for a name that may be the catalog's. */
+const struct occd_device *session_find_device(struct session *session, const char *name);
 
 /* Dies of a failure about --device. Where there is no GPU, it suggests one of the catalog. */
 _Noreturn void session_die_of(int code, const char *message);

@@ -156,17 +156,14 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     cli_add_options(&parser, "Options", own);
     cli_parse(&parser, command, arguments);
     FILE *stream = atomic_file_open(&output, path, OUTPUT_METRICS);
-    occd_client *client = session_try_client(&session, &error);
-    bool up = client &&
-              exchange_decode(client, exchange_call(client, "status", &proto_nothing_message, ""),
-                              &proto_status_message, &status) == 0;
+    bool up = session_try_status(&session, &status, &error);
 
     single(stream, "up", "Whether the service answered.", up);
     if (up)
         write_status(stream, &status);
     atomic_file_commit(&output);
     if (!up)
-        cli_warn("%s", client ? client->error.message : error.message);
+        cli_warn("%s", error.message);
     return session_end(&session, up ? CLI_OK : CLI_UNAVAILABLE);
 }
 

@@ -51,21 +51,10 @@ static void print_devices(struct proto_list devices, int indent)
 /* A list that lacks a vendor's GPUs must not pass for the whole. */
 static enum cli_status warn_of_failures(struct session *session)
 {
-    enum cli_status result = CLI_OK;
     struct proto_status status;
 
-    session_decode(session, session_call(session, "status", &proto_nothing_message, ""),
-                   &proto_status_message, &status);
-    for (size_t i = 0; i < status.vendors.count; i++) {
-        const struct proto_vendor_status *vendor =
-            (const struct proto_vendor_status *)status.vendors.items + i;
-
-        if (vendor->state == PROTO_OUTCOME_FAILED) {
-            cli_warn("%s: %s", proto_vendor_names[vendor->vendor], vendor->message);
-            result = status.devices.count ? CLI_OK : CLI_UNAVAILABLE;
-        }
-    }
-    return result;
+    session_status(session, "status", &status);
+    return status_warn_of_failures(&status) && !status.devices.count ? CLI_UNAVAILABLE : CLI_OK;
 }
 
 static enum cli_status run_devices(const struct cli_command *command, char **arguments)
@@ -248,8 +237,7 @@ static void fetch_status(struct session *session, const char *method, struct pro
     int64_t patience = session->timeout_ms ? session->timeout_ms * 3 / 4 : START_UP_PATIENCE_MS;
 
     for (int64_t began = connection_now();; poll(NULL, 0, START_UP_POLL_MS), method = "status") {
-        session_decode(session, session_call(session, method, &proto_nothing_message, ""),
-                       &proto_status_message, status);
+        session_status(session, method, status);
         if (status->paused || session->private_daemon ||
             !health_has_vendor_in(status, PROTO_OUTCOME_PENDING) ||
             connection_now() - began > patience)

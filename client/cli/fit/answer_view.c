@@ -22,21 +22,24 @@ void reply_send(struct session *session, fit_call *call, struct reply *reply)
     } else if (code != OCCD_OK) {
         session_die_of(code, occd_error_message(session->client));
     } else {
+        cli_keep(reply->answer);
         add_spelt(reply->answer->notes, &reply->notes);
         add_spelt(reply->question->notes, &reply->notes);
     }
 }
 
 void reply_begin(const struct query_options *options, struct session *session,
-                 const struct occd_device *device, const struct occd_kernel *kernel,
+                 const struct proto_device *device, const struct occd_kernel *kernel,
                  struct reply *reply)
 {
     struct occd_failure *failure;
 
     *reply = (struct reply){
         query_options_question(options, session_client(session), device, kernel, &failure)};
-    if (reply->question)
+    if (reply->question) {
+        cli_keep(reply->question);
         return;
+    }
     if (failure && failure->error == OCCD_ERROR_NO_GPU)
         session_die_of(failure->error, failure->message);
     if (!failure || !kernel || failure->error != OCCD_ERROR_INVALID)
@@ -46,18 +49,12 @@ void reply_begin(const struct query_options *options, struct session *session,
 }
 
 void reply_ask(const struct query_options *options, struct session *session, fit_call *call,
-               const struct occd_device *device, const struct occd_kernel *kernel,
+               const struct proto_device *device, const struct occd_kernel *kernel,
                struct reply *reply)
 {
     reply_begin(options, session, device, kernel, reply);
     if (reply->question)
         reply_send(session, call, reply);
-}
-
-void reply_free(struct reply *reply)
-{
-    occd_free(reply->question);
-    occd_free(reply->answer);
 }
 
 /* Barriers are left out where the block slots run out first, as they mostly do. */
@@ -342,16 +339,6 @@ static void put_amounts(struct json *json, const char *key, const struct occd_am
     json_end(json);
 }
 
-void answer_put_limiters(struct json *json, uint64_t limiters)
-{
-    json_begin(json, "limiters", JSON_LIST | JSON_ONE_LINE);
-    for (int resource = PROTO_THREADS; resource < PROTO_RESOURCE_END; resource++) {
-        if (limiters >> resource & 1)
-            json_put_text(json, NULL, proto_resource_names[resource]);
-    }
-    json_end(json);
-}
-
 void answer_put_json(struct json *json, const char *key, const struct reply *reply)
 {
     const struct occd_answer *answer = reply->answer;
@@ -368,7 +355,7 @@ void answer_put_json(struct json *json, const char *key, const struct reply *rep
     for (int resource = PROTO_THREADS; resource < PROTO_RESOURCE_END; resource++)
         json_put_number(json, proto_resource_names[resource], answer->limits[resource]);
     json_end(json);
-    answer_put_limiters(json, answer->limiters);
+    json_put_texts(json, "limiters", limiter_keys_of(answer->limiters).items);
     PUT_NUMBER(answer, usable_sms);
     PUT_NUMBER(answer, capacity);
     PUT_NUMBER(answer, capacity_max);
@@ -385,9 +372,6 @@ void answer_put_json(struct json *json, const char *key, const struct reply *rep
         json_put_real(json, "best_occupancy", answer->best_occupancy);
         json_end(json);
     }
-    json_begin(json, "notes", JSON_LIST | JSON_ONE_LINE);
-    for (const char *note = NULL; (note = proto_next_note(&reply->notes, note));)
-        json_put_text(json, NULL, note);
-    json_end(json);
+    json_put_notes(json, "notes", &reply->notes);
     json_end(json);
 }

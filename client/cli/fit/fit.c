@@ -6,7 +6,7 @@
 #define ASSUMED_FIGURE 32
 
 /* Where the query names no device, the answer tells which of the caller's GPUs it is for. */
-static struct occd_device *device_of(struct session *session, const struct reply *reply)
+static const struct occd_device *device_of(struct session *session, const struct reply *reply)
 {
     const char *named = reply->question->query->device;
 
@@ -21,36 +21,11 @@ static enum cli_status ask_one(const struct query_options *options, struct sessi
     reply_ask(options, session, call, NULL, NULL, &reply);
     if (!reply.answer)
         cli_die_of(&reply.refusal);
-    if (session->json) {
+    if (session->json)
         answer_put_json(&(struct json){stdout}, NULL, &reply);
-    } else {
-        struct occd_device *device = device_of(session, &reply);
-
-        answer_print(session, device, &reply);
-        occd_free(device);
-    }
-    enum cli_status status = cli_status_of_verdict((enum proto_verdict)reply.answer->verdict);
-    reply_free(&reply);
-    return status;
-}
-
-/* Asks about the GPUs of that list whose vendor is among the bits of `vendors`. */
-static enum cli_status ask_many(const struct query_options *options, struct session *session,
-                                fit_call *call, enum occd_list list, unsigned vendors)
-{
-    struct occd_device **gpus;
-    size_t kept = 0;
-
-    if (occd_devices(session_client(session), list, &gpus) != OCCD_OK)
-        session_die(session);
-    for (size_t i = 0; gpus[i]; i++) {
-        if (vendors & 1u << gpus[i]->vendor)
-            gpus[kept++] = gpus[i];
-    }
-    gpus[kept] = NULL;
-    enum cli_status status = table_of_gpus(options, session, call, gpus);
-    occd_free((void *)gpus);
-    return kept ? status : CLI_UNAVAILABLE;
+    else
+        answer_print(session, device_of(session, &reply), &reply);
+    return cli_status_of_verdict((enum proto_verdict)reply.answer->verdict);
 }
 
 static enum cli_status run(const struct cli_command *command, char **arguments)
@@ -86,17 +61,14 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         cli_die(CLI_BAD_INPUT, "--variants needs --file");
     query_options_check(&options, command == &cli_fit);
 
-    if (all) {
-        /* This waits for an enumeration, warns of missing GPUs, and dies if there is none. */
-        session_gpus(&session);
-        status = ask_many(&options, &session, call, OCCD_LIST_LOCAL, ~0u);
-    } else if (catalog) {
-        status = ask_many(&options, &session, call, OCCD_LIST_CATALOG,
-                          query_options_vendors(&options, &session, vendor));
-    } else {
-        status = variants ? table_of_variants(&options, &session, call)
-                          : ask_one(&options, &session, call);
-    }
+    if (all || catalog)
+        status = table_of_gpus(&options, &session, call,
+                               all ? session_gpus(&session)
+                                   : query_options_catalog(&options, &session, vendor));
+    else if (variants)
+        status = table_of_variants(&options, &session, call);
+    else
+        status = ask_one(&options, &session, call);
     if (all && session.lacks_gpus)
         status = cli_worse(status, CLI_UNCERTAIN);
     query_options_free(&options);
@@ -173,12 +145,12 @@ static enum cli_status run_sweep(const struct cli_command *command, char **argum
         if (over && over != axis)
             continue;
         curves[count].over = axis;
-        if (occd_sweep(session.client, reply.question->query, axis, &curves[count++].steps) !=
+        if (occd_sweep(session.client, reply.question->query, axis, &curves[count].steps) !=
             OCCD_OK)
             session_die(&session);
+        cli_keep(curves[count++].steps);
     }
-    struct occd_device *device = device_of(&session, &reply);
-    const struct asked asked = {device, reply.question->query};
+    const struct asked asked = {device_of(&session, &reply), reply.question->query};
 
     if (svg) {
         struct atomic_file output;
@@ -201,10 +173,6 @@ static enum cli_status run_sweep(const struct cli_command *command, char **argum
         fputs(reply.notes.count ? "\n" : "", stdout);
         terminal_notes(&reply.notes, 0);
     }
-    while (count > 0)
-        occd_free((void *)curves[--count].steps);
-    occd_free(device);
-    reply_free(&reply);
     query_options_free(&options);
     return session_end(&session, CLI_OK);
 }

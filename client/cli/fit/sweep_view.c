@@ -91,8 +91,6 @@ void sweep_print(const struct asked *asked, const struct sweep_curve *curves, si
 
 static void print_csv_row(const struct sweep_curve *curve, const struct occd_step *step)
 {
-    const char *separator = "";
-
     printf("%s,%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%.6g,",
            proto_axis_names[curve->over], step->from, step->to, step->blocks_per_sm,
            step->warps_per_sm, step->occupancy);
@@ -100,12 +98,7 @@ static void print_csv_row(const struct sweep_curve *curve, const struct occd_ste
         printf("%" PRId64 ",%" PRId64 ",", step->capacity, step->capacity_max);
     else
         fputs(",,", stdout);
-    for (enum proto_resource resource = PROTO_THREADS; resource < PROTO_RESOURCE_END; resource++) {
-        if (step->limiters & 1u << resource) {
-            printf("%s%s", separator, proto_resource_names[resource]);
-            separator = " ";
-        }
-    }
+    print_csv_words(limiter_keys_of(step->limiters).items);
     printf(",%s,%d\n", proto_verdict_names[step->verdict], is_current(step));
 }
 
@@ -129,7 +122,7 @@ static void put_step(struct json *json, const struct occd_step *step)
     json_put_real(json, "occupancy", step->occupancy);
     json_put_number(json, "capacity", step->capacity);
     json_put_number(json, "capacity_max", step->capacity_max);
-    answer_put_limiters(json, step->limiters);
+    json_put_texts(json, "limiters", limiter_keys_of(step->limiters).items);
     json_put_text(json, "verdict", proto_verdict_names[step->verdict]);
     json_end(json);
 }

@@ -1,6 +1,4 @@
 /* One question on many GPUs, or about each kernel that matches, such as an autotuner's variants. */
-#include <stdlib.h>
-
 #include "client/cli/fit/views.h"
 #include "client/cli/inspect/inspect.h"
 
@@ -38,20 +36,13 @@ static enum cli_status conclude(struct reply *rows, size_t count)
     return status;
 }
 
-static void free_rows(struct reply *rows, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        reply_free(&rows[i]);
-    free(rows);
-}
-
 /* Adds the cells for the limiter, the capacity, and that in Triton's programs where they differ. */
-static void add_capacity(struct table *table, const struct reply *row, enum occd_vendor vendor)
+static void add_capacity(struct table *table, const struct reply *row, enum proto_vendor vendor)
 {
     const struct occd_answer *answer = answer_of(row);
     int64_t cluster = row->answer ? row->question->query->cluster : 1;
 
-    table_text(table, phrase_limiters((enum proto_vendor)vendor, (unsigned)answer->limiters).text);
+    table_text(table, phrase_limiters(vendor, (unsigned)answer->limiters).text);
     table_range(table, answer->capacity, answer->capacity_max);
     table_number(table, cluster > 1 && proto_given(answer->capacity) ? answer->capacity / cluster
                                                                      : OCCD_UNSET);
@@ -67,12 +58,13 @@ static void add_verdict(struct table *table, const struct reply *row)
 
 /* GPUs */
 
-static void print_gpus_as_json(struct occd_device *const *gpus, const struct reply *rows)
+static void print_gpus_as_json(const struct proto_device *gpus, const struct reply *rows,
+                               size_t count)
 {
     struct json json = {stdout};
 
     json_begin(&json, NULL, JSON_LIST);
-    for (size_t i = 0; gpus[i]; i++) {
+    for (size_t i = 0; i < count; i++) {
         if (rows[i].answer) {
             answer_put_json(&json, NULL, &rows[i]);
             continue;
@@ -80,14 +72,14 @@ static void print_gpus_as_json(struct occd_device *const *gpus, const struct rep
         json_begin(&json, NULL, JSON_ONE_LINE);
         json_put_text(&json, "error", rows[i].refusal.message);
         json_put_number(&json, "code", rows[i].refusal.code);
-        json_put_text(&json, "device", gpus[i]->id);
+        json_put_text(&json, "device", gpus[i].id);
         json_end(&json);
     }
     json_end(&json);
 }
 
 /* The daemon's note on a name of several GPUs opens with that name. In a table, one serves all. */
-static const char *shared_note(const struct occd_device *device, const char *note)
+static const char *shared_note(const struct proto_device *device, const char *note)
 {
     struct phrase opening = phrase_format("'%s' covers ", device->id);
 
@@ -96,7 +88,7 @@ static const char *shared_note(const struct occd_device *device, const char *not
     return "the name covers GPUs with different SM counts, and only the fewest can be counted on";
 }
 
-static void add_gpu(struct table *table, const struct occd_device *device, const struct reply *row,
+static void add_gpu(struct table *table, const struct proto_device *device, const struct reply *row,
                     const struct occd_query *typed, struct footnotes *footnotes)
 {
     const struct occd_answer *answer = answer_of(row);
@@ -105,7 +97,7 @@ static void add_gpu(struct table *table, const struct occd_device *device, const
     bool too_small = typed->sms > proto_or(device->sms_max, device->sms);
     struct phrase references = {""};
 
-    if (device->origin == OCCD_ORIGIN_CATALOG)
+    if (device->origin == PROTO_CATALOG)
         table_text(table, device->id);
     else
         table_cell(table, STYLE_PLAIN, "%d %s", (int)device->index, device->name);
@@ -124,45 +116,42 @@ static void add_gpu(struct table *table, const struct occd_device *device, const
     table_cell(table, STYLE_DIM, "%s", references.text);
 }
 
-static void print_gpus(struct occd_device *const *gpus, const struct reply *rows,
+static void print_gpus(const struct proto_device *gpus, const struct reply *rows, size_t count,
                        const struct occd_query *typed)
 {
-    size_t tally[OCCD_DOES_NOT_FIT + 1] = {0}, count = 0;
+    size_t tally[OCCD_DOES_NOT_FIT + 1] = {0};
     struct footnotes footnotes = {0};
     struct table table;
 
     table_begin(&table, "device|arch|>SMs|>blocks/SM|>occupancy|limiter|>capacity|>programs|>grid|"
                         "verdict|notes");
-    for (; gpus[count]; count++) {
-        add_gpu(&table, gpus[count], &rows[count], typed, &footnotes);
-        tally[answer_of(&rows[count])->verdict]++;
+    for (size_t i = 0; i < count; i++) {
+        add_gpu(&table, &gpus[i], &rows[i], typed, &footnotes);
+        tally[answer_of(&rows[i])->verdict]++;
     }
     table_print(&table, 0);
     footnotes_print(&footnotes);
     /* The catalog's table is too long to take in at a glance. */
-    if (count > 0 && gpus[0]->origin == OCCD_ORIGIN_CATALOG && tally[OCCD_NO_VERDICT] == 0)
+    if (count > 0 && gpus->origin == PROTO_CATALOG && tally[OCCD_NO_VERDICT] == 0)
         printf(
             "\nOf %zu GPUs, the grid fits on %zu, is uncertain on %zu, and does not fit on %zu.\n",
             count, tally[OCCD_FITS], tally[OCCD_UNCERTAIN], tally[OCCD_DOES_NOT_FIT]);
 }
 
 enum cli_status table_of_gpus(const struct query_options *options, struct session *session,
-                              fit_call *call, struct occd_device *const *gpus)
+                              fit_call *call, struct proto_list gpus)
 {
-    size_t count = 0;
+    const struct proto_device *devices = gpus.items;
+    struct reply *rows = cli_array(gpus.count, sizeof *rows);
 
-    while (gpus[count])
-        count++;
-    struct reply *rows = cli_allocated(calloc(count + 1, sizeof *rows));
-    for (size_t i = 0; i < count; i++)
-        reply_ask(options, session, call, gpus[i], NULL, &rows[i]);
-    enum cli_status status = conclude(rows, count);
+    for (size_t i = 0; i < gpus.count; i++)
+        reply_ask(options, session, call, &devices[i], NULL, &rows[i]);
+    enum cli_status status = conclude(rows, gpus.count);
     if (session->json)
-        print_gpus_as_json(gpus, rows);
+        print_gpus_as_json(devices, rows, gpus.count);
     else
-        print_gpus(gpus, rows, &options->query);
-    free_rows(rows, count);
-    return status;
+        print_gpus(devices, rows, gpus.count, &options->query);
+    return gpus.count ? status : CLI_UNAVAILABLE;
 }
 
 /* Variants */
@@ -179,17 +168,14 @@ static void take_recorded_device(struct query_options *options, struct session *
         cli_die_of_failure(failure);
 }
 
-static struct occd_listing *list_variants(const struct query_options *options,
-                                          const struct occd_device *device)
+static const struct occd_listing *list_variants(const struct query_options *options,
+                                                const struct occd_device *device)
 {
     struct occd_search search = OCCD_SEARCH_INIT;
-    struct occd_listing *found;
-    struct occd_failure *failure;
 
     search.device_target = device->target;
     search.variants = 1;
-    if (occd_list_kernels(options->build, &search, &found, &failure) != OCCD_OK)
-        cli_die_of_failure(failure);
+    const struct occd_listing *found = list_kernels(options->build, &search);
     if (found->failures[0])
         cli_die(CLI_BAD_INPUT, "%s", found->failures[0]);
     if (!found->count)
@@ -260,14 +246,15 @@ static bool names_kernel(const char *note, const struct occd_kernel *kernel)
            (strstr(note, " registers") || (kernel->recorded && strstr(note, " threads")));
 }
 
-/* `names` may be NULL, to measure the other columns. */
-static void add_variants(struct table *table, const struct occd_listing *found,
-                         const struct reply *rows, char *const *names, struct footnotes *footnotes)
+static void print_variants(const struct occd_listing *found, const struct reply *rows)
 {
+    struct footnotes footnotes = {0};
+    struct table table;
     size_t folder = shared_folder(found);
 
-    table_begin(table, ">grid|>threads|>regs|>smem|>dynamic|>blocks/SM|limiter|>capacity|>programs|"
-                       "verdict|notes|file|kernel");
+    table_begin(&table,
+                ">grid|>threads|>regs|>smem|>dynamic|>blocks/SM|limiter|>capacity|>programs|"
+                "verdict|notes|file|kernel");
     for (size_t i = 0; i < found->count; i++) {
         const struct occd_kernel *kernel = found->kernels[i];
         const struct reply *row = &rows[i];
@@ -275,40 +262,28 @@ static void add_variants(struct table *table, const struct occd_listing *found,
         struct phrase references = {""};
         char file[SHORT_NAMES_MOST_ROOM];
 
-        table_number(table, kernel->recorded ? query->blocks : OCCD_UNSET);
-        table_number(table, query->threads);
-        table_number(table, kernel->regs);
-        table_number(table, kernel->static_smem);
-        table_number(table, query->smem);
-        table_number(table, answer_of(row)->blocks_per_sm);
-        add_capacity(table, row, kernel->vendor);
-        add_verdict(table, row);
+        table_number(&table, kernel->recorded ? query->blocks : OCCD_UNSET);
+        table_number(&table, query->threads);
+        table_number(&table, kernel->regs);
+        table_number(&table, kernel->static_smem);
+        table_number(&table, query->smem);
+        table_number(&table, answer_of(row)->blocks_per_sm);
+        add_capacity(&table, row, (enum proto_vendor)kernel->vendor);
+        add_verdict(&table, row);
         if (!row->answer)
-            footnotes_refer(footnotes, row->refusal.message, &references);
+            footnotes_refer(&footnotes, row->refusal.message, &references);
         for (const char *note = NULL; (note = proto_next_note(&row->notes, note));) {
             if (!names_kernel(note, kernel))
-                footnotes_refer(footnotes, note, &references);
+                footnotes_refer(&footnotes, note, &references);
         }
-        table_cell(table, STYLE_DIM, "%s", references.text);
+        table_cell(&table, STYLE_DIM, "%s", references.text);
         PROTO_SET_TEXT(file, folder == SIZE_MAX ? "" : kernel->file + folder);
-        table_text(table, file);
-        table_text(table, names ? names[i] : "");
+        table_text(&table, file);
+        table_text(&table, "");
     }
-}
-
-static void print_variants(const struct occd_listing *found, const struct reply *rows)
-{
-    struct footnotes footnotes = {0};
-    struct table table;
-
-    add_variants(&table, found, rows, NULL, &footnotes);
-    struct table_fit fit = table_fit(&table, "limiter|file|smem|blocks/SM|dynamic|regs",
-                                     SHORT_NAMES_LEAST_ROOM, ROOM_WITHOUT_TERMINAL);
-    char **names = short_names_make(found->kernels, found->count, fit.room);
-    add_variants(&table, found, rows, names, &footnotes);
-    table_print_fitted(&table, &fit);
+    short_names_print_table(&table, found->kernels, found->count,
+                            "limiter|file|smem|blocks/SM|dynamic|regs", ROOM_WITHOUT_TERMINAL);
     footnotes_print(&footnotes);
-    short_names_free(names);
 }
 
 enum cli_status table_of_variants(struct query_options *options, struct session *session,
@@ -316,9 +291,9 @@ enum cli_status table_of_variants(struct query_options *options, struct session 
 {
     if (!options->query.device)
         take_recorded_device(options, session);
-    struct occd_device *device = session_find_device(session, options->query.device);
-    struct occd_listing *found = list_variants(options, device);
-    struct reply *rows = cli_allocated(calloc(found->count, sizeof *rows));
+    const struct occd_device *device = session_find_device(session, options->query.device);
+    const struct occd_listing *found = list_variants(options, device);
+    struct reply *rows = cli_array(found->count, sizeof *rows);
 
     for (size_t i = 0; i < found->count; i++)
         reply_ask(options, session, call, NULL, found->kernels[i], &rows[i]);
@@ -336,8 +311,5 @@ enum cli_status table_of_variants(struct query_options *options, struct session 
                  phrase_count((int64_t)found->unfinished, "module").text);
         status = cli_worse(status, CLI_UNCERTAIN);
     }
-    free_rows(rows, found->count);
-    occd_free(device);
-    occd_free(found);
     return status;
 }

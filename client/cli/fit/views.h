@@ -9,6 +9,7 @@
 typedef int fit_call(occd_client *client, const struct occd_query *query,
                      struct occd_answer **answer);
 
+/* What it points to lasts until occ exits. */
 struct reply {
     struct occd_question *question; /* NULL if the options rule the kernel out */
     struct occd_answer *answer;     /* NULL if there is a refusal */
@@ -21,16 +22,14 @@ struct reply {
  * this device or this kernel leaves a refusal. Any other failure ends the process.
  */
 void reply_ask(const struct query_options *options, struct session *session, fit_call *call,
-               const struct occd_device *device, const struct occd_kernel *kernel,
+               const struct proto_device *device, const struct occd_kernel *kernel,
                struct reply *reply);
 
 /* The two halves of reply_ask(), between which the caller may change the question. */
 void reply_begin(const struct query_options *options, struct session *session,
-                 const struct occd_device *device, const struct occd_kernel *kernel,
+                 const struct proto_device *device, const struct occd_kernel *kernel,
                  struct reply *reply);
 void reply_send(struct session *session, fit_call *call, struct reply *reply);
-
-void reply_free(struct reply *reply);
 
 /* What an answer is about. */
 struct asked {
@@ -45,13 +44,12 @@ struct asked {
 void answer_print(struct session *session, const struct occd_device *device,
                   const struct reply *reply);
 
-/* These write the protocol's keys. */
+/* Writes the protocol's keys. */
 void answer_put_json(struct json *json, const char *key, const struct reply *reply);
-void answer_put_limiters(struct json *json, uint64_t limiters);
 
 /* These print a table or a JSON array, and return the status of the worst verdict. */
 enum cli_status table_of_gpus(const struct query_options *options, struct session *session,
-                              fit_call *call, struct occd_device *const *gpus);
+                              fit_call *call, struct proto_list gpus);
 enum cli_status table_of_variants(struct query_options *options, struct session *session,
                                   fit_call *call);
 

@@ -144,14 +144,13 @@ struct inspection {
     unsigned order;
     bool as_shown, all, csv, fail_on_spills, waits;
     double least_occupancy; /* 0 for no check */
-
-    struct proto_buffer excluded; /* of globs */
+    struct names excluded;
 
     struct session session;
-    struct occd_device *device; /* or NULL */
+    const struct occd_device *device; /* or NULL */
     struct occd_query launch;
     struct occd_comparison *comparison; /* with the baseline, or NULL */
-    struct progress progress;
+    struct occd_search search;
 };
 
 void take_target(void *context, const char *text)
@@ -166,6 +165,17 @@ void take_target(void *context, const char *text)
         cli_die(CLI_BAD_INPUT, "--arch must be a target such as sm_90 or gfx942, not '%s'", text);
 }
 
+const struct occd_listing *list_kernels(occd_build *build, const struct occd_search *search)
+{
+    struct occd_listing *found;
+    struct occd_failure *failure;
+
+    if (occd_list_kernels(build, search, &found, &failure) != OCCD_OK)
+        cli_die_of_failure(failure);
+    terminal_end_progress();
+    return cli_keep(found);
+}
+
 struct occd_rating **rate_kernels(struct session *session, const struct occd_kernel *const *kernels,
                                   size_t count, const struct occd_query *launch, unsigned flags)
 {
@@ -175,7 +185,7 @@ struct occd_rating **rate_kernels(struct session *session, const struct occd_ker
     if (occd_rate(session_client(session), kernels, count, launch, flags | OCCD_MARK_KEYS, &ratings,
                   &failure) != OCCD_OK)
         cli_die_of_failure(failure);
-    return ratings;
+    return cli_keep(ratings);
 }
 
 static void take_share(void *context, const char *text)
@@ -190,11 +200,6 @@ static void take_share(void *context, const char *text)
     *(double *)context = share;
 }
 
-static void take_excluded(void *globs, const char *glob)
-{
-    cli_allocated(array_add(globs, (const void *)&glob, sizeof glob));
-}
-
 static size_t parse(struct inspection *inspection, const struct cli_command *command,
                     char **arguments)
 {
@@ -202,8 +207,8 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
     const struct cli_option choice[] = {
         {"kernel", "GLOB", "only these kernels, by either form of the name",
          .text = &inspection->pattern},
-        {"exclude", "GLOB", "pass over these files in folders; repeatable", .take = take_excluded,
-         .context = &inspection->excluded},
+        {"exclude", "GLOB", "pass over these files in folders; repeatable",
+         .names = &inspection->excluded},
         {"arch", "TARGET", "only this target, such as sm_90 or gfx942", .take = take_target,
          .context = inspection->arch},
         {"device", "NAME", "what this GPU loads, with its occupancy", "gpu",
@@ -250,42 +255,14 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
     return count;
 }
 
-static struct occd_search search_of(struct inspection *inspection)
-{
-    struct occd_search search = OCCD_SEARCH_INIT;
-
-    search.device_target = inspection->device ? inspection->device->target : NULL;
-    search.arch = inspection->arch[0] ? inspection->arch : NULL;
-    search.progress = progress_show;
-    search.context = &inspection->progress;
-    return search;
-}
-
-static struct occd_listing *find(struct inspection *inspection, occd_build *build)
-{
-    struct occd_search search = search_of(inspection);
-    struct occd_listing *found;
-    struct occd_failure *failure;
-
-    if (occd_list_kernels(build, &search, &found, &failure) != OCCD_OK)
-        cli_die_of_failure(failure);
-    terminal_end_progress();
-    return found;
-}
-
-static bool has_checks(const struct inspection *inspection)
-{
-    return inspection->fail_on_spills || inspection->least_occupancy > 0;
-}
-
-/* AMD's kernels are rated unasked. NULL if none is, so that no daemon is needed. */
-static struct occd_rating **rate(struct inspection *inspection, const struct occd_listing *found)
+/* AMD's kernels are rated unasked. If no kernel is rated, no daemon is needed. */
+static struct listing make_rows(struct inspection *inspection, const struct occd_listing *found)
 {
     const struct occd_query *launch = &inspection->launch;
     bool asked = launch->device || proto_given(launch->threads) || proto_given(launch->smem) ||
                  inspection->order == BY_OCCUPANCY || inspection->least_occupancy > 0;
-    const struct occd_kernel **chosen =
-        (const struct occd_kernel **)cli_allocated(calloc(found->count + 1, sizeof(void *)));
+    const struct occd_kernel **chosen = cli_array(found->count, sizeof(void *));
+    struct listed *rows = cli_array(found->count, sizeof *rows);
     struct occd_rating **ratings = NULL;
     bool any = false;
 
@@ -298,19 +275,9 @@ static struct occd_rating **rate(struct inspection *inspection, const struct occ
     if (any)
         ratings = rate_kernels(&inspection->session, chosen, found->count, launch,
                                inspection->as_shown ? OCCD_AS_SHOWN : 0);
-    free((void *)chosen);
-    return ratings;
-}
-
-static struct listing make_rows(const struct inspection *inspection,
-                                const struct occd_listing *found, struct occd_rating **ratings)
-{
-    struct listing listing = {cli_allocated(calloc(found->count + 1, sizeof *listing.rows)),
-                              found->count, inspection->device, inspection->waits};
-
     for (size_t i = 0; i < found->count; i++)
-        listing.rows[i] = (struct listed){found->kernels[i], ratings ? ratings[i] : NULL, i};
-    return listing;
+        rows[i] = (struct listed){found->kernels[i], ratings ? ratings[i] : NULL, i};
+    return (struct listing){rows, found->count, inspection->device, inspection->waits};
 }
 
 /* The worst kernels weigh the most, and those whose figure is unknown the least. */
@@ -393,7 +360,7 @@ static enum cli_status check(struct inspection *inspection, const struct listing
         status = cli_worse(status, check_occupancy(listing, inspection->least_occupancy));
     if (inspection->comparison)
         status = cli_worse(status, check_baseline(inspection->comparison));
-    if (has_checks(inspection) && found->unfinished) {
+    if ((inspection->fail_on_spills || inspection->least_occupancy > 0) && found->unfinished) {
         cli_warn("the check is uncertain for %s with only intermediate code",
                  phrase_count((int64_t)found->unfinished, "module").text);
         status = cli_worse(status, CLI_UNCERTAIN);
@@ -404,11 +371,10 @@ static enum cli_status check(struct inspection *inspection, const struct listing
 /* It comes before the listing is printed, so that a bad baseline gets only its error. */
 static void compare(struct inspection *inspection, occd_build *build)
 {
-    struct occd_search search = search_of(inspection);
     struct occd_failure *failure;
 
     if (occd_compare(session_client(&inspection->session), build, inspection->baseline_path,
-                     &search, &inspection->launch,
+                     &inspection->search, &inspection->launch,
                      OCCD_MARK_KEYS | (inspection->as_shown ? OCCD_AS_SHOWN : 0),
                      &inspection->comparison, &failure) != OCCD_OK)
         cli_die_of_failure(failure);
@@ -417,9 +383,8 @@ static void compare(struct inspection *inspection, occd_build *build)
 
 static enum cli_status list(struct inspection *inspection, occd_build *build)
 {
-    struct occd_listing *found = find(inspection, build);
-    struct occd_rating **ratings = rate(inspection, found);
-    struct listing listing = make_rows(inspection, found, ratings);
+    const struct occd_listing *found = list_kernels(build, &inspection->search);
+    struct listing listing = make_rows(inspection, found);
     enum cli_status status = CLI_OK;
 
     if (inspection->baseline_path && !found->failures[0] &&
@@ -439,16 +404,13 @@ static enum cli_status list(struct inspection *inspection, occd_build *build)
         cli_warn("%s", *failure);
         status = CLI_BAD_INPUT;
     }
-    free(listing.rows);
-    occd_free((void *)ratings);
-    occd_free(found);
     return status;
 }
 
 static enum cli_status run(const struct cli_command *command, char **arguments)
 {
     static char output_buffer[1 << 16];
-    struct inspection inspection = {.launch = OCCD_QUERY_INIT};
+    struct inspection inspection = {.launch = OCCD_QUERY_INIT, .search = OCCD_SEARCH_INIT};
     size_t count = parse(&inspection, command, arguments);
 
     /* Only this thread prints, and a large library makes millions of calls. */
@@ -456,15 +418,13 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     if (inspection.launch.device)
         inspection.device = session_find_device(&inspection.session, inspection.launch.device);
-    inspection.progress = progress_begin("reading kernels");
-    char *glob = handle_resolve(inspection.pattern, (const char *const *)arguments, count);
-    occd_build *build = cli_allocated(occd_build_open(glob));
-    free(glob);
-    ARRAY_EACH (const char *, excluded, inspection.excluded) {
-        if (occd_build_exclude(build, *excluded) != OCCD_OK)
-            cli_allocated(NULL);
-    }
-    proto_buffer_free(&inspection.excluded);
+    struct progress progress = progress_begin("reading kernels");
+    inspection.search.device_target = inspection.device ? inspection.device->target : NULL;
+    inspection.search.arch = inspection.arch[0] ? inspection.arch : NULL;
+    inspection.search.progress = progress_show;
+    inspection.search.context = &progress;
+    occd_build *build =
+        build_open(inspection.pattern, &inspection.excluded, (const char *const *)arguments, count);
     if (inspection.waits)
         occd_build_find_waits(build);
     /* The listing names each file that fails. */
@@ -474,7 +434,6 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     enum cli_status status = list(&inspection, build);
     occd_build_close(build);
     occd_free(inspection.comparison);
-    occd_free(inspection.device);
     return session_end(&inspection.session, status);
 }
 

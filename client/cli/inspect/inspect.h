@@ -5,12 +5,15 @@
 #include "client/cli/print/print.h"
 #include "client/cli/query_options.h"
 
-/* inspect.c: what occ resources shares with it */
+/* inspect.c: what other commands share with it */
+
+/* As occd_list_kernels(), but it dies on failure. The listing lasts as long as the build. */
+const struct occd_listing *list_kernels(occd_build *build, const struct occd_search *search);
 
 /* Takes the value of --arch. `context` is a char[PROTO_TARGET_SIZE]. */
 void take_target(void *context, const char *text);
 
-/* As occd_rate(), with keys marked in the reasons. Dies if the daemon does not answer. */
+/* As occd_rate(), with keys marked in the reasons. The ratings last until occ exits. */
 struct occd_rating **rate_kernels(struct session *session, const struct occd_kernel *const *kernels,
                                   size_t count, const struct occd_query *launch, unsigned flags);
 
@@ -72,7 +75,6 @@ void rating_put_json(struct json *json, const char *key, const struct occd_ratin
 
 /* short_names.c: kernel names for a column, and the handles that stand for them */
 
-#define SHORT_NAMES_LEAST_ROOM 44
 #define SHORT_NAMES_MOST_ROOM 1000
 
 /*
@@ -82,14 +84,12 @@ void rating_put_json(struct json *json, const char *key, const struct occd_ratin
 char **short_names_make(const struct occd_kernel *const *kernels, size_t count, size_t room);
 void short_names_free(char **names);
 
-#define HANDLE_LENGTH 9
-
-/* A short stand-in for a kernel's symbol, such as @k3v9x2mq, which --kernel takes. */
-struct handle {
-    char text[HANDLE_LENGTH + 1];
-};
-
-struct handle handle_of(const struct occd_kernel *kernel);
+/*
+ * Prints a table with a row for each kernel, whose blank last column gets its name. `spare` and
+ * `usual` are as for table_fit().
+ */
+void short_names_print_table(struct table *table, const struct occd_kernel *const *kernels,
+                             size_t count, const char *spare, size_t usual);
 
 /*
  * What occd_build_open() takes for this --kernel: the symbol in these files if it is a handle, or

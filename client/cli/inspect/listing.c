@@ -150,17 +150,19 @@ static void add_notes(struct table *table, const struct listed *row, struct foot
     table_text(table, references.text);
 }
 
-/* `names` may be NULL, to measure the other columns. */
-static void fill_table(struct table *table, const struct listing *listing, size_t count,
-                       char *const *names, struct footnotes *footnotes)
+/* Prints the first `count` rows. */
+static void print_rows(const struct listing *listing, size_t count, size_t longest_name)
 {
+    const struct occd_kernel **kernels = cli_array(count, sizeof(void *));
+    struct footnotes footnotes = {0};
+    struct table table;
     bool has_nvidia = false, several_files = false;
 
     for (const struct listed *row = listing->rows; row < listing->rows + listing->count; row++) {
         has_nvidia |= row->kernel->vendor == OCCD_NVIDIA;
         several_files |= strcmp(row->kernel->file, listing->rows->kernel->file) != 0;
     }
-    table_begin(table,
+    table_begin(&table,
                 has_nvidia
                     ? "arch|>regs|>AGPR|>SGPR|>smem|>dynamic|>stack|>spills|>barriers|"
                       ">bounds|>cluster|>launches|>grid|>threads|>blocks/SM|>warps/SM|>occupancy|"
@@ -172,40 +174,21 @@ static void fill_table(struct table *table, const struct listing *listing, size_
         char file[SHORT_NAMES_MOST_ROOM];
 
         PROTO_SET_TEXT(file, several_files ? row->kernel->file : "");
-        table_text(table, row->kernel->target);
-        add_figures(table, row);
-        add_launch(table, row);
-        add_rating(table, row);
-        add_waits(table, row->kernel, listing->waits);
-        add_notes(table, row, footnotes);
-        table_text(table, file);
-        table_text(table, names ? names[row - listing->rows] : "");
+        table_text(&table, row->kernel->target);
+        add_figures(&table, row);
+        add_launch(&table, row);
+        add_rating(&table, row);
+        add_waits(&table, row->kernel, listing->waits);
+        add_notes(&table, row, &footnotes);
+        table_text(&table, file);
+        table_text(&table, "");
+        kernels[row - listing->rows] = row->kernel;
     }
-}
-
-static void print_rows(const struct listing *listing, size_t count, size_t longest_name)
-{
-    const struct occd_kernel **kernels =
-        (const struct occd_kernel **)cli_allocated(calloc(count + 1, sizeof(void *)));
-    struct table_fit fit = {.room = longest_name};
-    struct footnotes footnotes = {0};
-    struct table table;
-
-    for (size_t i = 0; i < count; i++)
-        kernels[i] = listing->rows[i].kernel;
-    if (terminal_columns()) {
-        fill_table(&table, listing, count, NULL, &footnotes);
-        fit = table_fit(&table,
-                        "warps/SM|waves|file|barriers|bounds|stack|scratch|AGPR|SGPR|occupancy|"
-                        "limiter|cluster|spills|launches|dynamic|blocks/SM|blocks|threads",
-                        SHORT_NAMES_LEAST_ROOM, longest_name);
-    }
-    char **names = short_names_make(kernels, count, fit.room);
-    fill_table(&table, listing, count, names, &footnotes);
-    table_print_fitted(&table, &fit);
+    short_names_print_table(&table, kernels, count,
+                            "warps/SM|waves|file|barriers|bounds|stack|scratch|AGPR|SGPR|occupancy|"
+                            "limiter|cluster|spills|launches|dynamic|blocks/SM|blocks|threads",
+                            longest_name);
     footnotes_print(&footnotes);
-    short_names_free(names);
-    free((void *)kernels);
 }
 
 /* The GPU is named only if one model ran every launch. Otherwise `arch` and `file` tell them apart.
@@ -353,7 +336,7 @@ struct line {
         AS_CSV_HEADING,
         AS_CSV_ROW
     } form;
-    struct json json; /* it also writes the numbers of CSV */
+    struct json *json; /* it also writes the numbers of CSV */
     size_t cells;
 };
 
@@ -416,7 +399,7 @@ static bool begin_value(struct line *line, const char **key, bool is_known)
 static void write_text(struct line *line, const char *key, const char *text)
 {
     if (line->form == AS_JSON)
-        json_put_text(&line->json, key, text);
+        json_put_text(line->json, key, text);
     else if (begin_value(line, &key, text[0]))
         print_csv_text(text);
 }
@@ -424,46 +407,39 @@ static void write_text(struct line *line, const char *key, const char *text)
 static void write_number(struct line *line, const char *key, int64_t number)
 {
     if (begin_value(line, &key, proto_given(number)))
-        json_put_number(&line->json, key, number);
+        json_put_number(line->json, key, number);
 }
 
 static void write_flag(struct line *line, const char *key, bool flag)
 {
     if (begin_value(line, &key, flag))
-        json_put_flag(&line->json, key, flag);
+        json_put_flag(line->json, key, flag);
 }
 
-/* `words` ends with NULL, and is NULL where they are unknown. CSV parts them by spaces. */
+/* `words` ends with NULL, and is NULL where they are unknown. */
 static void write_words(struct line *line, const char *key, const char *const *words)
 {
     if (!begin_value(line, &key, words) || !words)
         return;
     if (line->form == AS_JSON)
-        json_begin(&line->json, key, JSON_LIST);
-    for (const char *const *word = words; *word; word++) {
-        if (line->form == AS_JSON)
-            json_put_text(&line->json, NULL, *word);
-        else
-            printf(word == words ? "%s" : " %s", *word);
-    }
-    if (line->form == AS_JSON)
-        json_end(&line->json);
+        json_put_texts(line->json, key, words);
+    else
+        print_csv_words(words);
 }
 
 /* `threads` stands where the rating has none. */
 static void write_rating(struct line *line, const struct occd_rating *rating, int64_t threads)
 {
-    const char *limiters[PROTO_RESOURCE_END] = {0}, **next = limiters, *key = "occupancy";
+    struct limiter_keys limiters = limiter_keys_of(rating->limiters);
+    const char *key = "occupancy";
     bool known = rating->known;
 
-    for (uint64_t set = rating->limiters; set; set &= set - 1)
-        *next++ = proto_resource_names[__builtin_ctzll(set)];
     write_number(line, "threads", known ? rating->threads : threads);
     write_number(line, "blocks_per_sm", known ? rating->blocks_per_sm : PROTO_UNSET);
     write_number(line, "warps_per_sm", known ? rating->warps_per_sm : PROTO_UNSET);
     if (begin_value(line, &key, known))
-        json_put_real(&line->json, key, known ? rating->occupancy : NAN);
-    write_words(line, "limiters", known ? limiters : NULL);
+        json_put_real(line->json, key, known ? rating->occupancy : NAN);
+    write_words(line, "limiters", known ? limiters.items : NULL);
     write_text(line, "reason", rating->reason[0] ? spelling_of(rating->reason).text : "");
     write_words(line, "open", rating->open[0] ? rating->open : NULL);
     write_number(line, "capacity", known ? rating->capacity : PROTO_UNSET);
@@ -488,13 +464,13 @@ static void write_row(struct line *line, const struct listing *listing, const st
     const struct occd_kernel *kernel = row->kernel;
 
     /* JSON has the first five keys even when they are unknown. */
-    line->json.keeps_blanks = true;
+    line->json->keeps_blanks = true;
     write_text(line, "name", kernel->name);
     write_text(line, "arch", kernel->arch);
     write_number(line, "regs", kernel->regs);
     write_number(line, "static_smem", kernel->static_smem);
     write_number(line, "stack", kernel->stack);
-    line->json.keeps_blanks = false;
+    line->json->keeps_blanks = false;
     write_text(line, "demangled", kernel->demangled);
     write_text(line, "file", kernel->file);
     write_text(line, "vendor", proto_vendor_names[kernel->vendor]);
@@ -532,37 +508,37 @@ static void write_row(struct line *line, const struct listing *listing, const st
 
 void rating_put_json(struct json *json, const char *key, const struct occd_rating *rating)
 {
-    struct line line = {AS_JSON, *json};
+    bool kept_blanks = json->keeps_blanks;
 
-    line.json.keeps_blanks = false;
-    json_begin(&line.json, key, JSON_MAP | JSON_ONE_LINE);
-    write_rating(&line, rating, PROTO_UNSET);
-    json_end(&line.json);
-    line.json.keeps_blanks = json->keeps_blanks;
-    *json = line.json;
+    json->keeps_blanks = false;
+    json_begin(json, key, JSON_MAP | JSON_ONE_LINE);
+    write_rating(&(struct line){AS_JSON, json}, rating, PROTO_UNSET);
+    json_end(json);
+    json->keeps_blanks = kept_blanks;
 }
 
 void listing_print_json(const struct listing *listing)
 {
-    struct line line = {AS_JSON, {stdout}};
+    struct json json = {stdout};
 
-    json_begin(&line.json, NULL, JSON_LIST);
+    json_begin(&json, NULL, JSON_LIST);
     for (size_t i = 0; i < listing->count; i++) {
-        json_begin(&line.json, NULL, JSON_MAP | JSON_ONE_LINE);
-        write_row(&line, listing, &listing->rows[i]);
-        json_end(&line.json);
+        json_begin(&json, NULL, JSON_MAP | JSON_ONE_LINE);
+        write_row(&(struct line){AS_JSON, &json}, listing, &listing->rows[i]);
+        json_end(&json);
     }
-    json_end(&line.json);
+    json_end(&json);
 }
 
 void listing_print_csv(const struct listing *listing)
 {
     struct occd_kernel blank = {"", "", "", "", "", "", OCCD_NVIDIA, .family = ""};
+    struct json json = {stdout};
 
-    write_row(&(struct line){AS_CSV_HEADING}, listing, &(struct listed){&blank});
+    write_row(&(struct line){AS_CSV_HEADING, &json}, listing, &(struct listed){&blank});
     putchar('\n');
     for (size_t i = 0; i < listing->count; i++) {
-        write_row(&(struct line){AS_CSV_ROW, {stdout}}, listing, &listing->rows[i]);
+        write_row(&(struct line){AS_CSV_ROW, &json}, listing, &listing->rows[i]);
         putchar_unlocked('\n');
     }
 }

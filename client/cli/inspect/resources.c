@@ -1,7 +1,6 @@
 /* occ resources, and its report for people and as JSON. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "client/cli/inspect/inspect.h"
 #include "client/cli/query_options.h"
@@ -226,10 +225,7 @@ static void print_json(const struct report *report)
     if (report->path)
         put_dispatcher(&json, report);
     json_put_flag(&json, "needs_update", report->dispatcher.outdated > 0);
-    json_begin(&json, "warnings", JSON_LIST | JSON_ONE_LINE);
-    for (const char *note = NULL; (note = proto_next_note(&report->functions.warnings, note));)
-        json_put_text(&json, NULL, note);
-    json_end(&json);
+    json_put_notes(&json, "warnings", &report->functions.warnings);
     json_end(&json);
 }
 
@@ -251,9 +247,8 @@ static void rate(struct report *report, struct session *session, const struct oc
     struct inspect_dispatcher *dispatcher = &report->dispatcher;
     struct inspect_image image = {.form = INSPECT_ASSEMBLY};
     size_t count = 2 * dispatcher->count;
-    struct inspect_listed *listed = cli_allocated(calloc(count + 1, sizeof *listed));
-    const struct occd_kernel **kernels =
-        (const struct occd_kernel **)cli_allocated(calloc(count + 1, sizeof(void *)));
+    struct inspect_listed *listed = cli_array(count, sizeof *listed);
+    const struct occd_kernel **kernels = cli_array(count, sizeof(void *));
 
     PROTO_SET_TEXT(image.target, report->target);
     for (size_t i = 0; i < count; i++) {
@@ -264,8 +259,6 @@ static void rate(struct report *report, struct session *session, const struct oc
         kernels[i] = &listed[i].shown;
     }
     report->ratings = rate_kernels(session, kernels, count, launch, OCCD_AS_SHOWN);
-    free((void *)kernels);
-    free(listed);
     for (size_t i = 0; i < dispatcher->count; i++) {
         const struct inspect_kernel *kernel = &dispatcher->kernels[i].updated;
         const struct occd_rating *rating = report->ratings[2 * i + 1];
@@ -321,7 +314,6 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     enum cli_status status = report.dispatcher.outdated                   ? CLI_FAILED
                              : report.path && report.functions.incomplete ? CLI_UNCERTAIN
                                                                           : CLI_OK;
-    occd_free((void *)report.ratings);
     inspect_dispatcher_free(&report.dispatcher);
     inspect_functions_free(&report.functions);
     return session_end(&session, status);

@@ -14,8 +14,15 @@
 #define GAP ".."
 #define ANONYMOUS "(anonymous namespace)"
 #define SHORT_WORD 8
+#define LEAST_ROOM 44
+#define HANDLE_LENGTH 9
 
-struct handle handle_of(const struct occd_kernel *kernel)
+/* A short stand-in for a kernel's symbol, such as @k3v9x2mq, which --kernel takes. */
+struct handle {
+    char text[HANDLE_LENGTH + 1];
+};
+
+static struct handle handle_of(const struct occd_kernel *kernel)
 {
     static const char digits[] = "0123456789abcdefghjkmnpqrstvwxyz";
     uint64_t hash = hash_text(HASH_START, kernel->name);
@@ -326,4 +333,14 @@ void short_names_free(char **names)
     for (char **name = names; *name; name++)
         free(*name);
     free((void *)names);
+}
+
+void short_names_print_table(struct table *table, const struct occd_kernel *const *kernels,
+                             size_t count, const char *spare, size_t usual)
+{
+    char **names = short_names_make(kernels, count, table_fit(table, spare, LEAST_ROOM, usual));
+
+    table->last = names;
+    table_print(table, 0);
+    short_names_free(names);
 }

@@ -128,6 +128,22 @@ void json_put_flag(struct json *json, const char *key, bool flag)
         fputs_unlocked(flag ? "true" : "false", json->stream);
 }
 
+void json_put_texts(struct json *json, const char *key, const char *const *texts)
+{
+    json_begin(json, key, JSON_LIST | JSON_ONE_LINE);
+    for (; *texts; texts++)
+        json_put_text(json, NULL, *texts);
+    json_end(json);
+}
+
+void json_put_notes(struct json *json, const char *key, const struct proto_notes *notes)
+{
+    json_begin(json, key, JSON_LIST | JSON_ONE_LINE);
+    for (const char *note = NULL; (note = proto_next_note(notes, note));)
+        json_put_text(json, NULL, note);
+    json_end(json);
+}
+
 static bool is_container(const msgpack_object *object)
 {
     return object->type == MSGPACK_OBJECT_ARRAY || object->type == MSGPACK_OBJECT_MAP;

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
+#include "client/cli/memory.h"
 #include "client/lib/phrases.h"
-#include "proto/base/set.h"
 
 /* terminal.c: colour only on a terminal, and plain ASCII outside a UTF-8 locale */
 
@@ -52,6 +52,15 @@ struct phrase phrase_device(const struct proto_device *device);
 const char *phrase_verdict(enum proto_verdict verdict);
 enum terminal_style phrase_verdict_style(enum proto_verdict verdict);
 
+/* The protocol's names for a set of limiters, up to a NULL. */
+struct limiter_keys {
+    const char *items[PROTO_RESOURCE_END];
+};
+struct limiter_keys limiter_keys_of(uint64_t limiters);
+
+/* Prints words up to a NULL as one cell of CSV, parted by spaces. */
+void print_csv_words(const char *const *words);
+
 /* 25%, 12.5% */
 struct phrase phrase_percent(double share);
 
@@ -81,6 +90,8 @@ struct table {
     bool used[TABLE_MOST_COLUMNS];
     int widths[TABLE_MOST_COLUMNS];
     struct proto_buffer text; /* each cell's style, text and NUL */
+    char *const *last;        /* if it is set, each row's text in place of its blank last cell */
+    struct phrase hidden;     /* the headings that table_fit() has hidden */
 };
 
 /* Headings are parted by '|'. One that starts with '>' makes a column flush right. */
@@ -98,33 +109,21 @@ void table_range(struct table *table, int64_t low, int64_t high);
 /* Prints and releases the table. Blank columns are left out, and so is a table without rows. */
 void table_print(struct table *table, int indent);
 
-/* How a table fits the terminal. */
-struct table_fit {
-    size_t room; /* for the last column */
-    bool hidden[TABLE_MOST_COLUMNS];
-    struct phrase headings; /* of the hidden columns */
-};
-
 /*
- * Measures and releases a table whose last column is blank. To give that the `least` room, it hides
- * those of the `spare` headings that it must, first to last. Without a terminal the room is
- * `usual`.
+ * Returns the room that the terminal leaves for the `last` texts, or `usual` without a terminal. To
+ * leave the `least` room, it hides those of the `spare` headings that it must, first to last.
  */
-struct table_fit table_fit(struct table *table, const char *spare, size_t least, size_t usual);
-
-/* As table_print(), with a line on the columns that are hidden. */
-void table_print_fitted(struct table *table, const struct table_fit *fit);
+size_t table_fit(struct table *table, const char *spare, size_t least, size_t usual);
 
 /* Numbered remarks, so that one that holds for many rows is printed once. All zeros is none. */
 struct footnotes {
-    struct set texts; /* copies of them */
+    struct names texts;
 };
 
 /* Adds the text's number to a row's list, such as 1,3. */
 void footnotes_refer(struct footnotes *footnotes, const char *text, struct phrase *references);
 
-/* Prints and releases them. */
-void footnotes_print(struct footnotes *footnotes);
+void footnotes_print(const struct footnotes *footnotes);
 
 /* json.c: the one JSON writer. It writes as it is called, and holds no document in memory */
 
@@ -158,6 +157,10 @@ void json_put_text(struct json *json, const char *key, const char *text);
 void json_put_number(struct json *json, const char *key, int64_t number);
 void json_put_real(struct json *json, const char *key, double real);
 void json_put_flag(struct json *json, const char *key, bool flag);
+
+/* These write a list on one line. `texts` ends with NULL. */
+void json_put_texts(struct json *json, const char *key, const char *const *texts);
+void json_put_notes(struct json *json, const char *key, const struct proto_notes *notes);
 
 /* These write a message or a list of messages, with the keys that they have on the wire. */
 void json_put_message(struct json *json, const char *key, const struct proto_message *message,

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "client/cli/command.h"
 
@@ -70,23 +69,29 @@ void table_print(struct table *table, int indent)
     int owed = indent; /* spaces, which are printed only before more text */
 
     assert(table->cells % table->columns == 0);
+    table->used[table->columns - 1] |= table->last != NULL;
     for (size_t i = 0; table->cells > table->columns && i < table->cells;
          i++, cell += 1 + strlen(cell + 1) + 1) {
-        size_t column = i % table->columns;
+        size_t row = i / table->columns, column = i % table->columns;
+        bool is_last = column == table->columns - 1;
+        const char *text = table->last && row && is_last ? table->last[row - 1] : cell + 1;
         int padding = table->widths[column] - terminal_width_of(cell + 1);
 
-        if (table->used[column] && cell[1]) {
+        if (table->used[column] && text[0]) {
             printf("%*s", owed + (table->right[column] ? padding : 0), "");
-            terminal_print((enum terminal_style)cell[0], "%s", cell + 1);
+            terminal_print((enum terminal_style)cell[0], "%s", text);
             owed = GAP + (table->right[column] ? 0 : padding);
         } else if (table->used[column]) {
             owed += padding + GAP;
         }
-        if (column == table->columns - 1) {
+        if (is_last) {
             putchar('\n');
             owed = indent;
         }
     }
+    if (table->hidden.text[0])
+        terminal_paragraph(STYLE_DIM,
+                           "A wider terminal or a pipe also shows: ", table->hidden.text);
     proto_buffer_free(&table->text);
 }
 
@@ -103,61 +108,39 @@ static size_t find_column(const struct table *table, const char *heading, size_t
     return column;
 }
 
-struct table_fit table_fit(struct table *table, const char *spare, size_t least, size_t usual)
+size_t table_fit(struct table *table, const char *spare, size_t least, size_t usual)
 {
-    struct table_fit fit = {.room = usual};
-    int columns = terminal_columns(), room = columns;
+    int room = terminal_columns();
 
+    if (!room)
+        return usual;
     for (size_t column = 0; column < table->columns; column++)
         room -= table->used[column] ? table->widths[column] + GAP : 0;
-    while (columns && room < (int)least && *spare) {
+    while (room < (int)least && *spare) {
         size_t length = strcspn(spare, "|"), column = find_column(table, spare, length);
 
         if (column < table->columns && table->used[column]) {
-            fit.hidden[column] = true;
-            fit.headings = phrase_format("%s%s%.*s", fit.headings.text,
-                                         fit.headings.text[0] ? ", " : "", (int)length, spare);
+            table->used[column] = false;
+            table->hidden = phrase_format("%s%s%.*s", table->hidden.text,
+                                          table->hidden.text[0] ? ", " : "", (int)length, spare);
             room += table->widths[column] + GAP;
         }
         spare += length + (spare[length] == '|');
     }
-    if (columns)
-        fit.room = room < (int)least ? least : room > LONGEST_CELL ? LONGEST_CELL : (size_t)room;
-    proto_buffer_free(&table->text);
-    return fit;
-}
-
-void table_print_fitted(struct table *table, const struct table_fit *fit)
-{
-    for (size_t column = 0; column < table->columns; column++)
-        table->used[column] &= !fit->hidden[column];
-    table_print(table, 0);
-    if (fit->headings.text[0])
-        terminal_paragraph(STYLE_DIM,
-                           "A wider terminal or a pipe also shows: ", fit->headings.text);
+    return room < (int)least ? least : room > LONGEST_CELL ? LONGEST_CELL : (size_t)room;
 }
 
 void footnotes_refer(struct footnotes *footnotes, const char *text, struct phrase *references)
 {
-    struct set *texts = &footnotes->texts;
-    struct set_key key = {text, strlen(text)};
-
-    if (!texts->count)
-        *texts = SET_BY_BYTES(struct set_key);
-    if (!set_find(texts, &key))
-        key.data = cli_allocated(strdup(text));
     *references = phrase_format("%s%s%zu", references->text, references->text[0] ? "," : "",
-                                set_position(texts, cli_allocated(set_add(texts, &key))) + 1);
+                                names_add(&footnotes->texts, text) + 1);
 }
 
-void footnotes_print(struct footnotes *footnotes)
+void footnotes_print(const struct footnotes *footnotes)
 {
     for (size_t i = 0; i < footnotes->texts.count; i++) {
-        const struct set_key *text = set_at(&footnotes->texts, i);
-
         fputs(i == 0 ? "\n" : "", stdout);
-        terminal_paragraph(STYLE_DIM, phrase_format("%3zu  ", i + 1).text, text->data);
-        free((void *)text->data);
+        terminal_paragraph(STYLE_DIM, phrase_format("%3zu  ", i + 1).text,
+                           footnotes->texts.items[i]);
     }
-    set_free(&footnotes->texts);
 }

@@ -22,6 +22,23 @@ enum terminal_style phrase_verdict_style(enum proto_verdict verdict)
     return (enum terminal_style[]){STYLE_PLAIN, STYLE_GOOD, STYLE_DOUBT, STYLE_BAD}[verdict];
 }
 
+struct limiter_keys limiter_keys_of(uint64_t limiters)
+{
+    struct limiter_keys keys = {0};
+
+    for (int resource = PROTO_THREADS, count = 0; resource < PROTO_RESOURCE_END; resource++) {
+        if (limiters >> resource & 1)
+            keys.items[count++] = proto_resource_names[resource];
+    }
+    return keys;
+}
+
+void print_csv_words(const char *const *words)
+{
+    for (const char *const *word = words; *word; word++)
+        printf(word == words ? "%s" : " %s", *word);
+}
+
 struct phrase phrase_percent(double share)
 {
     return phrase_format(share < 0.1 ? "%.2g%%" : "%.3g%%", share * 100);

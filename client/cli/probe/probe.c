@@ -28,7 +28,10 @@ int probe_run(struct session *session, const struct proto_device *device,
     const msgpack_object *reply =
         exchange_call(client, "probe", &proto_probe_request_message, request);
     terminal_end_progress();
-    return exchange_decode(client, reply, &proto_probe_result_message, result);
+    if (reply && proto_decode(&proto_probe_result_message, reply, PROTO_LENIENT, cli_zone(), result,
+                              &client->error) < 0)
+        cli_die(CLI_UNAVAILABLE, "the probe's result cannot be read: %s", client->error.message);
+    return reply ? 0 : -1;
 }
 
 static void print_history(const struct proto_device *device)
@@ -69,19 +72,6 @@ static void show_history(struct session *session, const char *name)
         fputs(i ? "\n" : "", stdout);
         print_history((const struct proto_device *)devices.items + i);
     }
-}
-
-static void print_result(const struct proto_device *device, const struct proto_probe_result *result)
-{
-    terminal_print(STYLE_BOLD, "%s", phrase_device(device).text);
-    puts("\n");
-    if (result->kind == PROTO_PROBE_CAPACITY)
-        probe_print_counts(result, false);
-    else if (result->kind == PROTO_PROBE_REDUCE && result->reduce.present)
-        probe_print_reduction(&result->reduce);
-    else
-        probe_print_pdl(result->pdl);
-    terminal_notes(&result->notes, 0);
 }
 
 /* A census has the kernel's resources, but not what only its launch would need. */
@@ -140,10 +130,13 @@ static enum cli_status measure(struct session *session, struct query_options *op
     if (probe_run(session, device, request, &result) < 0)
         session_die(session);
     request->shapes = (struct proto_list){0};
-    if (session->json)
+    if (session->json) {
         json_write_message(stdout, &proto_probe_result_message, &result);
-    else if (!svg || output.path)
-        print_result(device, &result);
+    } else if (!svg || output.path) {
+        terminal_print(STYLE_BOLD, "%s", phrase_device(device).text);
+        puts("\n");
+        probe_print(&result, false);
+    }
     if (svg) {
         probe_write_pdl_svg(output.stream, device, result.pdl);
         atomic_file_commit(&output);

@@ -10,15 +10,14 @@
 
 /*
  * Runs it on the device, with a progress bar and no deadline of ours: the daemon has one. The
- * result is valid until the session's next call. Failure leaves the cause in the client.
+ * result lasts until occ exits. Failure leaves the cause in the client.
  */
 int probe_run(struct session *session, const struct proto_device *device,
               struct proto_probe_request *request, struct proto_probe_result *result);
 
-/* `briefly` leaves out the ordinary counts that agree. */
-void probe_print_counts(const struct proto_probe_result *result, bool briefly);
-void probe_print_reduction(const struct proto_reduction *reduction);
-void probe_print_pdl(struct proto_list list);
+/* Prints it with its notes. `briefly` leaves out the ordinary counts that agree. */
+void probe_print(const struct proto_probe_result *result, bool briefly);
+
 void probe_write_pdl_svg(FILE *stream, const struct proto_device *device, struct proto_list list);
 
 /* These make a table of counts. Its first column has this heading, and holds each row's `label`. */

@@ -78,7 +78,7 @@ static bool is_open_question(const struct proto_measurement *measurement)
            measurement->kernel.barriers > 1 || measurement->setup;
 }
 
-void probe_print_counts(const struct proto_probe_result *result, bool briefly)
+static void print_counts(const struct proto_probe_result *result, bool briefly)
 {
     struct proto_list list = result->measurements;
     const struct proto_measurement *measurements = list.items;
@@ -116,7 +116,7 @@ static struct phrase time_taken(double seconds)
                           : phrase_format("%.2f ms", seconds * 1e3);
 }
 
-void probe_print_reduction(const struct proto_reduction *reduction)
+static void print_reduction(const struct proto_reduction *reduction)
 {
     printf("  %" PRId64 " floats in %s of %" PRId64 " threads, %" PRId64 " timed launches\n",
            reduction->n, phrase_count(reduction->blocks, "block").text, reduction->threads,
@@ -172,7 +172,7 @@ static void add_bandwidth(struct table *table, const struct proto_pdl_point *poi
     table_cell(table, STYLE_BAD, "%s", pdl && !point->correct ? "WRONG" : "");
 }
 
-void probe_print_pdl(struct proto_list list)
+static void print_pdl(struct proto_list list)
 {
     const struct proto_pdl_point *points = list.items;
     bool correct = true, graph = true;
@@ -189,6 +189,17 @@ void probe_print_pdl(struct proto_list list)
     print_outcome(correct, !correct ? "a chain gave a wrong result"
                            : graph  ? "every result is exact; replayed from a CUDA graph"
                                     : "every result is exact");
+}
+
+void probe_print(const struct proto_probe_result *result, bool briefly)
+{
+    if (result->kind == PROTO_PROBE_CAPACITY)
+        print_counts(result, briefly);
+    else if (result->reduce.present)
+        print_reduction(&result->reduce);
+    else
+        print_pdl(result->pdl);
+    terminal_notes(&result->notes, 0);
 }
 
 static const struct proto_bandwidth *bandwidth_at(struct proto_list list, size_t index, bool pdl)

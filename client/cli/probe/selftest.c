@@ -31,17 +31,6 @@ struct selftest {
     enum cli_status status;
 };
 
-static void print_result(const struct proto_probe_result *result)
-{
-    if (result->kind == PROTO_PROBE_CAPACITY)
-        probe_print_counts(result, true);
-    else if (result->reduce.present)
-        probe_print_reduction(&result->reduce);
-    else
-        probe_print_pdl(result->pdl);
-    terminal_notes(&result->notes, 0);
-}
-
 static void take_refusal(struct selftest *test, const struct step *step,
                          struct proto_failure *failure)
 {
@@ -54,23 +43,13 @@ static void take_refusal(struct selftest *test, const struct step *step,
     failure->code = error->code;
     PROTO_SET_TEXT(failure->error, error->message);
     if (!excused)
-        test->status = cli_worse(test->status, cli_status_of(error));
+        test->status = cli_worse(test->status, cli_status_of((int)error->code));
     if (!test->session.json)
         terminal_paragraph(excused ? STYLE_DIM : STYLE_BAD,
                            excused                       ? "  skipped: "
                            : error->code == PROTO_FAILED ? "  FAILED: "
                                                          : "  NOT RUN: ",
                            error->message);
-}
-
-/* A result's lists would last only until the session's next call. */
-static void keep_list(struct selftest *test, struct proto_list *list, size_t item_size)
-{
-    size_t size = list->count * item_size;
-
-    if (size)
-        list->items =
-            memcpy(cli_allocated(msgpack_zone_malloc(test->session.zone, size)), list->items, size);
 }
 
 static void run_step(struct selftest *test, const struct proto_device *device,
@@ -90,11 +69,9 @@ static void run_step(struct selftest *test, const struct proto_device *device,
     if (probe_run(&test->session, device, &request, &outcome.result) < 0) {
         take_refusal(test, step, &outcome.failure);
     } else {
-        keep_list(test, &outcome.result.measurements, sizeof(struct proto_measurement));
-        keep_list(test, &outcome.result.pdl, sizeof(struct proto_pdl_point));
         test->status = cli_worse(test->status, outcome.result.passed ? CLI_OK : CLI_FAILED);
         if (!test->session.json)
-            print_result(&outcome.result);
+            probe_print(&outcome.result, true);
     }
     cli_allocated(array_add(&test->outcomes, &outcome, sizeof outcome));
 }

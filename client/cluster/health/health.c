@@ -44,17 +44,6 @@ static const struct proto_vendor_status *find_failed_vendor(const struct proto_s
     return NULL;
 }
 
-static const char *find_doubt(const struct proto_status *status)
-{
-    const struct proto_device *devices = status->devices.items;
-
-    for (size_t i = 0; i < status->devices.count; i++) {
-        if (devices[i].doubt[0])
-            return devices[i].doubt;
-    }
-    return NULL;
-}
-
 /*
  * What would fail a job here, or blank. The status's other problems, such as a full disk or a
  * pause that changed nothing, leave the answers right, and must not cost the cluster a node.
@@ -63,7 +52,7 @@ static struct phrase find_fault(const struct proto_status *status, int64_t expec
 {
     const struct proto_vendor_status *failed = find_failed_vendor(status);
     const struct proto_device *missing = status->missing_gpus.items;
-    const char *doubt = find_doubt(status);
+    const char *doubt = devices_doubt(status->devices);
     bool never_listed =
         status->devices.count == 0 && health_has_vendor_in(status, PROTO_OUTCOME_PENDING);
 
@@ -115,21 +104,6 @@ static struct finding examine(const struct proto_status *status, int64_t expecte
     return finding;
 }
 
-static int fetch_status(struct session *session, int64_t deadline, struct proto_status *status,
-                        struct proto_error *error)
-{
-    occd_client *client = session_try_client(session, error);
-
-    if (!client)
-        return -1;
-    client->deadline = deadline;
-    if (exchange_decode(client, exchange_call(client, "status", &proto_nothing_message, ""),
-                        &proto_status_message, status) == 0)
-        return 0;
-    *error = client->error;
-    return -1;
-}
-
 static void print_line(const struct finding *finding)
 {
     struct phrase whole =
@@ -153,13 +127,13 @@ enum cli_status health_check(struct session *session, int64_t expected_gpus)
     session->needs_service = true;
     /* A tenth of the time is left for this process's own start and end. */
     session->timeout_ms -= session->timeout_ms / 10;
-    int64_t deadline = connection_now() + session->timeout_ms;
+    session->deadline = connection_now() + session->timeout_ms;
     do {
-        if (fetch_status(session, deadline, &status, &error) == 0)
+        if (session_try_status(session, &status, &error))
             finding = examine(&status, expected_gpus);
         else if ((int)error.code != OCCD_ERROR_TIMEOUT)
             finding = (struct finding){.text = phrase_format("%s", error.message)};
-    } while (finding.provisional && connection_now() + POLL_MS < deadline &&
+    } while (finding.provisional && connection_now() + POLL_MS < session->deadline &&
              poll(NULL, 0, POLL_MS) <= 0);
     print_line(&finding);
     return finding.passed ? CLI_OK : CLI_FAILED;

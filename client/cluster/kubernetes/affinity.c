@@ -1,6 +1,4 @@
 /* A pod's required nodeAffinity. A node must meet every requirement of any one term. */
-#include <stdlib.h>
-
 #include "client/cli/print/print.h"
 #include "client/cluster/kubernetes/kubernetes.h"
 
@@ -16,7 +14,7 @@ struct affinity {
 
 /* `values` may be NULL. */
 static void require(struct affinity *affinity, const char *key, const char *test,
-                    const struct set *values)
+                    const struct names *values)
 {
     struct json *json = &affinity->json;
 
@@ -33,23 +31,15 @@ static void require(struct affinity *affinity, const char *key, const char *test
     json_begin(json, NULL, JSON_MAP | JSON_ONE_LINE);
     json_put_text(json, "key", key);
     json_put_text(json, "operator", test);
-    if (values) {
-        json_begin(json, "values", JSON_LIST);
-        ARRAY_EACH (const struct name, value, values->items)
-            json_put_text(json, NULL, value->text);
-        json_end(json);
-    }
+    if (values)
+        json_put_texts(json, "values", values->items);
     json_end(json);
 }
 
 static void require_one(struct affinity *affinity, const char *key, const char *test,
                         const char *value)
 {
-    struct set values = {0};
-
-    names_add(&values, value);
-    require(affinity, key, test, &values);
-    names_free(&values);
+    require(affinity, key, test, &(struct names){(const char *[]){value, NULL}, 1});
 }
 
 static void begin_term(struct affinity *affinity)
@@ -83,19 +73,21 @@ static void begin_term(struct affinity *affinity)
 }
 
 /* Admits the nodes whose every kind is among these and fits: in that mode, or for NULL in all. */
-static void admit_kinds(struct affinity *affinity, const struct set *kinds,
+static void admit_kinds(struct affinity *affinity, const struct names *kinds,
                         const struct label_mode *mode)
 {
     const struct survey *survey = &affinity->survey;
-    struct set fitting = {0}, or_none = {0};
+    struct names fitting = {0}, or_none = {0};
     bool admits_more = false;
 
-    ARRAY_EACH (const struct name, kind, kinds->items) {
-        if (!survey_fits(survey, kind->text, mode ? 1u << (mode - label_modes) : EVERY_MODE))
+    for (size_t i = 0; i < kinds->count; i++) {
+        unsigned failing = survey_failing_modes(survey, kinds->items[i]);
+
+        if (failing & (mode ? 1u << (mode - label_modes) : EVERY_MODE))
             continue;
-        names_add(&fitting, kind->text);
-        names_add(&or_none, kind->text);
-        admits_more |= !mode || !survey_fits(survey, kind->text, EVERY_MODE);
+        names_add(&fitting, kinds->items[i]);
+        names_add(&or_none, kinds->items[i]);
+        admits_more |= !mode || failing;
     }
     names_add(&or_none, LABEL_NO_KIND);
     names_sort(&fitting, strverscmp);
@@ -110,8 +102,6 @@ static void admit_kinds(struct affinity *affinity, const struct set *kinds,
         if (survey->cooperative)
             require_one(affinity, LABEL_PREFIX "typical-cooperative", "In", "true");
     }
-    names_free(&fitting);
-    names_free(&or_none);
 }
 
 static enum cli_status finish(struct affinity *affinity, const char *place)
@@ -130,10 +120,11 @@ static enum cli_status finish(struct affinity *affinity, const char *place)
 }
 
 /* `wanted` are the kinds to ask about, or NULL for all. */
-static void survey_kinds(struct survey *survey, struct proto_list catalog, const struct set *wanted)
+static void survey_kinds(struct survey *survey, struct proto_list catalog,
+                         const struct names *wanted)
 {
     for (const struct proto_device *entry = catalog.items; catalog.count--; entry++) {
-        if (!wanted || names_find(wanted, label_kind(entry).text))
+        if (!wanted || names_have(wanted, label_kind(entry).text))
             survey_add(survey, label_kind(entry).text, entry, PROTO_UNSET);
     }
     survey_ask(survey);
@@ -143,13 +134,16 @@ enum cli_status affinity_from_catalog(struct placer *placer, enum proto_vendor v
 {
     struct affinity affinity = {{placer}, {stdout}};
     struct survey *survey = &affinity.survey;
+    struct names kinds = {0};
 
     survey_kinds(survey, query_options_catalog(&placer->options, &placer->session, vendor), NULL);
     if (proto_all_refused(&survey->refusals))
         cli_die_of(&survey->refusals.last);
-    admit_kinds(&affinity, &survey->names, NULL);
+    ARRAY_EACH (const struct surveyed, asked, survey->asked)
+        names_add(&kinds, asked->name);
+    admit_kinds(&affinity, &kinds, NULL);
     for (size_t mode = 0; mode < LABEL_MODE_COUNT; mode++)
-        admit_kinds(&affinity, &survey->names, &label_modes[mode]);
+        admit_kinds(&affinity, &kinds, &label_modes[mode]);
     return finish(&affinity, "GPU of the catalog");
 }
 
@@ -164,8 +158,7 @@ static struct distinct fetch_distinct(struct session *session)
 {
     struct proto_list list = session_devices(
         session, &(struct proto_devices_request){.inventory = true, .measurements = true});
-    struct distinct distinct = {list.items, cli_allocated(calloc(list.count + 1, sizeof(uint64_t))),
-                                list.count};
+    struct distinct distinct = {list.items, cli_array(list.count, sizeof(uint64_t)), list.count};
 
     for (size_t i = 0; i < distinct.count; i++)
         distinct.digests[i] = label_digest(&distinct.devices[i]);
@@ -184,11 +177,8 @@ static struct placement ask_steadily(struct survey *survey, struct distinct *dis
         struct placement placement = placement_ask(survey->placer);
 
         *distinct = fetch_distinct(&survey->placer->session);
-        bool steady =
-            placement.kind_count == before.count && distinct->count == before.count &&
-            memcmp(before.digests, distinct->digests, before.count * sizeof(uint64_t)) == 0;
-        free(before.digests);
-        if (steady)
+        if (placement.kind_count == before.count && distinct->count == before.count &&
+            memcmp(before.digests, distinct->digests, before.count * sizeof(uint64_t)) == 0)
             return placement;
         placement_free(&placement);
     }
@@ -197,14 +187,14 @@ static struct placement ask_steadily(struct survey *survey, struct distinct *dis
 
 /* A node where the grid fits is matched by its kinds if the catalog agrees, or else by its profile.
  */
-static void add_node(const struct survey *survey, struct label_node *node, struct set *kinds,
-                     struct set *profiles)
+static void add_node(const struct survey *survey, struct label_node *node, struct names *kinds,
+                     struct names *profiles)
 {
     struct label profile = label_take_profile(node);
     bool by_kinds = label_has_kinds(node) && !(survey->cooperative && node->atypical_cooperative);
 
     for (size_t i = 0; by_kinds && i < node->kind_count; i++)
-        by_kinds = survey_fits(survey, node->kinds[i].text, EVERY_MODE);
+        by_kinds = !survey_failing_modes(survey, node->kinds[i].text);
     for (size_t i = 0; by_kinds && i < node->kind_count; i++)
         names_add(kinds, node->kinds[i].text);
     if (!by_kinds)
@@ -215,7 +205,7 @@ enum cli_status affinity_from_inventory(struct placer *placer)
 {
     struct affinity affinity = {{placer}, {stdout}};
     struct survey *survey = &affinity.survey;
-    struct set present = {0}, kinds = {0}, profiles = {0};
+    struct names present = {0}, kinds = {0}, profiles = {0};
     struct distinct distinct;
     struct placement placement = ask_steadily(survey, &distinct);
     const char *first_partial = NULL;
@@ -258,10 +248,6 @@ enum cli_status affinity_from_inventory(struct placer *placer)
     if (partial > 0)
         cli_warn("left out, since a pod may get any GPU and only some fit: %s%s", first_partial,
                  partial > 1 ? phrase_format(" and %zu more", partial - 1).text : "");
-    names_free(&present);
-    names_free(&kinds);
-    names_free(&profiles);
-    free(distinct.digests);
     placement_free(&placement);
     return status;
 }

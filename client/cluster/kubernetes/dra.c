@@ -11,7 +11,7 @@
 
 /* A device of a listed model passes unless its board is barred. Any other needs its identity. */
 struct selector_rule {
-    struct set models, barred_boards, identities;
+    struct names models, barred_boards, identities;
 };
 
 /* All zeros is one that no device passes. */
@@ -25,40 +25,38 @@ struct part {
 };
 static const struct part whole = {0, 1};
 
-static size_t start_of(const struct set *set, struct part part)
+static size_t start_of(const struct names *names, struct part part)
 {
-    return set->count * part.number / part.of;
+    return names->count * part.number / part.of;
 }
 
-static size_t end_of(const struct set *set, struct part part)
+static size_t end_of(const struct names *names, struct part part)
 {
-    return set->count * (part.number + 1) / part.of;
+    return names->count * (part.number + 1) / part.of;
 }
 
-static void write_membership(FILE *stream, const char *variable, const struct set *set,
+static void write_membership(FILE *stream, const char *variable, const struct names *names,
                              struct part part)
 {
-    names_write(stream, set, start_of(set, part), end_of(set, part),
+    names_write(stream, names, start_of(names, part), end_of(names, part),
                 fprintf(stream, "%s in ", variable), 2);
 }
 
 /* Each part rules on one span of names, and lets those of the other spans pass. */
-static void write_allowed(FILE *stream, const char *variable, const struct set *set,
+static void write_allowed(FILE *stream, const char *variable, const struct names *names,
                           struct part part)
 {
-    size_t start = start_of(set, part), end = end_of(set, part);
+    size_t start = start_of(names, part), end = end_of(names, part);
 
     if (start == end) {
-        fputs(set->count > 0 ? "true" : "false", stream);
+        fputs(names->count > 0 ? "true" : "false", stream);
         return;
     }
     if (start > 0)
-        fprintf(stream, "%s < \"%s\" ||\n", variable,
-                ((const struct name *)set_at(set, start))->text);
-    if (end < set->count)
-        fprintf(stream, "%s >= \"%s\" ||\n", variable,
-                ((const struct name *)set_at(set, end))->text);
-    write_membership(stream, variable, set, part);
+        fprintf(stream, "%s < \"%s\" ||\n", variable, names->items[start]);
+    if (end < names->count)
+        fprintf(stream, "%s >= \"%s\" ||\n", variable, names->items[end]);
+    write_membership(stream, variable, names, part);
 }
 
 static void write_condition(FILE *stream, const struct selector_rule *rule, struct part part)
@@ -166,7 +164,7 @@ static void print_parts(const struct selector *selector, size_t parts, bool as_j
         json_end(&json);
 }
 
-/* Prints the selector, or unless it `admits` a device one that is false, and releases it. */
+/* Prints the selector, or unless it `admits` a device one that is false. */
 static enum cli_status finish(struct selector *selector, struct survey *survey, bool admits,
                               const char *place)
 {
@@ -189,11 +187,6 @@ static enum cli_status finish(struct selector *selector, struct survey *survey, 
                     listed, MOST_SELECTORS);
     }
     print_parts(printed, parts, survey->placer->session.json);
-    for (struct selector_rule *rule = selector->rules; rule < end; rule++) {
-        names_free(&rule->models);
-        names_free(&rule->barred_boards);
-        names_free(&rule->identities);
-    }
     return survey_conclude(survey, admits, place, "selector matches no device");
 }
 
@@ -212,13 +205,13 @@ static struct phrase model_of(const struct proto_device *device, const char *nam
  * may be above what CUDA finds, so on NVIDIA both must fit with the fewest.
  */
 static void survey_entry(struct survey *survey, const struct proto_device *entry, const char *name,
-                         const struct set *wanted)
+                         const struct names *wanted)
 {
     struct phrase fewest = model_of(entry, name, entry->sms);
     struct phrase most = model_of(entry, name, proto_or(entry->sms_max, entry->sms));
 
     if (!fewest.text[0] ||
-        (wanted && !names_find(wanted, fewest.text) && !names_find(wanted, most.text)))
+        (wanted && !names_have(wanted, fewest.text) && !names_have(wanted, most.text)))
         return;
     survey_add(survey, fewest.text, entry, PROTO_UNSET);
     if (strcmp(fewest.text, most.text) != 0)
@@ -228,7 +221,7 @@ static void survey_entry(struct survey *survey, const struct proto_device *entry
 
 /* `wanted` are the models to ask about, or NULL for all. */
 static void survey_models(struct survey *survey, struct proto_list catalog,
-                          const struct set *wanted)
+                          const struct names *wanted)
 {
     for (const struct proto_device *entry = catalog.items; catalog.count--; entry++) {
         survey_entry(survey, entry, entry->name, wanted);
@@ -249,11 +242,13 @@ enum cli_status selector_from_catalog(struct placer *placer, enum proto_vendor v
     survey_models(&survey, query_options_catalog(&placer->options, &placer->session, vendor), NULL);
     if (proto_all_refused(&survey.refusals))
         cli_die_of(&survey.refusals.last);
-    ARRAY_EACH (const struct name, model, survey.names.items) {
-        if (!model->failing_modes)
-            names_add(&selector.rules[model->vendor].models, model->text);
-        admits |= !model->failing_modes;
-        depends_on_mode |= model->failing_modes && model->failing_modes != EVERY_MODE;
+    ARRAY_EACH (const struct surveyed, model, survey.asked) {
+        unsigned failing = survey_failing_modes(&survey, model->name);
+
+        if (!failing)
+            names_add(&selector.rules[model->entry->vendor].models, model->name);
+        admits |= !failing;
+        depends_on_mode |= failing && failing != EVERY_MODE;
     }
     if (depends_on_mode)
         cli_warn("left out the GPUs where the build needs a state of xnack or sramecc, which "
@@ -270,11 +265,11 @@ struct selection {
     struct survey survey;
     struct selector selector;
     /* The grid may not fit on these devices, so their identities are never listed. */
-    struct set failing;
+    struct names failing;
     /* A failing device without a board to bar rules out every model that looks like its own. */
-    struct set unsafe_looks;
+    struct names unsafe_looks;
     /* A failing device needs its board barred only if it looks like an admitted model. */
-    struct set admitted_looks;
+    struct names admitted_looks;
 };
 
 /*
@@ -293,15 +288,22 @@ static struct phrase make_of(const struct proto_placement_kind *kind)
     return kind->vendor == PROTO_NVIDIA ? phrase_format("%s", kind->name) : dra_model(kind);
 }
 
-static void add_looks(struct set *set, const struct proto_placement_kind *kind)
+/* A name that the driver cannot make is blank, and no list may hold that. */
+static void add_name(struct names *names, struct phrase name)
 {
-    names_add(set, make_of(kind).text);
-    names_add(set, size_of(kind).text);
+    if (name.text[0])
+        names_add(names, name.text);
 }
 
-static bool looks_like_any(struct set *set, const struct proto_placement_kind *kind)
+static void add_looks(struct names *names, const struct proto_placement_kind *kind)
 {
-    return names_find(set, make_of(kind).text) || names_find(set, size_of(kind).text);
+    add_name(names, make_of(kind));
+    add_name(names, size_of(kind));
+}
+
+static bool looks_like_any(struct names *names, const struct proto_placement_kind *kind)
+{
+    return names_have(names, make_of(kind).text) || names_have(names, size_of(kind).text);
 }
 
 /*
@@ -310,31 +312,32 @@ static bool looks_like_any(struct set *set, const struct proto_placement_kind *k
  */
 static void admit_model(struct selection *selection, const struct proto_placement_kind *kind)
 {
-    struct set *models = &selection->selector.rules[kind->vendor].models;
+    struct names *models = &selection->selector.rules[kind->vendor].models;
     struct phrase model = dra_model(kind), start = phrase_format("%s ", kind->name);
 
     if (looks_like_any(&selection->unsafe_looks, kind) ||
-        !survey_fits(&selection->survey, model.text, EVERY_MODE))
+        survey_failing_modes(&selection->survey, model.text))
         return;
     names_add(models, model.text);
     add_looks(&selection->admitted_looks, kind);
     if (kind->vendor != PROTO_NVIDIA || !kind->partition[0])
         return;
     /* The driver may publish any count of SMs that the catalog has for this MIG profile. */
-    ARRAY_EACH (const struct name, other, selection->survey.names.items) {
-        if (!other->failing_modes && strncmp(other->text, start.text, strlen(start.text)) == 0)
-            names_add(models, other->text);
+    ARRAY_EACH (const struct surveyed, other, selection->survey.asked) {
+        if (strncmp(other->name, start.text, strlen(start.text)) == 0 &&
+            !survey_failing_modes(&selection->survey, other->name))
+            names_add(models, other->name);
     }
 }
 
 static void bar_board(struct selection *selection, const struct placed_gpu *gpu)
 {
-    struct set *barred = &selection->selector.rules[gpu->kind->vendor].barred_boards;
+    struct names *barred = &selection->selector.rules[gpu->kind->vendor].barred_boards;
 
     if (!looks_like_any(&selection->admitted_looks, gpu->kind))
         return;
-    names_add(barred, dra_board(gpu).text);
-    names_add(barred, dra_unnamed_board(gpu->kind).text);
+    add_name(barred, dra_board(gpu));
+    add_name(barred, dra_unnamed_board(gpu->kind));
 }
 
 /* Returns whether the selector admits this fitting device, by its model or else by its identity. */
@@ -343,24 +346,25 @@ static bool admit_device(struct selection *selection, const struct placed_gpu *g
     struct selector_rule *rule = &selection->selector.rules[gpu->kind->vendor];
     struct phrase identity = dra_identity(gpu);
 
-    if (names_find(&rule->models, dra_model(gpu->kind).text))
-        return !names_find(&rule->barred_boards, dra_board(gpu).text);
-    return !names_find(&selection->failing, identity.text) &&
-           names_add(&rule->identities, identity.text);
+    if (names_have(&rule->models, dra_model(gpu->kind).text))
+        return !names_have(&rule->barred_boards, dra_board(gpu).text);
+    if (!identity.text[0] || names_have(&selection->failing, identity.text))
+        return false;
+    names_add(&rule->identities, identity.text);
+    return true;
 }
 
 static void admit_models(struct selection *selection, const struct placement *placement)
 {
     const struct proto_placement_kind *const end = placement->kinds + placement->kind_count;
-    struct set present = {0};
+    struct names present = {0};
 
     for (const struct proto_placement_kind *kind = placement->kinds; kind < end; kind++)
-        names_add(&present, dra_model(kind).text);
+        add_name(&present, dra_model(kind));
     survey_models(&selection->survey,
                   session_devices(&selection->survey.placer->session,
                                   &(struct proto_devices_request){.catalog = true}),
                   &present);
-    names_free(&present);
     for (const struct proto_placement_kind *kind = placement->kinds; kind < end; kind++) {
         if (kind->verdict == PROTO_FITS)
             admit_model(selection, kind);
@@ -377,7 +381,7 @@ enum cli_status selector_from_inventory(struct placer *placer)
 
     placement_warn_of_rejections(&placement);
     for (const struct placed_gpu *gpu = failing; gpu < end; gpu++) {
-        names_add(&selection.failing, dra_identity(gpu).text);
+        add_name(&selection.failing, dra_identity(gpu));
         if (!dra_board(gpu).text[0])
             add_looks(&selection.unsafe_looks, gpu->kind);
     }
@@ -398,9 +402,6 @@ enum cli_status selector_from_inventory(struct placer *placer)
                  left_out > 1 ? phrase_format(" and %zu more", left_out - 1).text : "");
     selection.survey.uncertain =
         placement_lacks_exports(&placement) || left_out || placement.counts[PROTO_UNCERTAIN];
-    names_free(&selection.failing);
-    names_free(&selection.unsafe_looks);
-    names_free(&selection.admitted_looks);
     placement_free(&placement);
     return finish(&selection.selector, &selection.survey, left_out < placement.counts[PROTO_FITS],
                   left_out ? "GPU that a selector can name" : "GPU of the inventory");

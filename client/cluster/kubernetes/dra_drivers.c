@@ -200,22 +200,22 @@ static void write_chip(FILE *stream, const struct chip *chip)
     fprintf(stream, "] ? \"%s\" :\n", chip->arch);
 }
 
-static void write_amd_model(FILE *stream, const struct set *models)
+static void write_amd_model(FILE *stream, const struct names *models)
 {
     fputs(amd_opening, stream);
     for (const struct chip *chip = chips; chip < chips + COUNT_OF(chips); chip++) {
         struct phrase start = phrase_format("%s ", chip->arch);
         bool is_needed = false;
 
-        ARRAY_EACH (const struct name, model, models->items)
-            is_needed |= strncmp(model->text, start.text, strlen(start.text)) == 0;
+        for (size_t i = 0; i < models->count; i++)
+            is_needed |= strncmp(models->items[i], start.text, strlen(start.text)) == 0;
         if (is_needed)
             write_chip(stream, chip);
     }
     fputs(amd_model_of_arch, stream);
 }
 
-const char *dra_write_opening(FILE *stream, enum proto_vendor vendor, const struct set *models,
+const char *dra_write_opening(FILE *stream, enum proto_vendor vendor, const struct names *models,
                               bool names_devices)
 {
     if (vendor == PROTO_AMD) {

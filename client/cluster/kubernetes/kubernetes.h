@@ -4,7 +4,6 @@
 
 #include "client/cli/print/print.h"
 #include "client/cluster/placement/placement.h"
-#include "proto/base/set.h"
 
 /* Writes a feature file for Node Feature Discovery, which makes each line a label of the node. */
 void labels_write(FILE *stream, const struct proto_export *export);
@@ -61,33 +60,26 @@ struct label label_take_profile(struct label_node *node);
 
 /* survey.c */
 
-/* A set of names is a struct set of these, and owns their texts. All zeros is an empty one. */
-struct name {
-    const char *text;
-    size_t length;
-    /* In a survey: a bit for each of label_modes in which the grid is not known to fit. */
-    unsigned failing_modes;
-    enum proto_vendor vendor;
-};
 #define EVERY_MODE ((1u << LABEL_MODE_COUNT) - 1)
 
-/* Returns the set's entry, or NULL for a blank name, which is not added. */
-struct name *names_add(struct set *names, const char *text);
-struct name *names_find(const struct set *names, const char *text);
-
-/* Sorts the set for output. Nothing can be added or found afterwards. */
-void names_sort(struct set *names, int (*order)(const char *, const char *));
-
-/* Writes those from `first` to `end` as ["a", "b"]. `column` is where it starts. */
-void names_write(FILE *stream, const struct set *names, size_t first, size_t end, int column,
+/* Writes the names from `first` to `end` as ["a", "b"]. `column` is where it starts. */
+void names_write(FILE *stream, const struct names *names, size_t first, size_t end, int column,
                  int indent);
-void names_free(struct set *names);
+
+/* An entry of the catalog in one mode, or in all if its mode cannot matter. */
+struct surveyed {
+    const char *name;
+    const struct proto_device *entry;
+    const char *features; /* of the mode, or blank */
+    unsigned modes;       /* a bit for each of label_modes */
+    int64_t sms;
+    enum proto_verdict verdict;
+};
 
 /* What the catalog says of a grid, under the names by which the cluster knows GPUs. */
 struct survey {
     struct placer *placer;
-    struct set names;
-    struct proto_buffer asked; /* what survey_add() has left for survey_ask() */
+    struct proto_buffer asked; /* of struct surveyed */
     bool cooperative;          /* the launch is, by the flag or by a binary */
     bool uncertain;
     struct proto_refusals refusals;
@@ -103,8 +95,8 @@ void survey_add(struct survey *survey, const char *name, const struct proto_devi
 /* Asks about all that were added, since a job takes one audit for them all. */
 void survey_ask(struct survey *survey);
 
-/* Whether the catalog has the name, and the grid fits it in each of these modes. */
-bool survey_fits(const struct survey *survey, const char *name, unsigned modes);
+/* The modes in which the grid is not known to fit that name: all, if the catalog lacks it. */
+unsigned survey_failing_modes(const struct survey *survey, const char *name);
 
 /* Ends a placement. If it `admits` nothing, this says that the `output` matches no `place`. */
 enum cli_status survey_conclude(struct survey *survey, bool admits, const char *place,
@@ -140,7 +132,7 @@ struct phrase dra_unnamed_board(const struct proto_placement_kind *kind);
  * with `names_devices` also `board` and `identity`. No missing attribute makes it fail. A condition
  * must follow, and then the returned text.
  */
-const char *dra_write_opening(FILE *stream, enum proto_vendor vendor, const struct set *models,
+const char *dra_write_opening(FILE *stream, enum proto_vendor vendor, const struct names *models,
                               bool names_devices);
 
 /* Names that NVIDIA's driver gives to GPUs which the catalog lists under another. Ends with NULL.

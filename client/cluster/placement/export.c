@@ -35,31 +35,13 @@ static void name_node(struct proto_export *export, const char *name)
                 PROTO_NODE_SIZE - 1);
 }
 
-/* Puts the listed GPUs in doubt if a vendor's driver failed, since it may hide others. */
-static void doubt_if_incomplete(struct session *session, struct proto_list devices)
-{
-    struct proto_status status = {0};
-
-    session_decode(session, session_call(session, "status", &proto_nothing_message, &status),
-                   &proto_status_message, &status);
-    const struct proto_vendor_status *vendors = status.vendors.items;
-    bool incomplete = status.missing_gpus.count > 0;
-    for (size_t i = 0; i < status.vendors.count; i++) {
-        if (vendors[i].state != PROTO_OUTCOME_FAILED)
-            continue;
-        cli_warn("%s: %s", proto_vendor_names[vendors[i].vendor], vendors[i].message);
-        incomplete = true;
-    }
-    for (size_t i = 0; incomplete && i < devices.count; i++)
-        PROTO_SET_TEXT(((struct proto_device *)devices.items)[i].doubt, "a GPU may be missing");
-}
-
 static enum cli_status run(const struct cli_command *command, char **arguments)
 {
     struct proto_export export = {.format = PROTO_EXPORT_FORMAT, .version = PROTO_EXPORT_VERSION};
     const char *node = NULL, *path = NULL, *lifetime = DEFAULT_LIFETIME;
     struct cli_parser parser = {0};
     struct session session = {0};
+    struct proto_status status;
     struct atomic_file output;
     unsigned format = FORMAT_JSON;
     int64_t shards = 0;
@@ -91,15 +73,17 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
                                                            : OUTPUT_SLURM_LINES);
 
     export.devices = session_settled_gpus(&session, true);
-    /* Every format warns of a vendor's failure. Only labels must hold for the GPUs that it hides
-     * too. */
-    bool labels = format == FORMAT_NFD;
-    doubt_if_incomplete(&session, labels ? export.devices : (struct proto_list){0});
+    session_status(&session, "status", &status);
+    bool incomplete = status_warn_of_failures(&status) || status.missing_gpus.count > 0;
+    /* A failed driver may hide GPUs, and labels must hold for those too. */
+    for (size_t i = 0; incomplete && format == FORMAT_NFD && i < export.devices.count; i++)
+        PROTO_SET_TEXT(((struct proto_device *)export.devices.items)[i].doubt,
+                       "a GPU may be missing");
     export.time = time(NULL);
     export.expires = export.time + seconds;
     if (format == FORMAT_SLURM)
         slurm_write_configuration(stream, &export, shards);
-    else if (labels)
+    else if (format == FORMAT_NFD)
         labels_write(stream, &export);
     else
         json_write_message(stream, &proto_export_message, &export);

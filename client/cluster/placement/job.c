@@ -7,20 +7,22 @@
 
 #define LONGEST_NAME 120
 
-static void add_text(void *array, const char *text)
+static void take_job(void *context, const char *path)
 {
-    cli_allocated(array_add(array, (const void *)&text, sizeof text));
+    struct placer *placer = context;
+
+    names_add(&placer->job, query_options_path(&placer->options, path));
 }
 
 void placer_add_options(struct placer *placer, struct cli_parser *parser)
 {
     const struct cli_option job[] = {
-        {"job", "PATH", "a record of occ run, a recording or a build; repeatable", .take = add_text,
-         .context = &placer->job},
-        {"persistent", "GLOB", "these kernels need their whole grid; repeatable", .take = add_text,
-         .context = &placer->persistent},
-        {"independent", "GLOB", "these kernels need no residency; repeatable", .take = add_text,
-         .context = &placer->independent},
+        {"job", "PATH", "a record of occ run, a recording or a build; repeatable", .take = take_job,
+         .context = placer},
+        {"persistent", "GLOB", "these kernels need their whole grid; repeatable",
+         .names = &placer->persistent},
+        {"independent", "GLOB", "these kernels need no residency; repeatable",
+         .names = &placer->independent},
         {0},
     };
 
@@ -32,53 +34,40 @@ void placer_add_options(struct placer *placer, struct cli_parser *parser)
 static void read_launches(struct placer *placer)
 {
     struct occd_search search = OCCD_SEARCH_INIT;
-    struct occd_listing *launches;
-    struct occd_failure *failure;
 
     search.rows = OCCD_ROWS_LAUNCHES;
-    if (occd_list_kernels(placer->options.build, &search, &launches, &failure) != OCCD_OK)
-        cli_die_of_failure(failure);
+    const struct occd_listing *launches = list_kernels(placer->options.build, &search);
     if (launches->failures[0])
         cli_die(CLI_BAD_INPUT, "%s", launches->failures[0]);
     if (!launches->count)
-        cli_die(CLI_BAD_INPUT, "%s",
-                spelling_of("`job` has no launch: give it the folder of occ run --record, or a "
-                            "profiler's recording")
-                    .text);
+        cli_refuse("`job` has no launch: give it the folder of occ run --record, or a profiler's "
+                   "recording");
     placer->has_cooperative_launch = placer->options.launch == PROTO_COOPERATIVE;
     for (size_t i = 0; i < launches->count; i++) {
         placer->has_cooperative_launch |= launches->kernels[i]->cooperative;
         placer->vendors |= 1u << launches->kernels[i]->vendor;
     }
-    occd_free(launches);
 }
 
 void placer_open(struct placer *placer)
 {
     struct query_options *options = &placer->options;
 
-    if (!placer->job.length && (placer->persistent.length || placer->independent.length))
-        cli_die(CLI_BAD_INPUT, "%s", spelling_of("`persistent` and `independent` need `job`").text);
-    if (!placer->job.length) {
+    if (!placer->job.count && (placer->persistent.count || placer->independent.count))
+        cli_refuse("`persistent` and `independent` need `job`");
+    if (!placer->job.count) {
         query_options_check(options, true);
         return;
     }
     query_options_open_with(options);
     for (size_t i = 0; i < options->file_count; i++)
-        add_text(&placer->job, options->files[i]);
-    options->build = query_options_open(options, NULL, ARRAY_ITEMS(const char *const, placer->job),
-                                        ARRAY_COUNT(char *, placer->job));
-    add_text(&placer->persistent, NULL);
-    add_text(&placer->independent, NULL);
+        names_add(&placer->job, options->files[i]);
+    options->build = query_options_open(options, NULL, placer->job.items, placer->job.count);
     read_launches(placer);
-    placer->is_job = true;
 }
 
 enum cli_status placer_end(struct placer *placer, enum cli_status status)
 {
-    proto_buffer_free(&placer->job);
-    proto_buffer_free(&placer->persistent);
-    proto_buffer_free(&placer->independent);
     query_options_free(&placer->options);
     return session_end(&placer->session, status);
 }
@@ -88,9 +77,7 @@ static struct occd_audit *audit_on(struct placer *placer, const char *const *dev
 {
     struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
     struct progress progress = progress_begin("auditing");
-    char *kernel =
-        handle_resolve(placer->options.pattern, ARRAY_ITEMS(const char *const, placer->job),
-                       ARRAY_COUNT(char *, placer->job));
+    char *kernel = handle_resolve(placer->options.pattern, placer->job.items, placer->job.count);
     struct occd_failure *failure;
     struct occd_audit *audit;
 
@@ -99,8 +86,8 @@ static struct occd_audit *audit_on(struct placer *placer, const char *const *dev
     options.programs = placer->options.programs;
     options.devices = devices;
     options.kernel = kernel;
-    options.persistent = ARRAY_ITEMS(const char *const, placer->persistent);
-    options.independent = ARRAY_ITEMS(const char *const, placer->independent);
+    options.persistent = placer->persistent.items;
+    options.independent = placer->independent.items;
     options.detail = OCCD_EXPLAIN_FAMILIES;
     options.flags = OCCD_MARK_KEYS | (placer->options.as_shown ? OCCD_AS_SHOWN : 0);
     options.progress = progress_show;
@@ -115,21 +102,21 @@ static struct occd_audit *audit_on(struct placer *placer, const char *const *dev
 }
 
 /* The name is quoted, so that a backtick in it is not taken for the mark of a key. */
-static struct phrase describe(const struct occd_finding *finding)
+static const char *describe(const struct occd_finding *finding)
 {
     static const char *const words[] = {"", "too large", "suspect", "unexamined"};
-    struct phrase text =
-        phrase_format("'%.*s' is %s", LONGEST_NAME, finding->family, words[finding->finding]);
+    const char *text =
+        cli_format("'%.*s' is %s", LONGEST_NAME, finding->family, words[finding->finding]);
 
     if (finding->finding == OCCD_UNEXAMINED || !proto_given(finding->blocks) ||
         !proto_given(finding->capacity_max))
         return text;
     if (finding->finding == OCCD_TOO_LARGE)
-        return phrase_format("%s: of its %s, at most %" PRId64 " can be resident", text.text,
-                             phrase_count(finding->blocks, "block").text, finding->capacity_max);
-    return phrase_format("%s: of its %s, %" PRId64 " are known to be resident%s", text.text,
-                         phrase_count(finding->blocks, "block").text, finding->capacity,
-                         finding->rivals[0] ? " beside a rival" : "");
+        return cli_format("%s: of its %s, at most %" PRId64 " can be resident", text,
+                          phrase_count(finding->blocks, "block").text, finding->capacity_max);
+    return cli_format("%s: of its %s, %" PRId64 " are known to be resident%s", text,
+                      phrase_count(finding->blocks, "block").text, finding->capacity,
+                      finding->rivals[0] ? " beside a rival" : "");
 }
 
 static void remark(struct placer *placer, const struct occd_audit *audit,
@@ -153,8 +140,8 @@ static void remark(struct placer *placer, const struct occd_audit *audit,
 
 void job_judge(struct placer *placer, struct job_gpu *gpus, size_t count)
 {
-    const char **names = (const char **)cli_allocated(calloc(count + 1, sizeof *names));
-    struct job_gpu **audited = (struct job_gpu **)cli_allocated(calloc(count + 1, sizeof(void *)));
+    const char **names = cli_array(count, sizeof *names);
+    struct job_gpu **audited = cli_array(count, sizeof(void *));
     size_t used = 0;
 
     /* The audit passes a launch with no wait on any GPU, even on one that cannot run the job. */
@@ -162,30 +149,26 @@ void job_judge(struct placer *placer, struct job_gpu *gpus, size_t count)
         bool can_run = placer->vendors & 1u << gpu->vendor;
 
         gpu->verdict = can_run ? PROTO_FITS : PROTO_DOES_NOT_FIT;
-        gpu->reason =
-            phrase_format("%s", can_run ? "" : "the job was recorded on another vendor's GPUs");
+        gpu->reason = can_run ? "" : "the job was recorded on another vendor's GPUs";
         if (can_run) {
             audited[used] = gpu;
-            names[used++] = gpu->name.text;
+            names[used++] = gpu->name;
         }
     }
-    if (used) {
-        struct occd_audit *audit = audit_on(placer, names);
+    if (!used)
+        return;
+    struct occd_audit *audit = audit_on(placer, names);
 
-        /* The worst findings come first, so a GPU's first one decides. */
-        for (const struct occd_finding *const *each = audit->findings;
-             *each && (*each)->finding <= OCCD_UNEXAMINED; each++) {
-            struct job_gpu *gpu = audited[(*each)->gpu->index];
+    /* The worst findings come first, so a GPU's first one decides. */
+    for (const struct occd_finding *const *each = audit->findings;
+         *each && (*each)->finding <= OCCD_UNEXAMINED; each++) {
+        struct job_gpu *gpu = audited[(*each)->gpu->index];
 
-            if (gpu->verdict != PROTO_FITS)
-                continue;
-            gpu->verdict =
-                (*each)->finding == OCCD_TOO_LARGE ? PROTO_DOES_NOT_FIT : PROTO_UNCERTAIN;
-            gpu->reason = describe(*each);
-        }
-        remark(placer, audit, audited);
-        occd_audit_free(audit);
+        if (gpu->verdict != PROTO_FITS)
+            continue;
+        gpu->verdict = (*each)->finding == OCCD_TOO_LARGE ? PROTO_DOES_NOT_FIT : PROTO_UNCERTAIN;
+        gpu->reason = describe(*each);
     }
-    free((void *)names);
-    free((void *)audited);
+    remark(placer, audit, audited);
+    occd_audit_free(audit);
 }

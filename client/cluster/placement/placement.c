@@ -5,44 +5,41 @@
 #include <stdlib.h>
 
 #include "client/cli/print/print.h"
-#include "proto/base/set.h"
+#include "client/lib/request.h"
 
 #define MOST_DIGITS 9
 
-static const char *target_of(const struct proto_device *device)
-{
-    return device->target[0] ? device->target : device->arch;
-}
-
-static const msgpack_object *ask_by_target(struct query_options *options, struct session *session)
+static const msgpack_object *ask_by_target(const struct query_options *options,
+                                           struct session *session)
 {
     struct proto_list kinds =
         session_devices(session, &(struct proto_devices_request){.inventory = true});
-    struct proto_query *queries = cli_allocated(calloc(kinds.count + 1, sizeof *queries));
+    struct proto_buffer queries = {0};
     struct proto_notes said = {0};
-    size_t count = 0;
+    struct names targets = {0};
 
-    for (size_t i = 0; i < kinds.count; i++) {
-        const struct proto_device *kind = (const struct proto_device *)kinds.items + i;
+    for (const struct proto_device *kind = kinds.items; kinds.count--; kind++) {
+        const char *target = request_show_device(kind).target;
         struct proto_notes notes = {0};
-        size_t known = 0;
+        struct proto_query query;
 
-        while (known < count && strcmp(queries[known].device, target_of(kind)) != 0)
-            known++;
-        if (known < count)
+        if (names_have(&targets, target))
             continue;
-        query_options_for(options, kind, &queries[count], &notes);
+        names_add(&targets, target);
+        query_options_for(options, kind, &query, &notes);
         query_options_remark(&notes, &said);
-        PROTO_SET_TEXT(queries[count].device, target_of(kind));
-        count++;
+        PROTO_SET_TEXT(query.device, target);
+        cli_allocated(array_add(&queries, &query, sizeof query));
     }
-    const msgpack_object *result = session_call(session, "place", &proto_place_by_target_message,
-                                                &(struct proto_place_by_target){{queries, count}});
-    free(queries);
+    const msgpack_object *result =
+        session_call(session, "place", &proto_place_by_target_message,
+                     &(struct proto_place_by_target){{queries.data, targets.count}});
+    proto_buffer_free(&queries);
     return result;
 }
 
-static const msgpack_object *ask_as_typed(struct query_options *options, struct session *session)
+static const msgpack_object *ask_as_typed(const struct query_options *options,
+                                          struct session *session)
 {
     struct proto_query query;
 
@@ -50,7 +47,7 @@ static const msgpack_object *ask_as_typed(struct query_options *options, struct 
     return session_call(session, "place", &proto_query_message, &query);
 }
 
-static struct placement ask(struct query_options *options, struct session *session,
+static struct placement ask(const struct query_options *options, struct session *session,
                             struct proto_place_result *result)
 {
     struct placement placement = {.zone = cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE))};
@@ -96,7 +93,7 @@ static struct placed_gpu read_gpu(const struct placement *placement,
                                gpu->index, &placement->kinds[gpu->kind], set_position(nodes, node)};
 }
 
-static struct placement ask_with_gpus(struct query_options *options, struct session *session)
+static struct placement ask_with_gpus(const struct query_options *options, struct session *session)
 {
     struct proto_place_result result;
     struct placement placement = ask(options, session, &result);
@@ -146,24 +143,21 @@ struct placement placement_list(struct session *session)
     struct query_options any = {.query = OCCD_QUERY_INIT, .programs = OCCD_UNSET};
 
     any.query.threads = any.query.regs = any.query.blocks = 1;
-    struct placement placement = ask_with_gpus(&any, session);
-
-    query_options_free(&any);
-    return placement;
+    return ask_with_gpus(&any, session);
 }
 
 /* One GPU of each kind stands for the others in the audit. */
 static struct placement place_job(struct placer *placer)
 {
     struct placement placement = placement_list(&placer->session);
-    struct job_gpu *audited = cli_allocated(calloc(placement.kind_count + 1, sizeof *audited));
+    struct job_gpu *audited = cli_array(placement.kind_count, sizeof *audited);
 
     for (size_t i = 0; i < placement.count; i++) {
         const struct placed_gpu *gpu = &placement.gpus[i];
         struct job_gpu *own = &audited[gpu->kind - placement.kinds];
 
         if (!own->vendor)
-            *own = (struct job_gpu){phrase_format("%s/%" PRId64, gpu->node, gpu->index),
+            *own = (struct job_gpu){cli_format("%s/%" PRId64, gpu->node, gpu->index),
                                     gpu->kind->vendor};
     }
     job_judge(placer, audited, placement.kind_count);
@@ -172,25 +166,25 @@ static struct placement place_job(struct placer *placer)
 
         kind->verdict = audited[i].verdict;
         kind->capacity = kind->capacity_max = PROTO_UNSET;
-        PROTO_SET_TEXT(kind->reason, audited[i].reason.text);
+        PROTO_SET_TEXT(kind->reason, audited[i].reason);
     }
     memset(placement.counts, 0, sizeof placement.counts);
     placement_sort_by_node(&placement);
     for (size_t i = 0; i < placement.count; i++)
         placement.counts[placement.gpus[i].group = placement.gpus[i].kind->verdict]++;
     sort_by_group(&placement);
-    free(audited);
     return placement;
 }
 
 struct placement placement_ask(struct placer *placer)
 {
-    return placer->is_job ? place_job(placer) : ask_with_gpus(&placer->options, &placer->session);
+    return placer->job.count ? place_job(placer)
+                             : ask_with_gpus(&placer->options, &placer->session);
 }
 
 struct placement placement_ask_kinds(struct placer *placer)
 {
-    return placer->is_job
+    return placer->job.count
                ? place_job(placer)
                : ask(&placer->options, &placer->session, &(struct proto_place_result){0});
 }
@@ -317,24 +311,19 @@ static struct phrase title_of(const struct proto_placement_kind *kind)
 /* Cards of one model are of different kinds once their measurements differ, but may read alike. */
 static void group_by_words(struct placement *placement)
 {
-    size_t *groups = cli_allocated(calloc(placement->kind_count + 1, sizeof *groups)); /* plus 1 */
-    struct set texts = SET_BY_BYTES(struct set_key);
+    size_t *groups = cli_array(placement->kind_count, sizeof *groups); /* plus 1 */
+    struct names texts = {0};
 
     for (struct placed_gpu *gpu = placement->gpus; gpu < placement->gpus + placement->count;
          gpu++) {
-        size_t *group = &groups[gpu->kind - placement->kinds];
-        char text[sizeof(struct phrase) + sizeof gpu->kind->reason + 8];
+        const struct proto_placement_kind *kind = gpu->kind;
+        size_t *group = &groups[kind - placement->kinds];
 
-        if (!*group) {
-            snprintf(text, sizeof text, "%d %s\n%s", gpu->kind->verdict, title_of(gpu->kind).text,
-                     gpu->kind->reason);
-            struct set_key key = {keep(placement, text), strlen(text)};
-            *group = set_position(&texts, cli_allocated(set_add(&texts, &key))) + 1;
-        }
+        if (!*group)
+            *group = 1 + names_add(&texts, cli_format("%d %s\n%s", kind->verdict,
+                                                      title_of(kind).text, kind->reason));
         gpu->group = *group - 1;
     }
-    set_free(&texts);
-    free(groups);
     sort_by_group(placement);
 }
 
@@ -350,7 +339,7 @@ static bool has_same_indices(const struct placed_gpu *one, const struct placed_g
 static void print_nodes(const struct placement *placement, const struct placed_gpu *gpu,
                         const struct placed_gpu *end)
 {
-    const char **names = (const char **)cli_allocated(calloc((size_t)(end - gpu), sizeof *names));
+    const char **names = cli_array((size_t)(end - gpu), sizeof *names);
 
     while (gpu < end) {
         const struct placed_gpu *first = gpu;
@@ -366,7 +355,6 @@ static void print_nodes(const struct placement *placement, const struct placed_g
             printf("%s%" PRId64, i ? "," : size > 1 ? "  GPUs " : "  GPU ", first[i].index);
         putchar('\n');
     }
-    free((void *)names);
 }
 
 void placement_print(struct placement *placement)

@@ -10,9 +10,8 @@
 struct placer {
     struct query_options options; /* a job's files are its `build` */
     struct session session;
-    /* These are arrays of texts: the values of --job, --persistent and --independent. */
-    struct proto_buffer job, persistent, independent;
-    bool is_job, has_cooperative_launch;
+    struct names job, persistent, independent; /* `job` is empty for a grid */
+    bool has_cooperative_launch;
     unsigned vendors;        /* bit (1 << vendor) for each that the job has launches for */
     struct proto_notes said; /* each note is printed once */
 };
@@ -25,15 +24,15 @@ void placer_add_options(struct placer *placer, struct cli_parser *parser);
 /* Call after parsing. It dies on what is missing or out of range, and opens the files. */
 void placer_open(struct placer *placer);
 
-/* Releases it, and returns `status`. */
+/* Closes its builds and its session, and returns `status`. */
 enum cli_status placer_end(struct placer *placer, enum cli_status status);
 
 /* A GPU to audit the job on. The caller fills in the first two members. */
 struct job_gpu {
-    struct phrase name; /* as --device takes it */
+    const char *name; /* as --device takes it */
     enum proto_vendor vendor;
     enum proto_verdict verdict;
-    struct phrase reason; /* blank where the job fits */
+    const char *reason; /* blank where the job fits */
 };
 
 /* Gives each GPU its verdict, by one audit of them all. */

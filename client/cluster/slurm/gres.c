@@ -199,22 +199,21 @@ static void write_gres_lines(FILE *stream, const char *node, const struct card *
 /* A type that differs between slurm.conf and gres.conf makes a node invalid. */
 void slurm_write_configuration(FILE *stream, const struct proto_export *export, int64_t shards)
 {
+    const struct proto_device *devices = export->devices.items;
     size_t count = export->devices.count;
+    struct card *cards = cli_array(count, sizeof *cards);
     bool has_mig = false;
 
     if (count == 0)
         cli_die(CLI_UNAVAILABLE, "this node has no GPU to configure; see occ status");
-    if (((const struct proto_device *)export->devices.items)->missing_gpus.count > 0)
+    if (devices->missing_gpus.count > 0)
         cli_die(CLI_UNAVAILABLE, "without the missing GPU, Slurm would number the others wrongly");
     for (size_t i = 0; i < count; i++) {
-        if (((const struct proto_device *)export->devices.items)[i].withheld_minors[0])
+        const struct proto_device *device = &devices[i];
+
+        if (device->withheld_minors[0])
             cli_die(CLI_UNAVAILABLE, "a GPU is withheld from occd, and without it Slurm would "
                                      "number the others wrongly");
-    }
-    struct card *cards = cli_allocated(calloc(count, sizeof *cards));
-    for (size_t i = 0; i < count; i++) {
-        const struct proto_device *device = (const struct proto_device *)export->devices.items + i;
-
         cards[i] = (struct card){
             device, (is_mig(device) ? type_of_instance : type_of_card)(device, export->devices)};
         has_mig |= is_mig(device);
@@ -238,5 +237,4 @@ void slurm_write_configuration(FILE *stream, const struct proto_export *export, 
     for (size_t i = 0; i < count && shards && !has_mig; i++)
         fprintf(stream, "NodeName=%s Name=shard Type=%s File=%s Count=%" PRId64 "\n", export->node,
                 cards[i].type.text, cards[i].device->device_file, shards);
-    free(cards);
 }

@@ -40,7 +40,6 @@ struct host {
 
 struct planning {
     struct placer *placer;
-    msgpack_zone *zone;
     struct set nodes; /* of struct slurm_node; none where Slurm keeps them private */
     struct placement placement;
     struct share *shares; /* by kind; NULL until they are needed */
@@ -53,17 +52,6 @@ struct cards {
     const struct slurm_gres **gres;
     size_t count;
 };
-
-static void *allocate(struct planning *planning, size_t count, size_t size)
-{
-    return memset(cli_allocated(proto_allocate(planning->zone, (count + 1) * size)), 0,
-                  (count + 1) * size);
-}
-
-static char *keep(struct planning *planning, const char *text)
-{
-    return memcpy(allocate(planning, strlen(text), 1), text, strlen(text) + 1);
-}
 
 /* Takes the sockets out of a text such as gpu:h100:2(S:0,1). */
 static void drop_sockets(char *text)
@@ -97,14 +85,14 @@ static struct slurm_gres read_gres(char *entry)
     return gres;
 }
 
-static void read_all_gres(struct slurm_node *node, char *text, msgpack_zone *zone)
+static void read_all_gres(struct slurm_node *node, char *text)
 {
     size_t most = 1;
 
     drop_sockets(text);
     for (const char *at = text; *at; at++)
         most += *at == ',';
-    node->gres = cli_allocated(proto_allocate(zone, most * sizeof *node->gres));
+    node->gres = cli_array(most, sizeof *node->gres);
     for (char *entry; (entry = strsep(&text, ","));) {
         struct slurm_gres gres = read_gres(entry);
 
@@ -138,7 +126,7 @@ static void read_nodes(struct planning *planning, FILE *stream)
     size_t room = 0;
 
     while (getline(&line, &room, stream) > 0) {
-        const char *name = strtok_r(keep(planning, line), BLANKS, &rest);
+        const char *name = strtok_r(cli_keep(strdup(line)), BLANKS, &rest);
 
         if (!name)
             continue;
@@ -151,7 +139,7 @@ static void read_nodes(struct planning *planning, FILE *stream)
         if (!gres || !is_host(name))
             cli_die(CLI_BAD_INPUT, "'%.100s' does not begin a line of sinfo -hNo '%%N %%G %%f'",
                     name);
-        read_all_gres(&node, gres, planning->zone);
+        read_all_gres(&node, gres);
         cli_allocated(set_add(&planning->nodes, &node));
     }
     free(line);
@@ -180,7 +168,7 @@ static void try_share(struct planning *planning, int percent)
 static void find_least_shares(struct planning *planning)
 {
     size_t count = planning->placement.kind_count;
-    struct share *shares = planning->shares = allocate(planning, count, sizeof *shares);
+    struct share *shares = planning->shares = cli_array(count, sizeof *shares);
     bool is_stated = proto_given(planning->placer->options.query.mps_percent);
 
     for (size_t i = 0; i < count; i++) {
@@ -264,7 +252,7 @@ static bool type_fits(const struct slurm_gres *gres, struct cards cards)
 
 static void add_host(struct planning *planning, const struct slurm_node *node, const char *gpus)
 {
-    struct host host = {node->name.data, keep(planning, gpus), node->features};
+    struct host host = {node->name.data, gpus, node->features};
 
     cli_allocated(array_add(&planning->hosts, &host, sizeof host));
 }
@@ -297,22 +285,19 @@ static void plan_node(struct planning *planning, const struct slurm_node *node, 
         fprintf(stream, " mps=%" PRId64, mps ? mps : node->mps + 1);
     if (node->shards > 0)
         fprintf(stream, " shard=1");
-    cli_allocated(fclose(stream) == 0 ? text : NULL);
+    cli_keep(fclose(stream) == 0 ? text : NULL);
     if (others < node->gpus)
         add_host(planning, node, text);
     if (others && mps)
         add_host(
             planning, node,
-            phrase_format("fits=:%" PRId64 " others=0 mps=%" PRId64 " only=mps", node->gpus, mps)
-                .text);
-    free(text);
+            cli_format("fits=:%" PRId64 " others=0 mps=%" PRId64 " only=mps", node->gpus, mps));
 }
 
 static void plan_nodes(struct planning *planning)
 {
     struct placement *placement = &planning->placement;
-    struct cards cards = {
-        .gres = (const struct slurm_gres **)allocate(planning, placement->count, sizeof(void *))};
+    struct cards cards = {.gres = cli_array(placement->count, sizeof(void *))};
 
     placement_sort_by_node(placement);
     for (cards.gpus = placement->gpus; cards.gpus < placement->gpus + placement->count;
@@ -349,7 +334,7 @@ static int compare_hosts(const void *left, const void *right)
 static bool print_plan(struct planning *planning, bool with_features)
 {
     size_t count = ARRAY_COUNT(struct host, planning->hosts);
-    const char **names = (const char **)allocate(planning, count, sizeof *names);
+    const char **names = cli_array(count, sizeof *names);
     struct host *hosts = ARRAY_ITEMS(struct host, planning->hosts);
     char *text;
     size_t length;
@@ -367,10 +352,9 @@ static bool print_plan(struct planning *planning, bool with_features)
         if (with_features)
             fprintf(stream, " features=%s", hosts[first].features);
     }
-    cli_allocated(fclose(stream) == 0 ? text : NULL);
+    cli_keep(fclose(stream) == 0 ? text : NULL);
     if (length <= LONGEST_PLAN)
         printf("occd1%s\n", text);
-    free(text);
     return length <= LONGEST_PLAN;
 }
 
@@ -395,8 +379,7 @@ static enum cli_status explain(struct placement *placement)
 
 enum cli_status slurm_plan(struct placer *placer)
 {
-    struct planning planning = {placer, cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)),
-                                SET_BY_BYTES(struct slurm_node)};
+    struct planning planning = {placer, SET_BY_BYTES(struct slurm_node)};
     struct session *session = &placer->session;
     enum cli_status status = CLI_OK;
 
@@ -417,6 +400,5 @@ enum cli_status slurm_plan(struct placer *placer)
     placement_free(&planning.placement);
     proto_buffer_free(&planning.hosts);
     set_free(&planning.nodes);
-    msgpack_zone_free(planning.zone);
     return status;
 }

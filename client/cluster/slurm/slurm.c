@@ -10,8 +10,8 @@
 
 struct candidates {
     size_t count;
-    const char *ids[PROTO_VENDOR_COUNT * VISIBLE_ROOM]; /* in the session's zone */
-    bool guessed;                                       /* the task may have only some of them */
+    struct proto_device *gpus; /* copies, since the client may fetch its list again */
+    bool guessed;              /* the task may have only some of them */
 };
 
 static bool is_under_mps(void)
@@ -71,9 +71,7 @@ static void add_vendor(struct session *session, enum proto_vendor vendor,
             check_missing(&visible, gpu);
             continue;
         }
-        char *id = cli_allocated(proto_allocate(session->zone, PROTO_ID_SIZE));
-        memcpy(id, gpu->id, PROTO_ID_SIZE);
-        candidates->ids[candidates->count++] = id;
+        candidates->gpus[candidates->count++] = *gpu;
         added++;
     }
     candidates->guessed |= added > 1 && (guessed || added > visible.count);
@@ -92,21 +90,17 @@ static void check_missing_vendor(enum proto_vendor vendor)
 /* A job has no one capacity, so this prints nothing where it fits. */
 static enum cli_status check_job(struct placer *placer, const struct candidates *candidates)
 {
-    struct job_gpu *gpus = cli_allocated(calloc(candidates->count, sizeof *gpus));
+    struct job_gpu *gpus = cli_array(candidates->count, sizeof *gpus);
     enum cli_status status = CLI_OK;
 
     for (size_t i = 0; i < candidates->count; i++)
-        gpus[i] = (struct job_gpu){phrase_format("%s", candidates->ids[i]),
-                                   session_device(&placer->session, candidates->ids[i])->vendor};
+        gpus[i] = (struct job_gpu){candidates->gpus[i].id, candidates->gpus[i].vendor};
     job_judge(placer, gpus, candidates->count);
-    for (const struct job_gpu *gpu = gpus; gpu < gpus + candidates->count; gpu++) {
-        if (gpu->verdict != PROTO_FITS)
-            printf("On %s: %s\n",
-                   phrase_device(session_device(&placer->session, gpu->name.text)).text,
-                   gpu->reason.text);
-        status = cli_worse(status, cli_status_of_verdict(gpu->verdict));
+    for (size_t i = 0; i < candidates->count; i++) {
+        if (gpus[i].verdict != PROTO_FITS)
+            printf("On %s: %s\n", phrase_device(&candidates->gpus[i]).text, gpus[i].reason);
+        status = cli_worse(status, cli_status_of_verdict(gpus[i].verdict));
     }
-    free(gpus);
     return status;
 }
 
@@ -128,6 +122,7 @@ static enum cli_status slurm_check(struct placer *placer)
         ((const struct proto_device *)session_gpus(session).items)->missing_vendor);
     if (gpus_fetch(session_client(session), false) < 0)
         session_die(session);
+    candidates.gpus = cli_array(session->client->gpus.list.count, sizeof *candidates.gpus);
     add_vendor(session, PROTO_NVIDIA, &candidates);
     /* With gres/mps, Slurm's variable is the task's share, which liboccd applies. */
     if (candidates.count && getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"))
@@ -135,97 +130,52 @@ static enum cli_status slurm_check(struct placer *placer)
     add_vendor(session, PROTO_AMD, &candidates);
     if (candidates.count == 0)
         cli_die(CLI_FAILED, "the task's *_VISIBLE_DEVICES name none of the GPUs that occd knows");
-    if (placer->is_job)
+    if (placer->job.count)
         return check_job(placer, &candidates);
     for (size_t i = 0; i < candidates.count; i++) {
-        struct occd_device *device = session_find_device(session, candidates.ids[i]);
         struct reply reply;
 
-        reply_ask(options, session, occd_fit, device, NULL, &reply);
+        reply_ask(options, session, occd_fit, &candidates.gpus[i], NULL, &reply);
         if (!reply.answer)
             cli_die_of(&reply.refusal);
-        enum cli_status status = cli_status_of_verdict((enum proto_verdict)reply.answer->verdict);
-        if (status != CLI_OK && candidates.guessed)
-            proto_note(&reply.notes, "the task's variables do not tell which GPU it has, so "
-                                     "the grid must fit on each that it can open");
-        if (status != CLI_OK)
-            answer_print(session, device, &reply);
+        if (reply.answer->verdict != OCCD_FITS) {
+            if (candidates.guessed)
+                proto_note(&reply.notes, "the task's variables do not tell which GPU it has, so "
+                                         "the grid must fit on each that it can open");
+            answer_print(session, session_find_device(session, candidates.gpus[i].id), &reply);
+            return cli_status_of_verdict((enum proto_verdict)reply.answer->verdict);
+        }
         capacity = reply.answer->capacity < capacity ? reply.answer->capacity : capacity;
-        reply_free(&reply);
-        occd_free(device);
-        if (status != CLI_OK)
-            return status;
     }
     printf("%" PRId64 "\n", capacity);
     return CLI_OK;
 }
 
-static char *value_of(char *item, const char *key)
-{
-    size_t length = strlen(key);
-
-    if (strncmp(item, key, length) != 0 || (item[length] && item[length] != '='))
-        return NULL;
-    if (!item[length] || !item[length + 1])
-        cli_die(CLI_BAD_INPUT, FLAG " %s needs a value", key);
-    return item + length + 1;
-}
-
-/* These take any text, spaces included. Returns the key of the item, or NULL. */
-static const char *text_key_of(char *item)
-{
-    static const char *const keys[] = {"file",    "job",        "kernel",
-                                       "exclude", "persistent", "independent"};
-
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (value_of(item, keys[i]))
-            return keys[i];
-    }
-    return NULL;
-}
-
-/* The options borrow from `list`, and from the zone. */
-static void read_list(struct placer *placer, char *list, const char *directory, msgpack_zone *zone)
+/* The options borrow from `list`. */
+static void read_list(struct placer *placer, char *list, const char *directory)
 {
     struct cli_parser parser = {0};
-    const char *key;
 
     placer_add_options(placer, &parser);
     placer->options.directory = directory;
-    for (char *item, *value; (item = cli_next_item(&list));) {
-        if ((key = text_key_of(item))) {
-            value = value_of(item, key);
-            bool relative =
-                directory && *value != '/' && (!strcmp(key, "file") || !strcmp(key, "job"));
-            size_t size = (relative ? strlen(directory) : 0) + strlen(item) + sizeof "--/";
-            char *argument = cli_allocated(proto_allocate(zone, size));
+    for (char *item; (item = cli_next_item(&list));) {
+        if (strncmp(item, "with=", strlen("with=")) == 0) {
+            const char *value = item + strlen("with=");
+            int length = (int)strlen(value);
 
-            snprintf(argument, size, "--%s=%s%s%s", key, relative ? directory : "",
-                     relative ? "/" : "", value);
-            cli_parse(&parser, &cli_slurm, (char *[]){argument, NULL});
-        } else if ((value = value_of(item, "with"))) {
-            char *last = value + strlen(value) - 1;
-
-            if (*value != '(' || *last != ')')
+            if (*value != '(' || value[length - 1] != ')')
                 cli_die(CLI_BAD_INPUT,
                         FLAG " with needs brackets: with=(threads=32,regs=32,blocks=80)");
-            *last = '\0';
-            size_t size = strlen(value) + sizeof "--with=";
-            char *argument = cli_allocated(proto_allocate(zone, size));
-
-            snprintf(argument, size, "--with=%s", value + 1);
-            cli_parse(&parser, &cli_slurm, (char *[]){argument, NULL});
-        } else if (strchr(item, ' ')) {
+            item = cli_format("with=%.*s", length - 2, value + 1);
+        } else if (strchr(item, ' ') && !cli_item_is_name(item)) {
             cli_die(CLI_BAD_INPUT, FLAG " is KEY=VALUE,KEY=VALUE, without the space in '%s'", item);
-        } else {
-            cli_parse_list(&parser, FLAG, item);
         }
+        cli_parse_item(&parser, FLAG, item);
     }
 }
 
 static enum cli_status run(const struct cli_command *command, char **arguments)
 {
-    msgpack_zone *zone = cli_allocated(msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE));
     struct placer placer = {.session.needs_service = true};
     struct cli_parser parser = {0};
     const char *directory = NULL;
@@ -246,12 +196,9 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     if (!planning && placer.session.inventory)
         cli_die(CLI_BAD_INPUT, "--inventory is for plan");
     spelling_omit_dashes();
-    read_list(&placer, arguments[1], directory, zone);
+    read_list(&placer, arguments[1], directory);
     placer_open(&placer);
-
-    enum cli_status status = (planning ? slurm_plan : slurm_check)(&placer);
-    msgpack_zone_free(zone);
-    return placer_end(&placer, status);
+    return placer_end(&placer, (planning ? slurm_plan : slurm_check)(&placer));
 }
 
 const struct cli_command cli_slurm = {
