@@ -30,7 +30,7 @@ int probe_run(struct session *session, const struct proto_device *device,
     terminal_end_progress();
     if (reply && proto_decode(&proto_probe_result_message, reply, PROTO_LENIENT, cli_zone(), result,
                               &client->error) < 0)
-        cli_die(CLI_UNAVAILABLE, "the probe's result cannot be read: %s", client->error.message);
+        cli_die(CLI_UNAVAILABLE, "the reply is not one of occd's: %s", client->error.message);
     return reply ? 0 : -1;
 }
 

@@ -49,6 +49,17 @@ static void read_launches(struct placer *placer)
     }
 }
 
+/* Any of the globs may be a handle. */
+static struct names resolve(const struct placer *placer, struct names globs)
+{
+    struct names resolved = {0};
+
+    for (size_t i = 0; i < globs.count; i++)
+        names_add(&resolved,
+                  cli_keep(handle_resolve(globs.items[i], placer->job.items, placer->job.count)));
+    return resolved;
+}
+
 void placer_open(struct placer *placer)
 {
     struct query_options *options = &placer->options;
@@ -63,6 +74,8 @@ void placer_open(struct placer *placer)
     for (size_t i = 0; i < options->file_count; i++)
         names_add(&placer->job, options->files[i]);
     options->build = query_options_open(options, NULL, placer->job.items, placer->job.count);
+    placer->persistent = resolve(placer, placer->persistent);
+    placer->independent = resolve(placer, placer->independent);
     read_launches(placer);
 }
 

@@ -1,6 +1,7 @@
 """occ place --job and --occd-fit=job=. An SM holds two blocks of 1,024 threads."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -80,6 +81,15 @@ def test_the_audits_options_apply(fleet, tmp_path):
     assert "fits" not in verdicts(fleet, tmp_path, "--sm-margin", 1, status=1).values()
     assert "h20/0" in fitting(fleet, tmp_path, "--independent", "synced")
     assert "fits" not in verdicts(fleet, tmp_path, "--persistent", "plain", status=1).values()
+
+
+def test_a_handle_may_stand_for_a_glob(fleet, tmp_path):
+    job(tmp_path, 264, name="void gemm<" + "tile, " * 200 + "1>()")
+    handle = re.search(r"@\w+", occ("inspect", tmp_path).stdout)[0]
+    assert "h20/0" in fitting(fleet, tmp_path)
+    assert verdicts(fleet, tmp_path, "--persistent", handle)["h20/0"] == "does_not_fit"
+    refused = fleet.place("inventory", "--job", tmp_path, "--independent=@0", status=2)
+    assert "no kernel has the handle" in refused.stderr
 
 
 def test_a_record_that_lost_launches_fits_nowhere(fleet, tmp_path):
