@@ -31,10 +31,10 @@ static struct inspect_bytes line_at(const char *start)
     return (struct inspect_bytes){start, strcspn(start, "\n")};
 }
 
-/* The first line that has both cells, or NULL. */
-static const char *find_line(const char *text, const char *const mark[2])
+/* The first line that has both cells, or NULL. Unless `end` is NULL, it is above that line. */
+static const char *find_line(const char *text, const char *end, const char *const mark[2])
 {
-    for (const char *at; (at = strstr(text, mark[0]));) {
+    for (const char *at; (at = strstr(text, mark[0])) && (!end || at < end);) {
         const char *newline = memrchr(text, '\n', (size_t)(at - text));
         struct inspect_bytes line = line_at(newline ? newline + 1 : text);
 
@@ -45,22 +45,26 @@ static const char *find_line(const char *text, const char *const mark[2])
     return NULL;
 }
 
-/* `key` gets the heading by which it was told. */
+/* The earliest line with any of the marks: tables of several kinds may be joined in any order. */
 static const char *find_header(const char *text, const struct inspect_csv_format *format,
-                               const char **key)
+                               char *separator)
 {
-    const char *header = NULL;
+    const char *first = NULL;
 
-    for (size_t i = 0; !header && i < COUNT_OF(format->marks) && format->marks[i][0]; i++) {
-        header = find_line(text, format->marks[i]);
-        *key = format->marks[i][0];
+    for (size_t i = 0; i < COUNT_OF(format->marks) && format->marks[i][0]; i++) {
+        const char *line = find_line(text, first, format->marks[i]);
+
+        if (line) {
+            first = line;
+            *separator = find_cell(line_at(line), format->marks[i][0]);
+        }
     }
-    return header;
+    return first;
 }
 
 bool inspect_has_csv(const char *text, const struct inspect_csv_format *format)
 {
-    return find_header(text, format, &(const char *){NULL});
+    return find_header(text, format, &(char){0});
 }
 
 /* Ends the cell with a NUL, and returns what stood after it; or -1 if its quotes never close. */
@@ -143,6 +147,17 @@ size_t inspect_find_column(const struct inspect_csv *csv, const char *names)
     return INSPECT_NO_COLUMN;
 }
 
+/* One cell is not enough, since a kernel may be called kernel_name. */
+static bool is_header(const struct inspect_csv *csv, const struct inspect_csv_format *format)
+{
+    for (size_t i = 0; i < COUNT_OF(format->marks); i++) {
+        if (inspect_find_column(csv, format->marks[i][0]) != INSPECT_NO_COLUMN &&
+            inspect_find_column(csv, format->marks[i][1]) != INSPECT_NO_COLUMN)
+            return true;
+    }
+    return false;
+}
+
 static int read_header(struct inspect_csv *csv, const struct inspect_csv_format *format,
                        void *context)
 {
@@ -157,7 +172,7 @@ static int read_header(struct inspect_csv *csv, const struct inspect_csv_format 
 }
 
 static int read_rows(struct inspect_csv *csv, const struct inspect_csv_format *format,
-                     const char *key, void *context, struct proto_error *error)
+                     void *context, struct proto_error *error)
 {
     for (;;) {
         for (; format->amid_output && csv->rest && is_no_row(csv); csv->next_line++)
@@ -166,7 +181,7 @@ static int read_rows(struct inspect_csv *csv, const struct inspect_csv_format *f
 
         if (result <= 0)
             return result;
-        if (!csv->width || inspect_find_column(csv, key) != INSPECT_NO_COLUMN)
+        if (!csv->width || is_header(csv, format))
             result = read_header(csv, format, context);
         else if (strcmp(*ARRAY_ITEMS(const char *, csv->cells), "```") == 0)
             continue;
@@ -184,17 +199,15 @@ static int read_rows(struct inspect_csv *csv, const struct inspect_csv_format *f
 int inspect_read_csv(char *text, const struct inspect_csv_format *format, void *context,
                      struct proto_error *error)
 {
-    const char *key, *header = find_header(text, format, &key);
+    struct inspect_csv csv = {.next_line = 1};
+    const char *header = find_header(text, format, &csv.separator);
 
     if (!header)
         return 0;
-    struct inspect_csv csv = {.rest = text + (header - text),
-                              .separator = find_cell(line_at(header), key),
-                              .next_line = 1};
-
     for (; text < header; text++)
         csv.next_line += *text == '\n';
-    int result = read_rows(&csv, format, key, context, error);
+    csv.rest = text;
+    int result = read_rows(&csv, format, context, error);
     proto_buffer_free(&csv.cells);
     return result;
 }

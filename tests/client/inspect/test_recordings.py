@@ -9,6 +9,9 @@ import sqlite3
 import zipfile
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import permutations
+from math import prod
 
 import pytest
 import recordings as write
@@ -88,6 +91,31 @@ def test_a_table_that_a_spreadsheet_saved(rows, separator):
         write.rocprof_csv(LAUNCHES, **dialect),
     ):
         assert figures(rows(data + separator.encode() * 3 + b"\r\n"), *SHAPE) == SHAPES
+
+
+def counters(launches):
+    """rocprofv3's counter_collection.csv."""
+    header = "Kernel_Name", "Grid_Size", "Workgroup_Size", "Counter_Name"
+    lines = ((one.name, prod(one.work_items), prod(one.block), "SQ") for one in launches)
+    return write.table([header, *lines])
+
+
+@pytest.mark.parametrize(
+    "writers",
+    [
+        *permutations([write.rocprof_csv, counters, write.rocprof_v1], 2),
+        *permutations([partial(write.ncu_raw, gpu=A100), partial(write.ncu_details, gpu=A100)]),
+    ],
+)
+def test_tables_of_two_kinds_may_be_joined_in_any_order(rows, writers):
+    first, second = writers
+    found = rows(first([COPY]) + second([REDUCE]))
+    assert figures(found, "demangled", "blocks") == [(COPY.name, 7), (REDUCE.name, 132)]
+
+
+def test_a_kernel_may_bear_the_name_of_a_heading(rows):
+    launches = [COPY, replace(COPY, name="kernel_name")]
+    assert figures(rows(write.rocprof_csv(launches)), "name") == [("copy",), ("kernel_name",)]
 
 
 @pytest.mark.parametrize("name", FORMATS)
