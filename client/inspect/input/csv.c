@@ -5,6 +5,17 @@
 #include "client/inspect/input/text.h"
 
 #define SEPARATORS ",;\t"
+#define NEAR_THE_TOP 2048
+
+/* The first place before `end` at which the word starts in either case, or NULL. */
+static const char *find_word(const char *text, const char *end, const char *word)
+{
+    for (; text < end; text++) {
+        if ((*text | 0x20) == (*word | 0x20) && strncasecmp(text, word, strlen(word)) == 0)
+            return text;
+    }
+    return NULL;
+}
 
 /* The separator beside the first whole cell with this text in the line, or NUL. */
 static char find_cell(struct inspect_bytes line, const char *cell)
@@ -12,7 +23,7 @@ static char find_cell(struct inspect_bytes line, const char *cell)
     const char *end = line.data + line.size;
     size_t length = strlen(cell);
 
-    for (const char *at = line.data; (at = memmem(at, (size_t)(end - at), cell, length)); at++) {
+    for (const char *at = line.data; (at = find_word(at, end, cell)); at++) {
         const char *before = at, *after = at + length + strspn(at + length, "\" ");
 
         while (before > line.data && (before[-1] == '"' || before[-1] == ' '))
@@ -31,10 +42,16 @@ static struct inspect_bytes line_at(const char *start)
     return (struct inspect_bytes){start, strcspn(start, "\n")};
 }
 
-/* The first line that has both cells, or NULL. Unless `end` is NULL, it is above that line. */
+/*
+ * The first line that has both cells, or NULL. Unless `end` is NULL, it is above that line. Every
+ * text is searched, and to ignore case is slow, so that is done only where a saved table starts.
+ */
 static const char *find_line(const char *text, const char *end, const char *const mark[2])
 {
-    for (const char *at; (at = strstr(text, mark[0])) && (!end || at < end);) {
+    const char *top = text + strnlen(text, NEAR_THE_TOP);
+
+    for (const char *at; ((at = find_word(text, top, mark[0])) || (at = strstr(text, mark[0]))) &&
+                         (!end || at < end);) {
         const char *newline = memrchr(text, '\n', (size_t)(at - text));
         struct inspect_bytes line = line_at(newline ? newline + 1 : text);
 

@@ -93,6 +93,13 @@ def test_a_table_that_a_spreadsheet_saved(rows, separator):
         assert figures(rows(data + separator.encode() * 3 + b"\r\n"), *SHAPE) == SHAPES
 
 
+@pytest.mark.parametrize("case", [bytes.lower, bytes.upper])
+@pytest.mark.parametrize("name", ["ncu raw", "nsys csv", "rocprof csv", "rocprof v1"])
+def test_a_header_may_be_saved_in_another_case(rows, name, case):
+    header, newline, rest = FORMATS[name][0].partition(b"\n")
+    assert rows(case(header) + newline + rest) == rows(FORMATS[name][0])
+
+
 def counters(launches):
     """rocprofv3's counter_collection.csv."""
     header = "Kernel_Name", "Grid_Size", "Workgroup_Size", "Counter_Name"
