@@ -1,6 +1,7 @@
 /* What Nsight Systems exports as SQLite, and its report cuda_gpu_trace as CSV. */
 #include "client/inspect/formats.h"
 
+#include <fnmatch.h>
 #include <strings.h>
 
 #include "client/inspect/input/csv.h"
@@ -260,18 +261,13 @@ static int scale_of(const struct inspect_csv *csv, enum csv_column column)
     return unit && strcasecmp(unit, "(MB)") == 0 ? 6 : 0;
 }
 
-static int read_report_row(void *context, const struct inspect_csv *csv)
+static int add_report_row(struct inspect_recording *recording, const struct inspect_csv *csv)
 {
-    struct inspect_recording *recording = context;
     struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
     struct inspect_shape *shape = &execution.shape;
     int64_t numbers[CSV_END], rounding[CSV_END] = {0}, end;
     const char *name = inspect_cell(csv, CSV_NAME), *device = inspect_cell(csv, CSV_DEVICE);
 
-    if (csv->unended)
-        return INSPECT_FAIL(recording->reader,
-                            "line %zu: truncated: it has no end, so its last cell may be cut",
-                            csv->line);
     if (!*name)
         return INSPECT_FAIL(recording->reader,
                             "line %zu: truncated or damaged: it lacks a column or the name",
@@ -312,6 +308,37 @@ static int read_report_row(void *context, const struct inspect_csv *csv)
         inspect_record_gpu(recording, execution.device, model, "", PROTO_UNSET) < 0)
         return -1;
     return inspect_record_kernel(recording, &execution, numbers[CSV_START], end, 0);
+}
+
+/* Whether it ends as only a whole name does: "k<int>(float*)" or "[CUDA memset]". */
+static bool is_closed(const char *name)
+{
+    int depth = 0;
+
+    for (const char *at = name; *at; at++)
+        depth += (strchr("(<[", *at) != NULL) - (strchr(")>]", *at) != NULL);
+    return depth == 0 && fnmatch("*[])]", name, 0) == 0 &&
+           fnmatch("*(anonymous namespace)", name, 0) != 0;
+}
+
+/*
+ * An editor may save the last line without its end. That is taken if the name which ends it is
+ * whole. It is also taken if it only repeats a launch: then a cut is as one between two lines.
+ */
+static int read_report_row(void *context, const struct inspect_csv *csv)
+{
+    struct inspect_recording *recording = context;
+    size_t distinct = recording->executions.count;
+    int result = add_report_row(recording, csv);
+
+    if (!csv->unended ||
+        (inspect_may_be_cut(csv, CSV_NAME) && is_closed(inspect_cell(csv, CSV_NAME))))
+        return result;
+    if (result == 0 && *inspect_cell(csv, CSV_REGS) && recording->executions.count == distinct)
+        return 0;
+    return INSPECT_FAIL(recording->reader,
+                        "line %zu: truncated: it has no end, so its last cell may be cut",
+                        csv->line);
 }
 
 /* Times in another unit stay unknown. */

@@ -151,6 +151,23 @@ def test_a_last_line_without_its_end(rows, refused):
     )
 
 
+@pytest.mark.parametrize(
+    "last", [COPY.name, "void (anonymous namespace)::k<(int)8>(float*)", "[CUDA memset]"]
+)
+def test_nsys_stats_without_its_last_line_end(rows, refused, last):
+    data = write.nsys_csv([REDUCE, COPY, replace(COPY, name=last)], H100)
+    if last == "[CUDA memset]":
+        header, fill, *kernels, _ = data.splitlines(keepends=True)
+        data = b"".join([header, *kernels, fill])
+    assert rows(data.rstrip()) == rows(data)
+    for end in range(len(data) - len(last) - 4, len(data) - 1):
+        assert "truncated" in refused(data[:end])
+
+
+def test_a_new_plain_name_without_its_line_end_may_be_cut(refused):
+    assert "may be cut" in refused(write.nsys_csv([REDUCE, COPY], H100).rstrip())
+
+
 def test_damage_is_named(refused):
     trace, packed = FORMATS["kineto"][0], bytearray(FORMATS["kineto.gz"][0])
     packed[-6] ^= 1
