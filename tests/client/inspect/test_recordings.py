@@ -100,6 +100,11 @@ def test_a_header_may_be_saved_in_another_case(rows, name, case):
     assert rows(case(header) + newline + rest) == rows(FORMATS[name][0])
 
 
+def details(launches):
+    """Nsight Compute's details page, without the program's output before it."""
+    return write.ncu_details(launches, A100).split(b"\n", 2)[2]
+
+
 def counters(launches):
     """rocprofv3's counter_collection.csv."""
     header = "Kernel_Name", "Grid_Size", "Workgroup_Size", "Counter_Name"
@@ -111,7 +116,7 @@ def counters(launches):
     "writers",
     [
         *permutations([write.rocprof_csv, counters, write.rocprof_v1], 2),
-        *permutations([partial(write.ncu_raw, gpu=A100), partial(write.ncu_details, gpu=A100)]),
+        *permutations([partial(write.ncu_raw, gpu=A100), details]),
     ],
 )
 def test_tables_of_two_kinds_may_be_joined_in_any_order(rows, writers):
