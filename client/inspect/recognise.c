@@ -204,6 +204,9 @@ static const struct format {
     {.magic = INSPECT_BITCODE_MAGIC,
      .refusal = "LLVM bitcode has no register counts yet: give the linked file",
      .hides_code = true},
+    {.magic = INSPECT_LTO_MAGIC,
+     .refusal = "LTO-IR has no register counts yet: give the linked file",
+     .hides_code = true},
     {.test = is_binary,
      .refusal = "unknown format: not a cubin, fatbin, code object, bundle or host file, and its "
                 "NUL bytes rule out text (UTF-16 needs a BOM)",

@@ -296,16 +296,32 @@ int inspect_scan_gzip(const struct inspect_scan *scan, struct inspect_bytes byte
     return end_unpacking(&unpacking, result);
 }
 
-/* CuPy's cache has each binary behind its SHA-1 in hexadecimal, and a cubin without its last NUL.
+/*
+ * CuPy's cache has each binary behind its SHA-1 in hexadecimal, and a cubin without its last NUL.
+ * A list of names stands between the two if the kernels are instances of templates.
  */
 
 #define CUPY_HASH_SIZE 40
+#define CUPY_NAMES_MAGIC "\x93" "CUPYNE\0"
+
+static struct inspect_bytes past_cupy_header(struct inspect_bytes bytes)
+{
+    bytes = inspect_after(bytes, CUPY_HASH_SIZE);
+    if (!INSPECT_STARTS(bytes, CUPY_NAMES_MAGIC))
+        return bytes;
+    uint64_t names = inspect_integer(bytes, sizeof CUPY_NAMES_MAGIC - 1, 4);
+
+    for (bytes = inspect_after(bytes, sizeof CUPY_NAMES_MAGIC - 1 + 4); names-- && bytes.size;)
+        bytes = inspect_after(bytes, 4 + inspect_integer(bytes, 0, 4));
+    return bytes;
+}
 
 bool inspect_is_cupy(struct inspect_bytes bytes)
 {
-    struct inspect_bytes binary = inspect_after(bytes, CUPY_HASH_SIZE);
+    struct inspect_bytes binary = past_cupy_header(bytes);
 
-    return (inspect_is_gpu_machine(binary) || inspect_is_gpu_section(binary)) &&
+    return (inspect_is_gpu_machine(binary) || inspect_is_gpu_section(binary) ||
+            INSPECT_STARTS(binary, INSPECT_LTO_MAGIC) || INSPECT_STARTS(binary, "//\n")) &&
            strspn(bytes.data, "0123456789abcdef") >= CUPY_HASH_SIZE;
 }
 
@@ -326,7 +342,7 @@ int inspect_scan_cupy(const struct inspect_scan *scan, struct inspect_bytes byte
 {
     struct unpacking unpacking = begin_unpacking(scan, bytes);
 
-    unpacking.packed.position = CUPY_HASH_SIZE;
+    unpacking.packed.position = bytes.size - past_cupy_header(bytes).size;
     return end_unpacking(&unpacking, scan_content(&unpacking, unpack_cupy));
 }
 

@@ -267,12 +267,26 @@ def test_tritons_json_is_joined_to_a_fatbin_in_an_archive(tmp_path):
 
 def test_the_caches_of_cupy_and_cute_dsl_give_their_kernels(tmp_path):
     cubin = contents("sm_90.cubin")
+    # CuPy 14.3 writes this before a module that was compiled with name_expressions.
+    templates = b"\x93CUPYNE\0\2\0\0\0" + 2 * b"\x0e\0\0\0_Z2tbILi1EEvPj" + cubin[:-1]
     cached = {
         "0123.cubin": hashlib.sha1(cubin[:-1]).hexdigest().encode() + cubin[:-1],
+        "4567.cubin": hashlib.sha1(templates).hexdigest().encode() + templates,
         "cute_dsl_0123.mlir": b"ML\xefR\rMLIR22.0\0" + bytes(99) + cubin + b"\0CRC.",
     }
     for name, data in cached.items():
         assert figures(inspect(written(tmp_path / name, data)), *KEYS) == ptxas("sm_90.log")[0]
+
+
+def test_lto_ir_in_a_folder_leaves_an_audit_open(tmp_path):
+    source = written(tmp_path / "k.cu", b"__global__ void k() {}")
+    (cache := tmp_path / "cache").mkdir()
+    tool("nvcc", "-ltoir", "-arch=lto_90", "-dlto", "-o", tmp_path / "k.ltoir", source)
+    code = (tmp_path / "k.ltoir").read_bytes()
+    written(cache / "k.cubin", contents("sm_90.cubin"))
+    for prefix in b"", hashlib.sha1(code).hexdigest().encode():
+        written(cache / "k.ltoir", prefix + code)
+        assert "LTO-IR" in occ("audit", "--device", "h20", cache, status=3).stdout
 
 
 def test_a_link_to_a_folder_is_followed_once(tmp_path):
