@@ -5,13 +5,6 @@
 #include "client/inspect/input/file.h"
 #include "client/inspect/kernel.h"
 
-/* A buffer's contents, which are never at NULL. */
-static inline struct inspect_bytes inspect_buffered(const struct proto_buffer *buffer)
-{
-    return buffer->length ? (struct inspect_bytes){buffer->data, buffer->length}
-                          : inspect_string("");
-}
-
 struct inspect_reader {
     struct inspect_names names; /* its zone holds all that lasts as long as the collection */
     struct inspect_unpacker unpacker;

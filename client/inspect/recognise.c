@@ -171,7 +171,7 @@ static const struct format {
     enum promise fails_from; /* or else if its name promises this much */
     bool hides_code;         /* what it holds instead of readable GPU code is a gap */
     bool unless_code; /* a text that has given kernels is a build's log, whatever else it quotes */
-    bool mixes;       /* later rows read the input too: one log may hold several tools' lines */
+    bool is_code; /* it is all of a text, where other rows' tools may have written into one log */
 } formats[] = {
     {.test = inspect_is_tar, .stream = inspect_scan_tar},
     {.test = inspect_is_gpu_machine, .scan = scan_gpu_elf},
@@ -213,12 +213,15 @@ static const struct format {
      .fails_from = USUAL},
     {.test_text = inspect_is_assembly,
      .phrases = {".amdhsa_kernel"},
-     .scan_text = inspect_scan_assembly},
-    {.test_text = inspect_is_ptx, .phrases = {".entry"}, .scan_text = inspect_scan_ptx},
+     .scan_text = inspect_scan_assembly,
+     .is_code = true},
+    {.test_text = inspect_is_ptx,
+     .phrases = {".entry"},
+     .scan_text = inspect_scan_ptx,
+     .is_code = true},
     {.test_text = inspect_is_ptxas_log,
      .phrases = {" registers,", "REG:"},
-     .scan_text = inspect_scan_ptxas_log,
-     .mixes = true},
+     .scan_text = inspect_scan_ptxas_log},
     {.test_text = inspect_has_remarks,
      .phrases = {"Function Name:"},
      .scan_text = inspect_scan_remarks},
@@ -229,20 +232,14 @@ static const struct format {
      .unless_code = true},
     {.test_text = inspect_is_ncu_csv,
      .phrases = {"Kernel Name"},
-     .scan_text = inspect_scan_ncu_csv,
-     .unless_code = true},
+     .scan_text = inspect_scan_ncu_csv},
     {.test_text = inspect_is_ncu_text,
      .phrases = {", Context "},
-     .scan_text = inspect_scan_ncu_text,
-     .unless_code = true},
-    {.test_text = inspect_is_nsys_csv,
-     .phrases = {"GrdX"},
-     .scan_text = inspect_scan_nsys_csv,
-     .unless_code = true},
+     .scan_text = inspect_scan_ncu_text},
+    {.test_text = inspect_is_nsys_csv, .phrases = {"GrdX"}, .scan_text = inspect_scan_nsys_csv},
     {.test_text = inspect_is_rocprof_csv,
      .phrases = {"Kernel_Name", "KernelName"},
-     .scan_text = inspect_scan_rocprof_csv,
-     .unless_code = true},
+     .scan_text = inspect_scan_rocprof_csv},
 };
 
 /* What is left when no row reads a text. */
@@ -256,11 +253,13 @@ struct input {
     char *head, *text;
 };
 
-static bool has_a_phrase(struct inspect_bytes piece)
+/* A spreadsheet's user may have changed the case of a header, which stands in the `head`. */
+static bool has_a_phrase(struct inspect_bytes piece, const char *head)
 {
     for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
         for (size_t i = 0; i < COUNT_OF(format->phrases) && format->phrases[i]; i++)
-            if (memmem(piece.data, piece.size, format->phrases[i], strlen(format->phrases[i])))
+            if (memmem(piece.data, piece.size, format->phrases[i], strlen(format->phrases[i])) ||
+                strcasestr(head, format->phrases[i]))
                 return true;
     return false;
 }
@@ -278,10 +277,13 @@ static bool is_worth_reading(const struct input *input)
     if (size < LARGE_TEXT || !inspect_can_seek(stream.source, stream.bytes) ||
         memchr(stream.bytes.data, '\0', INSPECT_HEAD_SIZE))
         return true;
+    char head[INSPECT_HEAD_SIZE + 1] = "";
+
+    memcpy(head, stream.bytes.data, INSPECT_HEAD_SIZE);
     /* Each piece overlaps the one before, so that no phrase is cut. */
     for (struct inspect_bytes piece;
          !found && (piece = inspect_next_piece(&stream, INSPECT_START_SIZE)).size;) {
-        found = has_a_phrase(piece);
+        found = has_a_phrase(piece, head);
         if (piece.size > LONGEST_PHRASE)
             stream.position -= LONGEST_PHRASE;
     }
@@ -344,6 +346,14 @@ static int read_as(const struct format *format, struct input *input)
     return result;
 }
 
+static bool has_later_text(const struct format *format, const char *text)
+{
+    while (++format < formats + COUNT_OF(formats))
+        if (format->test_text(text))
+            return true;
+    return false;
+}
+
 /* Gives the row that says what the input is, if it yields nothing. */
 static int scan_by_table(struct input *input, const struct format **found)
 {
@@ -354,17 +364,19 @@ static int scan_by_table(struct input *input, const struct format **found)
     *found = &other_text;
     for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
         if (format->unless_code && inspect_image_count(collection) > images)
-            break;
+            continue;
         if (format->test_text && !tried_text && !is_worth_reading(input))
             break;
         tried_text = format->test_text;
         int passed = passes(format, input);
+        bool mixes = passed > 0 && format->test_text && format->scan_text && !format->is_code &&
+                     has_later_text(format, input->text);
 
         if (passed < 0 || (passed && !format->refusal && read_as(format, input) < 0))
             return -1;
         if (passed && !format->scan_text)
             *found = format;
-        if (passed && !format->mixes)
+        if (passed && !mixes)
             break;
     }
     return 0;

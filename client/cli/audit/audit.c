@@ -1,9 +1,8 @@
 /* occ audit: its options, and its result as JSON. */
 #include <inttypes.h>
-#include <stdlib.h>
 
+#include "client/cli/audit/job.h"
 #include "client/cli/audit/report.h"
-#include "client/cli/inspect/inspect.h"
 #include "client/cluster/placement/placement.h"
 
 #define MOST_CHARTS 200
@@ -11,25 +10,16 @@
 struct audit_command {
     struct session session;
     struct query_options options;
-    /* These are arrays of texts, which end with NULL once the options are parsed. */
-    struct proto_buffer inputs, persistent, independent;
+    struct audit_job job;
     bool all, catalog, whole;
     unsigned vendor;
     const char *html;
 
-    struct proto_buffer devices, copies; /* for --all and --inventory: names, and their int64_t */
-    bool lacks_gpus;                     /* some that were asked for cannot be judged */
+    /* These are for --all and --inventory. Each device stands for so many GPUs. */
+    struct names devices;
+    int64_t *copies;
+    bool lacks_gpus; /* some that were asked for cannot be judged */
 };
-
-static void add_text(void *array, const char *text)
-{
-    cli_allocated(array_add(array, (const void *)&text, sizeof text));
-}
-
-static const char *const *texts_of(struct proto_buffer array)
-{
-    return ARRAY_ITEMS(const char *const, array);
-}
 
 /* The files give most figures, so only some of the options of occ fit apply. */
 static void borrow(struct cli_parser *parser, const char *title, const struct cli_parser *of_fit,
@@ -55,13 +45,6 @@ static void parse(struct audit_command *audit, const struct cli_command *command
          .text = &audit->session.inventory},
         {0},
     };
-    const struct cli_option kernels[] = {
-        {"persistent", "GLOB", "these kernels need their whole grid; repeatable", .take = add_text,
-         .context = &audit->persistent},
-        {"independent", "GLOB", "these kernels need no residency; repeatable", .take = add_text,
-         .context = &audit->independent},
-        {0},
-    };
     const struct cli_option output[] = {
         {"long", NULL, "list every kernel and launch, not only families", .flag = &audit->whole},
         {"html", "FILE", "also write a page; - is standard output", .text = &audit->html},
@@ -74,7 +57,7 @@ static void parse(struct audit_command *audit, const struct cli_command *command
     cli_add_options(&parser, NULL, gpus);
     borrow(&parser, "The job's share of each", &of_fit,
            (const char *[]){"sms", "sm-margin", "mps-percent", "with", "all-resident", NULL});
-    cli_add_options(&parser, "The kernels", kernels);
+    audit_job_add_options(&audit->job, &parser, "The kernels");
     borrow(&parser, NULL, &of_fit, (const char *[]){"file", "exclude", "kernel", "as-shown", NULL});
     borrow(&parser, "What the inputs do not show, or a launch to try", &of_fit,
            (const char *[]){"threads", "blocks", "programs", "smem", "cluster", "carveout", "regs",
@@ -82,18 +65,15 @@ static void parse(struct audit_command *audit, const struct cli_command *command
     session_add_options(&audit->session, &parser, output);
     size_t operands = cli_parse(&parser, command, arguments);
 
-    for (size_t i = 0; i < operands + audit->options.file_count; i++)
-        add_text(&audit->inputs, i < operands ? arguments[i] : audit->options.files[i - operands]);
-    add_text(&audit->inputs, NULL);
-    add_text(&audit->persistent, NULL);
-    add_text(&audit->independent, NULL);
+    for (size_t i = 0; i < operands; i++)
+        names_add(&audit->job.inputs, arguments[i]);
 }
 
 static void check(const struct audit_command *audit)
 {
     const struct session *session = &audit->session;
 
-    if (!texts_of(audit->inputs)[0])
+    if (!audit->job.inputs.count && !audit->options.file_count)
         cli_die(CLI_BAD_INPUT, "audit needs a build, a recording, or both");
     if (!!audit->options.query.device + audit->all + audit->catalog + !!session->inventory > 1)
         cli_die(CLI_BAD_INPUT, "give only one of --device, --all, --catalog and --inventory");
@@ -105,33 +85,25 @@ static void check(const struct audit_command *audit)
         cli_die(CLI_BAD_INPUT, "give --json or --html -, not both");
 }
 
-static void add_device(struct audit_command *audit, const char *name, int64_t copies)
-{
-    add_text(&audit->devices, cli_allocated(strdup(name)));
-    cli_allocated(array_add(&audit->copies, &copies, sizeof copies));
-}
-
 /* `place` tells which devices are alike, whatever the kernel, and one of each stands for all. */
 static void add_inventory(struct audit_command *audit)
 {
     struct placement placement = placement_list(&audit->session);
-    size_t *entries = cli_allocated(calloc(placement.kind_count + 1, sizeof *entries));
+    const char **first = (const char **)cli_array(placement.kind_count, sizeof *first);
 
     placement_warn_of_rejections(&placement);
     audit->lacks_gpus = placement.rejected_count > 0;
+    audit->copies = cli_array(placement.kind_count, sizeof *audit->copies);
     for (const struct placed_gpu *gpu = placement.gpus; gpu < placement.gpus + placement.count;
          gpu++) {
-        size_t *entry = &entries[gpu->kind - placement.kinds];
+        const char **name = &first[gpu->kind - placement.kinds];
 
-        if (!*entry) {
-            add_device(audit, phrase_format("%s/%" PRId64, gpu->node, gpu->index).text, 0);
-            *entry = ARRAY_COUNT(int64_t, audit->copies);
-        }
-        ARRAY_ITEMS(int64_t, audit->copies)[*entry - 1]++;
+        if (!*name)
+            *name = cli_format("%s/%" PRId64, gpu->node, gpu->index);
+        audit->copies[names_add(&audit->devices, *name)]++;
     }
     placement_free(&placement);
-    free(entries);
-    if (!audit->devices.length)
+    if (!audit->devices.count)
         cli_die(CLI_BAD_INPUT, "the inventory has no GPU in a valid export");
 }
 
@@ -140,65 +112,27 @@ static void add_local_gpus(struct audit_command *audit)
     struct proto_list gpus = session_gpus(&audit->session);
 
     for (const struct proto_device *gpu = gpus.items; gpus.count--; gpu++)
-        add_device(audit, gpu->id, 1);
+        names_add(&audit->devices, gpu->id);
     audit->lacks_gpus = audit->session.lacks_gpus;
 }
 
-/* Each glob may be a handle, and becomes a text that the command must free. */
-static const char *const *resolve(const struct audit_command *audit, struct proto_buffer globs)
-{
-    ARRAY_EACH (char *, glob, globs)
-        *glob =
-            handle_resolve(*glob, texts_of(audit->inputs), ARRAY_COUNT(char *, audit->inputs) - 1);
-    return texts_of(globs);
-}
-
-static void free_texts(struct proto_buffer *texts)
-{
-    ARRAY_EACH (char *, text, *texts)
-        free(*text);
-    proto_buffer_free(texts);
-}
-
-static struct occd_audit *judge(struct audit_command *audit, occd_build *build)
+static struct occd_audit *judge(struct audit_command *audit)
 {
     struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
-    struct progress progress = progress_begin("auditing");
-    char *kernel = handle_resolve(audit->options.pattern, texts_of(audit->inputs),
-                                  ARRAY_COUNT(char *, audit->inputs) - 1);
-    struct occd_failure *failure;
-    struct occd_audit *result;
 
     if (audit->session.inventory)
         add_inventory(audit);
     if (audit->all)
         add_local_gpus(audit);
-    if (audit->devices.length)
-        add_text(&audit->devices, NULL);
-    options.query = &audit->options.query;
-    options.with_sources = audit->options.with_sources;
-    options.programs = audit->options.programs;
-    options.devices = texts_of(audit->devices);
-    options.copies = ARRAY_ITEMS(int64_t, audit->copies);
+    options.devices = audit->devices.items;
+    options.copies = audit->copies;
     options.catalog = audit->catalog;
     options.vendor = audit->vendor;
-    options.kernel = kernel;
-    options.persistent = resolve(audit, audit->persistent);
-    options.independent = resolve(audit, audit->independent);
     options.detail = audit->session.json           ? OCCD_EXPLAIN_ALL
                      : audit->whole || audit->html ? OCCD_EXPLAIN_ROWS
                                                    : OCCD_EXPLAIN_FAMILIES;
     options.charts = audit->html ? MOST_CHARTS : 0;
-    options.flags = OCCD_MARK_KEYS | (audit->options.as_shown ? OCCD_AS_SHOWN : 0);
-    options.progress = progress_show;
-    options.context = &progress;
-    int code = occd_audit(session_client(&audit->session), build, &options, &result, &failure);
-
-    terminal_end_progress();
-    if (code != OCCD_OK)
-        session_die_of(code, failure ? failure->message : "out of memory");
-    free(kernel);
-    return result;
+    return audit_job_run(&audit->job, &audit->options, &audit->session, options);
 }
 
 static void put_names(struct json *json, const char *key, const struct occd_kernel *const *kernels)
@@ -270,13 +204,11 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     parse(&audit, command, arguments);
     check(&audit);
     FILE *html = audit.html ? atomic_file_open(&page, audit.html, OUTPUT_AUDIT_PAGE) : NULL;
-    query_options_open_with(&audit.options);
-    occd_build *build = query_options_open(&audit.options, NULL, texts_of(audit.inputs),
-                                           ARRAY_COUNT(char *, audit.inputs) - 1);
-    struct occd_audit *result = judge(&audit, build);
+    audit_job_open(&audit.job, &audit.options);
+    struct occd_audit *result = judge(&audit);
 
     if (html) {
-        audit_write_html(result, texts_of(audit.inputs), html);
+        audit_write_html(result, audit.job.inputs.items, html);
         atomic_file_commit(&page);
     }
     if (audit.session.json)
@@ -288,13 +220,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
                                                 : CLI_OK;
 
     occd_audit_free(result);
-    occd_build_close(build);
     query_options_free(&audit.options);
-    free_texts(&audit.devices);
-    free_texts(&audit.persistent);
-    free_texts(&audit.independent);
-    proto_buffer_free(&audit.inputs);
-    proto_buffer_free(&audit.copies);
     return session_end(&audit.session, status);
 }
 

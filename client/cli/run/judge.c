@@ -76,8 +76,8 @@ static struct judged audit(struct watcher *watcher, const char *text, size_t siz
             with_timeout(given->socket ? occd_open(given->socket) : occd_open_or_start(NULL));
     query.device = device;
     options.query = &query;
-    options.persistent = ARRAY_ITEMS(const char *const, given->persistent);
-    options.independent = ARRAY_ITEMS(const char *const, given->independent);
+    options.persistent = given->persistent.items;
+    options.independent = given->independent.items;
     options.flags = OCCD_MARK_KEYS;
     if (occd_build_add_memory(judged.build, "the job", text, size, &failure) != OCCD_OK ||
         occd_audit(watcher->client, judged.build, &options, &judged.audit, &failure) != OCCD_OK) {
@@ -212,7 +212,7 @@ static bool may_hang(const struct watcher *watcher, const struct watched_launch 
     const struct recorded_kernel *kernel = kernel_of(&watcher->recorder, launch);
 
     return kernel->waits || kernel->hangs || launch->shape.cooperative ||
-           watcher->options->persistent.length;
+           watcher->options->persistent.count;
 }
 
 /* When a process ends, all its launches are judged once more, on the GPU as the node knows it. */

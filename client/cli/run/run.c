@@ -25,15 +25,6 @@ struct job {
     int watcher_status;
 };
 
-static void take_glob(void *context, const char *glob)
-{
-    struct proto_buffer *globs = context;
-    const char *items[] = {glob, NULL};
-
-    globs->length -= globs->length ? sizeof glob : 0;
-    cli_allocated(array_add(globs, (const void *)items, sizeof items));
-}
-
 static void take_time(void *milliseconds, const char *text)
 {
     if ((*(int64_t *)milliseconds = number_milliseconds("--stuck-after", text)) < 500)
@@ -49,10 +40,9 @@ static void parse(const struct cli_command *command, char **arguments, struct ru
          .flag = &options->check},
         {"stuck-after", "TIME", "report a launch that takes this long (default 30s)",
          .take = take_time, .context = &options->stuck_ms},
-        {"persistent", "GLOB", "these kernels need their whole grid resident", .take = take_glob,
-         .context = &options->persistent},
-        {"independent", "GLOB", "these kernels need no residency", .take = take_glob,
-         .context = &options->independent},
+        {"persistent", "GLOB", "these kernels need their whole grid resident",
+         .names = &options->persistent},
+        {"independent", "GLOB", "these kernels need no residency", .names = &options->independent},
         {"socket", "PATH", "the daemon's socket, in place of $OCCD_SOCKET",
          .text = &options->socket},
         {0},
@@ -308,8 +298,6 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     }
     int status = follow_command(&job, &all);
     await_watcher(&job, &all);
-    proto_buffer_free(&options.persistent);
-    proto_buffer_free(&options.independent);
     if (job.watcher_status == RUN_ENDED_COMMAND)
         return CLI_FAILED;
     if (WIFSIGNALED(status)) {

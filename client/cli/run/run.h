@@ -22,8 +22,7 @@ struct run_options {
     const char *record, *socket;
     bool check;
     int64_t stuck_ms;
-    struct proto_buffer persistent,
-        independent; /* of const char *, with NULL after the last if there is one */
+    struct names persistent, independent;
 };
 
 /* The place of one line in the record's text. */

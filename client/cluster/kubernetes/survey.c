@@ -83,10 +83,10 @@ static void judge_job(struct survey *survey)
 
 void survey_ask(struct survey *survey)
 {
-    if (survey->placer->job.count)
+    if (survey->placer->job.inputs.count)
         judge_job(survey);
     ARRAY_EACH (struct surveyed, asked, survey->asked) {
-        if (!survey->placer->job.count)
+        if (!survey->placer->job.inputs.count)
             asked->verdict = judge_grid(survey, asked);
         survey->uncertain |= asked->verdict == PROTO_UNCERTAIN;
     }
@@ -109,7 +109,7 @@ enum cli_status survey_conclude(struct survey *survey, bool admits, const char *
     proto_buffer_free(&survey->asked);
     if (admits)
         return CLI_OK;
-    cli_warn("the %s %s no %s, so this %s", survey->placer->job.count ? "job" : "grid",
+    cli_warn("the %s %s no %s, so this %s", survey->placer->job.inputs.count ? "job" : "grid",
              survey->uncertain ? "is sure to fit on" : "fits on", place, output);
     return survey->uncertain ? CLI_UNCERTAIN : CLI_FAILED;
 }

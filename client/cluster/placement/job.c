@@ -1,6 +1,5 @@
 /* --job: a GPU suits a job if an audit of the job's record passes on it. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "client/cli/inspect/inspect.h"
 #include "client/cluster/placement/placement.h"
@@ -11,7 +10,7 @@ static void take_job(void *context, const char *path)
 {
     struct placer *placer = context;
 
-    names_add(&placer->job, query_options_path(&placer->options, path));
+    names_add(&placer->job.inputs, query_options_path(&placer->options, path));
 }
 
 void placer_add_options(struct placer *placer, struct cli_parser *parser)
@@ -19,15 +18,12 @@ void placer_add_options(struct placer *placer, struct cli_parser *parser)
     const struct cli_option job[] = {
         {"job", "PATH", "a record of occ run, a recording or a build; repeatable", .take = take_job,
          .context = placer},
-        {"persistent", "GLOB", "these kernels need their whole grid; repeatable",
-         .names = &placer->persistent},
-        {"independent", "GLOB", "these kernels need no residency; repeatable",
-         .names = &placer->independent},
         {0},
     };
 
     query_options_add(&placer->options, parser, QUERY_OPTIONS_LAUNCH);
     cli_add_options(parser, "Or a whole job, as occ audit judges it", job);
+    audit_job_add_options(&placer->job, parser, NULL);
 }
 
 /* An audit of builds alone passes on every GPU, since it has no grid to judge. */
@@ -49,69 +45,24 @@ static void read_launches(struct placer *placer)
     }
 }
 
-/* Any of the globs may be a handle. */
-static struct names resolve(const struct placer *placer, struct names globs)
-{
-    struct names resolved = {0};
-
-    for (size_t i = 0; i < globs.count; i++)
-        names_add(&resolved,
-                  cli_keep(handle_resolve(globs.items[i], placer->job.items, placer->job.count)));
-    return resolved;
-}
-
 void placer_open(struct placer *placer)
 {
-    struct query_options *options = &placer->options;
+    struct audit_job *job = &placer->job;
 
-    if (!placer->job.count && (placer->persistent.count || placer->independent.count))
+    if (!job->inputs.count && (job->persistent.count || job->independent.count))
         cli_refuse("`persistent` and `independent` need `job`");
-    if (!placer->job.count) {
-        query_options_check(options, true);
-        return;
+    if (job->inputs.count) {
+        audit_job_open(job, &placer->options);
+        read_launches(placer);
+    } else {
+        query_options_check(&placer->options, true);
     }
-    query_options_open_with(options);
-    for (size_t i = 0; i < options->file_count; i++)
-        names_add(&placer->job, options->files[i]);
-    options->build = query_options_open(options, NULL, placer->job.items, placer->job.count);
-    placer->persistent = resolve(placer, placer->persistent);
-    placer->independent = resolve(placer, placer->independent);
-    read_launches(placer);
 }
 
 enum cli_status placer_end(struct placer *placer, enum cli_status status)
 {
     query_options_free(&placer->options);
     return session_end(&placer->session, status);
-}
-
-/* `devices` ends with NULL. */
-static struct occd_audit *audit_on(struct placer *placer, const char *const *devices)
-{
-    struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
-    struct progress progress = progress_begin("auditing");
-    char *kernel = handle_resolve(placer->options.pattern, placer->job.items, placer->job.count);
-    struct occd_failure *failure;
-    struct occd_audit *audit;
-
-    options.query = &placer->options.query;
-    options.with_sources = placer->options.with_sources;
-    options.programs = placer->options.programs;
-    options.devices = devices;
-    options.kernel = kernel;
-    options.persistent = placer->persistent.items;
-    options.independent = placer->independent.items;
-    options.detail = OCCD_EXPLAIN_FAMILIES;
-    options.flags = OCCD_MARK_KEYS | (placer->options.as_shown ? OCCD_AS_SHOWN : 0);
-    options.progress = progress_show;
-    options.context = &progress;
-    options.prefers_own_model = 1;
-    if (occd_audit(session_client(&placer->session), placer->options.build, &options, &audit,
-                   &failure) != OCCD_OK)
-        cli_die_of_failure(failure);
-    terminal_end_progress();
-    free(kernel);
-    return audit;
 }
 
 /* The name is quoted, so that a backtick in it is not taken for the mark of a key. */
@@ -170,7 +121,13 @@ void job_judge(struct placer *placer, struct job_gpu *gpus, size_t count)
     }
     if (!used)
         return;
-    struct occd_audit *audit = audit_on(placer, names);
+    struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
+
+    options.devices = names;
+    options.detail = OCCD_EXPLAIN_FAMILIES;
+    options.prefers_own_model = 1;
+    struct occd_audit *audit =
+        audit_job_run(&placer->job, &placer->options, &placer->session, options);
 
     /* The worst findings come first, so a GPU's first one decides. */
     for (const struct occd_finding *const *each = audit->findings;

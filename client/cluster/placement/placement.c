@@ -178,13 +178,13 @@ static struct placement place_job(struct placer *placer)
 
 struct placement placement_ask(struct placer *placer)
 {
-    return placer->job.count ? place_job(placer)
-                             : ask_with_gpus(&placer->options, &placer->session);
+    return placer->job.inputs.count ? place_job(placer)
+                                    : ask_with_gpus(&placer->options, &placer->session);
 }
 
 struct placement placement_ask_kinds(struct placer *placer)
 {
-    return placer->job.count
+    return placer->job.inputs.count
                ? place_job(placer)
                : ask(&placer->options, &placer->session, &(struct proto_place_result){0});
 }

@@ -2,15 +2,15 @@
 #ifndef CLUSTER_PLACEMENT_H
 #define CLUSTER_PLACEMENT_H
 
+#include "client/cli/audit/job.h"
 #include "client/cli/print/print.h"
-#include "client/cli/query_options.h"
 #include "proto/place.h"
 
 /* What is to be placed: the grid of the options, or with --job every launch of a job. */
 struct placer {
     struct query_options options; /* a job's files are its `build` */
     struct session session;
-    struct names job, persistent, independent; /* `job` is empty for a grid */
+    struct audit_job job; /* It has no inputs if a grid is placed. */
     bool has_cooperative_launch;
     unsigned vendors;        /* bit (1 << vendor) for each that the job has launches for */
     struct proto_notes said; /* each note is printed once */

@@ -130,7 +130,7 @@ static enum cli_status slurm_check(struct placer *placer)
     add_vendor(session, PROTO_AMD, &candidates);
     if (candidates.count == 0)
         cli_die(CLI_FAILED, "the task's *_VISIBLE_DEVICES name none of the GPUs that occd knows");
-    if (placer->job.count)
+    if (placer->job.inputs.count)
         return check_job(placer, &candidates);
     for (size_t i = 0; i < candidates.count; i++) {
         struct reply reply;

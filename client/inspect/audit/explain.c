@@ -466,7 +466,7 @@ static void explain_obstacle(const struct audit_trial *trial, struct phrase *cau
         *cause = detail ? phrase_format("the file has only intermediate code for %s, in which no "
                                         "kernel can be read",
                                         arch)
-                        : phrase_format("the file has GPU code that is damaged");
+                        : phrase_format("the file has GPU code that cannot be read");
         *change = phrase_format("give the linked binary in its place");
         break;
     case HIDDEN_LAUNCHES:

@@ -302,7 +302,9 @@ int inspect_scan_gzip(const struct inspect_scan *scan, struct inspect_bytes byte
  */
 
 #define CUPY_HASH_SIZE 40
-#define CUPY_NAMES_MAGIC "\x93" "CUPYNE\0"
+#define CUPY_NAMES_MAGIC                                                                           \
+    "\x93"                                                                                         \
+    "CUPYNE\0"
 
 static struct inspect_bytes past_cupy_header(struct inspect_bytes bytes)
 {

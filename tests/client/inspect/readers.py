@@ -18,7 +18,7 @@ def occ(*arguments, status=0, stdin=b""):
         [OCC, *map(str, arguments)], cwd=FIXTURES, input=stdin, capture_output=True, timeout=300
     )
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
-    assert result.returncode == status, result.stdout[-2000:] + result.stderr
+    assert status in (None, result.returncode), result.stdout[-2000:] + result.stderr
     return result
 
 

@@ -125,6 +125,37 @@ def test_tables_of_two_kinds_may_be_joined_in_any_order(rows, writers):
     assert figures(found, "demangled", "blocks") == [(COPY.name, 7), (REDUCE.name, 132)]
 
 
+TEXT_WRITERS = {
+    "ncu text": partial(write.ncu_text, gpu=A100),
+    "ncu csv": details,
+    "nsys csv": partial(write.nsys_csv, gpu=H100),
+    "rocprof csv": write.rocprof_csv,
+}
+
+
+@pytest.mark.parametrize(("first", "second"), list(permutations(TEXT_WRITERS, 2)))
+def test_two_profilers_in_one_text_are_both_read_or_refused(tmp_path, first, second):
+    text = written(tmp_path / "log", TEXT_WRITERS[first]([COPY]) + TEXT_WRITERS[second]([REDUCE]))
+    result = occ("inspect", "--json", text, status=None)
+    if result.returncode == 2:
+        assert ": line " in result.stderr
+    else:
+        assert {COPY.name, REDUCE.name} <= {row["demangled"] for row in json.loads(result.stdout)}
+
+
+@pytest.mark.parametrize("name", TEXT_WRITERS)
+def test_launches_after_the_log_of_their_build_are_judged(tmp_path, name):
+    text = written(tmp_path / "log", contents("sm_90.log") + TEXT_WRITERS[name]([COPY]))
+    result = occ("audit", "--device", "h100-sxm", text, status=None)
+    assert "of 1 distinct launch" in result.stdout
+
+
+def test_a_large_table_may_have_its_header_in_another_case(rows):
+    header, newline, rest = write.rocprof_csv([COPY] * 50000).partition(b"\n")
+    assert len(rest) > 4 << 20
+    assert figures(rows(header.lower() + newline + rest), "launches") == [(50000,)]
+
+
 def test_a_kernel_may_bear_the_name_of_a_heading(rows):
     launches = [COPY, replace(COPY, name="kernel_name")]
     assert figures(rows(write.rocprof_csv(launches)), "name") == [("copy",), ("kernel_name",)]
@@ -327,8 +358,9 @@ def test_a_recording_among_builds_does_not_replace_their_kernels(tmp_path):
     result = occ("inspect", "--json", tmp_path)
     assert figures(json.loads(result.stdout), "name") == figures(inspect("sm_90.cubin"), "name")
     assert "trace.json" in result.stderr
-    log = written(tmp_path / "job.txt", contents("sm_90.log") + FORMATS["ncu text"][0][:-300])
+    log = written(tmp_path / "job.txt", contents("sm_90.log") + FORMATS["ncu text"][0])
     assert figures(inspect(log), "name") == figures(inspect("sm_90.log"), "name")
+    assert "truncated" in refusal(written(log, log.read_bytes()[:-300]))
 
 
 def test_the_table_has_the_launch(tmp_path):
