@@ -49,7 +49,7 @@ static const struct proto_field probe_request_fields[] = {
     PROTO_INT(proto_probe_request, n, 1, (int64_t)1 << 32),
     PROTO_INT(proto_probe_request, threads, 1, 1024),
     PROTO_INT(proto_probe_request, max_blocks, 1, INT32_MAX),
-    PROTO_INT(proto_probe_request, iterations, 1, 100000),
+    PROTO_INT(proto_probe_request, iterations, 1, PROTO_MAX_ITERATIONS),
 };
 PROTO_MESSAGE(proto_probe_request, probe_request_fields);
 

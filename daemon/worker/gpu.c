@@ -66,21 +66,18 @@ int gpu_find_kernel(struct gpu *gpu, void *module, const char *name, int64_t thr
         .has = blank.kernel, .per_sm = PROTO_UNSET, .capacity = PROTO_UNSET, .sms = PROTO_UNSET};
     kernel->has.threads = threads;
     kernel->has.smem = smem;
-    if (GPU_CALL(gpu, module_function, &kernel->function, module, name) < 0 ||
-        gpu_kernel_attribute(gpu, kernel, REGS, &kernel->has.regs) < 0)
+    if (GPU_CALL(gpu, module_function, &kernel->function, module, name) < 0)
         return -1;
-    return gpu_kernel_attribute(gpu, kernel, STATIC_SMEM, &kernel->has.static_smem);
+    kernel->has.regs = gpu_kernel_attribute(gpu, kernel, REGS);
+    kernel->has.static_smem = gpu_kernel_attribute(gpu, kernel, STATIC_SMEM);
+    return worker_status(gpu->worker);
 }
 
-int gpu_kernel_attribute(struct gpu *gpu, const struct gpu_kernel *kernel, int attribute,
-                         int64_t *value)
+int gpu_kernel_attribute(struct gpu *gpu, const struct gpu_kernel *kernel, int attribute)
 {
-    int number = 0;
+    int value = 0;
 
-    if (GPU_CALL(gpu, function_attribute, &number, attribute, kernel->function) < 0)
-        return -1;
-    *value = number;
-    return 0;
+    return GPU_CALL(gpu, function_attribute, &value, attribute, kernel->function) < 0 ? 0 : value;
 }
 
 int gpu_try_occupancy(struct gpu *gpu, struct gpu_kernel *kernel)

@@ -33,7 +33,7 @@ struct gpu;
 
 /* What differs between the vendors. */
 struct gpu_vendor {
-    int (*enumerate)(struct worker *worker);
+    void (*enumerate)(struct worker *worker);
     /* Readies load() and `restriction` from `device` as it was listed, without the runtime. */
     void (*find_users)(struct gpu *gpu);
     /* Loads the runtime, describes the job's device and chooses `image`. Makes no context. */
@@ -87,6 +87,7 @@ struct gpu {
 };
 
 #define GPU_CALL(gpu, ...) RUNTIME_CALL(&(gpu)->runtime, __VA_ARGS__)
+#define GPU_CHECK(gpu, ...) RUNTIME_CHECK(&(gpu)->runtime, __VA_ARGS__)
 #define GPU_TRY(gpu, ...) RUNTIME_TRY(&(gpu)->runtime, __VA_ARGS__)
 
 /* Call gpu_close() whatever gpu_open() gives. It frees all that the functions below have made. */
@@ -100,8 +101,8 @@ int gpu_try_module(struct gpu *gpu, const struct kernels_image *image, void **mo
 int gpu_find_kernel(struct gpu *gpu, void *module, const char *name, int64_t threads, int64_t smem,
                     struct gpu_kernel *kernel);
 
-int gpu_kernel_attribute(struct gpu *gpu, const struct gpu_kernel *kernel, int attribute,
-                         int64_t *value);
+/* A failure gives 0, as with runtime_attribute(). */
+int gpu_kernel_attribute(struct gpu *gpu, const struct gpu_kernel *kernel, int attribute);
 
 /* Sets `per_sm` and `capacity`. Gives the vendor's error number. */
 int gpu_try_occupancy(struct gpu *gpu, struct gpu_kernel *kernel);
@@ -157,11 +158,11 @@ int gpu_stop_timer(struct gpu *gpu, double *seconds);
 bool probe_has_kernels(enum proto_vendor vendor);
 
 /* Does a probe job: checks the device and its load, runs the probe and sends the results. */
-int probe_run(struct worker *worker, const struct gpu_vendor *vendor);
+void probe_run(struct worker *worker, const struct gpu_vendor *vendor);
 
 /* These send their own results. */
-int probe_capacity(struct gpu *gpu);
-int probe_reduce(struct gpu *gpu);
-int probe_pdl(struct gpu *gpu);
+void probe_capacity(struct gpu *gpu);
+void probe_reduce(struct gpu *gpu);
+void probe_pdl(struct gpu *gpu);
 
 #endif

@@ -7,28 +7,12 @@
 
 #define MOST_NAMED 8
 
-struct entry {
-    struct proto_device device;
-    struct entry *partner; /* the same GPU in the other list */
-    bool withheld;         /* this process is not meant to have it, so it is not missing */
-};
-
-static void add(struct roster *roster, struct proto_buffer *list, const struct proto_device *device)
+void roster_add(struct roster *roster, struct proto_buffer *list, const struct proto_device *device)
 {
-    struct entry entry = {.device = *device};
+    struct roster_entry entry = {.device = *device};
 
     if (!array_add(list, &entry, sizeof entry))
         worker_fail(roster->worker, PROTO_OUTCOME_FAILED, "out of memory");
-}
-
-void roster_add_listed(struct roster *roster, const struct proto_device *device)
-{
-    add(roster, &roster->listed, device);
-}
-
-void roster_expect(struct roster *roster, const struct proto_device *gpu)
-{
-    add(roster, &roster->expected, gpu);
 }
 
 /* Why the file cannot be opened, or 0. A cgroup gives EPERM, and the file's own mode EACCES. */
@@ -43,10 +27,10 @@ static void mark_withheld(struct roster *roster)
     bool contained = sysfs_in_container(roster->worker), has_some = false;
     int control = refusal_of(roster, roster->control_file);
 
-    ARRAY_EACH (struct entry, gpu, roster->expected)
+    ARRAY_EACH (struct roster_entry, gpu, roster->expected)
         has_some |=
             gpu->device.device_file[0] && refusal_of(roster, gpu->device.device_file) != ENOENT;
-    ARRAY_EACH (struct entry, gpu, roster->expected) {
+    ARRAY_EACH (struct roster_entry, gpu, roster->expected) {
         int own = refusal_of(roster, gpu->device.device_file);
 
         gpu->withheld = control == EPERM || own == EPERM || (control == ENOENT && contained) ||
@@ -59,22 +43,22 @@ static void tell_of_withheld(struct roster *roster)
 {
     char minors[sizeof((struct proto_device *)0)->withheld_minors] = "";
 
-    ARRAY_EACH (struct entry, gpu, roster->expected) {
+    ARRAY_EACH (struct roster_entry, gpu, roster->expected) {
         const char *file = gpu->device.device_file;
         size_t used = strlen(minors);
         bool is_listed = false;
 
-        ARRAY_EACH (struct entry, listed, roster->listed)
+        ARRAY_EACH (struct roster_entry, listed, roster->listed)
             is_listed |= strcmp(listed->device.device_file, file) == 0;
         if (gpu->withheld && !is_listed && file[0])
             snprintf(minors + used, sizeof minors - used, "%s%s", used ? "," : "",
                      file + strcspn(file, "0123456789"));
     }
-    ARRAY_EACH (struct entry, listed, roster->listed)
+    ARRAY_EACH (struct roster_entry, listed, roster->listed)
         memcpy(listed->device.withheld_minors, minors, sizeof minors);
 }
 
-static bool is_missing(const struct entry *gpu)
+static bool is_missing(const struct roster_entry *gpu)
 {
     return !gpu->partner && !gpu->withheld;
 }
@@ -101,8 +85,8 @@ static bool is_whole(const struct proto_device *device, const struct proto_devic
 static void pair_up(struct roster *roster,
                     bool (*matches)(const struct proto_device *, const struct proto_device *))
 {
-    ARRAY_EACH (struct entry, listed, roster->listed) {
-        ARRAY_EACH (struct entry, gpu, roster->expected) {
+    ARRAY_EACH (struct roster_entry, listed, roster->listed) {
+        ARRAY_EACH (struct roster_entry, gpu, roster->expected) {
             if (!listed->partner && is_missing(gpu) && matches(&listed->device, &gpu->device)) {
                 listed->partner = gpu;
                 gpu->partner = listed;
@@ -115,18 +99,17 @@ static size_t count_missing(const struct roster *roster)
 {
     size_t count = 0;
 
-    ARRAY_EACH (struct entry, gpu, roster->expected)
+    ARRAY_EACH (struct roster_entry, gpu, roster->expected)
         count += is_missing(gpu);
     return count;
 }
 
-/* If NVML accounts for every GPU that is left out, only those whose file's mode refuses us are
- * missing. */
+/* If NVML accounts for all GPUs that are left out, only a file's own mode makes one missing. */
 static void withhold_denied(struct roster *roster)
 {
     if (count_missing(roster) > roster->denied)
         return;
-    ARRAY_EACH (struct entry, gpu, roster->expected)
+    ARRAY_EACH (struct roster_entry, gpu, roster->expected)
         gpu->withheld |= refusal_of(roster, gpu->device.device_file) != EACCES;
 }
 
@@ -148,12 +131,12 @@ static void explain(const struct roster *roster, const struct proto_device *gpu,
         snprintf(cause, size, "%s", roster->cause);
 }
 
-static int fail_for_all(const struct roster *roster)
+static void fail_for_all(const struct roster *roster)
 {
     char names[MOST_NAMED * sizeof ", 0000:00:00.0"] = "", cause[PROTO_REASON_SIZE] = "";
     size_t count = 0;
 
-    ARRAY_EACH (struct entry, gpu, roster->expected) {
+    ARRAY_EACH (struct roster_entry, gpu, roster->expected) {
         size_t used = strlen(names);
 
         if (!is_missing(gpu))
@@ -164,17 +147,16 @@ static int fail_for_all(const struct roster *roster)
             snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", gpu->device.pci);
     }
     roster->worker->done.outcome = PROTO_OUTCOME_OK;
-    return worker_fail(roster->worker, PROTO_OUTCOME_FAILED,
-                       "the kernel driver has %zu GPU%s (%s%s), but the runtime finds none: %s",
-                       count, count == 1 ? "" : "s", names, count > MOST_NAMED ? ", ..." : "",
-                       cause);
+    worker_fail(roster->worker, PROTO_OUTCOME_FAILED,
+                "the kernel driver has %zu GPU%s (%s%s), but the runtime finds none: %s", count,
+                count == 1 ? "" : "s", names, count > MOST_NAMED ? ", ..." : "", cause);
 }
 
 /* Sends the missing GPUs that the kernel driver lists before `end`, or all for NULL. */
-static void send_missing(struct roster *roster, const struct entry *end, int64_t *next_ordinal,
-                         int64_t *sent)
+static void send_missing(struct roster *roster, const struct roster_entry *end,
+                         int64_t *next_ordinal, int64_t *sent)
 {
-    ARRAY_EACH (struct entry, gpu, roster->expected) {
+    ARRAY_EACH (struct roster_entry, gpu, roster->expected) {
         if (gpu == end)
             break;
         if (!is_missing(gpu) || gpu->device.missing)
@@ -192,7 +174,7 @@ static void send_all(struct roster *roster)
 {
     int64_t next_ordinal = 0, missing = 0;
 
-    ARRAY_EACH (struct entry, listed, roster->listed) {
+    ARRAY_EACH (struct roster_entry, listed, roster->listed) {
         struct proto_device *device = &listed->device;
 
         if (listed->partner)
@@ -207,7 +189,7 @@ static void send_all(struct roster *roster)
     send_missing(roster, NULL, &next_ordinal, &missing);
 }
 
-int roster_report(struct roster *roster)
+void roster_report(struct roster *roster)
 {
     const struct proto_done *done = &roster->worker->done;
 
@@ -223,5 +205,4 @@ int roster_report(struct roster *roster)
         fail_for_all(roster);
     proto_buffer_free(&roster->listed);
     proto_buffer_free(&roster->expected);
-    return done->outcome == PROTO_OUTCOME_OK ? 0 : -1;
 }

@@ -8,8 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Only the daemon's own environment and fixed folders lead to a library, and nothing of a client's.
- */
+/* Only the daemon's environment and fixed folders lead to a library. Nothing of a client's does. */
 
 #define PIP_ROCM "lib/python3*/*-packages/_rocm_sdk_core/lib"
 
@@ -119,21 +118,6 @@ static struct search search_driver(const char *const *names, const char *compani
     return search;
 }
 
-static void *load_cuda(struct worker *worker)
-{
-    static const char *const names[] = {"libcuda.so.1", NULL};
-    struct search search = search_driver(names, "libnvidia-ptxjitcompiler.so.1");
-
-    return require_library(&search, worker, names[0], "LD_LIBRARY_PATH to its folder");
-}
-
-static void *load_nvml(void)
-{
-    static const char *const names[] = {"libnvidia-ml.so.1", NULL};
-
-    return search_driver(names, NULL).library;
-}
-
 static void *load_hip(struct worker *worker)
 {
     static const char *const names[] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
@@ -182,10 +166,32 @@ int runtime_check(const struct runtime *runtime, const char *call, int status)
                        name ? name : "unknown error", status);
 }
 
+/* `status` is what the library's initialisation gave. */
+static int count_devices(struct runtime *runtime, int status)
+{
+    const char *call = runtime->device_count.name;
+    int count = 0;
+
+    if (RUNTIME_CHECK(runtime, init, status) < 0)
+        return -1;
+    status = RUNTIME_TRY(runtime, device_count, &count);
+    if (status == hipErrorNoDevice || (status == 0 && count == 0))
+        return worker_fail(runtime->worker, PROTO_OUTCOME_NO_DEVICE, "%s finds no device", call);
+    if (runtime_check(runtime, call, status) < 0)
+        return -1;
+    if (count < 0 || count > MAX_DEVICES)
+        return worker_fail(runtime->worker, PROTO_OUTCOME_FAILED, "%s claims %d devices", call,
+                           count);
+    runtime->count = count;
+    return 0;
+}
+
 int runtime_open_cuda(struct runtime *runtime, struct worker *worker)
 {
+    static const char *const names[] = {"libcuda.so.1", NULL};
+    struct search search = search_driver(names, "libnvidia-ptxjitcompiler.so.1");
+    void *library = require_library(&search, worker, names[0], "LD_LIBRARY_PATH to its folder");
     struct runtime *api = runtime;
-    void *library = load_cuda(worker);
 
     *runtime = (struct runtime){.worker = worker};
     if (!library)
@@ -200,7 +206,7 @@ int runtime_open_cuda(struct runtime *runtime, struct worker *worker)
                            "libcuda.so.1 is the CUDA toolkit's stub, not a driver");
     if (status == CUDA_ERROR_NO_DEVICE)
         return worker_fail(worker, PROTO_OUTCOME_NO_DEVICE, "the CUDA driver finds no device");
-    return runtime_check(runtime, runtime->init.name, status);
+    return count_devices(runtime, status);
 }
 
 int runtime_open_hip(struct runtime *runtime, struct worker *worker)
@@ -218,13 +224,13 @@ int runtime_open_hip(struct runtime *runtime, struct worker *worker)
     int status = RUNTIME_TRY(runtime, init, 0);
     if (status == hipErrorNoDevice || status == hipErrorInvalidDevice)
         return worker_fail(worker, PROTO_OUTCOME_NO_DEVICE, "the HIP runtime finds no device");
-    return runtime_check(runtime, runtime->init.name, status);
+    return count_devices(runtime, status);
 }
 
 void runtime_open_nvml(struct nvml *nvml)
 {
+    void *library = search_driver((const char *const[]){"libnvidia-ml.so.1", NULL}, NULL).library;
     struct nvml *api = nvml;
-    void *library = load_nvml();
 
     *nvml = (struct nvml){.status = RUNTIME_MISSING};
     if (!library)
@@ -234,50 +240,37 @@ void runtime_open_nvml(struct nvml *nvml)
         nvml->status = nvml->init.function();
 }
 
-int runtime_count_devices(const struct runtime *runtime)
+int runtime_version(const struct runtime *runtime)
 {
-    int count = 0;
-    int status = RUNTIME_TRY(runtime, device_count, &count);
+    int version = 0;
 
-    if (status == hipErrorNoDevice || (status == 0 && count == 0))
-        return worker_fail(runtime->worker, PROTO_OUTCOME_NO_DEVICE, "%s finds no device",
-                           runtime->device_count.name);
-    if (runtime_check(runtime, runtime->device_count.name, status) < 0)
-        return -1;
-    if (count < 0 || count > MAX_DEVICES)
-        return worker_fail(runtime->worker, PROTO_OUTCOME_FAILED, "%s claims %d devices",
-                           runtime->device_count.name, count);
-    return count;
+    return RUNTIME_CALL(runtime, version, &version) < 0 ? 0 : version;
 }
 
-int runtime_describe(const struct runtime *runtime, int ordinal, int *handle,
-                     struct proto_device *device)
+int runtime_attribute(const struct runtime *runtime, int handle, int attribute)
+{
+    int value = 0;
+
+    return RUNTIME_CALL(runtime, device_attribute, &value, attribute, handle) < 0 ? 0 : value;
+}
+
+int runtime_describe(const struct runtime *runtime, int ordinal, struct proto_device *device)
 {
     char name[256] = "", pci[32] = "";
     size_t memory = 0;
+    int handle = 0;
 
-    proto_init(&proto_device_message, device);
-    if (RUNTIME_CALL(runtime, device_get, handle, ordinal) < 0 ||
-        RUNTIME_CALL(runtime, device_name, name, sizeof name - 1, *handle) < 0 ||
-        RUNTIME_CALL(runtime, device_pci, pci, sizeof pci - 1, *handle) < 0 ||
-        RUNTIME_CALL(runtime, device_memory, &memory, *handle) < 0)
-        return -1;
+    RUNTIME_CALL(runtime, device_get, &handle, ordinal);
+    RUNTIME_CALL(runtime, device_name, name, sizeof name - 1, handle);
+    RUNTIME_CALL(runtime, device_pci, pci, sizeof pci - 1, handle);
+    RUNTIME_CALL(runtime, device_memory, &memory, handle);
     for (char *letter = pci; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
+    proto_init(&proto_device_message, device);
     PROTO_SET_TEXT(device->name, name);
     PROTO_SET_TEXT(device->pci, pci);
     device->vendor = runtime->worker->job.vendor;
     device->ordinal = ordinal;
     device->memory = (int64_t)memory;
-    return 0;
-}
-
-int runtime_attribute(const struct runtime *runtime, int handle, int attribute, int64_t *value)
-{
-    int number = 0;
-
-    if (RUNTIME_CALL(runtime, device_attribute, &number, attribute, handle) < 0)
-        return -1;
-    *value = number;
-    return 0;
+    return handle;
 }

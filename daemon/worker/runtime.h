@@ -25,6 +25,7 @@ enum {
 /* CUDA or HIP. The other vendor's own calls stay NULL. */
 struct runtime {
     struct worker *worker;
+    int count;                      /* of devices; 0 if it could not be opened */
     const char *(*error_text)(int); /* HIP's counterpart of error_name */
     WORKER_SHARED_CALLS(RUNTIME_SHARED_MEMBER)
     WORKER_CUDA_CALLS(RUNTIME_MEMBER)
@@ -44,9 +45,11 @@ struct nvml {
 #define RUNTIME_TRY(library, call, ...)                                                            \
     ((library)->call.function ? (library)->call.function(__VA_ARGS__) : RUNTIME_MISSING)
 
-/* Makes a call that must work. If it does not, the job fails and this gives -1. */
+/* Takes the error number of a call that must work. If it did not, the job fails and this gives -1.
+ */
+#define RUNTIME_CHECK(runtime, call, status) runtime_check(runtime, (runtime)->call.name, status)
 #define RUNTIME_CALL(runtime, call, ...)                                                           \
-    runtime_check(runtime, (runtime)->call.name, RUNTIME_TRY(runtime, call, __VA_ARGS__))
+    RUNTIME_CHECK(runtime, call, RUNTIME_TRY(runtime, call, __VA_ARGS__))
 
 int runtime_check(const struct runtime *runtime, const char *call, int status);
 
@@ -57,39 +60,44 @@ int runtime_open_hip(struct runtime *runtime, struct worker *worker);
 /* The worker can do without NVML, so a failure only sets `status`. */
 void runtime_open_nvml(struct nvml *nvml);
 
-/* How many devices there are. With none the job ends, and this gives -1. */
-int runtime_count_devices(const struct runtime *runtime);
-
-/* Starts a description with what both vendors tell alike: name, PCI id and memory. */
-int runtime_describe(const struct runtime *runtime, int ordinal, int *handle,
-                     struct proto_device *device);
-
-int runtime_attribute(const struct runtime *runtime, int handle, int attribute, int64_t *value);
+/*
+ * These only ask. A failure ends the job and leaves a figure 0, so a caller asks all that it needs
+ * and then checks worker_status() once.
+ */
+int runtime_version(const struct runtime *runtime);
+int runtime_attribute(const struct runtime *runtime, int handle, int attribute);
+/* Starts a description with what both vendors tell alike, and gives the device's handle. */
+int runtime_describe(const struct runtime *runtime, int ordinal, struct proto_device *device);
 
 /* roster.c finds missing GPUs, by comparing the runtime's list with the kernel driver's. */
 
 /* In place of a name or an architecture that the kernel driver does not tell. */
 #define ROSTER_UNKNOWN "unknown"
 
+struct roster_entry {
+    struct proto_device device;
+    struct roster_entry *partner; /* the same GPU in the other list */
+    bool withheld;                /* this process is not meant to have it, so it is not missing */
+};
+
 /* The owner sets the first three, and the rest starts as zeros. */
 struct roster {
     struct worker *worker;
     const char *control_file; /* that every GPU needs beside its own */
     const char *cause;        /* the likely one, for a GPU that a working runtime leaves out */
+    /* The entries of the runtime and those of the kernel driver, both in the runtime's order. */
     struct proto_buffer listed, expected;
     size_t denied; /* GPUs that NVML says this process may not use, without saying which */
 };
 
-/* A device that the runtime lists. Add them in its order. */
-void roster_add_listed(struct roster *roster, const struct proto_device *device);
-
-/* A GPU that the kernel driver lists, with all that it tells. Add them in the runtime's order. */
-void roster_expect(struct roster *roster, const struct proto_device *gpu);
+/* Adds a device to `listed` or `expected`. */
+void roster_add(struct roster *roster, struct proto_buffer *list,
+                const struct proto_device *device);
 
 /*
  * Sends a `device` for each that is listed and for each that is missing, and frees the roster. If
  * all are missing the job fails. A GPU that is withheld from this process is not missing.
  */
-int roster_report(struct roster *roster);
+void roster_report(struct roster *roster);
 
 #endif

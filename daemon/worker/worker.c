@@ -45,35 +45,23 @@ static int read_more(struct channel *channel, struct proto_error *error)
     return 0;
 }
 
-/* Sets `taken` to the length of the next message, once all of it has arrived. */
-static int read_frame(struct channel *channel, struct proto_error *error)
+int channel_receive(struct channel *channel, struct proto_rpc *rpc, struct proto_error *error)
 {
     struct proto_buffer *input = &channel->input;
     struct proto_frame frame = {0};
+    enum proto_frame_result result;
 
-    if (channel->taken)
-        proto_buffer_consume(input, channel->taken);
-    channel->taken = 0;
-    if (!input->length && read_more(channel, error) < 0)
-        return -1;
-    for (;;) {
-        enum proto_frame_result result = proto_frame_scan(&frame, input->data, input->length,
-                                                          PROTO_MAX_REQUEST, &channel->taken);
-        if (result == PROTO_FRAME_COMPLETE)
-            return 0;
-        if (result != PROTO_FRAME_PARTIAL)
-            return proto_fail(error, PROTO_INVALID, "the message is malformed or too large");
+    if (!channel->zone && !(channel->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)))
+        return proto_no_memory(error);
+    proto_buffer_consume(input, channel->taken);
+    while ((result = proto_frame_scan(&frame, input->data, input->length, PROTO_MAX_REQUEST,
+                                      &channel->taken)) == PROTO_FRAME_PARTIAL) {
         if (read_more(channel, error) < 0)
             return -1;
     }
-}
-
-int channel_receive(struct channel *channel, struct proto_rpc *rpc, struct proto_error *error)
-{
-    if (!channel->zone && !(channel->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)))
-        return proto_no_memory(error);
-    if (read_frame(channel, error) < 0 ||
-        proto_rpc_parse(channel->input.data, channel->taken, channel->zone, rpc, error) < 0)
+    if (result != PROTO_FRAME_COMPLETE)
+        return proto_fail(error, PROTO_INVALID, "the message is malformed or too large");
+    if (proto_rpc_parse(input->data, channel->taken, channel->zone, rpc, error) < 0)
         return -1;
     if (rpc->type != PROTO_RPC_NOTIFICATION || !rpc->body)
         return proto_fail(error, PROTO_INVALID, "the message is not a notification");
@@ -84,8 +72,7 @@ void channel_close(struct channel *channel)
 {
     close(channel->fd);
     proto_buffer_free(&channel->input);
-    if (channel->zone)
-        msgpack_zone_free(channel->zone);
+    msgpack_zone_free(channel->zone);
 }
 
 #define PROGRESS_INTERVAL 0.1
@@ -97,7 +84,7 @@ int worker_fail(struct worker *worker, enum proto_outcome outcome, const char *f
     char message[sizeof worker->done.message];
     va_list arguments;
 
-    if (worker->done.outcome != PROTO_OUTCOME_OK)
+    if (worker_status(worker) < 0)
         return -1;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);

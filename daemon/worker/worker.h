@@ -17,6 +17,12 @@ struct worker {
 int worker_fail(struct worker *worker, enum proto_outcome outcome, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Returns -1 if the job has ended so, and otherwise 0. */
+static inline int worker_status(const struct worker *worker)
+{
+    return worker->done.outcome == PROTO_OUTCOME_OK ? 0 : -1;
+}
+
 /* Sends a notification. If nobody listens any more, the process ends. */
 void worker_send(const char *method, const struct proto_message *message, const void *value);
 

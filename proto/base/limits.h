@@ -15,8 +15,9 @@
 #define PROTO_MAX_BATCH 10000
 #define PROTO_MAX_LIST 65536 /* entries in any list that is decoded whole */
 #define PROTO_MAX_CONNECTIONS 4096
-#define PROTO_MAX_INDEX_DIGITS 3   /* more are a model's number, as 4090, or a UUID's start */
-#define PROTO_MAX_WITH 8           /* other kernels in one query */
-#define PROTO_MAX_PROBE_SHAPES 512 /* shapes in one capacity probe */
+#define PROTO_MAX_INDEX_DIGITS 3    /* more are a model's number, as 4090, or a UUID's start */
+#define PROTO_MAX_WITH 8            /* other kernels in one query */
+#define PROTO_MAX_PROBE_SHAPES 512  /* shapes in one capacity probe */
+#define PROTO_MAX_ITERATIONS 100000 /* of a probe that is timed */
 
 #endif

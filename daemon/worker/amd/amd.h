@@ -35,7 +35,7 @@ enum proto_load kfd_load(const struct worker *worker, const struct kfd_nodes *no
 bool kfd_is_active(const struct worker *worker, const struct kfd_nodes *nodes);
 
 /* Sends a `device` for each GPU and partition, the missing ones too. */
-int amd_enumerate(struct worker *worker);
+void amd_enumerate(struct worker *worker);
 
 /* `nodes` gets the device's own node, or every node that could be it. */
 int amd_describe(const struct runtime *hip, int ordinal, int *handle, struct proto_device *device,

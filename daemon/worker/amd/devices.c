@@ -156,69 +156,62 @@ const struct kernels_image *amd_image_find(const char *arch, int64_t wave, bool 
 }
 
 /* Only the device properties tell gfx906, gfx908 and gfx90a apart. */
-static int read_target(const struct runtime *hip, int ordinal, struct proto_device *device)
+static void read_target(const struct runtime *hip, int ordinal, struct proto_device *device)
 {
     _Alignas(16) char properties[WORKER_HIP_PROPERTIES_SIZE] = {0};
     bool recent = hip->properties_6.function;
     const char *target =
         properties + (recent ? WORKER_HIP_6_TARGET_OFFSET : WORKER_HIP_TARGET_OFFSET);
 
-    if ((recent ? RUNTIME_CALL(hip, properties_6, properties, ordinal)
-                : RUNTIME_CALL(hip, properties, properties, ordinal)) < 0)
-        return -1;
+    if (recent)
+        RUNTIME_CALL(hip, properties_6, properties, ordinal);
+    else
+        RUNTIME_CALL(hip, properties, properties, ordinal);
     /* A name that we cannot parse is a GPU without rules, and must not cost the node its list. */
     if (strncmp(target, "gfx", 3) != 0)
-        return worker_fail(hip->worker, PROTO_OUTCOME_FAILED,
-                           "HIP names no gfx architecture for device %d", ordinal);
+        worker_fail(hip->worker, PROTO_OUTCOME_FAILED,
+                    "HIP names no gfx architecture for device %d", ordinal);
     proto_clean_text(device->target, sizeof device->target, target, strnlen(target, 256));
     proto_clean_text(device->arch, sizeof device->arch, device->target,
                      strcspn(device->target, ":"));
     if (!device->name[0])
         PROTO_SET_TEXT(device->name, device->arch);
-    return 0;
 }
 
 /* HIP gives 16 hexadecimal digits as text, or XX for a device that has none. */
-static int read_uuid(const struct runtime *hip, int handle, struct proto_device *device)
+static void read_uuid(const struct runtime *hip, int handle, struct proto_device *device)
 {
     char text[UUID_LENGTH + 1] = "";
 
-    if (!hip->device_uuid.function)
-        return 0;
-    if (RUNTIME_CALL(hip, device_uuid, text, handle) < 0)
-        return -1;
+    if (hip->device_uuid.function)
+        RUNTIME_CALL(hip, device_uuid, text, handle);
     if (strspn(text, "0123456789abcdefABCDEF") == UUID_LENGTH && strspn(text, "0") < UUID_LENGTH)
         snprintf(device->uuid, sizeof device->uuid, "GPU-%s", text);
-    return 0;
 }
 
-static int read_versions(const struct runtime *hip, struct proto_device *device)
+static void read_versions(const struct runtime *hip, struct proto_device *device)
 {
     char module[32], text[96];
-    int version = 0;
+    int version = runtime_version(hip);
 
-    if (RUNTIME_CALL(hip, version, &version) < 0)
-        return -1;
     /* The module that comes with Linux has no version of its own. */
     sysfs_read(hip->worker, module, sizeof module, "/sys/module/amdgpu/version");
     snprintf(text, sizeof text, "%s%sHIP %d.%d.%d", module, module[0] ? ", " : "",
              version / 10000000, version / 100000 % 100, version % 100000);
     PROTO_SET_TEXT(device->driver, text);
-    return 0;
 }
 
 /* HIP and the topology list the partitions of one slot in the same order. */
-static int find_node(const struct runtime *hip, const struct proto_device *device,
-                     struct kfd_nodes *nodes)
+static void find_node(const struct runtime *hip, const struct proto_device *device,
+                      struct kfd_nodes *nodes)
 {
-    int count = runtime_count_devices(hip);
     size_t siblings = 0, position = 0;
 
     kfd_find_nodes(hip->worker, device->pci, nodes);
-    for (int ordinal = 0; ordinal < count && nodes->count > 1; ordinal++) {
+    for (int ordinal = 0; ordinal < hip->count && nodes->count > 1; ordinal++) {
         char pci[32] = "";
-        if (RUNTIME_CALL(hip, device_pci, pci, sizeof pci - 1, ordinal) < 0)
-            return -1;
+
+        RUNTIME_CALL(hip, device_pci, pci, sizeof pci - 1, ordinal);
         if (strncasecmp(pci, nodes->slot, strlen(nodes->slot)) != 0)
             continue;
         siblings++;
@@ -228,7 +221,6 @@ static int find_node(const struct runtime *hip, const struct proto_device *devic
         nodes->items[0] = nodes->items[position];
         nodes->count = 1;
     }
-    return count < 0 ? -1 : 0;
 }
 
 /* A CU of four SIMDs, as on gfx9 and gfx1250, is an SM by itself. */
@@ -238,24 +230,20 @@ static int64_t sms_of(const struct kfd_node *node)
 }
 
 /* HIP's figures for registers, LDS and threads per CU are unreliable, and so are left unset. */
-static int read_attributes(const struct runtime *hip, int handle, const struct kfd_nodes *nodes,
-                           struct proto_device *device)
+static void read_attributes(const struct runtime *hip, int handle, const struct kfd_nodes *nodes,
+                            struct proto_device *device)
 {
-    int64_t cooperative, threads;
+    int threads = runtime_attribute(hip, handle, hipDeviceAttributeMaxThreadsPerMultiProcessor);
 
-    if (runtime_attribute(hip, handle, hipDeviceAttributeMultiprocessorCount, &device->sms) < 0 ||
-        runtime_attribute(hip, handle, hipDeviceAttributeCooperativeLaunch, &cooperative) < 0 ||
-        runtime_attribute(hip, handle, hipDeviceAttributeMaxThreadsPerMultiProcessor, &threads) ||
-        runtime_attribute(hip, handle, hipDeviceAttributeMaxThreadsPerBlock,
-                          &device->threads_per_block) < 0)
-        return -1;
-    device->cooperative = cooperative;
+    device->sms = runtime_attribute(hip, handle, hipDeviceAttributeMultiprocessorCount);
+    device->cooperative = runtime_attribute(hip, handle, hipDeviceAttributeCooperativeLaunch);
+    device->threads_per_block =
+        runtime_attribute(hip, handle, hipDeviceAttributeMaxThreadsPerBlock);
     /* HIP counts WGPs by default. Taking a count of CUs for that would double the capacity. */
     if (nodes->count && nodes->items[0].cus == device->sms)
         device->sms = sms_of(&nodes->items[0]);
     else if (!nodes->count && proto_parse_gfx(device->arch).wgp && threads == THREADS_PER_RDNA_CU)
         device->sms /= 2;
-    return 0;
 }
 
 void amd_name_device_file(const struct kfd_node *node, struct proto_device *device)
@@ -268,10 +256,11 @@ void amd_name_device_file(const struct kfd_node *node, struct proto_device *devi
 int amd_describe(const struct runtime *hip, int ordinal, int *handle, struct proto_device *device,
                  struct kfd_nodes *nodes)
 {
-    if (runtime_describe(hip, ordinal, handle, device) < 0 ||
-        read_target(hip, ordinal, device) < 0 || read_uuid(hip, *handle, device) < 0 ||
-        read_versions(hip, device) < 0 || find_node(hip, device, nodes) < 0)
-        return -1;
+    *handle = runtime_describe(hip, ordinal, device);
+    read_target(hip, ordinal, device);
+    read_uuid(hip, *handle, device);
+    read_versions(hip, device);
+    find_node(hip, device, nodes);
     if (nodes->count && nodes->items[0].xcds > 0)
         device->xcds = nodes->items[0].xcds;
     if (nodes->count == 1)
@@ -280,21 +269,22 @@ int amd_describe(const struct runtime *hip, int ordinal, int *handle, struct pro
         snprintf(device->cannot_probe, sizeof device->cannot_probe,
                  "this build holds no kernels for %s", device->arch);
     kfd_partition(hip->worker, nodes, device->partition, sizeof device->partition);
-    return read_attributes(hip, *handle, nodes, device);
+    read_attributes(hip, *handle, nodes, device);
+    return worker_status(hip->worker);
 }
 
 static void add_listed(struct roster *roster)
 {
     struct runtime hip;
-    int count = runtime_open_hip(&hip, roster->worker) < 0 ? -1 : runtime_count_devices(&hip);
 
-    for (int ordinal = 0; ordinal < count; ordinal++) {
+    runtime_open_hip(&hip, roster->worker);
+    for (int ordinal = 0; ordinal < hip.count; ordinal++) {
         struct proto_device device;
         struct kfd_nodes nodes;
         int handle;
         if (amd_describe(&hip, ordinal, &handle, &device, &nodes) < 0)
             return;
-        roster_add_listed(roster, &device);
+        roster_add(roster, &roster->listed, &device);
     }
 }
 
@@ -330,11 +320,11 @@ static void add_expected(struct roster *roster)
         describe_node(&node, &gpu);
         /* Without ROCm, such a GPU is there for the screen. */
         if (has_hip || !proto_parse_gfx(gpu.arch).integrated)
-            roster_expect(roster, &gpu);
+            roster_add(roster, &roster->expected, &gpu);
     }
 }
 
-int amd_enumerate(struct worker *worker)
+void amd_enumerate(struct worker *worker)
 {
     struct roster roster = {.worker = worker,
                             .control_file = "/dev/kfd",
@@ -343,5 +333,5 @@ int amd_enumerate(struct worker *worker)
 
     add_listed(&roster);
     add_expected(&roster);
-    return roster_report(&roster);
+    roster_report(&roster);
 }

@@ -91,11 +91,10 @@ static int find(struct gpu *gpu)
 {
     struct worker *worker = gpu->worker;
     int64_t ordinal = worker->job.probe.device.ordinal;
-    int count = runtime_open_hip(&gpu->runtime, worker) ? -1 : runtime_count_devices(&gpu->runtime);
 
-    if (count < 0)
+    if (runtime_open_hip(&gpu->runtime, worker) < 0)
         return -1;
-    if (ordinal < 0 || ordinal >= count)
+    if (ordinal < 0 || ordinal >= gpu->runtime.count)
         return worker_fail(worker, PROTO_OUTCOME_NO_DEVICE, "HIP no longer finds the device");
     if (amd_describe(&gpu->runtime, (int)ordinal, &gpu->handle, &gpu->device, &gpu->nodes) < 0)
         return -1;
@@ -122,8 +121,7 @@ static bool has_other_user(const struct gpu *gpu)
 
 static int load_module(struct gpu *gpu, const struct kernels_image *image, void **module)
 {
-    return runtime_check(&gpu->runtime, gpu->runtime.module_load.name,
-                         gpu_try_module(gpu, image, module));
+    return GPU_CHECK(gpu, module_load, gpu_try_module(gpu, image, module));
 }
 
 /* As LLVM chooses it. */
@@ -163,21 +161,6 @@ static int enter(struct gpu *gpu)
     return load_module(gpu, gpu->image, &gpu->module);
 }
 
-static int check_limits(struct gpu *gpu, const struct gpu_kernel *kernel, const char **obstacle)
-{
-    int64_t max_threads, max_lds;
-
-    if (gpu_kernel_attribute(gpu, kernel, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &max_threads) ||
-        runtime_attribute(&gpu->runtime, gpu->handle, hipDeviceAttributeMaxSharedMemoryPerBlock,
-                          &max_lds) < 0)
-        return -1;
-    if (kernel->has.threads > max_threads)
-        *obstacle = "the block is too large for its registers";
-    else if (kernel->has.smem + kernel->has.static_smem > max_lds)
-        *obstacle = "a block cannot have that much LDS";
-    return 0;
-}
-
 static int open_variant(struct gpu *gpu, const struct kernels_image *image,
                         const struct amd_variant *variant, const struct proto_kernel *wanted,
                         struct gpu_kernel *kernel)
@@ -212,13 +195,18 @@ static int census_kernel(struct gpu *gpu, const struct proto_probe_shape *shape,
         *obstacle = "the device has no waves of that size";
     else if (!find_variant(image, wanted->regs, wanted->sgprs, &variant))
         *obstacle = "no kernel can have that many registers";
-    else if (open_variant(gpu, image, &variant, wanted, kernel) < 0 ||
-             check_limits(gpu, kernel, obstacle) < 0)
+    else if (open_variant(gpu, image, &variant, wanted, kernel) < 0)
         return -1;
-    /* This fails where HIP has the wrong register table. The count is still worth having. */
-    if (!*obstacle)
+    else if (kernel->has.threads >
+             gpu_kernel_attribute(gpu, kernel, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK))
+        *obstacle = "the block is too large for its registers";
+    else if (kernel->has.smem + kernel->has.static_smem >
+             runtime_attribute(&gpu->runtime, gpu->handle,
+                               hipDeviceAttributeMaxSharedMemoryPerBlock))
+        *obstacle = "a block cannot have that much LDS";
+    else /* This fails where HIP has the wrong register table. The count is still worth having. */
         gpu_try_occupancy(gpu, kernel);
-    return 0;
+    return worker_status(gpu->worker);
 }
 
 const struct gpu_vendor amd_vendor = {

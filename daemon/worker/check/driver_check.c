@@ -33,7 +33,7 @@ static int print_first_gpu(struct runtime *cuda, struct worker *worker)
     unsigned char uuid[16] = {0};
     int device = 0;
 
-    if (runtime_open_cuda(cuda, worker) < 0 || runtime_count_devices(cuda) < 0) {
+    if (runtime_open_cuda(cuda, worker) < 0) {
         fprintf(stderr, "%s\n", worker->done.message);
         return 0;
     }

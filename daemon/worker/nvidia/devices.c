@@ -114,22 +114,23 @@ static int read_answer(struct channel *channel, struct proto_device *device,
     return proto_decode(&proto_done_message, rpc.body, PROTO_STRICT, channel->zone, done, error);
 }
 
-/* Returns how many devices the child described: one, or none if CUDA may not use its unit. */
-static int read_child(struct worker *worker, struct child *child, struct proto_device *device)
+/* Lists the child's unit, unless CUDA may not use it. */
+static void read_child(struct roster *roster, struct child *child)
 {
+    struct worker *worker = roster->worker;
+    struct proto_device device = {0};
     struct proto_error error;
     struct proto_done done;
 
-    if (read_answer(&child->channel, device, &done, &error) < 0)
-        return worker_fail(worker, PROTO_OUTCOME_FAILED, "the worker for %s: %s", child->uuid,
-                           error.message);
-    if (done.outcome == PROTO_OUTCOME_NO_DEVICE) {
+    if (read_answer(&child->channel, &device, &done, &error) < 0)
+        worker_fail(worker, PROTO_OUTCOME_FAILED, "the worker for %s: %s", child->uuid,
+                    error.message);
+    else if (done.outcome == PROTO_OUTCOME_NO_DEVICE)
         proto_notef(&worker->done.notes, "NVML lists %s, but CUDA does not show it", child->uuid);
-        return 0;
-    }
-    if (done.outcome != PROTO_OUTCOME_OK)
-        return worker_fail(worker, done.outcome, "%s: %s", child->uuid, done.message);
-    return 1;
+    else if (done.outcome != PROTO_OUTCOME_OK)
+        worker_fail(worker, done.outcome, "%s: %s", child->uuid, done.message);
+    else
+        roster_add(roster, &roster->listed, &device);
 }
 
 static void end_child(struct child *child)
@@ -140,31 +141,24 @@ static void end_child(struct child *child)
         continue;
 }
 
-/* Describes each unit in a child process. `devices` has room for all; returns how many it holds. */
-static int ask_children(struct worker *worker, const struct nvml_units *units,
-                        struct proto_device *devices)
+/* Describes each unit in a child process. After a failure, the children that run are only ended. */
+static void ask_children(struct roster *roster, const struct nvml_units *units)
 {
+    struct worker *worker = roster->worker;
     struct child children[CHILDREN_AT_ONCE];
-    size_t started = 0, finished = 0;
-    int count = 0;
 
-    while (count >= 0 && finished < units->count) {
-        if (started < units->count && started - finished < CHILDREN_AT_ONCE) {
-            if (start_child(worker, units->items[started].uuid,
-                            &children[started % CHILDREN_AT_ONCE]))
-                count = -1;
-            else
-                started++;
-            continue;
-        }
-        struct child *child = &children[finished++ % CHILDREN_AT_ONCE];
-        int found = read_child(worker, child, &devices[count]);
-        count = found < 0 ? -1 : count + found;
-        end_child(child);
+    for (size_t started = 0, next = 0;; next++) {
+        while (worker_status(worker) == 0 && started < units->count &&
+               started - next < CHILDREN_AT_ONCE &&
+               start_child(worker, units->items[started].uuid,
+                           &children[started % CHILDREN_AT_ONCE]) == 0)
+            started++;
+        if (next == started)
+            return;
+        if (worker_status(worker) == 0)
+            read_child(roster, &children[next % CHILDREN_AT_ONCE]);
+        end_child(&children[next % CHILDREN_AT_ONCE]);
     }
-    while (finished < started)
-        end_child(&children[finished++ % CHILDREN_AT_ONCE]);
-    return count;
 }
 
 #define GPUS "/proc/driver/nvidia/gpus"
@@ -174,105 +168,73 @@ static int ask_children(struct worker *worker, const struct nvml_units *units,
 /* The 36 characters that follow GPU- or MIG-. */
 #define UUID_TEXT_SIZE 37
 
-static int read_uuid(const struct runtime *cuda, int handle, char text[UUID_TEXT_SIZE])
+static void read_uuid(const struct runtime *cuda, int handle, char text[UUID_TEXT_SIZE])
 {
     unsigned char bytes[16] = {0};
 
-    if (RUNTIME_CALL(cuda, device_uuid, bytes, handle) < 0)
-        return -1;
+    RUNTIME_CALL(cuda, device_uuid, bytes, handle);
     for (int i = 0; i < 16; i++)
         text += sprintf(text, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", bytes[i]);
-    return 0;
 }
 
 /* A MIG instance is named as in "NVIDIA A100-SXM4-40GB MIG 3g.20gb". */
-static int read_identity(const struct runtime *cuda, int handle, bool mig,
-                         struct proto_device *device)
+static void read_identity(const struct runtime *cuda, int handle, bool mig,
+                          struct proto_device *device)
 {
     const char *profile = strstr(device->name, " MIG ");
     char uuid[UUID_TEXT_SIZE];
 
-    if (read_uuid(cuda, handle, uuid) < 0)
-        return -1;
+    read_uuid(cuda, handle, uuid);
     if (mig || profile)
         PROTO_SET_TEXT(device->partition, profile ? profile + strlen(" MIG ") : "MIG");
     snprintf(device->uuid, sizeof device->uuid, "%s-%s", mig || profile ? "MIG" : "GPU", uuid);
-    return 0;
 }
 
-static int read_versions(const struct runtime *cuda, const struct nvml *nvml,
-                         struct proto_device *device)
+static void read_versions(const struct runtime *cuda, const struct nvml *nvml,
+                          struct proto_device *device)
 {
     char module[96] = "", text[128];
-    int version = 0;
+    int version = runtime_version(cuda);
 
-    if (RUNTIME_CALL(cuda, version, &version) < 0)
-        return -1;
     if (nvml->status || RUNTIME_TRY(nvml, driver_version, module, sizeof module - 1) != 0)
         sysfs_read(cuda->worker, module, sizeof module, "/sys/module/nvidia/version");
     snprintf(text, sizeof text, "%s%sCUDA %d.%d", module, module[0] ? ", " : "", version / 1000,
              version % 1000 / 10);
     PROTO_SET_TEXT(device->driver, text);
-    return 0;
 }
 
-static int read_attributes(const struct runtime *cuda, int handle, struct proto_device *device)
-{
-    int64_t major = 0, minor = 0, cooperative = 0, smem = 0, smem_opt_in = 0;
-    const struct {
-        int attribute;
-        int64_t *value;
-    } wanted[] = {
-        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
-        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device->sms},
-        {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, &cooperative},
-        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, &device->threads_per_sm},
-        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &device->threads_per_block},
-        {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, &device->regs_per_sm},
-        {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, &device->regs_per_block},
-        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, &device->smem_per_sm},
-        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, &smem},
-        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &smem_opt_in},
-        {CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, &device->smem_reserved},
-        {CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR, &device->blocks_per_sm},
-    };
+#define ATTRIBUTE(name) runtime_attribute(cuda, handle, CU_DEVICE_ATTRIBUTE_##name)
 
-    for (size_t i = 0; i < COUNT_OF(wanted); i++)
-        if (runtime_attribute(cuda, handle, wanted[i].attribute, wanted[i].value) < 0)
-            return -1;
-    snprintf(device->arch, sizeof device->arch, "sm_%d%d", (int)major, (int)minor);
+static void read_attributes(const struct runtime *cuda, int handle, struct proto_device *device)
+{
+    int major = ATTRIBUTE(COMPUTE_CAPABILITY_MAJOR), minor = ATTRIBUTE(COMPUTE_CAPABILITY_MINOR);
+    int smem = ATTRIBUTE(MAX_SHARED_MEMORY_PER_BLOCK);
+    int smem_opt_in = ATTRIBUTE(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+
+    snprintf(device->arch, sizeof device->arch, "sm_%d%d", major, minor);
+    device->pdl = major >= 9;
+    device->sms = ATTRIBUTE(MULTIPROCESSOR_COUNT);
+    device->cooperative = ATTRIBUTE(COOPERATIVE_LAUNCH);
+    device->threads_per_sm = ATTRIBUTE(MAX_THREADS_PER_MULTIPROCESSOR);
+    device->threads_per_block = ATTRIBUTE(MAX_THREADS_PER_BLOCK);
+    device->regs_per_sm = ATTRIBUTE(MAX_REGISTERS_PER_MULTIPROCESSOR);
+    device->regs_per_block = ATTRIBUTE(MAX_REGISTERS_PER_BLOCK);
+    device->smem_per_sm = ATTRIBUTE(MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
     /* A GPU without opt-in may give 0 for it. */
     device->smem_per_block = smem_opt_in > smem ? smem_opt_in : smem;
-    device->cooperative = cooperative;
-    device->pdl = major >= 9;
-    return 0;
+    device->smem_reserved = ATTRIBUTE(RESERVED_SHARED_MEMORY_PER_BLOCK);
+    device->blocks_per_sm = ATTRIBUTE(MAX_BLOCKS_PER_MULTIPROCESSOR);
 }
 
-static int read_cluster_support(const struct runtime *cuda, int handle, struct proto_device *device)
+static bool has_clusters(const struct runtime *cuda, int handle)
 {
     int clusters = 0;
     int status =
         RUNTIME_TRY(cuda, device_attribute, &clusters, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, handle);
 
-    device->clusters = status == 0 && clusters;
     /* A driver from before CUDA 11.8 does not know the attribute. */
-    if (status == CUDA_ERROR_INVALID_VALUE)
-        return 0;
-    return runtime_check(cuda, cuda->device_attribute.name, status);
-}
-
-static int find_obstacle(const struct runtime *cuda, int handle, struct proto_device *device)
-{
-    int64_t mode;
-    int driver = 0;
-
-    if (RUNTIME_CALL(cuda, version, &driver) < 0 ||
-        runtime_attribute(cuda, handle, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, &mode) < 0)
-        return -1;
-    if (nvidia_image_choose(device, driver, false) && mode == CU_COMPUTEMODE_PROHIBITED)
-        PROTO_SET_TEXT(device->cannot_probe, "its compute mode prohibits all kernels");
-    return 0;
+    return status != CUDA_ERROR_INVALID_VALUE &&
+           RUNTIME_CHECK(cuda, device_attribute, status) == 0 && clusters;
 }
 
 /* The value on one line of a GPU's file in procfs, or blank. */
@@ -301,13 +263,18 @@ static int describe(const struct runtime *cuda, const struct nvml *nvml, int ord
 {
     char information[INFORMATION_SIZE];
 
-    if (runtime_describe(cuda, ordinal, handle, device) < 0 ||
-        read_identity(cuda, *handle, mig, device) < 0 || read_versions(cuda, nvml, device) < 0 ||
-        read_attributes(cuda, *handle, device) < 0 || find_obstacle(cuda, *handle, device) < 0)
-        return -1;
+    *handle = runtime_describe(cuda, ordinal, device);
+    read_identity(cuda, *handle, mig, device);
+    read_versions(cuda, nvml, device);
+    read_attributes(cuda, *handle, device);
+    device->clusters = has_clusters(cuda, *handle);
+    int mode = runtime_attribute(cuda, *handle, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
+    if (nvidia_image_choose(device, runtime_version(cuda), false) &&
+        mode == CU_COMPUTEMODE_PROHIBITED)
+        PROTO_SET_TEXT(device->cannot_probe, "its compute mode prohibits all kernels");
     sysfs_read(cuda->worker, information, sizeof information, GPUS "/%s/information", device->pci);
     read_device_file(information, device);
-    return read_cluster_support(cuda, *handle, device);
+    return worker_status(cuda->worker);
 }
 
 int nvidia_open_only(struct runtime *cuda, const struct nvml *nvml, struct worker *worker,
@@ -315,7 +282,7 @@ int nvidia_open_only(struct runtime *cuda, const struct nvml *nvml, struct worke
 {
     if (setenv("CUDA_VISIBLE_DEVICES", uuid, 1) < 0)
         return worker_fail(worker, PROTO_OUTCOME_FAILED, "out of memory");
-    if (runtime_open_cuda(cuda, worker) < 0 || runtime_count_devices(cuda) < 0 ||
+    if (runtime_open_cuda(cuda, worker) < 0 ||
         describe(cuda, nvml, 0, strncmp(uuid, "MIG-", 4) == 0, handle, device) < 0)
         return -1;
     if (strcmp(device->uuid, uuid) != 0)
@@ -325,34 +292,22 @@ int nvidia_open_only(struct runtime *cuda, const struct nvml *nvml, struct worke
     return 0;
 }
 
-static int send_only(struct worker *worker, const struct nvml *nvml)
+static void send_only(struct worker *worker, const struct nvml *nvml)
 {
     struct proto_device device;
     struct runtime cuda;
     int handle;
 
-    if (nvidia_open_only(&cuda, nvml, worker, worker->job.only, &handle, &device) < 0)
-        return -1;
-    worker_send("device", &proto_device_message, &device);
-    return 0;
+    if (nvidia_open_only(&cuda, nvml, worker, worker->job.only, &handle, &device) == 0)
+        worker_send("device", &proto_device_message, &device);
 }
 
-/* A control daemon does not tell which GPUs it serves, so it counts for all of them. */
-static void add_device(struct roster *roster, const struct nvml *nvml,
-                       const struct nvml_units *units, struct proto_device *device)
-{
-    device->mps =
-        roster->worker->mps_daemon || nvml_shows_mps(nvml, nvml_find(units, device->uuid));
-    roster_add_listed(roster, device);
-}
-
-static void add_visible(struct roster *roster, const struct nvml *nvml,
-                        const struct nvml_units *units)
+static void add_visible(struct roster *roster, const struct nvml *nvml)
 {
     struct runtime cuda;
-    int count = runtime_open_cuda(&cuda, roster->worker) < 0 ? -1 : runtime_count_devices(&cuda);
 
-    for (int ordinal = 0; ordinal < count; ordinal++) {
+    runtime_open_cuda(&cuda, roster->worker);
+    for (int ordinal = 0; ordinal < cuda.count; ordinal++) {
         struct proto_device device;
         int handle;
         if (describe(&cuda, nvml, ordinal, false, &handle, &device) < 0)
@@ -362,47 +317,39 @@ static void add_visible(struct roster *roster, const struct nvml *nvml,
                        "without NVML, other MIG instances stay hidden");
             roster->cause = "beside a MIG instance only NVML shows it; install libnvidia-ml.so.1";
         }
-        add_device(roster, nvml, units, &device);
+        roster_add(roster, &roster->listed, &device);
     }
 }
 
 /* On a node with MIG a process sees only some of the devices. The others have no ordinal. */
-static void find_ordinals(struct proto_device *devices, int count)
+static void find_ordinals(struct roster *roster)
 {
     struct worker scratch = {.done.outcome = PROTO_OUTCOME_OK};
     struct runtime cuda;
-    int visible = runtime_open_cuda(&cuda, &scratch) < 0 ? 0 : runtime_count_devices(&cuda);
 
-    for (int ordinal = 0; ordinal < visible; ordinal++) {
+    runtime_open_cuda(&cuda, &scratch);
+    for (int ordinal = 0; ordinal < cuda.count; ordinal++) {
         char uuid[UUID_TEXT_SIZE];
         int handle = 0;
-        if (RUNTIME_CALL(&cuda, device_get, &handle, ordinal) < 0 ||
-            read_uuid(&cuda, handle, uuid) < 0)
+
+        RUNTIME_CALL(&cuda, device_get, &handle, ordinal);
+        read_uuid(&cuda, handle, uuid);
+        if (worker_status(&scratch) < 0)
             return;
-        for (int i = 0; i < count; i++)
-            if (strstr(devices[i].uuid, uuid))
-                devices[i].ordinal = ordinal;
+        ARRAY_EACH (struct roster_entry, listed, roster->listed)
+            if (strstr(listed->device.uuid, uuid))
+                listed->device.ordinal = ordinal;
     }
 }
 
-static void add_units(struct roster *roster, const struct nvml *nvml,
-                      const struct nvml_units *units)
+static void add_units(struct roster *roster, const struct nvml_units *units)
 {
-    struct proto_device *devices = calloc(units->count + 1, sizeof *devices);
-
-    if (!devices) {
-        worker_fail(roster->worker, PROTO_OUTCOME_FAILED, "out of memory");
-        return;
-    }
-    int count = ask_children(roster->worker, units, devices);
-    if (count > 0)
-        find_ordinals(devices, count);
-    for (int i = 0; i < count; i++)
-        add_device(roster, nvml, units, &devices[i]);
-    free(devices);
-    if (count == 0)
+    ask_children(roster, units);
+    if (roster->listed.length == 0)
         worker_fail(roster->worker, PROTO_OUTCOME_NO_DEVICE,
                     "MIG is on, and no instance is usable");
+    else if (worker_status(roster->worker) == 0)
+        find_ordinals(roster);
 }
 
 static void expect_gpu(struct roster *roster, const struct nvml_units *units, const char *pci)
@@ -429,7 +376,7 @@ static void expect_gpu(struct roster *roster, const struct nvml_units *units, co
                        roster->worker->done.outcome != PROTO_OUTCOME_NO_LIBRARY;
 
     if (strcmp(excluded, "Yes") != 0 && !partitioned)
-        roster_expect(roster, &gpu);
+        roster_add(roster, &roster->expected, &gpu);
 }
 
 static int is_address(const struct dirent *entry)
@@ -461,7 +408,7 @@ static void require_library_in_sandbox(struct worker *worker)
         worker->done.outcome = PROTO_OUTCOME_FAILED;
 }
 
-int nvidia_enumerate(struct worker *worker)
+void nvidia_enumerate(struct worker *worker)
 {
     struct roster roster = {.worker = worker,
                             .control_file = CONTROL_FILE,
@@ -471,16 +418,22 @@ int nvidia_enumerate(struct worker *worker)
     struct nvml nvml;
 
     runtime_open_nvml(&nvml);
-    if (worker->job.only[0])
-        return send_only(worker, &nvml);
+    if (worker->job.only[0]) {
+        send_only(worker, &nvml);
+        return;
+    }
     if (nvml_list(&nvml, worker, &units) < 0)
-        return -1;
+        return;
     if (units.mig)
-        add_units(&roster, &nvml, &units);
+        add_units(&roster, &units);
     else
-        add_visible(&roster, &nvml, &units);
+        add_visible(&roster, &nvml);
+    /* A control daemon does not tell which GPUs it serves, so it counts for all of them. */
+    ARRAY_EACH (struct roster_entry, listed, roster.listed)
+        listed->device.mps =
+            worker->mps_daemon || nvml_shows_mps(&nvml, nvml_find(&units, listed->device.uuid));
     roster.denied = units.denied;
     add_expected(&roster, &units);
     require_library_in_sandbox(worker);
-    return roster_report(&roster);
+    roster_report(&roster);
 }

@@ -16,14 +16,10 @@ static const int barrier_steps[] = {2, 3, 4, 8, 16};
 
 static int choose_image(struct gpu *gpu, bool only_ptx)
 {
-    int driver = 0;
-
-    if (GPU_CALL(gpu, version, &driver) < 0)
-        return -1;
-    gpu->image = nvidia_image_choose(&gpu->device, driver, only_ptx);
+    gpu->image = nvidia_image_choose(&gpu->device, runtime_version(&gpu->runtime), only_ptx);
     if (gpu->device.cannot_probe[0])
-        return worker_fail(gpu->worker, PROTO_OUTCOME_UNSUPPORTED, "%s", gpu->device.cannot_probe);
-    return 0;
+        worker_fail(gpu->worker, PROTO_OUTCOME_UNSUPPORTED, "%s", gpu->device.cannot_probe);
+    return worker_status(gpu->worker);
 }
 
 static void find_users(struct gpu *gpu)
@@ -43,12 +39,11 @@ static void find_users(struct gpu *gpu)
 static int find(struct gpu *gpu)
 {
     struct worker *worker = gpu->worker;
-    int64_t mode;
 
     if (nvidia_open_only(&gpu->runtime, &gpu->nvml, worker, worker->job.probe.device.uuid,
-                         &gpu->handle, &gpu->device) < 0 ||
-        runtime_attribute(&gpu->runtime, gpu->handle, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, &mode) < 0)
+                         &gpu->handle, &gpu->device) < 0)
         return -1;
+    int mode = runtime_attribute(&gpu->runtime, gpu->handle, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
     /* A context of ours would lock out the next job, or the MPS server that it needs. */
     if (mode != CU_COMPUTEMODE_DEFAULT && !gpu->restriction)
         gpu->restriction = "it is in exclusive mode";
@@ -75,7 +70,7 @@ static int load_module(struct gpu *gpu)
             return -1;
         status = gpu_try_module(gpu, gpu->image, &gpu->module);
     }
-    return runtime_check(&gpu->runtime, gpu->runtime.module_load.name, status);
+    return GPU_CHECK(gpu, module_load, status);
 }
 
 static int enter(struct gpu *gpu)
@@ -85,7 +80,7 @@ static int enter(struct gpu *gpu)
 
     if (status == CUDA_ERROR_DEVICE_UNAVAILABLE)
         return worker_fail(gpu->worker, PROTO_OUTCOME_BUSY, "another process holds it exclusively");
-    if (runtime_check(&gpu->runtime, gpu->runtime.context_retain.name, status) < 0)
+    if (GPU_CHECK(gpu, context_retain, status) < 0)
         return -1;
     gpu->context = context;
     return GPU_CALL(gpu, context_set, context) < 0 ? -1 : load_module(gpu);
@@ -165,25 +160,26 @@ static int ask_cluster_occupancy(struct gpu *gpu, struct gpu_kernel *kernel)
     kernel->capacity = status ? 0 : clusters * size;
     if (status == CUDA_ERROR_INVALID_CLUSTER_SIZE || status == CUDA_ERROR_INVALID_VALUE)
         return 0;
-    return runtime_check(&gpu->runtime, gpu->runtime.cluster_occupancy.name, status);
+    return GPU_CHECK(gpu, cluster_occupancy, status);
 }
 
 static int ask_occupancy(struct gpu *gpu, struct gpu_kernel *kernel)
 {
-    if (configure(gpu, kernel) < 0 ||
-        runtime_check(&gpu->runtime, gpu->runtime.occupancy.name, gpu_try_occupancy(gpu, kernel)))
+    if (configure(gpu, kernel) < 0 || GPU_CHECK(gpu, occupancy, gpu_try_occupancy(gpu, kernel)))
         return -1;
     return kernel->per_sm > 0 && gpu_has_clusters(&kernel->has) ? ask_cluster_occupancy(gpu, kernel)
                                                                 : 0;
 }
 
-static const char *find_obstacle(const struct gpu *gpu, const struct proto_kernel *wanted,
-                                 const struct proto_kernel *has, int64_t max_threads)
+static const char *find_obstacle(struct gpu *gpu, const struct proto_kernel *wanted,
+                                 const struct gpu_kernel *kernel)
 {
+    const struct proto_kernel *has = &kernel->has;
+
     if (has->regs < wanted->regs)
         return wanted->barriers > 1 ? "the probes with several barriers have only 32 registers"
                                     : "no kernel can have that many registers";
-    if (has->threads > max_threads)
+    if (has->threads > gpu_kernel_attribute(gpu, kernel, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK))
         return "the block is too large for its registers";
     if (has->smem + has->static_smem > gpu->device.smem_per_block)
         return "a block cannot have that much shared memory";
@@ -212,28 +208,20 @@ static bool enter_green_context(struct gpu *gpu, int64_t wanted, int64_t *sms)
     return true;
 }
 
-static int apply_setup(struct gpu *gpu, const struct proto_probe_shape *shape,
-                       struct gpu_kernel *kernel, const char **obstacle)
+/* Gives what stands in the way of the setup, or NULL. */
+static const char *apply_setup(struct gpu *gpu, const struct proto_probe_shape *shape,
+                               struct gpu_kernel *kernel)
 {
-    int driver = 0;
-
     kernel->setup = shape->setup;
-    switch (shape->setup) {
-    case PROTO_SETUP_LAUNCH_CARVEOUT:
-        if (GPU_CALL(gpu, version, &driver) < 0)
-            return -1;
-        if (driver < HAS_LAUNCH_CARVEOUT)
-            *obstacle = "the driver is too old for that attribute";
-        return 0;
-    case PROTO_SETUP_PREFER_L1:
-        return GPU_CALL(gpu, cache_config, CU_FUNC_CACHE_PREFER_L1);
-    case PROTO_SETUP_GREEN_CONTEXT:
-        if (!enter_green_context(gpu, shape->sms, &kernel->sms))
-            *obstacle = "the driver makes no such green context";
-        return 0;
-    default:
-        return 0;
-    }
+    if (shape->setup == PROTO_SETUP_PREFER_L1)
+        GPU_CALL(gpu, cache_config, CU_FUNC_CACHE_PREFER_L1);
+    if (shape->setup == PROTO_SETUP_LAUNCH_CARVEOUT &&
+        runtime_version(&gpu->runtime) < HAS_LAUNCH_CARVEOUT)
+        return "the driver is too old for that attribute";
+    if (shape->setup == PROTO_SETUP_GREEN_CONTEXT &&
+        !enter_green_context(gpu, shape->sms, &kernel->sms))
+        return "the driver makes no such green context";
+    return NULL;
 }
 
 static int undo_setup(struct gpu *gpu, enum proto_setup setup)
@@ -253,13 +241,9 @@ static int census_kernel(struct gpu *gpu, const struct proto_probe_shape *shape,
                          struct gpu_kernel *kernel, const char **obstacle)
 {
     const struct proto_kernel *wanted = &shape->kernel;
-    int64_t max_threads;
 
-    if ((wanted->barriers > 1 ? find_barrier_variant : find_variant)(gpu, wanted, kernel) < 0 ||
-        gpu_kernel_attribute(gpu, kernel, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &max_threads))
+    if ((wanted->barriers > 1 ? find_barrier_variant : find_variant)(gpu, wanted, kernel) < 0)
         return -1;
-    if ((*obstacle = find_obstacle(gpu, wanted, &kernel->has, max_threads)))
-        return 0;
     kernel->has.barriers = proto_or(kernel->has.barriers, 1);
     if (shape->setup)
         kernel->has.carveout = wanted->carveout;
@@ -267,9 +251,10 @@ static int census_kernel(struct gpu *gpu, const struct proto_probe_shape *shape,
         kernel->has.cluster = wanted->cluster;
     else
         kernel->has.clustered = wanted->clustered;
-    if (apply_setup(gpu, shape, kernel, obstacle) < 0)
-        return -1;
-    return *obstacle ? 0 : ask_occupancy(gpu, kernel);
+    if ((*obstacle = find_obstacle(gpu, wanted, kernel)) ||
+        (*obstacle = apply_setup(gpu, shape, kernel)) || worker_status(gpu->worker) < 0)
+        return worker_status(gpu->worker);
+    return ask_occupancy(gpu, kernel);
 }
 
 static int hold_kernel(struct gpu *gpu, struct gpu_kernel *kernel)

@@ -39,7 +39,7 @@ enum proto_load nvml_load(const struct nvml *nvml, void *handle, const char **re
 bool nvml_has_other_user(const struct nvml *nvml, void *handle);
 
 /* Sends a `device` for each GPU and MIG instance, the missing GPUs too. */
-int nvidia_enumerate(struct worker *worker);
+void nvidia_enumerate(struct worker *worker);
 
 /* Initialises CUDA so that it shows only the device with this UUID, and describes that. */
 int nvidia_open_only(struct runtime *cuda, const struct nvml *nvml, struct worker *worker,

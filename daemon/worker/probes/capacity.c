@@ -283,7 +283,7 @@ static int count_shape(struct census *census, const struct proto_probe_shape *sh
     return 0;
 }
 
-int probe_capacity(struct gpu *gpu)
+void probe_capacity(struct gpu *gpu)
 {
     struct worker *worker = gpu->worker;
     const struct proto_probe_shape *shapes = worker->job.probe.request.shapes.items;
@@ -291,21 +291,18 @@ int probe_capacity(struct gpu *gpu)
     struct census census = {.gpu = gpu};
 
     if (gpu_allocate(gpu, sizeof(struct census_state), &census.buffer) < 0)
-        return -1;
+        return;
     for (int i = 0; i < total; i++) {
         worker_begin_shape(i, total);
         if (count_shape(&census, &shapes[i]) < 0)
-            return -1;
+            return;
     }
     worker_progress(worker, "counting blocks", total, total);
     if (census.skipped > MAX_SHAPE_NOTES)
         proto_notef(&worker->done.notes, "skipped %d more shapes that cannot launch",
                     census.skipped - MAX_SHAPE_NOTES);
-    if (!census.failed)
-        return 0;
-    if (census.counted)
-        return worker_fail(worker, PROTO_OUTCOME_FAILED, "%d of %d shapes failed", census.failed,
-                           total);
-    worker->done.outcome = PROTO_OUTCOME_FAILED; /* with the message of the last */
-    return -1;
+    if (census.failed && census.counted)
+        worker_fail(worker, PROTO_OUTCOME_FAILED, "%d of %d shapes failed", census.failed, total);
+    else if (census.failed)
+        worker->done.outcome = PROTO_OUTCOME_FAILED; /* with the message of the last */
 }

@@ -15,14 +15,14 @@ static const int64_t sizes[] = {1 << 12, 1 << 16, 1 << 20, 1 << 23,
                                 1 << 24, 1 << 25, 1 << 26, 1 << 27};
 #define SIZE_COUNT (COUNT_OF(sizes))
 
+static float host[CHUNK];
+
 struct chain {
     struct gpu *gpu;
     struct gpu_kernel kernel;
     uint64_t addend, sums[2];
     int64_t n;
     bool graphs;
-    float *host;     /* CHUNK values */
-    double *samples; /* one for each iteration */
     int64_t done, total;
 };
 
@@ -47,9 +47,9 @@ static int upload_addend(struct chain *chain, int64_t n)
     for (int64_t done = 0; done < n; done += CHUNK) {
         int64_t count = chunk_at(done, n);
         for (int64_t i = 0; i < count; i++)
-            chain->host[i] = addend_at(done + i);
-        if (GPU_CALL(chain->gpu, upload, chain->addend + (uint64_t)done * sizeof(float),
-                     chain->host, (size_t)count * sizeof(float)) < 0)
+            host[i] = addend_at(done + i);
+        if (GPU_CALL(chain->gpu, upload, chain->addend + (uint64_t)done * sizeof(float), host,
+                     (size_t)count * sizeof(float)) < 0)
             return -1;
         worker_progress(chain->gpu->worker, "making the data", done + count, n);
     }
@@ -124,12 +124,11 @@ static int verify(struct chain *chain, const struct variant *variant, bool *corr
         return -1;
     for (int64_t done = 0; done < chain->n; done += CHUNK) {
         int64_t count = chunk_at(done, chain->n);
-        if (gpu_download(gpu, chain->host,
-                         chain->sums[(LINKS - 1) % 2] + (uint64_t)done * sizeof(float),
+        if (gpu_download(gpu, host, chain->sums[(LINKS - 1) % 2] + (uint64_t)done * sizeof(float),
                          (size_t)count * sizeof(float)) < 0)
             return -1;
         for (int64_t i = 0; i < count; i++)
-            *correct &= chain->host[i] == (LINKS + 1) * addend_at(done + i);
+            *correct &= host[i] == (LINKS + 1) * addend_at(done + i);
         worker_progress(gpu->worker, "timing the chains", chain->done, chain->total);
     }
     return 0;
@@ -151,6 +150,7 @@ static double quantile(const double *sorted, int64_t count, double fraction)
 static int time_variant(struct chain *chain, const struct variant *variant,
                         struct proto_bandwidth *bandwidth)
 {
+    static double samples[PROTO_MAX_ITERATIONS];
     struct gpu *gpu = chain->gpu;
     int64_t iterations = gpu->worker->job.probe.request.iterations;
     /* A link reads two vectors and writes one. */
@@ -162,13 +162,13 @@ static int time_variant(struct chain *chain, const struct variant *variant,
             return -1;
         if (i < 0)
             continue;
-        chain->samples[i] = gigabytes / seconds;
+        samples[i] = gigabytes / seconds;
         worker_progress(gpu->worker, "timing the chains", ++chain->done, chain->total);
     }
-    qsort(chain->samples, (size_t)iterations, sizeof *chain->samples, compare_doubles);
-    bandwidth->p20 = quantile(chain->samples, iterations, 0.2);
-    bandwidth->median = quantile(chain->samples, iterations, 0.5);
-    bandwidth->p80 = quantile(chain->samples, iterations, 0.8);
+    qsort(samples, (size_t)iterations, sizeof *samples, compare_doubles);
+    bandwidth->p20 = quantile(samples, iterations, 0.2);
+    bandwidth->median = quantile(samples, iterations, 0.5);
+    bandwidth->p80 = quantile(samples, iterations, 0.8);
     return 0;
 }
 
@@ -214,47 +214,29 @@ static int prepare(struct chain *chain, int64_t largest)
 {
     struct gpu *gpu = chain->gpu;
     size_t bytes = (size_t)largest * sizeof(float);
-    int driver = 0;
 
-    if (GPU_CALL(gpu, version, &driver) < 0 ||
-        gpu_find_kernel(gpu, gpu->module, "add", THREADS, 0, &chain->kernel) < 0 ||
+    chain->graphs = runtime_version(&gpu->runtime) >= CAPTURES_PDL;
+    if (gpu_find_kernel(gpu, gpu->module, "add", THREADS, 0, &chain->kernel) < 0 ||
         gpu_allocate(gpu, bytes, &chain->addend) < 0 ||
         gpu_allocate(gpu, bytes, &chain->sums[0]) < 0 ||
         gpu_allocate(gpu, bytes, &chain->sums[1]) < 0)
         return -1;
-    chain->graphs = driver >= CAPTURES_PDL;
     return upload_addend(chain, largest);
 }
 
-static int measure_sizes(struct chain *chain)
+void probe_pdl(struct gpu *gpu)
 {
-    struct worker *worker = chain->gpu->worker;
-    int count = count_sizes(chain->gpu);
+    struct chain chain = {.gpu = gpu};
+    int count = count_sizes(gpu);
 
-    if (count < 1 || prepare(chain, sizes[count - 1]) < 0)
-        return -1;
-    chain->total = worker->job.probe.request.iterations * 2 * count;
+    if (count < 1 || prepare(&chain, sizes[count - 1]) < 0)
+        return;
+    chain.total = gpu->worker->job.probe.request.iterations * 2 * count;
     for (int i = 0; i < count; i++)
-        if (measure_size(chain, sizes[i]) < 0)
-            return -1;
-    if (!chain->graphs)
-        proto_note(&worker->done.notes, "the driver cannot capture the chain in a graph, so the "
-                                        "times include the host's launch calls");
-    return 0;
-}
-
-int probe_pdl(struct gpu *gpu)
-{
-    struct chain chain = {
-        .gpu = gpu,
-        .host = malloc(CHUNK * sizeof(float)),
-        .samples = calloc((size_t)gpu->worker->job.probe.request.iterations, sizeof(double)),
-    };
-    int status = chain.host && chain.samples
-                     ? measure_sizes(&chain)
-                     : worker_fail(gpu->worker, PROTO_OUTCOME_FAILED, "out of memory");
-
-    free(chain.host);
-    free(chain.samples);
-    return status;
+        if (measure_size(&chain, sizes[i]) < 0)
+            return;
+    if (!chain.graphs)
+        proto_note(&gpu->worker->done.notes,
+                   "the driver cannot capture the chain in a graph, so the "
+                   "times include the host's launch calls");
 }

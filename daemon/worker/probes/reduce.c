@@ -1,6 +1,5 @@
 /* The reduce probe: a cooperative sum, checked against the CPU and timed against a copy. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "daemon/worker/gpu.h"
 #include "kernels/state.h"
@@ -47,7 +46,7 @@ static int prepare_kernel(struct reduction *reduction)
     struct gpu_kernel *kernel = &reduction->kernel;
 
     if (gpu_find_kernel(gpu, gpu->module, "reduce", request->threads, 0, kernel) < 0 ||
-        runtime_check(&gpu->runtime, gpu->runtime.occupancy.name, gpu_try_occupancy(gpu, kernel)))
+        GPU_CHECK(gpu, occupancy, gpu_try_occupancy(gpu, kernel)))
         return -1;
     if (kernel->capacity < 1)
         return worker_fail(gpu->worker, PROTO_OUTCOME_FAILED,
@@ -90,25 +89,22 @@ static void sum_on_cpu(const float *values, int64_t count, struct proto_reductio
 
 static int upload_data(struct reduction *reduction)
 {
+    static float values[CHUNK];
     struct gpu *gpu = reduction->gpu;
     struct proto_reduction *result = &reduction->result;
-    float *values = malloc(CHUNK * sizeof *values);
     uint64_t seed = 1;
-    int status = 0;
 
-    if (!values)
-        return worker_fail(gpu->worker, PROTO_OUTCOME_FAILED, "out of memory");
     result->expected = result->cpu_seconds = 0;
-    for (int64_t done = 0; done < result->n && status == 0; done += CHUNK) {
+    for (int64_t done = 0; done < result->n; done += CHUNK) {
         int64_t count = result->n - done < CHUNK ? result->n - done : CHUNK;
         fill_randomly(values, count, &seed);
         sum_on_cpu(values, count, result);
-        status = GPU_CALL(gpu, upload, reduction->data + (uint64_t)done * sizeof *values, values,
-                          (size_t)count * sizeof *values);
+        if (GPU_CALL(gpu, upload, reduction->data + (uint64_t)done * sizeof *values, values,
+                     (size_t)count * sizeof *values) < 0)
+            return -1;
         worker_progress(gpu->worker, "making the data", done + count, result->n);
     }
-    free(values);
-    return status;
+    return 0;
 }
 
 static int launch(struct reduction *reduction, enum gpu_launch how)
@@ -250,7 +246,7 @@ static int time_both(struct reduction *reduction)
     return 0;
 }
 
-int probe_reduce(struct gpu *gpu)
+void probe_reduce(struct gpu *gpu)
 {
     const struct proto_probe_request *request = &gpu->worker->job.probe.request;
     struct reduction reduction = {.gpu = gpu};
@@ -261,7 +257,6 @@ int probe_reduce(struct gpu *gpu)
     if (prepare_kernel(&reduction) < 0 || choose_size(&reduction) < 0 ||
         check_duration(&reduction) < 0 || allocate(&reduction) < 0 || upload_data(&reduction) < 0 ||
         choose_grid(&reduction) < 0 || time_both(&reduction) < 0 || check_sums(&reduction) < 0)
-        return -1;
+        return;
     worker_send("reduce", &proto_reduction_message, &reduction.result);
-    return 0;
 }

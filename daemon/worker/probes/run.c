@@ -153,25 +153,22 @@ static enum proto_load load_throughout(struct gpu *gpu, enum proto_load before)
     return after == PROTO_LOAD_IDLE ? before : after;
 }
 
-/* Sets `load` to busy if a job came meanwhile. */
-static int run_kernels(struct gpu *gpu, enum proto_load *load)
+/* Returns whether a job came meanwhile. */
+static bool run_kernels(struct gpu *gpu)
 {
-    enum proto_probe_name probe = gpu->worker->job.probe.request.kind;
+    static void (*const probes[])(struct gpu *) = {[PROTO_PROBE_CAPACITY] = probe_capacity,
+                                                   [PROTO_PROBE_REDUCE] = probe_reduce,
+                                                   [PROTO_PROBE_PDL] = probe_pdl};
     struct watcher watcher;
 
     worker_progress(gpu->worker, "loading the kernels", 0, 1);
     if (start_watching(&watcher, gpu) < 0)
-        return -1;
-    int result = gpu_open(gpu);
-    if (result == 0)
-        result = probe == PROTO_PROBE_CAPACITY ? probe_capacity(gpu)
-                 : probe == PROTO_PROBE_REDUCE ? probe_reduce(gpu)
-                                               : probe_pdl(gpu);
+        return false;
+    if (gpu_open(gpu) == 0)
+        probes[gpu->worker->job.probe.request.kind](gpu);
     gpu_close(gpu);
     stop_watching(&watcher);
-    if (watcher.saw_job)
-        *load = PROTO_LOAD_BUSY;
-    return result;
+    return watcher.saw_job;
 }
 
 /* A job may have taken the memory that the probe then lacked. */
@@ -186,29 +183,22 @@ static void blame_any_job(struct gpu *gpu)
     PROTO_SET_TEXT(worker->done.message, JOB_STARTED);
 }
 
-static int measure(struct gpu *gpu, enum proto_load before)
-{
-    struct proto_done *done = &gpu->worker->done;
-    int result = run_kernels(gpu, &before);
-
-    blame_any_job(gpu);
-    done->load = load_throughout(gpu, before);
-    if (done->load == PROTO_LOAD_BUSY)
-        proto_note(&done->notes, "the GPU was in use, so these figures may be low");
-    return result;
-}
-
-int probe_run(struct worker *worker, const struct gpu_vendor *vendor)
+void probe_run(struct worker *worker, const struct gpu_vendor *vendor)
 {
     struct gpu gpu = {.worker = worker, .vendor = vendor, .device = worker->job.probe.device};
     enum proto_load load;
 
     if (check_request(worker) < 0)
-        return -1;
+        return;
     vendor->find_users(&gpu);
     /* A probe that nobody asked for comes back, so it does not start a runtime beside a job. */
     if ((worker->job.probe.only_if_idle && check_load(&gpu, &load) < 0) || vendor->find(&gpu) < 0 ||
         check_device(&gpu) < 0 || check_load(&gpu, &load) < 0)
-        return -1;
-    return measure(&gpu, load);
+        return;
+    if (run_kernels(&gpu))
+        load = PROTO_LOAD_BUSY;
+    blame_any_job(&gpu);
+    worker->done.load = load_throughout(&gpu, load);
+    if (worker->done.load == PROTO_LOAD_BUSY)
+        proto_note(&worker->done.notes, "the GPU was in use, so these figures may be low");
 }
