@@ -180,8 +180,7 @@ static void end_enumeration(struct discovery_vendor *vendor, enum proto_outcome 
     discovery->on_event(discovery, DISCOVERY_PROGRESS);
 }
 
-/* The confirmation goes too, since the node may return to that state while other devices are
- * stored. */
+/* The confirmation goes too, as the node may return to that state with other devices stored. */
 static void doubt_vendor(struct discovery_vendor *vendor, const char *why)
 {
     registry_doubt(&vendor->discovery->registry, vendor->status.vendor, why);
@@ -198,8 +197,7 @@ static void fail_enumeration(struct discovery_vendor *vendor, const char *why)
               proto_vendor_names[vendor->status.vendor], why);
     snprintf(doubt, sizeof doubt, "this GPU's cached properties could not be confirmed: %s", why);
     doubt_vendor(vendor, doubt);
-    vendor->retry_ms = vendor->retry_ms ? vendor->retry_ms * 2 : FIRST_RETRY_MS;
-    vendor->retry_ms = vendor->retry_ms < LONGEST_RETRY_MS ? vendor->retry_ms : LONGEST_RETRY_MS;
+    vendor->retry_ms = least_of(most_of(vendor->retry_ms * 2, FIRST_RETRY_MS), LONGEST_RETRY_MS);
     vendor->retry_at = uv_now(discovery->loop) + vendor->retry_ms;
     end_enumeration(vendor, PROTO_OUTCOME_FAILED, why);
 }
@@ -309,8 +307,9 @@ static void want_all(struct discovery *discovery)
 /* A scan that begins anew keeps its deadline, or a node that never settles would pass for sound. */
 static void restart_scan(struct discovery *discovery)
 {
-    want_all(discovery);
-    uint64_t due = discovery->scan_due;
+    uint64_t due =
+        discovery_is_scanning(discovery) ? discovery->scan_due : scan_deadline(discovery);
+
     cancel_enumerations(discovery);
     want_all(discovery);
     discovery->scan_due = due;
@@ -470,8 +469,7 @@ void discovery_set_paused(struct discovery *discovery, bool paused)
 {
     bool was_paused = discovery_is_paused(discovery);
 
-    /* The pause is stored even if it was so here already, since another daemon may have changed it.
-     */
+    /* The pause is stored even if nothing changes here, as another daemon may have changed it. */
     store_set_paused(&discovery->store, paused);
     if (was_paused == paused)
         return;
@@ -482,7 +480,6 @@ void discovery_set_paused(struct discovery *discovery, bool paused)
     } else {
         /* An admin pauses to change things, and not every change shows in procfs. */
         doubt_all(discovery, "this GPU has not been enumerated again since occd was paused");
-        discovery->confirmed_state = PROTO_UNSET;
         discovery_rescan(discovery);
     }
     discovery_save_devices(discovery);

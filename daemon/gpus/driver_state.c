@@ -143,17 +143,6 @@ static const struct source {
 #define INSTANCE_LEVELS 2 /* gi1/ci0 */
 #define EMPTY_DIRECTORY 1
 
-/* closedir() closes the descriptor too. */
-static DIR *open_directory(int parent, const char *path, int *fd)
-{
-    *fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *directory = *fd < 0 ? NULL : fdopendir(*fd);
-
-    if (!directory && *fd >= 0)
-        close(*fd);
-    return directory;
-}
-
 /* Each of these returns 0 for what cannot be read. */
 
 static uint64_t digest_content(const char *path)
@@ -168,48 +157,7 @@ static uint64_t digest_content(const char *path)
     return count < 0 ? 0 : hash_bytes(HASH_START, bytes, (size_t)count);
 }
 
-static uint64_t digest_names(int parent, const char *path, int levels)
-{
-    int fd;
-    DIR *directory = open_directory(parent, path, &fd);
-    uint64_t sum = EMPTY_DIRECTORY; /* a sum, since the order of entries means nothing */
-
-    if (!directory)
-        return 0;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        if (entry->d_name[0] == '.')
-            continue;
-        uint64_t facts[] = {entry->d_ino, 0};
-        if (levels > 1 && entry->d_type == DT_DIR)
-            facts[1] = digest_names(fd, entry->d_name, levels - 1);
-        sum += hash_bytes(hash_text(HASH_START, entry->d_name), facts, sizeof facts);
-    }
-    closedir(directory);
-    return sum;
-}
-
-/* A GPU's folder comes when it is first attached, which may be occd's own doing. */
-static uint64_t digest_instances(const char *path)
-{
-    int fd;
-    DIR *directory = open_directory(AT_FDCWD, path, &fd);
-    uint64_t sum = 0;
-
-    if (!directory)
-        return 0;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        char folder[sizeof entry->d_name + sizeof "/mig"];
-
-        if (strncmp(entry->d_name, "gpu", strlen("gpu")) != 0)
-            continue;
-        snprintf(folder, sizeof folder, "%s/mig", entry->d_name);
-        uint64_t instances = digest_names(fd, folder, INSTANCE_LEVELS);
-        if (instances > EMPTY_DIRECTORY)
-            sum += hash_bytes(hash_text(HASH_START, folder), &instances, sizeof instances);
-    }
-    closedir(directory);
-    return sum;
-}
+static uint64_t digest_directory(int parent, const char *path, enum reading reading, int levels);
 
 static bool is_gpu_node(const char *name)
 {
@@ -219,21 +167,48 @@ static bool is_gpu_node(const char *name)
     return !strcmp(name, "kfd") || !strncmp(name, "renderD", strlen("renderD"));
 }
 
-static uint64_t digest_nodes(const char *path)
+static uint64_t digest_entry(int directory, const struct dirent *entry, enum reading reading,
+                             int levels)
 {
-    int fd;
-    DIR *directory = open_directory(AT_FDCWD, path, &fd);
-    uint64_t sum = 0;
+    const char *name = entry->d_name;
+    char folder[sizeof entry->d_name + sizeof "/mig"];
     struct stat file;
 
+    if (reading == NAMES && name[0] != '.') {
+        uint64_t facts[] = {entry->d_ino, 0};
+
+        if (levels > 1 && entry->d_type == DT_DIR)
+            facts[1] = digest_directory(directory, name, NAMES, levels - 1);
+        return hash_bytes(hash_text(HASH_START, name), facts, sizeof facts);
+    }
+    if (reading == NODES && is_gpu_node(name) && fstatat(directory, name, &file, 0) == 0) {
+        uint64_t facts[] = {file.st_ino, file.st_mode, file.st_gid};
+
+        return hash_bytes(hash_text(HASH_START, name), facts, sizeof facts);
+    }
+    if (reading != INSTANCES || strncmp(name, "gpu", strlen("gpu")) != 0)
+        return 0;
+    snprintf(folder, sizeof folder, "%s/mig", name);
+    uint64_t instances = digest_directory(directory, folder, NAMES, INSTANCE_LEVELS);
+    /* A GPU's folder comes when it is first attached, which may be occd's own doing. */
+    return instances > EMPTY_DIRECTORY
+               ? hash_bytes(hash_text(HASH_START, folder), &instances, sizeof instances)
+               : 0;
+}
+
+/* The digest is a sum, since the order of entries means nothing. */
+static uint64_t digest_directory(int parent, const char *path, enum reading reading, int levels)
+{
+    int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    uint64_t sum = reading == NAMES ? EMPTY_DIRECTORY : 0;
+
+    if (!directory && fd >= 0)
+        close(fd);
     if (!directory)
         return 0;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        if (!is_gpu_node(entry->d_name) || fstatat(fd, entry->d_name, &file, 0) < 0)
-            continue;
-        uint64_t facts[] = {file.st_ino, file.st_mode, file.st_gid};
-        sum += hash_bytes(hash_text(HASH_START, entry->d_name), facts, sizeof facts);
-    }
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        sum += digest_entry(fd, entry, reading, levels);
     closedir(directory);
     return sum;
 }
@@ -246,12 +221,8 @@ static uint64_t digest_source(const char *path, enum reading reading, const char
         return digest_content(path);
     if (reading == LIBRARIES)
         return digest_libraries(path, sysroot);
-    if (reading == NODES)
-        return digest_nodes(path);
-    if (reading == INSTANCES)
-        return digest_instances(path);
-    if (reading == NAMES)
-        return digest_names(AT_FDCWD, path, 1);
+    if (reading == NAMES || reading == INSTANCES || reading == NODES)
+        return digest_directory(AT_FDCWD, path, reading, 1);
     if (stat(path, &file) < 0)
         return 0;
     return reading == IDENTITY ? file.st_ino : hash_file_version(HASH_START, &file);
