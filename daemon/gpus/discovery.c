@@ -72,15 +72,6 @@ void discovery_save_devices(struct discovery *discovery)
     store_save(&discovery->store, NULL);
 }
 
-bool discovery_record(struct discovery *discovery, const struct fingerprint *fingerprint,
-                      struct proto_list measurements)
-{
-    bool added = store_add(&discovery->store, fingerprint, measurements);
-
-    registry_learn(&discovery->registry);
-    return added;
-}
-
 bool discovery_is_scanning(const struct discovery *discovery)
 {
     for (int i = 0; i < PROTO_VENDOR_COUNT; i++) {

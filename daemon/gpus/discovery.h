@@ -65,10 +65,6 @@ bool discovery_is_scanning_briefly(const struct discovery *discovery);
 /* Stores the registry's devices, after a change to one of them. */
 void discovery_save_devices(struct discovery *discovery);
 
-/* Adds measurements of a device, for store_save(). If memory runs out, nothing changes. */
-bool discovery_record(struct discovery *discovery, const struct fingerprint *fingerprint,
-                      struct proto_list measurements);
-
 /* While paused, no worker starts. The caller has waited for the cache, and saves it. */
 void discovery_set_paused(struct discovery *discovery, bool paused);
 

@@ -103,7 +103,7 @@ static int keep_counts(struct probe *probe, const struct worker_report *report,
     const struct proto_device *device = &probe->job.probe.device;
     struct discovery *discovery = probe->queue->discovery;
     bool gave_way = report->done.outcome == PROTO_OUTCOME_BUSY;
-    struct proto_buffer stored = {0};
+    struct proto_buffer stored = {0}; /* of struct record */
     int result = 0;
 
     ARRAY_EACH (const struct proto_measurement, sent, report->measurements) {
@@ -130,14 +130,15 @@ static int keep_counts(struct probe *probe, const struct worker_report *report,
         }
         array_add(&probe->measurements, &measurement, sizeof measurement);
         if (!measurement.setup && (!gave_way || driver_allows_less(device, &measurement)))
-            array_add(&stored, &measurement, sizeof measurement);
+            array_add(&stored, &(struct record){0, probe->fingerprint, measurement},
+                      sizeof(struct record));
     }
     if (result == 0 &&
-        (stored.state || probe->measurements.state ||
-         (stored.length && !discovery_record(discovery, &probe->fingerprint,
-                                             ARRAY_LIST(struct proto_measurement, stored)))))
+        (stored.state || probe->measurements.state || !store_add(&discovery->store, &stored)))
         result = proto_no_memory(error);
-    else if (result == 0 && stored.length && report->done.outcome != PROTO_OUTCOME_OK)
+    if (stored.length)
+        registry_learn(&discovery->registry);
+    if (result == 0 && stored.length && report->done.outcome != PROTO_OUTCOME_OK)
         store_save(&discovery->store, NULL);
     proto_buffer_free(&stored);
     return result;

@@ -174,9 +174,9 @@ void database_free_rows(struct database_rows *rows)
         proto_buffer_free(&rows->tables[i]);
 }
 
-enum database_result database_fail(const struct database *database, int cause)
+enum database_result database_fail(struct database *database, int cause)
 {
-    proto_fail(database->error, PROTO_FAILED, "%s: %s", database->path,
+    proto_fail(&database->error, PROTO_FAILED, "%s: %s", database->path,
                cause == EWOULDBLOCK ? "another occd is using this database"
                : cause == ENOMEM    ? "out of memory"
                                     : strerror(cause));
@@ -196,19 +196,19 @@ static int query_number(sqlite3 *db, const char *sql, int *number)
     return status;
 }
 
-static enum database_result leave_alone(const struct database *database, const char *why)
+static enum database_result leave_alone(struct database *database, const char *why)
 {
-    proto_fail(database->error, PROTO_UNSUPPORTED, "%s is %s", database->path, why);
+    proto_fail(&database->error, PROTO_UNSUPPORTED, "%s is %s", database->path, why);
     return DATABASE_FOREIGN;
 }
 
-static enum database_result result_of(const struct database *database, int status)
+static enum database_result result_of(struct database *database, int status)
 {
     if (status == SQLITE_OK)
         return DATABASE_OK;
     if (status == TABLE_IS_NEWER)
         return leave_alone(database, "from a newer occd");
-    proto_fail(database->error, PROTO_FAILED, "%s: %s", database->path, sqlite3_errstr(status));
+    proto_fail(&database->error, PROTO_FAILED, "%s: %s", database->path, sqlite3_errstr(status));
     /* SQLITE_ERROR is a statement that does not match the schema. */
     return status == SQLITE_NOTADB || status == SQLITE_CORRUPT || status == SQLITE_ERROR
                ? DATABASE_DAMAGED
@@ -216,7 +216,7 @@ static enum database_result result_of(const struct database *database, int statu
 }
 
 /* The version is 0 for a file with no tables yet. */
-static enum database_result read_version(const struct database *database, int *version)
+static enum database_result read_version(struct database *database, int *version)
 {
     int application = 0, count = 0;
     int status = query_number(database->sqlite, "PRAGMA user_version", version);
@@ -315,7 +315,7 @@ static int read_blobs(sqlite3 *db, const struct table *table, struct database_ro
     return status == SQLITE_DONE ? SQLITE_OK : status;
 }
 
-static enum database_result read_rows(const struct database *database, struct database_rows *rows)
+static enum database_result read_rows(struct database *database, struct database_rows *rows)
 {
     enum database_result result = DATABASE_OK;
     size_t bad_rows = 0;
@@ -336,7 +336,7 @@ static enum database_result read_rows(const struct database *database, struct da
         result = result_of(database, intact ? status : SQLITE_CORRUPT);
     }
     if (result == DATABASE_OK && bad_rows > 0) {
-        proto_fail(database->error, PROTO_FAILED, "%s: %zu of its rows failed their checksum",
+        proto_fail(&database->error, PROTO_FAILED, "%s: %zu of its rows failed their checksum",
                    database->path, bad_rows);
         result = DATABASE_DAMAGED;
     }
@@ -430,6 +430,7 @@ enum database_result database_open(struct database *database, struct database_ro
     struct stat file;
 
     database->old_lock_fd = -1;
+    database->is_old = false;
     take_stamp(database);
     if (cause)
         return database_fail(database, cause);
@@ -520,7 +521,7 @@ enum database_result database_commit(struct database *database, const struct dat
 enum database_result database_set_aside(struct database *database, const struct database_rows *rows,
                                         char *message, size_t size)
 {
-    struct proto_error damage = *database->error;
+    struct proto_error damage = database->error;
     long long number = time(NULL);
     char aside[PATH_MAX];
 

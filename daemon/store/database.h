@@ -78,10 +78,10 @@ struct database {
     bool writing;    /* keeps other daemons out until it is closed */
     bool thorough;   /* checks the pages that hold no row too */
     bool holds_lock; /* the caller has NAME.lock, which a daemon of 0.1.0 holds for life */
-    struct proto_error *error;
 
-    uint64_t stamp; /* from before the rows were read */
-    bool is_old;    /* it has 0.1.0's schema, which a commit replaces */
+    struct proto_error error; /* of any result but DATABASE_OK */
+    uint64_t stamp;           /* from before the rows were read */
+    bool is_old;              /* it has 0.1.0's schema, which a commit replaces */
     bool was_written;
     struct sqlite3 *sqlite;
     int turn_fd, old_lock_fd;
@@ -102,7 +102,7 @@ enum database_result database_set_aside(struct database *database, const struct 
 uint64_t database_close(struct database *database);
 
 /* Sets the error from an errno, and returns DATABASE_UNUSABLE. */
-enum database_result database_fail(const struct database *database, int cause);
+enum database_result database_fail(struct database *database, int cause);
 
 /*
  * table.c keeps an array of structs as a table of SQL. The columns come from the structs' proto

@@ -59,8 +59,7 @@ static bool supersedes(const struct proto_measurement *added, const struct proto
         (proto_or(added->driver, INT64_MAX) < old->driver ||
          added->cooperative == PROTO_COOPERATIVE_REFUSED))
         return true;
-    /* An inconclusive count sets no ceiling of its own, so answers would go back up to the model's.
-     */
+    /* An inconclusive count sets no ceiling, so answers would go back up to the model's. */
     if (!old->agrees && !added->agrees && weight_of(added) < weight_of(old))
         return false;
     /* An inconclusive count replaces the old one only by proving more. */
@@ -221,20 +220,4 @@ bool history_merge(struct proto_buffer *history, struct proto_list records)
     proto_buffer_swap(history, &merged);
     proto_buffer_free(&merged);
     return true;
-}
-
-bool history_add(struct proto_buffer *history, const struct fingerprint *fingerprint,
-                 struct proto_list measurements, int64_t microseconds)
-{
-    const struct proto_measurement *added = measurements.items;
-    bool has_room = proto_buffer_reserve(history, measurements.count * sizeof(struct record));
-
-    for (size_t i = 0; has_room && i < measurements.count; i++)
-        append(
-            history,
-            &(struct record){history_next_position(history, microseconds), *fingerprint, added[i]},
-            false, true);
-    history->state = PROTO_BUFFER_OK; /* the failure is the caller's to report */
-    trim(history);
-    return has_room;
 }

@@ -39,10 +39,6 @@ int64_t history_next_position(const struct proto_buffer *history, int64_t micros
  */
 bool history_merge(struct proto_buffer *history, struct proto_list records);
 
-/* The same for new measurements of one device. */
-bool history_add(struct proto_buffer *history, const struct fingerprint *fingerprint,
-                 struct proto_list measurements, int64_t microseconds);
-
 /* Whether the count is not retired, and may put a capacity below the model's. */
 bool history_is_shortfall(const struct proto_measurement *measurement);
 

@@ -87,26 +87,24 @@ static bool are_equal(const struct database_rows *one, const struct database_row
 /* Reads and merges in one transaction. Returns whether the file had to be written. */
 static bool transact(struct store_sync *sync, bool writing)
 {
-    struct database database = {.path = sync->path,
-                                .writing = writing,
-                                .thorough = sync->first,
-                                .holds_lock = sync->holds_lock,
-                                .error = &sync->error};
+    struct database *database = &sync->database;
     struct database_rows stored = {0}, rows = {0};
-    enum database_result result = database_open(&database, &stored);
+
+    database->writing = writing;
+    enum database_result result = database_open(database, &stored);
     bool damaged = result == DATABASE_DAMAGED, differs = false;
 
-    sync->stamp = database.stamp;
+    sync->stamp = database->stamp;
     sync->has_rows = result <= DATABASE_DAMAGED && merge(sync, &stored, damaged, &rows);
     if (sync->has_rows)
-        differs = damaged || database.is_old || !are_equal(&stored, &rows);
+        differs = damaged || database->is_old || !are_equal(&stored, &rows);
     else if (result <= DATABASE_DAMAGED)
-        result = database_fail(&database, ENOMEM);
+        result = database_fail(database, ENOMEM);
     if (writing && differs && !damaged)
-        result = database_commit(&database, &stored, &rows);
+        result = database_commit(database, &stored, &rows);
     if (writing && result == DATABASE_DAMAGED)
-        result = database_set_aside(&database, &rows, sync->damage, sizeof sync->damage);
-    sync->stamp = database_close(&database);
+        result = database_set_aside(database, &rows, sync->damage, sizeof sync->damage);
+    sync->stamp = database_close(database);
     sync->result = result;
     database_free_rows(&stored);
     database_free_rows(sync->has_rows ? &sync->rows : &rows);
@@ -128,7 +126,7 @@ static void mark_shortfall(const struct store_sync *sync)
         if (history_is_shortfall(&record->measurement) && model_is_conclusive(&record->measurement))
             position = record->position;
     }
-    snprintf(name, sizeof name, "%s" SHORTFALL_SUFFIX, sync->path);
+    snprintf(name, sizeof name, "%s" SHORTFALL_SUFFIX, sync->database.path);
     struct timespec time = {position / 1000000, position % 1000000 * 1000};
     int fd = position ? open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
     if (fd >= 0) {
@@ -156,7 +154,7 @@ static void run_sync(uv_work_t *work)
     struct store_sync *sync = &((struct store *)work->data)->sync;
 
     sync->service_short_at = find_shortfall_mark(sync->service_path);
-    if (!sync->path[0] || sync->result != DATABASE_OK)
+    if (!sync->database.path[0] || sync->result != DATABASE_OK)
         return;
     if (transact(sync, false) && sync->may_write) {
         uint64_t stamp_of_rows = sync->stamp;
@@ -166,25 +164,24 @@ static void run_sync(uv_work_t *work)
             sync->stamp = stamp_of_rows;
         sync->has_rows = true;
     }
-    if (sync->holds_lock && sync->has_rows)
+    if (sync->database.holds_lock && sync->has_rows)
         mark_shortfall(sync);
 }
 
 static void fail_for_memory(struct store_sync *sync)
 {
-    sync->result =
-        database_fail(&(struct database){.path = sync->path, .error = &sync->error}, ENOMEM);
+    sync->result = database_fail(&sync->database, ENOMEM);
     sync->has_rows = false;
 }
 
 static void begin_sync(struct store *store)
 {
     store->sync = (struct store_sync){.work.data = store,
-                                      .path = store->path,
+                                      .database = {.path = store->path,
+                                                   .thorough = !store->loaded,
+                                                   .holds_lock = store->lock_fd >= 0},
                                       .service_path = store->service_path,
-                                      .first = !store->loaded,
                                       .may_write = store->may_write,
-                                      .holds_lock = store->lock_fd >= 0,
                                       .paused = store->paused,
                                       .pause_changed = store->pause_changed,
                                       .devices_changed = store->devices_changed,
@@ -210,16 +207,16 @@ static void report(struct store *store, int priority, const char *what, const ch
 static void report_outcome(struct store *store, const struct store_sync *sync)
 {
     if (sync->result == DATABASE_FOREIGN) {
-        report(store, LOG_WARNING, sync->error.message,
+        report(store, LOG_WARNING, sync->database.error.message,
                "it is left untouched, and nothing is stored");
     } else if (store->may_write && sync->result != DATABASE_OK) {
         /* A private daemon's client is told with each count that could not be stored. */
-        report(store, store->shared && sync->has_rows ? LOG_INFO : LOG_WARNING, sync->error.message,
-               "changes are kept in memory until it can be written");
+        report(store, store->shared && sync->has_rows ? LOG_INFO : LOG_WARNING,
+               sync->database.error.message, "changes are kept in memory until it can be written");
     } else if (store->may_write && sync->damage[0]) {
         log_event(store->log, LOG_WARNING, "%s", sync->damage);
         PROTO_SET_TEXT(store->status.message, sync->damage);
-    } else if (store->may_write && !store->status.writable && !sync->first) {
+    } else if (store->may_write && !store->status.writable && store->loaded) {
         log_event(store->log, LOG_NOTICE, "%s can be written again", store->path);
         store->status.message[0] = '\0';
     }
@@ -239,7 +236,7 @@ static void adopt_rows(struct store *store, struct store_sync *sync)
         return;
     }
     proto_buffer_swap(&store->own.records, &sync->rows.records);
-    if (sync->first) {
+    if (!store->loaded) {
         store->paused = database_setting(&sync->rows, "", DATABASE_PAUSED) == 1;
         store->first_rows = sync->rows;
         sync->rows = (struct database_rows){0};
@@ -322,13 +319,13 @@ static void reload(struct store *store)
 
 static void open_for_service(struct store *store)
 {
-    struct proto_error error;
+    struct database database = {.path = store->path};
 
     store->lock_fd = lock_beside(store->path);
     bool is_taken = store->lock_fd < 0 && errno == EWOULDBLOCK;
     if (store->lock_fd < 0) {
-        database_fail(&(struct database){.path = store->path, .error = &error}, errno);
-        report(store, LOG_WARNING, error.message, "nothing is stored");
+        database_fail(&database, errno);
+        report(store, LOG_WARNING, database.error.message, "nothing is stored");
         store->may_write = false;
     }
     begin_sync(store);
@@ -371,13 +368,15 @@ void store_load_devices(struct store *store, const char *owner)
     database_free_rows(&store->first_rows);
 }
 
-bool store_add(struct store *store, const struct fingerprint *fingerprint,
-               struct proto_list measurements)
+bool store_add(struct store *store, struct proto_buffer *records)
 {
     /* New counts follow a loss, even if the clock was set back. */
-    int64_t now = most_of(history_now(), store_lost_at(store) + 1);
+    int64_t position = history_next_position(&store->own.records,
+                                             most_of(history_now(), store_lost_at(store) + 1));
 
-    return history_add(&store->own.records, fingerprint, measurements, now);
+    ARRAY_EACH (struct record, record, *records)
+        record->position = position++;
+    return history_merge(&store->own.records, ARRAY_LIST(struct record, *records));
 }
 
 void store_set_paused(struct store *store, bool paused)

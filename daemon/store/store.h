@@ -23,15 +23,15 @@ struct store_waiter {
 /* One sync adds what the daemon knows to the file, and brings back what the file then holds. */
 struct store_sync {
     uv_work_t work;
-    const char *path, *service_path;
-    bool first, may_write, holds_lock;
+    struct database database;
+    const char *service_path;
+    bool may_write;
     bool paused, pause_changed, devices_changed;
     int64_t damaged_at;
     uint64_t last_read_stamp; /* 0 if the last sync could not read the file */
     struct database_rows own;
 
     enum database_result result;
-    struct proto_error error;
     uint64_t stamp;
     int64_t service_short_at;
     bool has_rows; /* the file was read, even if it could not be written */
@@ -90,9 +90,9 @@ int64_t store_lost_at(const struct store *store);
 /* Fills `own` with the devices and settings that the owner had stored. Only the first call does. */
 void store_load_devices(struct store *store, const char *owner);
 
-/* These three change what is in memory, for store_save(). The first fails if memory runs out. */
-bool store_add(struct store *store, const struct fingerprint *fingerprint,
-               struct proto_list measurements);
+/* These three change what is in memory, for store_save(). */
+/* Gives new records their positions, and adds them. If memory runs out, nothing changes. */
+bool store_add(struct store *store, struct proto_buffer *records);
 void store_set_paused(struct store *store, bool paused);
 /* Empties the devices and settings of `own`, for the caller to fill anew. */
 struct database_rows *store_replace_devices(struct store *store);
