@@ -14,10 +14,10 @@ static void on_discovery_event(struct discovery *discovery, enum discovery_event
     if (event == DISCOVERY_CHANGED) {
         probe_queue_cancel_all(&daemon->probes,
                                "cancelled: the driver or the partitioning changed");
-        idle_probes_hold_back(&daemon->idle_probes);
+        probe_queue_hold_back(&daemon->probes);
         return;
     }
-    idle_probes_advance(&daemon->idle_probes);
+    probe_queue_measure_idle(&daemon->probes);
     server_wake(&daemon->server);
     admin_calls_advance(&daemon->methods);
 }
@@ -45,7 +45,7 @@ static void on_tick(uv_timer_t *ticker)
         systemd_notify(&daemon->notifier, "WATCHDOG=1");
     discovery_tick(&daemon->discovery);
     probe_queue_tick(&daemon->probes);
-    idle_probes_advance(&daemon->idle_probes);
+    probe_queue_measure_idle(&daemon->probes);
     inventory_watch_tick(&daemon->inventory);
     admin_calls_advance(&daemon->methods);
     server_tick(&daemon->server);
@@ -88,7 +88,6 @@ int daemon_init(struct daemon *daemon, struct proto_error *error)
     daemon->probes = (struct probe_queue){.discovery = &daemon->discovery,
                                           .on_worker_exit = on_probe_worker_exit};
     probe_queue_init(&daemon->probes);
-    daemon->idle_probes.queue = &daemon->probes;
     daemon->inventory = (struct inventory_watch){.loop = loop,
                                                  .log = &daemon->log,
                                                  .path = options->inventory,

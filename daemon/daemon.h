@@ -16,7 +16,6 @@ struct daemon {
     struct model_catalog catalog;
     struct discovery discovery;
     struct probe_queue probes;
-    struct idle_probes idle_probes;
     struct inventory_watch inventory;
     struct listener listener;
     struct server server;
@@ -27,8 +26,7 @@ struct daemon {
     uv_signal_t signals[3];
 };
 
-/* Takes a daemon that is all zeros but for `options`. It accepts no client yet, and opens no GPU.
- */
+/* Takes a daemon that is all zeros but for `options`. It has no client yet, and opens no GPU. */
 int daemon_init(struct daemon *daemon, struct proto_error *error);
 
 /* Begins to serve as the options say. Run the loop next, also after a failure. */

@@ -302,6 +302,10 @@ static bool agrees(const struct model_gpu *gpu, const struct proto_measurement *
     bool overlooks_barriers = measurement->kernel.barriers > 1 &&
                               (sm->barriers_unchecked || sm->barrier_pool < sm->barrier_pool_max);
 
+    /* The driver does not heed every setup, so its figure and its refusals are then only shown. */
+    if (measurement->setup)
+        return count >= measurement->model && count <= measurement->model_max &&
+               measurement->cooperative != PROTO_COOPERATIVE_STALLED;
     if (overlooks_barriers)
         driver = least_of(driver, count);
     /* For clusters, NVIDIA does not promise that the driver's figure can be reached. */
@@ -330,6 +334,8 @@ int model_judge(const struct proto_device *device, struct proto_measurement *mea
     gpu.oversized = gpu.sm[0][0]; /* no probe asks for that mode */
     proto_init(&proto_query_message, &query);
     query.kernel = measurement->kernel;
+    if (measurement->setup)
+        query.sms = measurement->sms;
     if (proto_given(measurement->beside)) {
         proto_init(&proto_shape_message, &other);
         other.kernel.threads = other.kernel.regs = 1;

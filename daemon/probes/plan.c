@@ -63,8 +63,7 @@ static void add_figures(struct plan *plan, struct figures figures)
 
 #define ADD(plan, ...) add_figures(plan, (struct figures){.threads = __VA_ARGS__})
 
-/* These threads and registers allow one block an SM, so that a count is the SMs that are reached.
- */
+/* These threads and registers allow one block an SM, so a count is the SMs that are reached. */
 #define WHOLE_SM 1024, 64
 
 static int largest_smem(const struct model_gpu *gpu)
@@ -86,8 +85,7 @@ static void add_short_set(struct plan *plan)
         ADD(plan, 64, LIGHT_REGS, .sgprs = 92);
 }
 
-/* Shapes on which rounding decides, and one with barriers, which the driver's own call may ignore.
- */
+/* Shapes on which rounding decides, and one with barriers, which the driver's call may ignore. */
 static void add_standard_set(struct plan *plan)
 {
     ADD(plan, 256, LIGHT_REGS, 0);
@@ -265,30 +263,5 @@ int probe_plan(const struct model_gpu *gpu, struct proto_probe_request *request,
     if (request->threads & (request->threads - 1))
         return proto_fail(error, PROTO_INVALID, "`threads` must be a power of two, not %d",
                           (int)request->threads);
-    return 0;
-}
-
-int probe_compare(const struct proto_device *device, struct proto_measurement *measurement,
-                  struct proto_error *error)
-{
-    struct proto_answer answer;
-    struct proto_query query;
-    struct model_gpu gpu;
-
-    if (!measurement->setup)
-        return model_judge(device, measurement, error);
-    model_gpu_init(&gpu, device);
-    gpu.device.mps = false; /* the worker goes around MPS */
-    proto_init(&proto_query_message, &query);
-    query.kernel = measurement->kernel;
-    query.sms = measurement->sms;
-    if (model_answer(&gpu, &query, MODEL_FIGURES, &answer, error) < 0)
-        return -1;
-    measurement->model = answer.capacity;
-    measurement->model_max = answer.capacity_max;
-    /* The driver's figure and its refusals are only shown: it does not heed every setup. */
-    measurement->agrees = measurement->count >= answer.capacity &&
-                          measurement->count <= answer.capacity_max &&
-                          measurement->cooperative != PROTO_COOPERATIVE_STALLED;
     return 0;
 }

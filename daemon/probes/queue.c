@@ -3,8 +3,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "daemon/model/arith.h"
+#include "daemon/model/verdict.h"
 
+#define MOST_PER_GPU 16
 #define MOST_FRUITLESS_WORKERS 3
 
 /* A probe is freed once it is neither queued, nor has a worker, nor waits for the cache. */
@@ -115,7 +116,7 @@ static int keep_counts(struct probe *probe, const struct worker_report *report,
         measurement.retired = false;
         measurement.time = time(NULL);
         PROTO_SET_TEXT(measurement.driver_version, device->driver);
-        if (probe_compare(device, &measurement, error) < 0) {
+        if (model_judge(device, &measurement, error) < 0) {
             result =
                 proto_fail(error, PROTO_FAILED, "the worker reported nonsense: %s", error->message);
             break;
@@ -144,8 +145,7 @@ static int keep_counts(struct probe *probe, const struct worker_report *report,
     return result;
 }
 
-/* Names the shape at which a worker failed, and leaves those after it to another, if that may help.
- */
+/* Names the shape at which a worker failed, and leaves the rest to another, if that may help. */
 static void skip_failed_shape(struct probe *probe, const struct worker_report *report)
 {
     struct proto_list *shapes = &probe->job.probe.request.shapes;
@@ -190,16 +190,14 @@ static void finish_census(struct probe *probe)
     if (inconclusive)
         proto_note(&probe->result.notes,
                    "a low count is laid to the GPU only if it is repeatable, and taken on a GPU "
-                   "known to be "
-                   "idle; under an unknown load it leaves larger grids uncertain");
+                   "known to be idle; under an unknown load it leaves larger grids uncertain");
     conclude_with_result(probe);
     probe->saving = true;
     probe->waiter.on_saved = on_saved;
     store_save(&probe->queue->discovery->store, &probe->waiter);
 }
 
-/* A census that has counted anything has a result, even if no more workers can be started for it.
- */
+/* A census that has counted anything has a result, even if no more workers can be started. */
 static void give_up(struct probe *probe, enum proto_code code, const char *why)
 {
     if (probe->measurements.length == 0) {
@@ -267,16 +265,6 @@ static int take_timing(struct probe *probe, const struct worker_report *report,
     return 0;
 }
 
-static void fail_busy(struct probe *probe, const char *why)
-{
-    bool can_force = !probe->job.probe.only_if_idle && !probe->job.probe.request.force;
-    struct proto_error error;
-
-    proto_fail(&error, PROTO_BUSY, "the GPU is left alone: %s%s", why,
-               can_force ? "; give force to probe it all the same" : "");
-    fail(probe, error.code, error.message);
-}
-
 static bool is_of(const struct probe *probe, const struct local_gpu *local)
 {
     return !strcmp(probe->fingerprint.text, local->fingerprint.text);
@@ -333,9 +321,11 @@ static void on_report(void *owner, const struct worker_report *report)
                       probe, report, &error) < 0;
     if (!probe->queued)
         note_outcome(probe, report, failed ? error.message : NULL);
+    bool can_force = !probe->job.probe.only_if_idle && !probe->job.probe.request.force;
     if (failed && error.code == PROTO_BUSY)
-        fail_busy(probe, error.message);
-    else if (failed)
+        proto_fail(&error, PROTO_BUSY, "the GPU is left alone: %s%s", error.message,
+                   can_force ? "; give force to probe it all the same" : "");
+    if (failed)
         fail(probe, error.code, error.message);
 }
 
@@ -425,10 +415,9 @@ static int check_admissible(const struct probe_queue *queue, const struct proto_
         return proto_fail(error, PROTO_BUSY, "%s", device->doubt);
     TAILQ_FOREACH (probe, &queue->probes, link)
         waiting += share_hardware(&probe->job.probe.device, device);
-    if (waiting >= PROBE_QUEUE_MOST_PER_GPU)
+    if (waiting >= MOST_PER_GPU)
         return proto_fail(error, PROTO_LIMIT,
-                          "the limit of %d probes queued for one GPU is reached",
-                          PROBE_QUEUE_MOST_PER_GPU);
+                          "the limit of %d probes queued for one GPU is reached", MOST_PER_GPU);
     return 0;
 }
 
@@ -467,7 +456,8 @@ int probe_queue_submit(struct probe_queue *queue, const struct local_gpu *local,
     return 0;
 }
 
-bool probe_queue_holds(const struct probe_queue *queue, const struct local_gpu *local)
+/* Whether a probe of that very device waits, runs or has left its worker stuck. */
+static bool has_probe(const struct probe_queue *queue, const struct local_gpu *local)
 {
     const struct probe *probe;
 
@@ -545,12 +535,12 @@ static void try_probe(struct probe_queue *queue, struct local_gpu *local)
         (uint64_t)least_of(most_of((int64_t)local->idle.wait_ms * 2, FIRST_WAIT_MS), longest);
 }
 
-void idle_probes_advance(struct idle_probes *idle)
+void probe_queue_measure_idle(struct probe_queue *queue)
 {
-    const struct discovery *discovery = idle->queue->discovery;
+    const struct discovery *discovery = queue->discovery;
     uint64_t now = uv_now(discovery->loop);
 
-    if (!discovery->options->startup_probe || now < idle->not_before ||
+    if (!discovery->options->startup_probe || now < queue->held_back_until ||
         discovery_is_paused(discovery) || discovery_is_scanning(discovery))
         return;
     for (size_t i = 0; i < discovery->registry.count; i++) {
@@ -559,16 +549,16 @@ void idle_probes_advance(struct idle_probes *idle)
         if (!wants_probe(local))
             continue;
         /* The wait counts from the end of the last probe. */
-        if (!probe_queue_holds(idle->queue, local)) {
+        if (!has_probe(queue, local)) {
             if (now < local->idle.due)
                 continue;
-            try_probe(idle->queue, local);
+            try_probe(queue, local);
         }
         local->idle.due = now + local->idle.wait_ms;
     }
 }
 
-void idle_probes_hold_back(struct idle_probes *idle)
+void probe_queue_hold_back(struct probe_queue *queue)
 {
-    idle->not_before = uv_now(idle->queue->discovery->loop) + FIRST_WAIT_MS;
+    queue->held_back_until = uv_now(queue->discovery->loop) + FIRST_WAIT_MS;
 }
