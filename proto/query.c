@@ -60,27 +60,21 @@ bool proto_same_kernel(const struct proto_kernel *one, const struct proto_kernel
     if (vendor == (owner) && PROTO_BY_TYPE(GIVEN, type)(keys->name))                               \
         return #name;
 
-const char *proto_kernel_key_of(const struct proto_kernel *kernel, enum proto_vendor vendor)
+const char *proto_kernel_key_of(const struct proto_kernel *keys, enum proto_vendor vendor)
 {
-    const struct proto_kernel *keys = kernel;
-
     PROTO_KERNEL_KEYS(RETURN_IF_GIVEN)
     return NULL;
 }
 
-const char *proto_build_key_of(const struct proto_build *build, enum proto_vendor vendor)
+const char *proto_build_key_of(const struct proto_build *keys, enum proto_vendor vendor)
 {
-    const struct proto_build *keys = build;
-
     PROTO_BUILD_KEYS(RETURN_IF_GIVEN)
     return NULL;
 }
 
-const char *proto_query_key_of(const struct proto_query *query, enum proto_vendor vendor)
+const char *proto_query_key_of(const struct proto_query *keys, enum proto_vendor vendor)
 {
-    const struct proto_query *keys = query;
-
     PROTO_LAUNCH_KEYS(RETURN_IF_GIVEN)
-    const char *key = proto_kernel_key_of(&query->kernel, vendor);
-    return key ? key : proto_build_key_of(&query->build, vendor);
+    const char *key = proto_kernel_key_of(&keys->kernel, vendor);
+    return key ? key : proto_build_key_of(&keys->build, vendor);
 }

@@ -17,8 +17,8 @@ struct proto_build {
 bool proto_same_kernel(const struct proto_kernel *one, const struct proto_kernel *other);
 
 /* The first key that is given and that only this vendor has, or with 0, that both have. Or NULL. */
-const char *proto_kernel_key_of(const struct proto_kernel *kernel, enum proto_vendor vendor);
-const char *proto_build_key_of(const struct proto_build *build, enum proto_vendor vendor);
+const char *proto_kernel_key_of(const struct proto_kernel *keys, enum proto_vendor vendor);
+const char *proto_build_key_of(const struct proto_build *keys, enum proto_vendor vendor);
 
 /* A kernel with a grid: an entry of `with`. */
 struct proto_shape {
@@ -74,7 +74,7 @@ static inline bool proto_has_grid(const struct proto_query *query)
 }
 
 /* proto_kernel_key_of() for all of a query's own keys. */
-const char *proto_query_key_of(const struct proto_query *query, enum proto_vendor vendor);
+const char *proto_query_key_of(const struct proto_query *keys, enum proto_vendor vendor);
 
 /* Arguments of `batch`. The result is an array of answers, with a failure for each bad shape. */
 struct proto_batch {

@@ -2,27 +2,11 @@
 
 #include "proto/base/limits.h"
 
-static void init_nothing(void *value)
-{
-    (void)value;
-}
-
-static const struct proto_field *find_nothing(const char *key, size_t length)
-{
-    (void)key;
-    (void)length;
-    return NULL;
-}
-
-static void encode_nothing(const void *value, struct proto_buffer *buffer)
-{
-    (void)value;
-    msgpack_pack_map(PROTO_PACKER(buffer), 0);
-}
-
-static const struct proto_field no_fields[1];
-const struct proto_message proto_nothing_message = {
-    0, 0, no_fields, init_nothing, find_nothing, encode_nothing};
+struct proto_nothing {
+    char unused;
+};
+static const struct proto_field no_fields[0];
+PROTO_MESSAGE(proto_nothing, no_fields);
 
 static const struct proto_field hello_fields[] = {
     PROTO_TEXT(proto_hello, name),

@@ -6,6 +6,12 @@
 #define MOST_ADMIN_CALLS 64
 #define PAUSE_PATIENCE_MS 5000
 
+enum action {
+    RESCAN,
+    PAUSE,
+    RESUME
+};
+
 /* A rescan, pause or resume waits for the workers, then for the cache, and returns the status. */
 struct admin_call {
     LIST_ENTRY(admin_call) link;
@@ -17,6 +23,12 @@ struct admin_call {
     struct store_waiter waiter;
 };
 
+static bool has_workers(const struct method_context *context)
+{
+    return discovery_has_workers(context->discovery) ||
+           probe_queue_load(context->probes).running > 0;
+}
+
 static void fail_if_not_paused(struct admin_call *admin, bool stored)
 {
     const struct method_context *context = admin->context;
@@ -24,8 +36,7 @@ static void fail_if_not_paused(struct admin_call *admin, bool stored)
 
     if (!discovery_is_paused(context->discovery))
         proto_fail(&error, PROTO_BUSY, "another admin has resumed occd meanwhile");
-    else if (discovery_has_workers(context->discovery) ||
-             probe_queue_load(context->probes).running > 0)
+    else if (has_workers(context))
         proto_fail(&error, PROTO_BUSY, "paused, but a killed worker is still stuck in the driver");
     else if (!stored)
         proto_fail(&error, PROTO_FAILED, "paused, but only until occd restarts: %s",
@@ -65,8 +76,7 @@ static bool is_waiting(const struct admin_call *admin)
         return false;
     if (!admin->pausing)
         return discovery_is_scanning(context->discovery);
-    return (discovery_has_workers(context->discovery) ||
-            probe_queue_load(context->probes).running > 0) &&
+    return has_workers(context) &&
            uv_now(context->server->loop) - admin->began_at < PAUSE_PATIENCE_MS;
 }
 
@@ -89,9 +99,8 @@ static bool is_store_loaded(struct request *request)
     return context_of(request)->discovery->store.loaded;
 }
 
-/* Takes the request on, runs `act`, and answers once its effects are complete. */
-static enum request_outcome administer(struct request *request,
-                                       void (*act)(struct method_context *), bool pausing)
+/* Takes the request on, and answers once its effects are complete. */
+static enum request_outcome administer(struct request *request, enum action action)
 {
     struct method_context *context = context_of(request);
 
@@ -106,9 +115,14 @@ static enum request_outcome administer(struct request *request,
     struct admin_call *admin = malloc(sizeof *admin);
     if (!admin)
         return proto_no_memory(&request->error);
-    act(context);
+    if (action == RESCAN)
+        discovery_rescan(context->discovery);
+    else
+        discovery_set_paused(context->discovery, action == PAUSE);
+    if (action == PAUSE)
+        probe_queue_cancel_all(context->probes, "cancelled: occd was paused");
     *admin = (struct admin_call){.context = context,
-                                 .pausing = pausing,
+                                 .pausing = action == PAUSE,
                                  .began_at = uv_now(context->server->loop),
                                  .waiter.on_saved = on_saved};
     call_begin(&admin->call, request, NULL);
@@ -118,38 +132,22 @@ static enum request_outcome administer(struct request *request,
     return REQUEST_DEFERRED;
 }
 
-static void rescan(struct method_context *context)
-{
-    discovery_rescan(context->discovery);
-}
-
-static void pause_workers(struct method_context *context)
-{
-    discovery_set_paused(context->discovery, true);
-    probe_queue_cancel_all(context->probes, "cancelled: occd was paused");
-}
-
-static void resume_workers(struct method_context *context)
-{
-    discovery_set_paused(context->discovery, false);
-}
-
 enum request_outcome method_rescan(struct request *request)
 {
     if (is_store_loaded(request) && discovery_is_paused(context_of(request)->discovery))
         return proto_fail(&request->error, PROTO_BUSY,
                           "occd is paused; occ resume also looks for GPUs again");
-    return administer(request, rescan, false);
+    return administer(request, RESCAN);
 }
 
 enum request_outcome method_pause(struct request *request)
 {
-    return administer(request, pause_workers, true);
+    return administer(request, PAUSE);
 }
 
 enum request_outcome method_resume(struct request *request)
 {
-    return administer(request, resume_workers, false);
+    return administer(request, RESUME);
 }
 
 enum request_outcome method_probe(struct request *request)
