@@ -126,8 +126,7 @@ void inventory_node_release(struct inventory_files *files, struct inventory_node
             free(kind);
         }
     }
-    /* An inventory may hold a node for longer than the files do, so the last release frees the set.
-     */
+    /* An inventory may hold a node longer than the files do, so the last release frees the set. */
     if (files->kinds.count == 0)
         set_free(&files->kinds);
     free(node);
@@ -146,8 +145,8 @@ struct file {
     struct set_key name; /* its own copy, which ends in a NUL */
     ino_t inode;
     uint64_t version;
-    bool listed;     /* by the look at hand */
-    bool unreadable; /* for a cause that may pass */
+    unsigned listed_by; /* the number of the last look that found it */
+    bool unreadable;    /* for a cause that may pass */
     struct inventory_node *last_node;
     struct proto_buffer rejections; /* of struct proto_rejection */
 };
@@ -285,7 +284,7 @@ static void visit(struct look *look, const char *name, ino_t inode)
 
     if (!file && !(file = add_file(look, name)))
         return;
-    file->listed = true;
+    file->listed_by = look->all->looks;
     file->inode = inode;
     if (is_due)
         read_if_changed(look, file);
@@ -315,7 +314,7 @@ static int visit_all(struct look *look, const char *path)
     return cause ? -1 : 0;
 }
 
-/* Returns whether any file has gone. The others are left unlisted, for the next look. */
+/* Drops the files that the last look did not find, and returns whether there were any. */
 static bool drop_unlisted(struct inventory_files *all)
 {
     size_t count = all->files.count;
@@ -324,10 +323,8 @@ static bool drop_unlisted(struct inventory_files *all)
         struct file *file = set_at(&all->files, i);
         struct set_key name = file->name;
 
-        if (file->listed) {
-            file->listed = false;
+        if (file->listed_by == all->looks)
             continue;
-        }
         withdraw(all, file);
         set_remove(&all->files, &name);
         free((void *)name.data);
@@ -346,8 +343,8 @@ int inventory_files_look(struct inventory_files *files, const char *path, bool t
 
     files->files.item_size = sizeof(struct file);
     files->kinds.item_size = sizeof(struct known_kind);
-    int result = look.zone ? visit_all(&look, path) : 0;
     files->looks++;
+    int result = look.zone ? visit_all(&look, path) : 0;
     if (result < 0)
         proto_fail(error, PROTO_INVALID, "cannot read the inventory %s: %s", path, strerror(errno));
     else if (look.no_memory || !look.zone)
@@ -371,8 +368,7 @@ void inventory_files_list_rejections(const struct inventory_files *files,
 
 void inventory_files_clear(struct inventory_files *files)
 {
-    ARRAY_EACH (struct file, file, files->files.items)
-        file->listed = false;
+    files->looks++; /* as for a look that finds nothing */
     drop_unlisted(files);
     set_free(&files->files);
     proto_buffer_free(&files->nodes);

@@ -56,23 +56,14 @@ static int keep_device(struct worker_report *report, struct proto_device *device
 static int take_message(struct worker_report *report, const struct proto_rpc *rpc,
                         msgpack_zone *zone, struct proto_error *error)
 {
-    enum {
-        DEVICE,
-        MEASUREMENT,
-        PDL,
-        REDUCE,
-        PROGRESS,
-        DONE,
-        MESSAGES
-    };
-    static const struct {
-        const char *name;
-        const struct proto_message *message;
-    } messages[MESSAGES] = {
-        {"device", &proto_device_message},     {"measurement", &proto_measurement_message},
-        {"pdl", &proto_pdl_point_message},     {"reduce", &proto_reduction_message},
-        {"progress", &proto_progress_message}, {"done", &proto_done_message},
-    };
+    const struct proto_message *message = proto_rpc_is(rpc, "device") ? &proto_device_message
+                                          : proto_rpc_is(rpc, "measurement")
+                                              ? &proto_measurement_message
+                                          : proto_rpc_is(rpc, "pdl")      ? &proto_pdl_point_message
+                                          : proto_rpc_is(rpc, "reduce")   ? &proto_reduction_message
+                                          : proto_rpc_is(rpc, "progress") ? &proto_progress_message
+                                          : proto_rpc_is(rpc, "done")     ? &proto_done_message
+                                                                          : NULL;
     union {
         struct proto_done done;
         struct proto_device device;
@@ -81,33 +72,27 @@ static int take_message(struct worker_report *report, const struct proto_rpc *rp
         struct proto_reduction reduce;
         struct proto_progress progress;
     } value = {0};
-    int message = 0;
 
-    while (message < MESSAGES && !proto_rpc_is(rpc, messages[message].name))
-        message++;
-    if (message == MESSAGES || rpc->type != PROTO_RPC_NOTIFICATION || !rpc->body)
+    if (!message || rpc->type != PROTO_RPC_NOTIFICATION || !rpc->body)
         return proto_fail(error, PROTO_INVALID, "an unknown message");
-    if (proto_decode(messages[message].message, rpc->body, PROTO_LENIENT, zone, &value, error) < 0)
+    if (proto_decode(message, rpc->body, PROTO_LENIENT, zone, &value, error) < 0)
         return -1;
-    switch (message) {
-    case DEVICE:
+    if (message == &proto_device_message)
         return keep_device(report, &value.device, error);
-    case MEASUREMENT:
-        return keep(&report->measurements, &value.measurement, sizeof value.measurement, error);
-    case PDL:
-        return keep(&report->pdl, &value.pdl, sizeof value.pdl, error);
-    case REDUCE:
+    if (message == &proto_measurement_message)
+        return keep(&report->measurements, &value, message->size, error);
+    if (message == &proto_pdl_point_message)
+        return keep(&report->pdl, &value, message->size, error);
+    if (message == &proto_reduction_message) {
         report->reduce = value.reduce;
         report->reduce.present = true;
-        return 0;
-    case PROGRESS:
+    } else if (message == &proto_progress_message) {
         report->progress = value.progress;
         report->progressed = true;
-        return 0;
-    default:
+    } else {
         report->done = value.done;
-        return 0;
     }
+    return 0;
 }
 
 static int read_message(struct worker_report *report, const char *bytes, size_t length,

@@ -90,8 +90,10 @@ int64_t store_lost_at(const struct store *store);
 /* Fills `own` with the devices and settings that the owner had stored. Only the first call does. */
 void store_load_devices(struct store *store, const char *owner);
 
-/* These three change what is in memory, for store_save(). */
-/* Gives new records their positions, and adds them. If memory runs out, nothing changes. */
+/*
+ * These three change what is in memory, for store_save(). The first gives new records their
+ * positions, and adds none of them if memory runs out.
+ */
 bool store_add(struct store *store, struct proto_buffer *records);
 void store_set_paused(struct store *store, bool paused);
 /* Empties the devices and settings of `own`, for the caller to fill anew. */

@@ -251,10 +251,11 @@ static int census_kernel(struct gpu *gpu, const struct proto_probe_shape *shape,
         kernel->has.cluster = wanted->cluster;
     else
         kernel->has.clustered = wanted->clustered;
-    if ((*obstacle = find_obstacle(gpu, wanted, kernel)) ||
-        (*obstacle = apply_setup(gpu, shape, kernel)) || worker_status(gpu->worker) < 0)
-        return worker_status(gpu->worker);
-    return ask_occupancy(gpu, kernel);
+    if (!(*obstacle = find_obstacle(gpu, wanted, kernel)))
+        *obstacle = apply_setup(gpu, shape, kernel);
+    if (worker_status(gpu->worker) < 0)
+        return -1;
+    return *obstacle ? 0 : ask_occupancy(gpu, kernel);
 }
 
 static int hold_kernel(struct gpu *gpu, struct gpu_kernel *kernel)
