@@ -10,6 +10,13 @@ bool model_is_conclusive(const struct proto_measurement *measurement)
     return idle && !measurement->forced && measurement->repeats >= 2;
 }
 
+/* Where nobody can tell whether other work lowered a repeatable count, the GPU may have. */
+bool model_heeds_count(const struct proto_measurement *measurement)
+{
+    return measurement->load != PROTO_LOAD_BUSY && !measurement->forced &&
+           measurement->repeats >= 2;
+}
+
 /* HIP's occupancy call is often below what it launches, so only CUDA's is believed. */
 static int64_t drivers_figure(const struct model_gpu *gpu,
                               const struct proto_measurement *measurement)
@@ -57,12 +64,9 @@ static void find_shortfall(const struct model_gpu *gpu, const struct proto_measu
 {
     int64_t sms = gpu->device.sms, expected = expected_count(gpu, evidence);
     int64_t reached = evidence->conclusive ? proto_or(measurement->sms_reached, sms) : sms;
-    /* Where nobody can tell whether other work lowered a repeatable count, the GPU may have. */
-    bool may_be_short = evidence->conclusive || (measurement->load == PROTO_LOAD_UNKNOWN &&
-                                                 !measurement->forced && measurement->repeats >= 2);
     /* Other work may lower a count, but not the driver's figure. */
     int64_t allowed = most_of(evidence->count, drivers_figure(gpu, measurement));
-    int64_t held = may_be_short ? evidence->count : allowed;
+    int64_t held = model_heeds_count(measurement) ? evidence->count : allowed;
 
     evidence->is_drivers = !evidence->conclusive && held == allowed;
 

@@ -34,6 +34,9 @@ void model_learn(struct model_gpu *gpu, struct model_evidence *storage);
 /* Whether a low count can be laid to the device, rather than to other work on it. */
 bool model_is_conclusive(const struct proto_measurement *measurement);
 
+/* Whether a low count lowers capacity: it is conclusive, or is repeatable under an unknown load. */
+bool model_heeds_count(const struct proto_measurement *measurement);
+
 /* What the evidence says about one shape on the whole device. */
 struct model_findings {
     int64_t proven;

@@ -47,7 +47,9 @@ static bool same_shape(const struct proto_measurement *one, const struct proto_m
 
 static int weight_of(const struct proto_measurement *measurement)
 {
-    return model_is_conclusive(measurement) ? 2 : !measurement->forced;
+    return model_is_conclusive(measurement) ? 3
+           : model_heeds_count(measurement) ? 2
+                                            : !measurement->forced;
 }
 
 static bool supersedes(const struct proto_measurement *added, const struct proto_measurement *old)
@@ -59,10 +61,13 @@ static bool supersedes(const struct proto_measurement *added, const struct proto
         (proto_or(added->driver, INT64_MAX) < old->driver ||
          added->cooperative == PROTO_COOPERATIVE_REFUSED))
         return true;
-    /* An inconclusive count sets no ceiling, so answers would go back up to the model's. */
+    /* A count of less weight lowers less or nothing, so answers would go back up to the model's. */
     if (!old->agrees && !added->agrees && weight_of(added) < weight_of(old))
         return false;
-    /* An inconclusive count replaces the old one only by proving more. */
+    /* The newer of two counts wins, so one that lowers capacity must come into force. */
+    if (added->count < old->count && !added->agrees && model_heeds_count(added))
+        return true;
+    /* Any other inconclusive count replaces the old one only by proving more. */
     return added->count > old->count || (added->count == old->count && !model_is_conclusive(old));
 }
 

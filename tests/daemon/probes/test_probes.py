@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 from harness import BUSY, INVALID, KERNEL, NO_GPU, UNSUPPORTED, eventually, says
 from machine import measurements
-from standin import Node, gpu
+from standin import MIB, Node, gpu
 
 CLUSTERS = {"threads": 384, "regs": 168, "cluster": 8}
 
@@ -115,6 +115,32 @@ def test_a_gpu_in_use_needs_force_and_only_an_idle_ones_count_lowers_capacity(
     assert not any("Ctx" in call for call in daemon.node.calls())
     assert count(daemon, force=True)["count"] == 132
     assert fit(daemon, 264, {**KERNEL, "mps_percent": 100})[1] == capacity
+
+
+def test_a_count_beside_a_job_does_not_replace_a_low_one_under_an_unknown_load(serve):
+    daemon = serve(gpu("h100", lost_blocks_per_sm=1, used_memory=200 * MIB))
+    assert count(daemon)["load"] == "unknown" and fit(daemon, 264)[:2] == ("uncertain", 132)
+
+    # A job that shows only by its memory is first seen when the kernels have run.
+    daemon.node.fault("cuMemAlloc_v2", "hold").write()
+    daemon.node.clear_calls()
+    with daemon.connect() as wire:
+        wire.send("probe", kind="capacity", shapes=[KERNEL])
+        eventually(lambda: "cuMemAlloc_v2" in daemon.node.calls())
+        daemon.node.devices[0].used_memory = 1024 * MIB
+        daemon.node.write()
+        daemon.node.release()
+        assert [m["load"] for m in wire.result()["measurements"]] == ["busy"]
+    assert fit(daemon, 264)[:2] == fit(daemon.restart(), 264)[:2] == ("uncertain", 132)
+
+
+def test_a_low_count_under_an_unknown_load_replaces_an_older_one_of_its_shape(serve):
+    daemon = serve(gpu("h100", load_unknown=True))
+    for lost, expected in (0, ("fits", 264)), (1, ("uncertain", 132)), (0, ("fits", 264)):
+        daemon.node.devices[0].lost_blocks_per_sm = lost
+        daemon.node.write()
+        assert count(daemon)["load"] == "unknown"
+        assert fit(daemon, 264)[:2] == fit(daemon.restart(), 264)[:2] == expected
 
 
 def test_only_gpus_known_to_be_idle_are_probed_at_start_up(serve):
