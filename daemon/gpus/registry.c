@@ -34,7 +34,7 @@ static bool is_part_of_recount(const struct proto_measurement *measurement)
 {
     return !measurement->retired && measurement->kernel.cluster <= 1 &&
            !proto_given(measurement->beside) &&
-           (measurement->agrees || model_is_conclusive(measurement));
+           (measurement->agrees || model_heeds_count(measurement));
 }
 
 /*
@@ -58,7 +58,7 @@ static int64_t find_loss(const struct registry *registry, struct local_gpu *loca
         since_loss += record->position > lost_at && is_part_of_recount(measurement);
         if (fingerprint_has_same_hardware(&record->fingerprint, &local->fingerprint)) {
             since_shortfall += is_part_of_recount(measurement);
-        } else if (history_is_shortfall(measurement) && model_is_conclusive(measurement)) {
+        } else if (history_is_shortfall(measurement) && model_heeds_count(measurement)) {
             short_at = record->position;
             since_shortfall = 0;
         }

@@ -61,12 +61,12 @@ static bool supersedes(const struct proto_measurement *added, const struct proto
         (proto_or(added->driver, INT64_MAX) < old->driver ||
          added->cooperative == PROTO_COOPERATIVE_REFUSED))
         return true;
-    /* A count of less weight lowers less or nothing, so answers would go back up to the model's. */
-    if (!old->agrees && !added->agrees && weight_of(added) < weight_of(old))
-        return false;
     /* The newer of two counts wins, so one that lowers capacity must come into force. */
     if (added->count < old->count && !added->agrees && model_heeds_count(added))
         return true;
+    /* A count of less weight lowers less or nothing, so answers would go back up to the model's. */
+    if (!old->agrees && !added->agrees && weight_of(added) < weight_of(old))
+        return false;
     /* Any other inconclusive count replaces the old one only by proving more. */
     return added->count > old->count || (added->count == old->count && !model_is_conclusive(old));
 }

@@ -123,7 +123,7 @@ static void mark_shortfall(const struct store_sync *sync)
     int64_t position = 0;
 
     ARRAY_EACH (const struct record, record, sync->rows.records) {
-        if (history_is_shortfall(&record->measurement) && model_is_conclusive(&record->measurement))
+        if (history_is_shortfall(&record->measurement) && model_heeds_count(&record->measurement))
             position = record->position;
     }
     snprintf(name, sizeof name, "%s" SHORTFALL_SUFFIX, sync->database.path);
@@ -190,8 +190,11 @@ static void begin_sync(struct store *store)
                                       .stamp = store->stamp};
     store->pause_changed = store->devices_changed = store->syncs_again = false;
     store->syncs++;
-    if (store->path[0] && !copy_rows(&store->sync.own, &store->own))
+    if (store->path[0] && !copy_rows(&store->sync.own, &store->own)) {
         fail_for_memory(&store->sync);
+        /* The file is not looked at, so it may have changed. */
+        store->sync.stamp = ~store->stamp;
+    }
 }
 
 static void report(struct store *store, int priority, const char *what, const char *consequence)

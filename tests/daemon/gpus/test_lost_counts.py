@@ -107,8 +107,10 @@ def test_after_damage_a_service_counts_an_idle_gpu_by_itself(serve):
 
 
 @pytest.mark.parametrize("lost_blocks", [0, 1])
-def test_a_private_daemon_while_the_service_is_down(serve, lost_blocks):
-    daemon = serve(gpu("a100", sms=8, lost_blocks_per_sm=lost_blocks), start=False)
+@pytest.mark.parametrize("load_unknown", [False, True])
+def test_a_private_daemon_while_the_service_is_down(serve, lost_blocks, load_unknown):
+    card = gpu("a100", sms=8, lost_blocks_per_sm=lost_blocks, load_unknown=load_unknown)
+    daemon = serve(card, start=False)
     daemon.flags += ["--db", daemon.node.sysroot / "var/lib/occd/occd.db"]
     assert daemon.start().call("probe", **ONE_SHAPE)["stored"]
     daemon.stop()
@@ -139,7 +141,21 @@ def test_a_new_driver(daemon):
     assert_uncertain_everywhere(daemon)
 
 
-def test_a_new_partitioning(daemon):
+def test_a_lower_count_under_an_unknown_load(serve):
+    daemon = serve(gpu("a100", sms=8, lost_blocks_per_sm=1))
+    shape = {"threads": 512, "regs": 32}
+    for lost, load_unknown, capacity in (1, False, 24), (2, True, 16):
+        card = daemon.node.devices[0]
+        card.lost_blocks_per_sm, card.load_unknown = lost, load_unknown
+        daemon.node.write()
+        daemon.call("probe", kind="capacity", shapes=[shape])
+        assert daemon.restart().call("fit", **shape, blocks=1)["capacity"] == capacity
+
+
+@pytest.mark.parametrize("load_unknown", [False, True])
+def test_a_new_partitioning(serve, load_unknown):
+    daemon = serve(gpu("a100", sms=8, lost_blocks_per_sm=1, load_unknown=load_unknown))
+    daemon.call("probe", **ONE_SHAPE)
     daemon.node.devices = [mig("a100", ("1g.5gb", 4), ("1g.5gb", 4))]
     daemon.node.write()
     daemon.call("rescan")
