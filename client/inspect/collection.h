@@ -34,10 +34,10 @@ void inspect_add_bytes(struct inspect_collection *collection, const char *name,
 void inspect_add_triton(struct inspect_collection *collection, const char *name,
                         struct inspect_bytes binary, const char *metadata);
 
-/* What a caller knows of the waits that it will ask about, since they are costly to find. */
+/* What an audit will ask, so that a search need not decode more than that takes. */
 struct inspect_interest {
-    bool in_unlaunched;     /* A later search needs them, so a join reads those too. */
-    bool not_in_unloadable; /* Kernels that the device cannot load are only counted. */
+    bool needs_every_wait; /* A join then also searches the kernels that never ran. */
+    bool counts_gaps;      /* It has no grid to judge for kernels that the device cannot load. */
 };
 
 struct inspect_search {

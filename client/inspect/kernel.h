@@ -96,7 +96,6 @@ static inline enum occd_waits_for inspect_waits_for(const struct inspect_kernel 
 }
 
 #define INSPECT_BITCODE_MAGIC "BC\xc0\xde"
-#define INSPECT_LTO_MAGIC "\xed\x43\x4e\x7f" /* NVIDIA's LTO-IR, outside a fatbin */
 
 enum inspect_form {
     INSPECT_CUBIN = 1,

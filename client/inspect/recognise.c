@@ -204,7 +204,7 @@ static const struct format {
     {.magic = INSPECT_BITCODE_MAGIC,
      .refusal = "LLVM bitcode has no register counts yet: give the linked file",
      .hides_code = true},
-    {.magic = INSPECT_LTO_MAGIC,
+    {.magic = "\xed\x43\x4e\x7f",
      .refusal = "LTO-IR has no register counts yet: give the linked file",
      .hides_code = true},
     {.test = is_binary,
@@ -400,9 +400,9 @@ static int explain_nothing(const struct input *input, const struct format *forma
         return -1;
     if (!*scan->why_empty)
         *scan->why_empty = format->refusal ? format->refusal : inspect_no_code;
-    /* A .bc file is a library of device functions, such as libdevice. */
+    /* Files of these names are libraries of device functions, such as libdevice and NCCL's. */
     if (format->hides_code && scan->incidental && *scan->why_empty != inspect_no_code &&
-        fnmatch("*.bc", scan->name, 0) != 0)
+        fnmatch("*.@(bc|ltoir)", scan->name, FNM_EXTMATCH) != 0)
         inspect_omit(&scan->collection->unreadable_parts, "%s (%s)", scan->origin,
                      *scan->why_empty);
     return 0;

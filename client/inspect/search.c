@@ -491,14 +491,18 @@ static bool choose_gap_images(struct inspect_collection *collection,
 
     for (size_t first = 0, end; first < count; first = end) {
         struct inspect_image *shown = &images[first];
-        bool loads = false, intermediate = false;
+        bool loads = false, intermediate = false, named = false;
 
         for (end = first; end < count && images[end].group == images[first].group; end++) {
             loads |= inspect_rank(&images[end], search->device) > 0;
             intermediate |= images[end].wanted && inspect_is_intermediate(&images[end]);
+            named |= images[end].wanted && images[end].form == INSPECT_PTX;
             images[end].wanted = false;
             shown = shows_more(&images[end], shown) ? &images[end] : shown;
         }
+        /* Beside PTX, whose kernels are listed, another GPU's code adds only their waits. */
+        if (named && !search->waits && search->interest.counts_gaps)
+            continue;
         shown->wanted = (intermediate || !loads) && !inspect_has_failed(collection, shown);
         struct inspect_gap gap = {shown, .why = loads ? OCCD_ABSENT_INTERMEDIATE
                                                       : OCCD_ABSENT_CANNOT_LOAD};
@@ -544,7 +548,7 @@ int inspect_find_gaps(struct inspect_collection *collection, const struct inspec
     choose_images(collection, &for_device, &found);
     set_sources_aside(collection, &found);
     bool made = choose_gap_images(collection, search, &modules);
-    if (search->interest.not_in_unloadable) {
+    if (search->interest.counts_gaps) {
         want_unloadable(&modules, false);
         inspect_decode_wanted(collection, search);
         want_unloadable(&modules, true);

@@ -6,9 +6,11 @@ that lie in the folder OCCD_BENCH_WHEELS are taken from it. Arguments name the r
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
@@ -26,6 +28,7 @@ STACK = "torch==2.16.0", "triton==3.9.0", "nvidia_nccl_cu13==2.32.7"
 VERDICTS = 0, 1, 3  # the statuses of a command that has judged its input
 TRACED_KERNELS = 200
 DISTINCT_LAUNCHES = 2000
+ROUND_TRIPS = 20000
 NAMESAKES = 1000
 
 Command = Sequence[str | Path]
@@ -140,8 +143,17 @@ def audit_catalog(bench: Bench) -> None:
         for number in range(DISTINCT_LAUNCHES)
     ]
     audit: Command = [OCC, "audit", "--catalog", bench.trace("distinct", launches)]
+    output = subprocess.run(audit, capture_output=True, text=True).stdout
+    (gpus,) = re.findall(r"on (\d+) GPUs of the catalog", output)
     cpu = median(bench.run(audit).cpu for _ in range(REPEATS))
-    report("audit --catalog", f"{cpu:.2f} s of CPU", "at most 0.95", cpu <= 0.95)
+    # To ask for each launch and GPU by itself would take a round trip each.
+    with bench.daemon.connect() as wire:
+        start = time.perf_counter()
+        for _ in range(ROUND_TRIPS):
+            wire.call("fit", threads=256, regs=32, blocks=132)
+        singly = (time.perf_counter() - start) / ROUND_TRIPS * DISTINCT_LAUNCHES * int(gpus)
+    figures = f"CPU {cpu:.2f} s, {cpu / singly:.2f} of a round trip for each launch and GPU"
+    report("audit --catalog", figures, "at most 0.1", cpu <= singly / 10)
 
 
 def namesakes(bench: Bench) -> None:

@@ -242,8 +242,8 @@ static const struct occd_listing *list(struct judge *judge, enum occd_rows rows,
     search.context = audit->options.context;
     audit->build->finds_waits = finds_waits;
     audit->build->interest = (struct inspect_interest){
-        .in_unlaunched = audit_wants_every_limit(audit),
-        .not_in_unloadable = !audit_has_typed_grid(audit) && !(persistent && persistent[0])};
+        .needs_every_wait = audit_wants_every_limit(audit),
+        .counts_gaps = !audit_has_typed_grid(audit) && !(persistent && persistent[0])};
     int code = occd_list_kernels(audit->build, &search, &listing, &failure);
 
     audit->build->finds_waits = found_waits;

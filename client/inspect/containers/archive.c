@@ -323,7 +323,7 @@ bool inspect_is_cupy(struct inspect_bytes bytes)
     struct inspect_bytes binary = past_cupy_header(bytes);
 
     return (inspect_is_gpu_machine(binary) || inspect_is_gpu_section(binary) ||
-            INSPECT_STARTS(binary, INSPECT_LTO_MAGIC) || INSPECT_STARTS(binary, "//\n")) &&
+            INSPECT_STARTS(binary, "//\n")) &&
            strspn(bytes.data, "0123456789abcdef") >= CUPY_HASH_SIZE;
 }
 

@@ -392,7 +392,7 @@ static int join_on(struct joiner *joiner, const struct proto_device *device, boo
     struct table table = {.shortlists = SET_OF(struct shortlist, copies)};
 
     search.waits &= all || !search.device;
-    search.launched = search.interest.in_unlaunched ? NULL : &joiner->names;
+    search.launched = search.interest.needs_every_wait ? NULL : &joiner->names;
     search.device = device;
     search.arch = NULL;
     search.ptx = true;

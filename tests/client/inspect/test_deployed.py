@@ -278,15 +278,14 @@ def test_the_caches_of_cupy_and_cute_dsl_give_their_kernels(tmp_path):
         assert figures(inspect(written(tmp_path / name, data)), *KEYS) == ptxas("sm_90.log")[0]
 
 
-def test_lto_ir_in_a_folder_leaves_an_audit_open(tmp_path):
+@pytest.mark.parametrize(("name", "status"), [("libnccl_device.ltoir", 0), ("k.o", 3)])
+def test_lto_ir_leaves_an_audit_open_unless_it_is_a_library(tmp_path, name, status):
     source = written(tmp_path / "k.cu", b"__global__ void k() {}")
-    (cache := tmp_path / "cache").mkdir()
-    tool("nvcc", "-ltoir", "-arch=lto_90", "-dlto", "-o", tmp_path / "k.ltoir", source)
-    code = (tmp_path / "k.ltoir").read_bytes()
-    written(cache / "k.cubin", contents("sm_90.cubin"))
-    for prefix in b"", hashlib.sha1(code).hexdigest().encode():
-        written(cache / "k.ltoir", prefix + code)
-        assert "LTO-IR" in occ("audit", "--device", "h20", cache, status=3).stdout
+    (folder := tmp_path / "lib").mkdir()
+    tool("nvcc", "-ltoir", "-arch=lto_90", "-dlto", "-o", folder / name, source)
+    written(folder / "k.cubin", contents("sm_90.cubin"))
+    result = occ("audit", "--device", "h20", folder, status=status)
+    assert ("LTO-IR" in result.stdout) == (status == 3)
 
 
 def test_a_link_to_a_folder_is_followed_once(tmp_path):
