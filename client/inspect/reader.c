@@ -53,11 +53,9 @@ bool inspect_fetch_stream(struct inspect_reader *reader, struct inspect_packed *
 
 bool inspect_wants_waits(const struct inspect_reader *reader, const struct inspect_name *name)
 {
-    bool launched = !reader->launched;
-
-    for (int key = 0; name->matches && !launched && key < INSPECT_NAME_KEY_COUNT; key++)
-        launched = set_find(reader->launched, &(uint64_t){inspect_hash_name(name, key)});
-    return name->matches && launched;
+    return name->matches &&
+           (!reader->launched ||
+            set_find(reader->launched, &(uint64_t){inspect_hash_name(name, INSPECT_BY_WORDS)}));
 }
 
 int inspect_add_kernel(struct inspect_reader *reader, struct inspect_bytes symbol,

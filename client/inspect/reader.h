@@ -12,7 +12,7 @@ struct inspect_reader {
     struct proto_buffer part;      /* of a large file */
     struct proto_buffer kernels;   /* of the image in hand */
     bool finds_waits;              /* in the image in hand */
-    /* Unless this is NULL, only in kernels with a name whose hash, by some key, is in it. */
+    /* Unless this is NULL, waits are sought only in kernels whose INSPECT_BY_WORDS is in it. */
     const struct set *launched;
     struct proto_error error;
 };

@@ -49,7 +49,7 @@ struct joiner {
     struct inspect_rows *rows;
     struct as_run *as_run;
     struct proto_error *error;
-    struct set names; /* the launches' hashes, by each key */
+    struct set names; /* the hashes of the launches' names */
 };
 
 static bool index_by(struct table *table, enum inspect_name_key key)
@@ -69,17 +69,13 @@ static bool index_by(struct table *table, enum inspect_name_key key)
     return true;
 }
 
-static int loosest_key(const struct inspect_shape *shape)
-{
-    return shape->traits & INSPECT_NVIDIA_NAME ? INSPECT_BY_WORDS : INSPECT_BY_DEMANGLED;
-}
-
 /* Gives the `first` of the name's bucket, or 0, by the strictest key that has one. Returns that
  * key, or -1. */
 static int look_up(struct table *table, const struct inspect_shape *shape, size_t *first,
                    struct proto_error *error)
 {
-    int key = -1, last = loosest_key(shape);
+    int key = -1,
+        last = shape->traits & INSPECT_NVIDIA_NAME ? INSPECT_BY_WORDS : INSPECT_BY_DEMANGLED;
 
     for (*first = 0; !*first && key < last;) {
         key++;
@@ -410,13 +406,13 @@ static int join_on(struct joiner *joiner, const struct proto_device *device, boo
     return result < 0 ? -1 : 0;
 }
 
-/* Only a kernel that look_up() can find needs its code searched. */
+/* Only a kernel that look_up() can find needs its code searched, and the loosest key finds all. */
 static bool hash_launched_names(struct joiner *joiner)
 {
     ARRAY_EACH (struct inspect_launched, launched, joiner->collection->launches.launched.items) {
-        for (int key = 0; key <= loosest_key(&launched->shape); key++)
-            if (!set_add(&joiner->names, &(uint64_t){inspect_hash_name(launched->shape.name, key)}))
-                return false;
+        if (!set_add(&joiner->names,
+                     &(uint64_t){inspect_hash_name(launched->shape.name, INSPECT_BY_WORDS)}))
+            return false;
     }
     return true;
 }
