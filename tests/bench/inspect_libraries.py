@@ -140,7 +140,7 @@ def main() -> None:
     dump = [cuobjdump, "-res-usage", "-arch", "sm_90", library]
     audit: list[str | Path] = [occ, "audit", "--json", "--device", "h20", library]
     peer = Contender("cuobjdump -res-usage -arch sm_90", dump, b" Function ")
-    compare(library, [peer, Contender("occ audit (lists those that wait)", audit, b'{"name"')], 7)
+    compare(library, [peer, Contender("occ audit (lists those that wait)", audit, JSON_ROW)], 7)
 
     library = next(unpacked("librocsparse0").glob("usr/lib/*/librocsparse.so.0.*"))
     with tempfile.NamedTemporaryFile() as image:

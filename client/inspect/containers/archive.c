@@ -1,25 +1,25 @@
-/* Archives and compressed files, whose contents may be anything. One member is read at a time. */
+/* Archives and compressed files, whose contents may be anything. */
 #include <ar.h>
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
 #include <jansson.h>
-#include <libdeflate.h>
 #include <locale.h>
 #include <stdio.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "client/inspect/containers/deflated.h"
 #include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
 
 #define MOST_NESTING 8
 #define LONGEST_MEMBER_NAME 255
-#define LONGEST_ZIP_HEADER 512 /* that is looked for */
-#define ZIP_SIZES_FOLLOW 8     /* a flag of a member whose header has none */
 #define READ_SIZE 65536
-#define MOST_KEPT ((size_t)512 << 20) /* bytes of all members that wait for a search */
+#define MOST_KEPT ((size_t)512 << 20)  /* bytes of all members that wait for a search */
+#define MOST_AHEAD ((size_t)256 << 20) /* bytes of all libraries that threads are unpacking */
+#define BYTES_WORTH_A_THREAD (1 << 20)
 #define GZIP_WINDOW (16 + MAX_WBITS)
 
 struct member {
@@ -152,14 +152,24 @@ int inspect_scan_ar(const struct inspect_scan *scan, struct inspect_bytes bytes)
 
 /* What is unpacked */
 
+/* A large library of a zip file, which a thread unpacks while later members are scanned. */
+struct library {
+    struct member member;
+    struct inspect_source source;
+    struct inspect_deflated deflated;
+    pthread_t thread;
+    bool has_thread;
+};
+
 struct unpacking {
     const struct inspect_scan *scan;
     struct inspect_stream packed;
     struct archive *archive; /* or NULL */
     z_stream gzip;
-    /* These describe a zip file's member, if its header does. Otherwise the size is 0. */
-    struct inspect_stream deflated;
-    uint32_t deflated_size, checksum;
+    struct inspect_deflated deflated; /* the member in hand */
+    /* The libraries from `scanned` up to `started` are being unpacked. They go round this array. */
+    struct library libraries[INSPECT_MAX_THREADS];
+    size_t scanned, started, bytes_ahead;
     bool ended;
     struct set tritons; /* of struct inspect_triton_member */
 };
@@ -168,7 +178,7 @@ static struct unpacking begin_unpacking(const struct inspect_scan *scan, struct 
 {
     return (struct unpacking){.scan = scan,
                               .packed = {.source = scan->reader->source, .bytes = bytes},
-                              .deflated = {.source = scan->reader->source, .bytes = bytes},
+                              .deflated.stream = {.source = scan->reader->source, .bytes = bytes},
                               .tritons = SET_BY_BYTES(struct inspect_triton_member)};
 }
 
@@ -176,7 +186,7 @@ static int end_unpacking(struct unpacking *unpacking, int result)
 {
     archive_read_free(unpacking->archive);
     proto_buffer_free(&unpacking->packed.buffer);
-    proto_buffer_free(&unpacking->deflated.buffer);
+    proto_buffer_free(&unpacking->deflated.stream.buffer);
     set_free(&unpacking->tritons);
     return result;
 }
@@ -411,54 +421,20 @@ static int open_archive(struct unpacking *unpacking, int (*format)(struct archiv
     return fail_archive(unpacking, &unpacking->scan->reader->error);
 }
 
-/* libarchive has just read a zip member's header, but tells neither its checksum nor its stored
- * size. */
-static void find_deflated(struct unpacking *unpacking)
-{
-    uint64_t data = (uint64_t)archive_filter_bytes(unpacking->archive, 0);
-    size_t size = (size_t)inspect_min((int64_t)data, LONGEST_ZIP_HEADER);
-
-    unpacking->deflated.position = data - size;
-    for (struct inspect_bytes header = inspect_next_piece(&unpacking->deflated, size); header.size;
-         header = inspect_after(header, 1)) {
-        if (INSPECT_STARTS(header, "PK\3\4") && inspect_integer(header, 8, 2) == Z_DEFLATED &&
-            !(inspect_integer(header, 6, 2) & ZIP_SIZES_FOLLOW) &&
-            header.size == 30 + inspect_integer(header, 26, 2) + inspect_integer(header, 28, 2)) {
-            unpacking->checksum = (uint32_t)inspect_integer(header, 14, 4);
-            unpacking->deflated_size = (uint32_t)inspect_integer(header, 18, 4);
-        }
-    }
-}
-
-/* libdeflate is three times as fast as libarchive's zlib, but it can only unpack a whole member. */
-static size_t inflate_whole(struct unpacking *unpacking, struct inspect_source *source)
-{
-    struct inspect_bytes stored =
-        inspect_next_piece(&unpacking->deflated, unpacking->deflated_size);
-    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-
-    if (!inflater)
-        proto_no_memory(&source->error);
-    else if (libdeflate_deflate_decompress(inflater, stored.data, stored.size, source->held.data,
-                                           source->size, NULL) != LIBDEFLATE_SUCCESS ||
-             libdeflate_crc32(0, source->held.data, source->size) != unpacking->checksum)
-        proto_fail(&source->error, PROTO_INVALID,
-                   "truncated or corrupt: it cannot be unpacked: its size or CRC is not as stated");
-    libdeflate_free_decompressor(inflater);
-    unpacking->ended = true;
-    return source->error.code ? 0 : source->size - source->held.length;
-}
-
 /* A checksum is tested when the end is met. A size that is stated has been charged before. */
 static size_t unpack_entry(struct inspect_source *source, char *to, size_t most)
 {
     struct unpacking *unpacking = source->context;
     const struct proto_buffer *held = &source->held;
 
-    if (unpacking->deflated_size && unpacking->deflated_size < source->size &&
-        to == held->data + held->length && held->length < source->size &&
-        most >= source->size - held->length)
-        return inflate_whole(unpacking, source);
+    /* The source wants all the rest in its own buffer. */
+    if (unpacking->deflated.size && to == held->data + held->length &&
+        held->length < source->size && most >= source->size - held->length) {
+        inspect_read_deflated(&unpacking->deflated);
+        inspect_inflate(&unpacking->deflated, source);
+        unpacking->ended = true;
+        return source->error.code ? 0 : source->size - held->length;
+    }
     la_ssize_t count = unpacking->ended ? 0 : archive_read_data(unpacking->archive, to, most);
 
     if (count < 0)
@@ -514,6 +490,59 @@ int inspect_scan_compressed(const struct inspect_scan *scan, struct inspect_byte
                                                 : scan_content(&unpacking, unpack_entry));
 }
 
+static void *inflate_library(void *context)
+{
+    struct library *library = context;
+    struct inspect_source *source = &library->source;
+
+    if (proto_buffer_reserve(&source->held, source->size - source->held.length + 1))
+        inspect_inflate(&library->deflated, source);
+    else
+        proto_no_memory(&source->error);
+    source->held.length = source->size;
+    source->bytes = (struct inspect_bytes){source->held.data, source->size};
+    source->whole = true;
+    proto_buffer_free(&library->deflated.stream.buffer);
+    return NULL;
+}
+
+/* Waits for the oldest library, and scans it unless the `result` so far is a failure. */
+static int finish_library(struct unpacking *unpacking, int result)
+{
+    struct library *library = &unpacking->libraries[unpacking->scanned++ % INSPECT_MAX_THREADS];
+
+    if (library->has_thread)
+        pthread_join(library->thread, NULL);
+    else
+        inflate_library(library);
+    unpacking->bytes_ahead -= library->source.size;
+    library->member.scan.why_empty = &library->member.why_empty;
+    if (result == 0)
+        return end_member(&library->member, scan_unpacked(&library->member.scan, &library->source));
+    proto_buffer_free(&library->source.held);
+    return result;
+}
+
+/* Takes over the member in hand, whose source has begun. */
+static int start_library(struct unpacking *unpacking, const struct member *member,
+                         const struct inspect_source *source)
+{
+    int result = 0;
+
+    while (unpacking->started - unpacking->scanned == INSPECT_MAX_THREADS ||
+           unpacking->bytes_ahead + source->size > MOST_AHEAD)
+        result = finish_library(unpacking, result);
+    struct library *library = &unpacking->libraries[unpacking->started++ % INSPECT_MAX_THREADS];
+
+    *library =
+        (struct library){.member = *member, .source = *source, .deflated = unpacking->deflated};
+    unpacking->deflated.stream.buffer = (struct proto_buffer){0};
+    unpacking->bytes_ahead += source->size;
+    inspect_read_deflated(&library->deflated);
+    library->has_thread = inspect_start_thread(&library->thread, inflate_library, library);
+    return result;
+}
+
 static int scan_entry(struct unpacking *unpacking, struct archive_entry *entry, bool compressed)
 {
     const struct inspect_scan *scan = unpacking->scan;
@@ -536,10 +565,13 @@ static int scan_entry(struct unpacking *unpacking, struct archive_entry *entry, 
         return end_member(&member, -1);
     /* libarchive fails on an empty member of some methods. */
     unpacking->ended = source.size == 0;
-    unpacking->deflated_size = 0;
     if (compressed)
-        find_deflated(unpacking);
+        inspect_find_deflated(&unpacking->deflated,
+                              (uint64_t)archive_filter_bytes(unpacking->archive, 0), source.size);
     inspect_begin_source(&source);
+    if (unpacking->deflated.size && !source.error.code && source.size >= BYTES_WORTH_A_THREAD &&
+        source.size <= MOST_AHEAD && INSPECT_STARTS(source.bytes, INSPECT_ELF_MAGIC))
+        return start_library(unpacking, &member, &source);
     int triton = source.whole && !source.error.code
                      ? inspect_keep_triton(&unpacking->tritons, &member.scan, source.bytes)
                      : 0;
@@ -561,6 +593,8 @@ static int scan_entries(struct unpacking *unpacking, bool compressed)
         result = status == ARCHIVE_OK || status == ARCHIVE_WARN
                      ? scan_entry(unpacking, entry, compressed)
                      : fail_archive(unpacking, &unpacking->scan->reader->error);
+    while (unpacking->scanned < unpacking->started)
+        result = finish_library(unpacking, result);
     uselocale(callers);
     if (utf8)
         freelocale(utf8);

@@ -101,6 +101,20 @@ def test_a_deflated_member_gives_the_same_however_it_was_written(tmp_path, write
     ]
 
 
+@pytest.mark.parametrize("damaged", [None, 0, 11, 19])
+def test_every_one_of_many_large_libraries_is_read_or_blamed(tmp_path, damaged):
+    names = [f"lib{number}.so" for number in range(20)]
+    data = bytearray(zipped(dict.fromkeys(names, contents("libhip.so") + bytes(1 << 20))))
+    wheel = written(tmp_path / "pkg.whl", data)
+    if damaged is None:
+        files = [row["file"] for row in inspect(wheel)]
+        assert files == [f"{wheel}({name})" for name in names for _ in inspect("libhip.so")]
+    else:
+        member = zipfile.ZipFile(wheel).getinfo(names[damaged])
+        data[member.header_offset + member.compress_size] ^= 0x55
+        assert f"member {member.filename}: truncated or corrupt" in refusal(written(wheel, data))
+
+
 def test_a_question_takes_a_wheel(tmp_path):
     wheel = written(tmp_path / "pkg.whl", zipped(package(tmp_path)))
     question = *H100, "--kernel", "shared_49152", "--threads", 128, "--smem", 0
