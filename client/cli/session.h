@@ -34,8 +34,8 @@ void session_add_options(struct session *session, struct cli_parser *parser,
 bool session_try_status(struct session *session, struct proto_status *status,
                         struct proto_error *error);
 
-/* Connects when first called, and starts a new deadline. From here on, a failure ends the process.
- */
+/* Connects when first called, and starts a new deadline. From here on, a failure ends
+ * the process. */
 occd_client *session_client(struct session *session);
 _Noreturn void session_die(const struct session *session);
 

@@ -219,8 +219,8 @@ struct inspect_figures inspect_figures_on(const struct inspect_kernel *kernel, c
     MEMBER(from_row, MOST)
 /* clang-format on */
 
-/* The driver may load any of a kernel's copies, so they are compared and merged to the strictest.
- */
+/* The driver may load any of a kernel's copies, so they are compared and merged to
+ * the strictest. */
 
 /* Whether `one` needs at least as much of everything that limits residency. */
 bool inspect_covers(const struct inspect_kernel *one, const struct inspect_kernel *other);

@@ -80,8 +80,8 @@ static size_t length_of_operand(const char *text)
     return length > strlen("()") && text[length + sign] == '(' ? length + sign : length;
 }
 
-/* The length of the anonymous namespace that starts the text, in GCC's or NVIDIA's spelling; or 0.
- */
+/* The length of the anonymous namespace that starts the text, in GCC's or NVIDIA's spelling;
+ * or 0. */
 static size_t length_of_anonymous(const char *text)
 {
     const char *name = *text == '(' ? "(anonymous namespace)" : "<unnamed>";

@@ -264,8 +264,8 @@ static bool has_a_phrase(struct inspect_bytes piece, const char *head)
     return false;
 }
 
-/* A job's folder holds gigabytes of text, which must not be held in memory only to be passed over.
- */
+/* A job's folder holds gigabytes of text, which must not be held in memory only to be
+ * passed over. */
 static bool is_worth_reading(const struct input *input)
 {
     struct inspect_stream stream = {.source = input->scan->reader->source, .bytes = input->bytes};

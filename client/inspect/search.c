@@ -481,8 +481,8 @@ static bool shows_more(const struct inspect_image *one, const struct inspect_ima
     return strverscmp(one->target, other->target) > 0;
 }
 
-/* Appends a gap for each module that offers the device no finished code, and wants one image of it.
- */
+/* Appends a gap for each module that offers the device no finished code, and wants one image
+ * of it. */
 static bool choose_gap_images(struct inspect_collection *collection,
                               const struct inspect_search *search, struct proto_buffer *modules)
 {

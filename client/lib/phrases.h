@@ -1,5 +1,5 @@
-/* The words that the audit and occ use for devices and kernels. liboccd itself has no use for them.
- */
+/* The words that the audit and occ use for devices and kernels. liboccd itself has no use
+ * for them. */
 #ifndef LIB_PHRASES_H
 #define LIB_PHRASES_H
 

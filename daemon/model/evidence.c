@@ -217,8 +217,8 @@ static void find_cluster_faults(struct model_gpu *gpu)
     }
 }
 
-/* Where the rules leave two sizes of the pool of barriers, the newest count that tells picks one.
- */
+/* Where the rules leave two sizes of the pool of barriers, the newest count that tells
+ * picks one. */
 static void settle_barrier_pool(struct model_gpu *gpu)
 {
     const struct proto_measurement *measurements = gpu->device.measurements.items;

@@ -6,8 +6,8 @@
 #include "proto/answer.h"
 #include "proto/probe.h"
 
-/* Each gives a verdict when the query has a grid. A `brief` one gets that and the capacities alone.
- */
+/* Each gives a verdict when the query has a grid. A `brief` one gets that and the
+ * capacities alone. */
 enum model_question {
     MODEL_FIGURES, /* without notes */
     MODEL_OCCUPANCY,

@@ -1,5 +1,5 @@
-/* The one hash set. It keeps structs in the order of their arrival, and finds them by their keys.
- */
+/* The one hash set. It keeps structs in the order of their arrival, and finds them by
+ * their keys. */
 #ifndef PROTO_BASE_SET_H
 #define PROTO_BASE_SET_H
 

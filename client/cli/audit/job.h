@@ -1,5 +1,5 @@
-/* The files and options of an audit, as occ audit, occ place --job and Slurm's job= all take them.
- */
+/* The files and options of an audit, as occ audit, occ place --job and Slurm's job= all
+ * take them. */
 #ifndef CLI_AUDIT_JOB_H
 #define CLI_AUDIT_JOB_H
 

@@ -191,8 +191,8 @@ static void print_rows(const struct listing *listing, size_t count, size_t longe
     footnotes_print(&footnotes);
 }
 
-/* The GPU is named only if one model ran every launch. Otherwise `arch` and `file` tell them apart.
- */
+/* The GPU is named only if one model ran every launch. Otherwise `arch` and `file` tell
+ * them apart. */
 static void print_recorded_gpu(const struct listing *listing)
 {
     const struct occd_recorded_gpu *gpu =

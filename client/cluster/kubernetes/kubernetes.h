@@ -114,8 +114,8 @@ enum cli_status survey_conclude(struct survey *survey, bool admits, const char *
  */
 struct phrase dra_model(const struct proto_placement_kind *kind);
 
-/* What no other device has: "GPU-...", or "MIG-... 3g.71gb". AMD's driver publishes no such name.
- */
+/* What no other device has: "GPU-...", or "MIG-... 3g.71gb". AMD's driver publishes no
+ * such name. */
 struct phrase dra_identity(const struct placed_gpu *gpu);
 
 /*
@@ -135,8 +135,8 @@ struct phrase dra_unnamed_board(const struct proto_placement_kind *kind);
 const char *dra_write_opening(FILE *stream, enum proto_vendor vendor, const struct names *models,
                               bool names_devices);
 
-/* Names that NVIDIA's driver gives to GPUs which the catalog lists under another. Ends with NULL.
- */
+/* Names that NVIDIA's driver gives to GPUs which the catalog lists under another. Ends
+ * with NULL. */
 extern const struct dra_product {
     const char *name;
     const char *entry; /* its id in the catalog */

@@ -119,8 +119,8 @@ static struct placement ask_with_gpus(const struct query_options *options, struc
     return placement;
 }
 
-/* A group is a verdict or a number below the count of GPUs, so a counting sort keeps their order.
- */
+/* A group is a verdict or a number below the count of GPUs, so a counting sort keeps
+ * their order. */
 static void sort_by_group(struct placement *placement)
 {
     size_t groups = placement->count + PROTO_DOES_NOT_FIT + 1;

@@ -186,8 +186,8 @@ static void find_least_shares(struct planning *planning)
     }
 }
 
-/* Returns the least count of gres/mps that is enough on each of the node's GPUs, or 0 if none is.
- */
+/* Returns the least count of gres/mps that is enough on each of the node's GPUs, or 0 if
+ * none is. */
 static int64_t least_mps(struct planning *planning, const struct slurm_node *node,
                          struct cards cards)
 {

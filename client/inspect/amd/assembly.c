@@ -639,8 +639,8 @@ static int find_indirect_calls(struct source *source, struct inspect_bytes symbo
     return result;
 }
 
-/* Without a target, the directives show the family. This is the member of it that needs the most.
- */
+/* Without a target, the directives show the family. This is the member of it that needs
+ * the most. */
 static struct proto_gfx heaviest_processor(const struct source *source)
 {
     ARRAY_EACH (const struct block, block, source->blocks)

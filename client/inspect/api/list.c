@@ -189,8 +189,8 @@ static int explain_absence(struct lister *lister)
     return outcome;
 }
 
-/* Keeps those for the search's `arch`, and of `variants` those that bear the pattern as their name.
- */
+/* Keeps those for the search's `arch`, and of `variants` those that bear the pattern as
+ * their name. */
 static void narrow_launches(struct lister *lister)
 {
     struct inspect_rows *launches = &lister->launches;

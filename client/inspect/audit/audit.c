@@ -1,5 +1,5 @@
-/* occd_audit(), and its result: the rows ranked and grouped by family, the counts and the heading.
- */
+/* occd_audit(), and its result: the rows ranked and grouped by family, the counts and
+ * the heading. */
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -132,8 +132,8 @@ static inline bool audit_has_typed_grid(const struct audit *audit)
            proto_given(audit->options.programs);
 }
 
-/* Beside a recording, a kernel that never ran gets its limit only if the caller wants the detail.
- */
+/* Beside a recording, a kernel that never ran gets its limit only if the caller wants
+ * the detail. */
 static inline bool audit_wants_every_limit(const struct audit *audit)
 {
     return audit_has_typed_grid(audit) || audit->options.detail != OCCD_EXPLAIN_FAMILIES;

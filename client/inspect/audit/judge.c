@@ -343,8 +343,8 @@ static void pose(struct judge *judge, struct view *view, struct audit_variant *v
     }
 }
 
-/* Each block of a rival may take an SM of its own, whatever its figures, so only its grid counts.
- */
+/* Each block of a rival may take an SM of its own, whatever its figures, so only its
+ * grid counts. */
 static void pose_beside(struct judge *judge, struct view *view, struct audit_variant *variant)
 {
     struct occd_query query = *variant->alone, with[PROTO_MAX_WITH];
@@ -479,8 +479,8 @@ static void add_kernels(struct judge *judge, struct view *view, const struct aud
     struct set *compiled = audit_new_set(audit, SET_BY_BYTES(struct named_kernel));
     size_t first = ARRAY_COUNT(void *, view->variants);
 
-    /* The driver compiles PTX as it loads it, but the machine code for other GPUs shows its waits.
-     */
+    /* The driver compiles PTX as it loads it, but the machine code for other GPUs shows
+     * its waits. */
     for (const struct occd_gap *const *gap = listing->gaps; *gap; gap++) {
         if ((*gap)->why == OCCD_ABSENT_INTERMEDIATE && (*gap)->kernel) {
             struct named_kernel entry = named((*gap)->kernel);

@@ -1,5 +1,5 @@
-/* What becomes of a launch on a GPU, once its questions are answered. docs/hangs.md has the rules.
- */
+/* What becomes of a launch on a GPU, once its questions are answered. docs/hangs.md has
+ * the rules. */
 #include "client/inspect/audit/audit.h"
 #include "client/inspect/input/bytes.h"
 

@@ -36,8 +36,8 @@ struct comparer {
     struct proto_buffer saved;       /* which has these rows instead */
     struct candidates everywhere[2]; /* for every target; listed when first needed */
 
-    /* The GPU whose turn it is. Without the launch's device, each target of either build has one.
-     */
+    /* The GPU whose turn it is. Without the launch's device, each target of either build
+     * has one. */
     const char *target;
     const char *device; /* NULL if occd knows no such GPU */
 

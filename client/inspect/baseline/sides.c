@@ -118,8 +118,8 @@ struct best_image {
     int rank;
 };
 
-/* JSON does not say which images are one module's, so those of one name and file are taken to be.
- */
+/* JSON does not say which images are one module's, so those of one name and file are taken
+ * to be. */
 static int keep_loaded(struct comparer *comparer, struct candidates *candidates, const char *target)
 {
     const unsigned module = 1 << TRAIT_NAME | 1 << TRAIT_FOLDER | 1 << TRAIT_FILE;

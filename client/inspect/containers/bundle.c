@@ -226,8 +226,8 @@ int inspect_scan_bundle(const struct inspect_scan *scan, struct inspect_bytes by
     return 0;
 }
 
-/* An entry of a package has a table of key and value offsets. Writes "-" and the value of "arch".
- */
+/* An entry of a package has a table of key and value offsets. Writes "-" and the value
+ * of "arch". */
 static void read_package_arch(struct inspect_bytes package, struct inspect_bytes entry, char *id,
                               size_t size)
 {

@@ -23,8 +23,8 @@ void inspect_find_deflated(struct inspect_deflated *deflated, uint64_t start,
 /* Sets `stored`. Unlike the next call, this one uses the zip file's source. */
 void inspect_read_deflated(struct inspect_deflated *deflated);
 
-/* Writes all of the member into the room that the source's buffer has, or sets the source's error.
- */
+/* Writes all of the member into the room that the source's buffer has, or sets the
+ * source's error. */
 void inspect_inflate(const struct inspect_deflated *deflated, struct inspect_source *source);
 
 #endif

@@ -19,8 +19,8 @@ int inspect_open_database(struct inspect_database *database, const char *path,
                           struct proto_error *error);
 void inspect_close_database(struct inspect_database *database);
 
-/* Each row has the name of one table, without views, that matches the glob. Returns 1 if any does.
- */
+/* Each row has the name of one table, without views, that matches the glob. Returns 1 if
+ * any does. */
 int inspect_list_tables(struct inspect_database *database, const char *glob,
                         inspect_row_taker *take, void *context);
 

@@ -105,8 +105,8 @@ struct inspect_bytes inspect_next_piece(struct inspect_stream *stream, size_t mo
 void inspect_fetch(struct inspect_source *source, struct inspect_bytes part);
 void inspect_release(struct inspect_source *source, struct inspect_bytes part);
 
-/* For bytes that are read only once. It may give a copy in the buffer, and nothing after an error.
- */
+/* For bytes that are read only once. It may give a copy in the buffer, and nothing after
+ * an error. */
 struct inspect_bytes inspect_look(struct inspect_source *source, struct inspect_bytes part,
                                   struct proto_buffer *buffer);
 

@@ -1,5 +1,5 @@
-/* A row of a database, or a record of streamed JSON. Each reader numbers the fields that it wants.
- */
+/* A row of a database, or a record of streamed JSON. Each reader numbers the fields that
+ * it wants. */
 #ifndef INSPECT_INPUT_ROW_H
 #define INSPECT_INPUT_ROW_H
 

@@ -45,8 +45,8 @@ int inspect_unpack(struct inspect_unpacker *unpacker, const struct inspect_packe
 /* Cuts `stored` to the zstd or zlib stream that starts it. False if that stream never ends. */
 bool inspect_find_end(struct inspect_packed *packed);
 
-/* Describes the zstd frame that starts `bytes`, but for its end. False unless it states its size.
- */
+/* Describes the zstd frame that starts `bytes`, but for its end. False unless it states
+ * its size. */
 bool inspect_zstd_frame(struct inspect_bytes bytes, struct inspect_packed *packed);
 
 void inspect_unpacker_free(struct inspect_unpacker *unpacker);

@@ -133,8 +133,8 @@ static int64_t volume(struct inspect_bytes payload)
     return (int64_t)product;
 }
 
-/* One annotation marks each instruction that spills or refills. Other annotations vary in length.
- */
+/* One annotation marks each instruction that spills or refills. Other annotations vary
+ * in length. */
 static int64_t count_spills(struct inspect_bytes payload)
 {
     int64_t count = 0;

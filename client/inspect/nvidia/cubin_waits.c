@@ -175,8 +175,8 @@ static int read_functions(struct finder *finder)
             continue;
         }
         left -= text.size;
-        /* Plain code matters only as a part of another function's loop, or with one inside its own.
-         */
+        /* Plain code matters only as a part of another function's loop, or with one inside
+         * its own. */
         if (finder->module.calls.length || !inspect_sass_is_plain(text, finder->sm))
             inspect_scan_sass(&functions[i], text, finder->sm);
     }

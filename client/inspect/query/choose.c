@@ -127,8 +127,8 @@ struct namesakes {
     struct proto_buffer firsts; /* the position of each variant's first copy */
 };
 
-/* Returns the position of the first copy of the variant at `position`, or SIZE_MAX without memory.
- */
+/* Returns the position of the first copy of the variant at `position`, or SIZE_MAX
+ * without memory. */
 static size_t first_copy(struct set *seen, const struct inspect_kernel **kernels, size_t position)
 {
     const struct inspect_kernel *kernel = kernels[position];

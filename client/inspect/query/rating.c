@@ -1,5 +1,5 @@
-/* occd_rate(): the occupancy of many kernels. The daemon is asked once for each shape, in batches.
- */
+/* occd_rate(): the occupancy of many kernels. The daemon is asked once for each shape,
+ * in batches. */
 #include <math.h>
 #include <stdlib.h>
 

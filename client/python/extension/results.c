@@ -319,8 +319,8 @@ static bool put_members(const struct maker *maker, PyObject *to, const struct me
     return true;
 }
 
-/* An instance with those members, made without its __init__, which would take many times as long.
- */
+/* An instance with those members, made without its __init__, which would take many times
+ * as long. */
 static PyObject *make(const struct maker *maker, PyObject *class, const struct member *members,
                       const void *from)
 {
