@@ -189,7 +189,7 @@ static void fail_enumeration(struct discovery_vendor *vendor, const char *why)
     snprintf(doubt, sizeof doubt, "this GPU's cached properties could not be confirmed: %s", why);
     doubt_vendor(vendor, doubt);
     vendor->retry_ms = least_of(most_of(vendor->retry_ms * 2, FIRST_RETRY_MS), LONGEST_RETRY_MS);
-    vendor->retry_at = uv_now(discovery->loop) + vendor->retry_ms;
+    vendor->retry_at = uv_now(discovery->loop) + (uint64_t)vendor->retry_ms;
     end_enumeration(vendor, PROTO_OUTCOME_FAILED, why);
 }
 

@@ -16,9 +16,10 @@ struct discovery_vendor {
     struct discovery *discovery;
     struct proto_vendor_status status;
     struct worker_process *worker;
-    bool wanted;                 /* an enumeration is to start */
-    bool awaited;                /* the worker's report is still to come */
-    uint64_t retry_at, retry_ms; /* after a failure */
+    bool wanted;       /* an enumeration is to start */
+    bool awaited;      /* the worker's report is still to come */
+    uint64_t retry_at; /* after a failure */
+    int64_t retry_ms;
 };
 
 struct discovery {

@@ -295,7 +295,7 @@ static void on_synced(uv_work_t *work, int status)
     store->syncing = false;
     if (store->syncs_again)
         store_save(store, NULL);
-    /* A service opens its descriptor for checks at once, since clients may use them all up. */
+    /* A file that this sync created still needs its descriptor for checks. */
     if (store->check_fd < 0 && store->status.writable && store->stamp)
         watch_file(store);
 }
@@ -334,6 +334,8 @@ static void open_for_service(struct store *store)
     begin_sync(store);
     run_sync(&store->sync.work);
     end_sync(store);
+    /* The descriptor for checks is opened before any client can use up the rest. */
+    database_stamp(store->path, &store->check_fd);
     /* The other service may see other GPUs. */
     if (is_taken)
         database_free_rows(&store->first_rows);

@@ -158,11 +158,11 @@ static int compare_now(void *context)
     struct comparer *comparer = context;
     const struct inspect_collection *build = comparer->builds[NOW]->collection;
     struct occd_comparison *counts = &comparer->counts;
-    struct candidates loaded[2], *sides = comparer->launch.device ? loaded : comparer->everywhere;
+    bool one_device = comparer->launch.device != NULL;
+    struct candidates loaded[2], *sides = one_device ? loaded : comparer->everywhere;
 
     if (comparer_read_baseline(comparer) < 0 ||
-        (comparer->launch.device ? compare_on_device(comparer, loaded)
-                                 : compare_on_each_target(comparer)) < 0)
+        (one_device ? compare_on_device(comparer, loaded) : compare_on_each_target(comparer)) < 0)
         return -1;
     if (sides[NOW].unfinished)
         proto_notef(&comparer->notes, "modules with only intermediate code were not compared: %zu",

@@ -8,6 +8,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -339,6 +340,13 @@ def test_running_out_of_descriptors(daemon):
         assert early.call("fit", **KERNEL, blocks=264)["verdict"] == "uncertain"
         resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
     eventually(lambda: verdict(daemon) == "fits")
+
+
+def test_a_restarted_service_holds_its_database_open_before_clients_take_the_descriptors(daemon):
+    assert daemon.restart().call("hello")
+    assert daemon.db.resolve() in {
+        fd.resolve() for fd in Path(f"/proc/{daemon.process.pid}/fd").iterdir()
+    }
 
 
 def test_clients_that_leave_while_they_wait_are_let_go(serve):
