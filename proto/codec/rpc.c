@@ -1,16 +1,5 @@
 #include "proto/codec/rpc.h"
 
-int proto_unpack_next(struct proto_items *items, msgpack_zone *zone, msgpack_object *object,
-                      struct proto_error *error)
-{
-    /* This is msgpack-c's only unpacker that reuses the caller's zone, and so allocates nothing. */
-    msgpack_unpack_return result =
-        msgpack_unpack(items->bytes, items->length, &items->offset, zone, object);
-
-    /* The frame guard has ruled out every other failure. */
-    return result > MSGPACK_UNPACK_CONTINUE ? 0 : proto_no_memory(error);
-}
-
 int proto_unpack(const char *bytes, size_t length, msgpack_zone *zone, msgpack_object *object,
                  struct proto_error *error)
 {

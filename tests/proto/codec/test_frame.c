@@ -89,7 +89,21 @@ TEST(allows_sixteen_levels_and_no_more)
     proto_buffer_free(&buffer);
 }
 
-/* Whether the guard passes the bytes. If it does, msgpack-c must unpack just as many. */
+/* Packed objects are compared, since msgpack_object_equal() takes no NaN as equal to itself. */
+static void assert_same_value(msgpack_object one, msgpack_object other)
+{
+    struct proto_buffer first = {0}, second = {0};
+
+    msgpack_pack_object(PROTO_PACKER(&first), one);
+    msgpack_pack_object(PROTO_PACKER(&second), other);
+    assert_int_equal(one.type, other.type);
+    assert_int_equal(first.length, second.length);
+    assert_memory_equal(first.data, second.data, first.length);
+    proto_buffer_free(&first);
+    proto_buffer_free(&second);
+}
+
+/* Whether the guard passes the bytes. If it does, msgpack-c's own build must read the same. */
 static bool passes(const char *bytes, size_t size, msgpack_zone *zone)
 {
     /* An exact copy, so that the sanitizer sees a read past the end. */
@@ -102,15 +116,22 @@ static bool passes(const char *bytes, size_t size, msgpack_zone *zone)
                  PROTO_FRAME_COMPLETE;
 
     if (whole) {
+        msgpack_unpacked expected = {0};
+        size_t end = 0;
+
+        assert_int_equal(msgpack_unpack_next(&expected, copy, size, &end), MSGPACK_UNPACK_SUCCESS);
+        assert_int_equal(end, length);
         assert_int_equal(proto_unpack_next(&items, zone, &object, &error), 0);
         assert_int_equal(items.offset, length);
+        assert_same_value(object, expected.data);
+        msgpack_unpacked_destroy(&expected);
     }
     msgpack_zone_clear(zone);
     free(copy);
     return whole;
 }
 
-TEST(passes_only_what_msgpack_c_unpacks_to_the_same_end)
+TEST(passes_only_what_msgpack_c_unpacks_to_the_same_value)
 {
     msgpack_zone *zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
     struct proto_buffer buffer = {0};
@@ -170,7 +191,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_the_end_however_the_bytes_arrive),
         cmocka_unit_test(allows_sixteen_levels_and_no_more),
-        cmocka_unit_test(passes_only_what_msgpack_c_unpacks_to_the_same_end),
+        cmocka_unit_test(passes_only_what_msgpack_c_unpacks_to_the_same_value),
         cmocka_unit_test(refuses_a_claim_as_soon_as_it_is_made),
         cmocka_unit_test(adds_up_nested_claims),
     };
