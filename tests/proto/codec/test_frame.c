@@ -92,15 +92,15 @@ TEST(allows_sixteen_levels_and_no_more)
 /* Packed objects are compared, since msgpack_object_equal() takes no NaN as equal to itself. */
 static void assert_same_value(msgpack_object one, msgpack_object other)
 {
-    struct proto_buffer first = {0}, second = {0};
+    msgpack_sbuffer first = {0}, second = {0};
 
-    msgpack_pack_object(PROTO_PACKER(&first), one);
-    msgpack_pack_object(PROTO_PACKER(&second), other);
+    msgpack_pack_object(&(msgpack_packer){&first, msgpack_sbuffer_write}, one);
+    msgpack_pack_object(&(msgpack_packer){&second, msgpack_sbuffer_write}, other);
     assert_int_equal(one.type, other.type);
-    assert_int_equal(first.length, second.length);
-    assert_memory_equal(first.data, second.data, first.length);
-    proto_buffer_free(&first);
-    proto_buffer_free(&second);
+    assert_int_equal(first.size, second.size);
+    assert_memory_equal(first.data, second.data, first.size);
+    msgpack_sbuffer_destroy(&first);
+    msgpack_sbuffer_destroy(&second);
 }
 
 /* Whether the guard passes the bytes. If it does, msgpack-c's own build must read the same. */
