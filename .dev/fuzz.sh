@@ -12,6 +12,7 @@ cd "$ROOT/build/sanitized"
 [ $# -gt 0 ] || set -- tests/bin/fuzz_*
 for name; do
     name=$(basename "$name")
+    [ -x "tests/bin/$name" ] || die "there is no fuzzer '$name': try $(basename -a tests/bin/fuzz_* | xargs)"
     mapfile -t arguments < <(ctest --show-only=json-v1 -R "^$name\$" | python -c '
 import json, sys
 for test in json.load(sys.stdin)["tests"]:
