@@ -37,6 +37,7 @@ build_target_tests() {
 check_cubins() {
     need_conda "cuobjdump-$1" "cuda-cuobjdump=$1" "cuda-nvdisasm=$1"
     OCCD_BUILD_DIR=$ROOT/build/release-x86_64 OCCD_CUOBJDUMP=$TOOLS/cuobjdump-$1/bin/cuobjdump \
+        OCCD_KERNEL_CACHE=$ROOT/build/kernel-cache \
         "${PYTEST[@]}" "$ROOT/tests/kernels/test_images.py" -k "$2"
 }
 
