@@ -19,7 +19,7 @@ endforeach()
 # Forced, so that a change here reaches a tree that exists.
 get_filename_component(source ${CMAKE_CURRENT_LIST_DIR}/../.. ABSOLUTE)
 set(CMAKE_C_FLAGS "-O2 -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fno-addrsig \
--ffile-prefix-map=${source}/=" CACHE STRING "" FORCE)
+-ffile-prefix-map=${source}/= -ffile-prefix-map=${OCCD_SYSROOT}=" CACHE STRING "" FORCE)
 foreach(kind EXE SHARED MODULE)
   set(CMAKE_${kind}_LINKER_FLAGS "-static-libgcc -Wl,-z,relro,-z,now,-z,defs,--hash-style=both"
     CACHE STRING "" FORCE)

@@ -85,7 +85,7 @@ def test_the_root_has_glibc_2_28(root):
 def test_the_first_example(root):
     command = first_example(root.path)
     assert "1 safe" in root.run(*command.split())
-    assert "1 suspect" in root.run(*command.replace("h100-sxm", "h20").split(), status=3)
+    assert "1 too large" in root.run(*command.replace("h100-sxm", "h20").split(), status=1)
 
 
 def test_a_question(root):
