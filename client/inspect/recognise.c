@@ -382,6 +382,14 @@ static int scan_by_table(struct input *input, const struct format **found)
     return 0;
 }
 
+/* The vendors ship these as intermediate code, for a job to link into kernels of its own. */
+static bool names_a_device_library(const char *path)
+{
+    return fnmatch("@(libdevice.*|lib@(nccl|nvshmem)_device?(_sm_*)|"
+                   "asanrtl|hip|ockl|oclc_*|ocml|opencl).@(bc|ltoir)",
+                   basename(path), FNM_EXTMATCH) == 0;
+}
+
 /* Decides about an input that has yielded nothing. What may hide code or launches is a failure. */
 static int explain_nothing(const struct input *input, const struct format *format)
 {
@@ -400,9 +408,8 @@ static int explain_nothing(const struct input *input, const struct format *forma
         return -1;
     if (!*scan->why_empty)
         *scan->why_empty = format->refusal ? format->refusal : inspect_no_code;
-    /* Files of these names are libraries of device functions, such as libdevice and NCCL's. */
     if (format->hides_code && scan->incidental && *scan->why_empty != inspect_no_code &&
-        fnmatch("*.@(bc|ltoir)", scan->name, FNM_EXTMATCH) != 0)
+        !names_a_device_library(scan->name))
         inspect_omit(&scan->collection->unreadable_parts, "%s (%s)", scan->origin,
                      *scan->why_empty);
     return 0;

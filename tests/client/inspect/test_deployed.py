@@ -292,7 +292,18 @@ def test_the_caches_of_cupy_and_cute_dsl_give_their_kernels(tmp_path):
         assert figures(inspect(written(tmp_path / name, data)), *KEYS) == ptxas("sm_90.log")[0]
 
 
-@pytest.mark.parametrize(("name", "status"), [("libnccl_device.ltoir", 0), ("k.o", 3)])
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("libnccl_device.ltoir", 0),
+        ("libnvshmem_device_sm_90.ltoir", 0),
+        ("libdevice.10.bc", 0),
+        ("ocml.bc", 0),
+        ("k.o", 3),
+        ("k.ltoir", 3),
+        ("k.bc", 3),
+    ],
+)
 def test_lto_ir_leaves_an_audit_open_unless_it_is_a_library(tmp_path, name, status):
     source = written(tmp_path / "k.cu", b"__global__ void k() {}")
     (folder := tmp_path / "lib").mkdir()
