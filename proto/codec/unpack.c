@@ -14,6 +14,7 @@ struct value {
     void *data;      /* NULL for a value that has no size */
 };
 
+/* A bin, an array and a map are laid out as a string is, so one case stores all four. */
 static inline void store(msgpack_object *object, struct value value)
 {
     const char *bytes = value.data;
@@ -27,8 +28,7 @@ static inline void store(msgpack_object *object, struct value value)
     else if (value.type == MSGPACK_OBJECT_EXT)
         object->via.ext = (msgpack_object_ext){(int8_t)bytes[0], size - 1, bytes + 1};
     else
-        object->via.str =
-            (msgpack_object_str){size, bytes}; /* as bin, array and map are laid out */
+        object->via.str = (msgpack_object_str){size, bytes};
 }
 
 static int make(struct value *value, msgpack_object_type type, uint64_t number, const void *data)
@@ -80,6 +80,7 @@ static int add_pair(struct value *map, struct value key, struct value item)
 #define on_int32 on_int64
 #define on_double(zone, real, value) make_real(value, MSGPACK_OBJECT_FLOAT64, real)
 #define on_float(zone, real, value) make_real(value, MSGPACK_OBJECT_FLOAT32, real)
+/* The template may give no pointer for an empty string, and store() needs one. */
 #define on_str(zone, base, bytes, size, value)                                                     \
     make(value, MSGPACK_OBJECT_STR, size, (size) ? (bytes) : (base))
 #define on_bin(zone, base, bytes, size, value) make(value, MSGPACK_OBJECT_BIN, size, bytes)
