@@ -34,41 +34,39 @@ static void name_owner(const struct discovery *discovery, char owner[DATABASE_OW
 
 static void load_devices(struct discovery *discovery)
 {
-    const struct database_rows *rows = &discovery->store.own;
+    const struct database_gpus *stored = &discovery->store.own.gpus;
     char owner[DATABASE_OWNER_SIZE];
 
     name_owner(discovery, owner);
-    store_load_devices(&discovery->store, owner);
+    store_load_gpus(&discovery->store, owner);
     for (enum proto_vendor vendor = 1; vendor <= PROTO_VENDOR_COUNT; vendor++) {
         struct proto_buffer devices = {0};
 
-        ARRAY_EACH (const struct database_device, row, rows->devices) {
-            if (row->device.vendor == vendor &&
-                (proto_given(row->device.sms) || row->device.missing))
-                array_add(&devices, &row->device, sizeof row->device);
+        ARRAY_EACH (const struct proto_device, device, stored->devices) {
+            if (device->vendor == vendor && (proto_given(device->sms) || device->missing))
+                array_add(&devices, device, sizeof *device);
         }
         registry_replace(&discovery->registry, vendor, ARRAY_LIST(struct proto_device, devices),
                          PROTO_CACHED);
         proto_buffer_free(&devices);
     }
-    /* With a row deleted, each index after it would name another GPU. */
-    if ((int64_t)discovery->registry.count == database_setting(rows, owner, DATABASE_DEVICE_COUNT))
-        discovery->confirmed_state = database_setting(rows, owner, DATABASE_DRIVER_STATE);
+    if (discovery->registry.count == ARRAY_COUNT(struct proto_device, stored->devices))
+        discovery->confirmed_state = stored->driver_state;
 }
 
 void discovery_save_devices(struct discovery *discovery)
 {
-    const struct registry *registry = &discovery->registry;
-    char owner[DATABASE_OWNER_SIZE];
+    struct database_gpus *stored = &discovery->store.own.gpus;
 
     if (discovery->options->stdio && !discovery->has_driver_state)
         return;
-    struct database_rows *rows = store_replace_devices(&discovery->store);
-    name_owner(discovery, owner);
-    for (size_t i = 0; i < registry->count; i++)
-        database_add_device(rows, owner, &registry->gpus[i].gpu.device);
-    database_set(rows, owner, DATABASE_DRIVER_STATE, discovery->confirmed_state);
-    database_set(rows, owner, DATABASE_DEVICE_COUNT, (int64_t)registry->count);
+    name_owner(discovery, stored->owner);
+    stored->driver_state = discovery->confirmed_state;
+    proto_buffer_free(&stored->devices);
+    for (size_t i = 0; i < discovery->registry.count; i++)
+        array_add(&stored->devices, &discovery->registry.gpus[i].gpu.device,
+                  sizeof(struct proto_device));
+    discovery->store.own.gpus_changed = true;
     store_save(&discovery->store, NULL);
 }
 
@@ -461,7 +459,8 @@ void discovery_set_paused(struct discovery *discovery, bool paused)
     bool was_paused = discovery_is_paused(discovery);
 
     /* The pause is stored even if nothing changes here, as another daemon may have changed it. */
-    store_set_paused(&discovery->store, paused);
+    discovery->store.own.paused = paused;
+    discovery->store.own.pause_changed = true;
     if (was_paused == paused)
         return;
     log_event(discovery->log, LOG_NOTICE, paused ? "paused" : "resumed");

@@ -71,7 +71,7 @@ void discovery_set_paused(struct discovery *discovery, bool paused);
 
 static inline bool discovery_is_paused(const struct discovery *discovery)
 {
-    return discovery->store.paused;
+    return discovery->store.own.paused;
 }
 
 /* A vendor whose kernel driver has GPUs, though enumeration failed and none is known; or 0. */

@@ -71,7 +71,7 @@ static int64_t find_loss(const struct registry *registry, struct local_gpu *loca
     else if (lost_at && lost_at == store->service_short_at)
         local->gpu.lost_counts = "the service, which does not answer, has counted a shortfall on "
                                  "this node" UNTIL_RECOUNTED;
-    else if (lost_at > store->damaged_at)
+    else if (lost_at > store->own.damaged_at)
         local->gpu.lost_counts = "the cache's counts cannot be read" UNTIL_RECOUNTED;
     else
         local->gpu.lost_counts = lost_at ? "the cache was damaged" UNTIL_RECOUNTED : NULL;

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -24,6 +23,39 @@
 #define SCHEMA_VERSION 2
 #define BLOB_VERSION 1 /* of 0.1.0: each row is a key, a msgpack map and a checksum */
 #define LARGEST_BLOB (16u << 10)
+/* Each boot, container and Slurm job can bring another owner of devices. */
+#define MOST_PRIVATE_OWNERS 32
+
+/* Settings of the file, whose owner is blank. */
+#define DAMAGED_AT "damaged_at"
+#define PAUSED "paused"
+/* Settings of an owner. */
+#define DEVICE_COUNT "devices"
+#define DRIVER_STATE "driver_state"
+
+struct database_device {
+    int64_t position;
+    char owner[DATABASE_OWNER_SIZE];
+    char fingerprint[sizeof(struct fingerprint)];
+    struct proto_device device;
+};
+
+struct database_setting {
+    int64_t position;
+    char name[32];
+    int64_t value;
+    char owner[DATABASE_OWNER_SIZE];
+};
+
+struct transaction {
+    struct database *database;
+    bool writing;    /* keeps other daemons out until it ends */
+    int64_t version; /* of the file's schema; 0 if it has none */
+    bool was_written;
+    sqlite3 *sqlite;
+    int turn_fd, old_lock_fd;
+    struct database_rows rows;
+};
 
 static const struct proto_field record_fields[] = {
     PROTO_COUNT(record, position, .flags = PROTO_REQUIRED),
@@ -74,98 +106,50 @@ static const struct table settings_table = {
 
 static const struct table *const tables[] = {&measurements_table, &devices_table, &settings_table};
 
-/* Every row starts with its position. */
-static void append_row(struct proto_buffer *rows, void *row, size_t size)
-{
-    *(int64_t *)row = rows->length > 0 ? *(int64_t *)(rows->data + rows->length - size) + 1 : 1;
-    array_add(rows, row, size);
-}
-
-void database_add_device(struct database_rows *rows, const char *owner,
-                         const struct proto_device *device)
+static void add_device(struct proto_buffer *rows, const char *owner,
+                       const struct proto_device *device)
 {
     struct database_device row = {.device = *device};
     struct fingerprint fingerprint = fingerprint_of(device);
 
     PROTO_SET_TEXT(row.owner, owner);
     PROTO_SET_TEXT(row.fingerprint, fingerprint.text);
-    row.device.measurements = row.device.missing_gpus = (struct proto_list){0};
     if (!device->missing)
         row.device.doubt[0] = '\0';
-    append_row(&rows->devices, &row, sizeof row);
+    array_add(rows, &row, sizeof row);
 }
 
-static int64_t *find_setting(const struct database_rows *rows, const char *owner, const char *name)
+/* Returns PROTO_UNSET if there is no such setting. */
+static int64_t setting_of(const struct database_rows *rows, const char *owner, const char *name)
 {
-    ARRAY_EACH (struct database_setting, row, rows->settings) {
+    ARRAY_EACH (const struct database_setting, row, rows->settings) {
         if (!strcmp(row->owner, owner) && !strcmp(row->name, name))
-            return &row->value;
+            return row->value;
     }
-    return NULL;
+    return PROTO_UNSET;
 }
 
-void database_set(struct database_rows *rows, const char *owner, const char *name, int64_t value)
+struct database_gpus database_gpus_of(const struct database_rows *rows, const char *owner)
 {
-    struct database_setting row = {.value = value};
-    int64_t *stored = find_setting(rows, owner, name);
+    struct database_gpus gpus = {.driver_state = setting_of(rows, owner, DRIVER_STATE)};
+    int64_t count = setting_of(rows, owner, DEVICE_COUNT);
 
-    PROTO_SET_TEXT(row.owner, owner);
-    PROTO_SET_TEXT(row.name, name);
-    if (stored)
-        *stored = value;
-    else
-        append_row(&rows->settings, &row, sizeof row);
-}
-
-int64_t database_setting(const struct database_rows *rows, const char *owner, const char *name)
-{
-    const int64_t *stored = find_setting(rows, owner, name);
-
-    return stored ? *stored : PROTO_UNSET;
-}
-
-bool database_has_all(const struct database_rows *rows)
-{
-    return !rows->records.state && !rows->devices.state && !rows->settings.state;
-}
-
-_Static_assert(offsetof(struct database_device, owner) == offsetof(struct database_setting, owner),
-               "is_owned() takes either");
-
-static bool is_owned(const char *row, const char *owner)
-{
-    return !strcmp(row + offsetof(struct database_setting, owner), owner);
-}
-
-void database_filter(struct database_rows *rows, const char *owner, bool keep_owner)
-{
-    for (size_t i = 1; i < COUNT_OF(tables); i++) {
-        struct proto_buffer *table = &rows->tables[i];
-        size_t size = tables[i]->row_size, length = table->length;
-
-        table->length = 0;
-        for (size_t at = 0; at < length; at += size) {
-            if (is_owned(table->data + at, owner) != keep_owner)
-                continue;
-            memmove(table->data + table->length, table->data + at, size);
-            table->length += size;
-        }
+    if (!proto_given(count))
+        return gpus;
+    PROTO_SET_TEXT(gpus.owner, owner);
+    ARRAY_EACH (const struct database_device, row, rows->devices) {
+        if (!strcmp(row->owner, owner))
+            array_add(&gpus.devices, &row->device, sizeof row->device);
     }
+    /* With a row deleted, each index after it would name another GPU. */
+    if ((int64_t)ARRAY_COUNT(struct proto_device, gpus.devices) != count)
+        gpus.driver_state = PROTO_UNSET;
+    return gpus;
 }
 
-uint64_t database_digest(const struct database_rows *rows, const char *owner)
+bool database_is_paused(const struct database_rows *rows)
 {
-    uint64_t digest = HASH_START;
-
-    for (size_t i = 1; i < COUNT_OF(tables); i++) {
-        for (size_t at = 0; at < rows->tables[i].length; at += tables[i]->row_size) {
-            if (!is_owned(rows->tables[i].data + at, owner))
-                continue;
-            uint64_t row = table_digest(tables[i], rows->tables[i].data + at);
-            digest = hash_bytes(digest, &row, sizeof row);
-        }
-    }
-    return digest;
+    return setting_of(rows, "", PAUSED) == 1;
 }
 
 void database_free_rows(struct database_rows *rows)
@@ -180,20 +164,7 @@ enum database_result database_fail(struct database *database, int cause)
                cause == EWOULDBLOCK ? "another occd is using this database"
                : cause == ENOMEM    ? "out of memory"
                                     : strerror(cause));
-    return DATABASE_UNUSABLE;
-}
-
-static int query_number(sqlite3 *db, const char *sql, int *number)
-{
-    sqlite3_stmt *statement;
-    int status = sqlite3_prepare_v2(db, sql, -1, &statement, NULL);
-
-    if (status == SQLITE_OK && (status = sqlite3_step(statement)) == SQLITE_ROW) {
-        *number = sqlite3_column_int(statement, 0);
-        status = SQLITE_OK;
-    }
-    sqlite3_finalize(statement);
-    return status;
+    return database->result = DATABASE_UNUSABLE;
 }
 
 static enum database_result leave_alone(struct database *database, const char *why)
@@ -215,23 +186,24 @@ static enum database_result result_of(struct database *database, int status)
                : DATABASE_UNUSABLE;
 }
 
-/* The version is 0 for a file with no tables yet. */
-static enum database_result read_version(struct database *database, int *version)
+static enum database_result read_version(struct transaction *transaction)
 {
-    int application = 0, count = 0;
-    int status = query_number(database->sqlite, "PRAGMA user_version", version);
+    sqlite3 *db = transaction->sqlite;
+    int64_t application = 0, count = 0;
+    int status = table_run(db, &transaction->version, "PRAGMA user_version");
+    int64_t version = transaction->version;
 
     if (status == SQLITE_OK)
-        status = query_number(database->sqlite, "PRAGMA application_id", &application);
-    if (status == SQLITE_OK && application == APPLICATION_ID && *version > SCHEMA_VERSION)
+        status = table_run(db, &application, "PRAGMA application_id");
+    if (status == SQLITE_OK && application == APPLICATION_ID && version > SCHEMA_VERSION)
         status = TABLE_IS_NEWER;
     if (status == SQLITE_OK)
-        status = query_number(database->sqlite, "SELECT count(*) FROM sqlite_master", &count);
-    if (status == SQLITE_OK && application != APPLICATION_ID && (count > 0 || *version != 0))
-        return leave_alone(database, "another program's database");
-    if (status == SQLITE_OK && (*version < 0 || (*version == 0 && count > 0)))
+        status = table_run(db, &count, "SELECT count(*) FROM sqlite_master");
+    if (status == SQLITE_OK && application != APPLICATION_ID && (count > 0 || version != 0))
+        return leave_alone(transaction->database, "another program's database");
+    if (status == SQLITE_OK && (version < 0 || (version == 0 && count > 0)))
         status = SQLITE_CORRUPT;
-    return result_of(database, status);
+    return result_of(transaction->database, status);
 }
 
 struct blob_settings {
@@ -280,14 +252,15 @@ static int take_blob(sqlite3_stmt *statement, const struct table *table, struct 
 
     if (table == &devices_table) {
         if ((status = decode_blob(statement, &proto_device_message, &device)) == SQLITE_OK)
-            database_add_device(rows, DATABASE_SERVICE, &device);
+            add_device(&rows->devices, DATABASE_SERVICE, &device);
     } else if (table == &settings_table) {
         if ((status = decode_blob(statement, &blob_settings_message, &settings)) != SQLITE_OK)
             return status;
-        database_set(rows, "", DATABASE_PAUSED, settings.paused);
-        database_set(rows, DATABASE_SERVICE, DATABASE_DRIVER_STATE, settings.stamp);
-        database_set(rows, DATABASE_SERVICE, DATABASE_DEVICE_COUNT,
-                     (int64_t)(ARRAY_COUNT(struct database_device, rows->devices)));
+        int64_t count = (int64_t)ARRAY_COUNT(struct database_device, rows->devices);
+        struct database_setting added[] = {{0, PAUSED, settings.paused, ""},
+                                           {0, DRIVER_STATE, settings.stamp, DATABASE_SERVICE},
+                                           {0, DEVICE_COUNT, count, DATABASE_SERVICE}};
+        array_add(&rows->settings, added, sizeof added);
     } else if ((status = decode_blob(statement, table->body, &record.measurement)) == SQLITE_OK) {
         PROTO_SET_TEXT(record.fingerprint.text, (const char *)sqlite3_column_text(statement, 0));
         /* Its time orders it among the counts that wait in memory for the migration. */
@@ -295,7 +268,8 @@ static int take_blob(sqlite3_stmt *statement, const struct table *table, struct 
             &rows->records, least_of(proto_or(record.measurement.time, 0), UINT32_MAX) * 1000000);
         array_add(&rows->records, &record, sizeof record);
     }
-    return database_has_all(rows) ? status : SQLITE_NOMEM;
+    return rows->records.state || rows->devices.state || rows->settings.state ? SQLITE_NOMEM
+                                                                              : status;
 }
 
 static int read_blobs(sqlite3 *db, const struct table *table, struct database_rows *rows,
@@ -315,23 +289,25 @@ static int read_blobs(sqlite3 *db, const struct table *table, struct database_ro
     return status == SQLITE_DONE ? SQLITE_OK : status;
 }
 
-static enum database_result read_rows(struct database *database, struct database_rows *rows)
+static enum database_result read_rows(struct transaction *transaction)
 {
+    struct database *database = transaction->database;
+    struct database_rows *rows = &transaction->rows;
+    sqlite3 *db = transaction->sqlite;
     enum database_result result = DATABASE_OK;
     size_t bad_rows = 0;
-    int intact = 1;
+    int64_t intact = 1;
 
     /* Damage to one table spares the others. */
     for (size_t i = 0; i < COUNT_OF(tables) && result <= DATABASE_DAMAGED; i++) {
-        int status = database->is_old
-                         ? read_blobs(database->sqlite, tables[i], rows, &bad_rows)
-                         : table_read(database->sqlite, tables[i], &rows->tables[i], &bad_rows);
+        int status = transaction->version == BLOB_VERSION
+                         ? read_blobs(db, tables[i], rows, &bad_rows)
+                         : table_read(db, tables[i], &rows->tables[i], &bad_rows);
 
         result = status == SQLITE_OK ? result : result_of(database, status);
     }
     if (result == DATABASE_OK && database->thorough) {
-        int status = query_number(database->sqlite,
-                                  "SELECT quick_check = 'ok' FROM pragma_quick_check", &intact);
+        int status = table_run(db, &intact, "SELECT quick_check = 'ok' FROM pragma_quick_check");
 
         result = result_of(database, intact ? status : SQLITE_CORRUPT);
     }
@@ -342,7 +318,7 @@ static enum database_result read_rows(struct database *database, struct database
     }
     /* A device may be among the rows that were lost, so none stays confirmed. */
     ARRAY_EACH (struct database_setting, row, rows->settings) {
-        if (result == DATABASE_DAMAGED && !strcmp(row->name, DATABASE_DRIVER_STATE))
+        if (result == DATABASE_DAMAGED && !strcmp(row->name, DRIVER_STATE))
             row->value = PROTO_UNSET;
     }
     return result;
@@ -375,63 +351,64 @@ uint64_t database_stamp(const char *path, int *fd)
 }
 
 /* Call this only while SQLite has the file closed. */
-static void take_stamp(struct database *database)
+static uint64_t stamp_of(const char *path)
 {
     int fd = -1;
+    uint64_t stamp = database_stamp(path, &fd);
 
-    database->stamp = database_stamp(database->path, &fd);
     if (fd >= 0)
         close(fd);
+    return stamp;
 }
 
 /* SQLite's locks do not cover replacing a file, so daemons lock NAME.sync too. Returns an errno. */
-static int take_turn(struct database *database)
+static int take_turn(struct transaction *transaction)
 {
     char name[PATH_MAX];
 
-    snprintf(name, sizeof name, "%s.sync", database->path);
-    database->was_written = access(name, F_OK) == 0;
-    database->turn_fd = database->writing
-                            ? lock_open(name)
-                            : open(name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    for (uint64_t began = uv_hrtime(); database->turn_fd >= 0;) {
-        if (flock(database->turn_fd, (database->writing ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0)
+    snprintf(name, sizeof name, "%s.sync", transaction->database->path);
+    transaction->was_written = access(name, F_OK) == 0;
+    transaction->turn_fd = transaction->writing
+                               ? lock_open(name)
+                               : open(name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    for (uint64_t began = uv_hrtime(); transaction->turn_fd >= 0;) {
+        if (flock(transaction->turn_fd, (transaction->writing ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0)
             return 0;
         if (errno != EWOULDBLOCK || (uv_hrtime() - began) / 1000000 >= BUSY_MS)
             break;
         uv_sleep(POLL_MS);
     }
     /* Where nothing can be locked nothing is written, so a reader needs no turn. */
-    return database->writing || errno == EWOULDBLOCK ? errno : 0;
+    return transaction->writing || errno == EWOULDBLOCK ? errno : 0;
 }
 
-static int begin(struct database *database, const char *path)
+static int begin(struct transaction *transaction, const char *path)
 {
-    int status = sqlite3_open_v2(path, &database->sqlite, SQLITE_OPEN_READWRITE, NULL);
+    int status = sqlite3_open_v2(path, &transaction->sqlite, SQLITE_OPEN_READWRITE, NULL);
 
     if (status != SQLITE_OK)
         return status;
-    sqlite3_busy_timeout(database->sqlite, BUSY_MS);
+    sqlite3_busy_timeout(transaction->sqlite, BUSY_MS);
     /* Closing a later version's file must not fold its write-ahead log into it. */
-    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    return sqlite3_exec(database->sqlite, database->writing ? "BEGIN IMMEDIATE" : "BEGIN", NULL,
-                        NULL, NULL);
+    sqlite3_db_config(transaction->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    return sqlite3_exec(transaction->sqlite, transaction->writing ? "BEGIN IMMEDIATE" : "BEGIN",
+                        NULL, NULL, NULL);
 }
 
-static void end(struct database *database)
+static void end(struct transaction *transaction)
 {
-    sqlite3_close(database->sqlite);
-    database->sqlite = NULL;
+    sqlite3_close(transaction->sqlite);
+    transaction->sqlite = NULL;
 }
 
-enum database_result database_open(struct database *database, struct database_rows *rows)
+/* Begins the transaction, and reads every row. */
+static enum database_result read_file(struct transaction *transaction, uint64_t *stamp)
 {
-    int cause = take_turn(database), version = 0;
+    struct database *database = transaction->database;
+    int cause = take_turn(transaction);
     struct stat file;
 
-    database->old_lock_fd = -1;
-    database->is_old = false;
-    take_stamp(database);
+    *stamp = stamp_of(database->path);
     if (cause)
         return database_fail(database, cause);
     if (stat(database->path, &file) < 0)
@@ -439,54 +416,122 @@ enum database_result database_open(struct database *database, struct database_ro
     if (!S_ISREG(file.st_mode))
         return leave_alone(database, "not a regular file");
     /* A daemon never makes an empty file, so one that has been written before was cut. */
-    if (file.st_size == 0 && database->was_written)
+    if (file.st_size == 0 && transaction->was_written)
         return result_of(database, SQLITE_CORRUPT);
-    int status = begin(database, database->path);
+    int status = begin(transaction, database->path);
     enum database_result result =
-        status == SQLITE_OK ? read_version(database, &version) : result_of(database, status);
-    database->is_old = version == BLOB_VERSION;
+        status == SQLITE_OK ? read_version(transaction) : result_of(database, status);
     /* A daemon of 0.1.0 that still runs would take a migration under its hands for damage. */
-    if (database->is_old && database->writing && !database->holds_lock &&
-        (database->old_lock_fd = lock_beside(database->path)) < 0)
+    if (transaction->version == BLOB_VERSION && transaction->writing && !database->holds_lock &&
+        (transaction->old_lock_fd = lock_beside(database->path)) < 0)
         return database_fail(database, errno);
-    return result == DATABASE_OK && version > 0 ? read_rows(database, rows) : result;
+    return result == DATABASE_OK && transaction->version > 0 ? read_rows(transaction) : result;
 }
 
-static int write_rows(sqlite3 *db, const struct database_rows *old,
-                      const struct database_rows *rows)
+/* Another daemon with the same owner may have enumerated since this one did. */
+static bool lacks_gpus(const struct database_rows *rows, const struct database_state *own)
 {
-    char marks[96];
+    return own->gpus.owner[0] &&
+           (own->gpus_changed || !proto_given(setting_of(rows, own->gpus.owner, DEVICE_COUNT)));
+}
 
-    snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d",
-             APPLICATION_ID, SCHEMA_VERSION);
-    int status = sqlite3_exec(db, marks, NULL, NULL, NULL);
-    for (size_t i = 0; i < COUNT_OF(tables) && status == SQLITE_OK; i++)
-        status = table_write(db, tables[i], &old->tables[i], &rows->tables[i]);
-    return status == SQLITE_OK ? sqlite3_exec(db, "COMMIT", NULL, NULL, NULL) : status;
+static bool lacks_pause(const struct database_rows *rows, const struct database_state *own)
+{
+    return own->pause_changed || (own->paused && !proto_given(setting_of(rows, "", PAUSED)));
+}
+
+static int put_gpus(sqlite3 *db, const struct database_gpus *gpus)
+{
+    struct database_setting settings[] = {
+        {0, DRIVER_STATE, gpus->driver_state, ""},
+        {0, DEVICE_COUNT, (int64_t)ARRAY_COUNT(struct proto_device, gpus->devices), ""}};
+    struct proto_buffer devices = {0};
+    char where[16 + 2 * DATABASE_OWNER_SIZE];
+
+    sqlite3_snprintf(sizeof where, where, "owner = %Q", gpus->owner);
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        PROTO_SET_TEXT(settings[i].owner, gpus->owner);
+    ARRAY_EACH (const struct proto_device, device, gpus->devices)
+        add_device(&devices, gpus->owner, device);
+    int status = devices.state ? SQLITE_NOMEM
+                               : table_put(db, &devices_table, where,
+                                           ARRAY_LIST(struct database_device, devices));
+    proto_buffer_free(&devices);
+    if (status == SQLITE_OK)
+        status = table_put(db, &settings_table, where,
+                           (struct proto_list){settings, COUNT_OF(settings)});
+    for (size_t i = 1; i < COUNT_OF(tables) && status == SQLITE_OK; i++)
+        status = table_run(db, NULL,
+                           "DELETE FROM %s WHERE owner IN (SELECT owner FROM settings WHERE "
+                           "name = %Q AND owner != %Q ORDER BY position DESC LIMIT -1 OFFSET %d)",
+                           tables[i]->name, DEVICE_COUNT, DATABASE_SERVICE, MOST_PRIVATE_OWNERS);
+    return status;
+}
+
+static int put_setting(sqlite3 *db, struct database_setting setting)
+{
+    char where[16 + 2 * sizeof setting.name];
+
+    return table_put(db, &settings_table,
+                     sqlite3_snprintf(sizeof where, where, "name = %Q", setting.name),
+                     (struct proto_list){&setting, 1});
+}
+
+/* A file that is new or migrated also gets the devices and settings that were read. */
+static int write_rows(const struct transaction *transaction)
+{
+    const struct database_state *own = &transaction->database->own;
+    const struct database_rows *rows = &transaction->rows;
+    sqlite3 *db = transaction->sqlite;
+    bool is_new = transaction->version != SCHEMA_VERSION;
+    int status =
+        is_new ? table_run(db, NULL, "PRAGMA application_id = %d", APPLICATION_ID) : SQLITE_OK;
+
+    if (status == SQLITE_OK && is_new)
+        status = table_run(db, NULL, "PRAGMA user_version = %d", SCHEMA_VERSION);
+    for (size_t i = 0; i < COUNT_OF(tables) && status == SQLITE_OK; i++) {
+        struct proto_list all = {rows->tables[i].data,
+                                 rows->tables[i].length / tables[i]->row_size};
+
+        if (transaction->version == BLOB_VERSION)
+            status = table_run(db, NULL, "DROP TABLE %s", tables[i]->name);
+        if (status == SQLITE_OK)
+            status = table_create(db, tables[i]);
+        if (status == SQLITE_OK && (is_new || tables[i] == &measurements_table))
+            status = table_put(db, tables[i], "true", all);
+    }
+    if (status == SQLITE_OK && own->damaged_at)
+        status = put_setting(db, (struct database_setting){0, DAMAGED_AT, own->damaged_at, ""});
+    if (status == SQLITE_OK && lacks_pause(rows, own))
+        status = put_setting(db, (struct database_setting){0, PAUSED, own->paused, ""});
+    if (status == SQLITE_OK && lacks_gpus(rows, own))
+        status = put_gpus(db, &own->gpus);
+    return status == SQLITE_OK ? table_run(db, NULL, "COMMIT") : status;
 }
 
 /*
  * Writes a whole file, and only then gives it the name. So a daemon that is killed, or a disk that
  * is full, never leaves an empty file where a damaged one was. `aside` gets the old one, if given.
  */
-static enum database_result replace_file(struct database *database,
-                                         const struct database_rows *rows, const char *aside)
+static enum database_result replace_file(struct transaction *transaction, const char *aside)
 {
+    struct database *database = transaction->database;
     static const char *const journals[] = {"-journal", "-wal", "-shm"};
     char name[PATH_MAX], journal[PATH_MAX];
     uv_fs_t copy;
 
-    end(database);
+    end(transaction);
+    transaction->version = 0;
     snprintf(name, sizeof name, "%s.new", database->path);
     /* Whoever can read the file can lock it against writing, so others may not. */
     int fd = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (fd < 0)
         return database_fail(database, errno);
     close(fd);
-    int status = begin(database, name);
+    int status = begin(transaction, name);
     if (status == SQLITE_OK)
-        status = write_rows(database->sqlite, &(struct database_rows){0}, rows);
-    end(database);
+        status = write_rows(transaction);
+    end(transaction);
     if (result_of(database, status) != DATABASE_OK)
         return DATABASE_UNUSABLE;
     if (aside && (status = uv_fs_copyfile(NULL, &copy, database->path, aside, UV_FS_COPYFILE_EXCL,
@@ -501,26 +546,10 @@ static enum database_result replace_file(struct database *database,
     return rename(name, database->path) == 0 ? DATABASE_OK : database_fail(database, errno);
 }
 
-enum database_result database_commit(struct database *database, const struct database_rows *old,
-                                     const struct database_rows *rows)
+/* Keeps a damaged file under another name, and replaces it. */
+static enum database_result set_aside(struct transaction *transaction)
 {
-    int status = SQLITE_OK;
-
-    if (!database->sqlite)
-        return replace_file(database, rows, NULL);
-    if (database->is_old)
-        status = sqlite3_exec(database->sqlite,
-                              "DROP TABLE measurements; DROP TABLE devices; DROP TABLE settings",
-                              NULL, NULL, NULL);
-    if (status == SQLITE_OK)
-        status =
-            write_rows(database->sqlite, database->is_old ? &(struct database_rows){0} : old, rows);
-    return result_of(database, status);
-}
-
-enum database_result database_set_aside(struct database *database, const struct database_rows *rows,
-                                        char *message, size_t size)
-{
+    struct database *database = transaction->database;
     struct proto_error damage = database->error;
     long long number = time(NULL);
     char aside[PATH_MAX];
@@ -528,9 +557,10 @@ enum database_result database_set_aside(struct database *database, const struct 
     do
         snprintf(aside, sizeof aside, "%s.damaged-%lld", database->path, number++);
     while (access(aside, F_OK) == 0);
-    enum database_result result = replace_file(database, rows, aside);
+    enum database_result result = replace_file(transaction, aside);
     if (result == DATABASE_OK)
-        snprintf(message, size, "%s; the damaged file was set aside as %s", damage.message, aside);
+        snprintf(database->damage, sizeof database->damage,
+                 "%s; the damaged file was set aside as %s", damage.message, aside);
     return result;
 }
 
@@ -543,12 +573,48 @@ static void unlock(int fd)
     close(fd);
 }
 
-uint64_t database_close(struct database *database)
+/* Returns whether the file lacked anything. */
+static bool transact(struct database *database, bool writing)
 {
-    end(database);
-    if (database->writing)
-        take_stamp(database);
-    unlock(database->old_lock_fd);
-    unlock(database->turn_fd);
-    return database->stamp;
+    struct transaction transaction = {database, writing, .old_lock_fd = -1};
+    struct database_state *own = &database->own;
+    struct database_rows *rows = &transaction.rows;
+    uint64_t stamp;
+    enum database_result result = read_file(&transaction, &stamp);
+    bool lacks = result == DATABASE_DAMAGED || transaction.version == BLOB_VERSION;
+
+    if (result <= DATABASE_DAMAGED &&
+        !history_merge(&rows->records, ARRAY_LIST(struct record, own->records), &lacks))
+        result = database_fail(database, ENOMEM);
+    bool has_rows = result <= DATABASE_DAMAGED;
+    int64_t damaged_at = most_of(setting_of(rows, "", DAMAGED_AT), 0);
+
+    /* Damage loses nothing if the file has not changed since this daemon last read it. */
+    if (result == DATABASE_DAMAGED && stamp != database->last_read_stamp)
+        own->damaged_at = history_next_position(&rows->records, history_now());
+    own->damaged_at = most_of(own->damaged_at, damaged_at);
+    lacks |= own->damaged_at > damaged_at || lacks_pause(rows, own) || lacks_gpus(rows, own);
+    if (writing && result == DATABASE_OK && lacks)
+        result = transaction.sqlite ? result_of(database, write_rows(&transaction))
+                                    : replace_file(&transaction, NULL);
+    if (writing && result == DATABASE_DAMAGED)
+        result = set_aside(&transaction);
+    end(&transaction);
+    if (has_rows || !database->has_rows)
+        database->stamp = writing ? stamp_of(database->path) : stamp;
+    unlock(transaction.old_lock_fd);
+    unlock(transaction.turn_fd);
+    database_free_rows(has_rows ? &database->rows : rows);
+    if (has_rows)
+        database->rows = *rows;
+    database->has_rows |= has_rows;
+    database->result = result;
+    return has_rows && lacks;
+}
+
+/* A sync reads before it writes: most have nothing to write, and some disks take no writes. */
+void database_sync(struct database *database)
+{
+    if (transact(database, false) && database->may_write)
+        transact(database, true);
 }

@@ -1,6 +1,9 @@
-/* The SQLite file: its rows, its schema and that of 0.1.0, and one transaction on it. */
+/* The SQLite file: its schema and that of 0.1.0, and the transactions that add to it and read it.
+ */
 #ifndef STORE_DATABASE_H
 #define STORE_DATABASE_H
+
+#include <limits.h>
 
 #include "daemon/store/history.h"
 
@@ -8,28 +11,14 @@
 #define DATABASE_OWNER_SIZE 32
 #define DATABASE_SERVICE "service"
 
-/* Settings of the file, whose owner is blank. */
-#define DATABASE_DAMAGED_AT "damaged_at"
-#define DATABASE_PAUSED "paused"
-/* Settings of an owner. */
-#define DATABASE_DEVICE_COUNT "devices"
-#define DATABASE_DRIVER_STATE "driver_state"
-
-struct database_device {
-    int64_t position;
-    char owner[DATABASE_OWNER_SIZE];
-    char fingerprint[sizeof(struct fingerprint)];
-    struct proto_device device;
+/* The GPUs that one owner enumerated last. */
+struct database_gpus {
+    char owner[DATABASE_OWNER_SIZE]; /* blank if there is nothing to store */
+    int64_t driver_state;            /* under which all of them were confirmed, or unset */
+    struct proto_buffer devices;     /* of struct proto_device */
 };
 
-struct database_setting {
-    int64_t position;
-    char owner[DATABASE_OWNER_SIZE];
-    char name[32];
-    int64_t value;
-};
-
-/* Each table is an array in the order of positions. All zeros is empty. */
+/* The tables of the file, each an array in the order of positions. All zeros is empty. */
 struct database_rows {
     union {
         struct {
@@ -39,31 +28,19 @@ struct database_rows {
     };
 };
 
-/* If memory runs out in these two, database_has_all() becomes false. */
-void database_add_device(struct database_rows *rows, const char *owner,
-                         const struct proto_device *device);
-void database_set(struct database_rows *rows, const char *owner, const char *name, int64_t value);
-bool database_has_all(const struct database_rows *rows);
-
-/* Returns PROTO_UNSET if there is no such setting. */
-int64_t database_setting(const struct database_rows *rows, const char *owner, const char *name);
-
-/* Keeps only the owner's devices and settings, or else all but those. */
-void database_filter(struct database_rows *rows, const char *owner, bool keep_owner);
-
-/* A digest of an owner's devices and settings, whatever their positions. */
-uint64_t database_digest(const struct database_rows *rows, const char *owner);
-
+/* The caller frees the devices. */
+struct database_gpus database_gpus_of(const struct database_rows *rows, const char *owner);
+bool database_is_paused(const struct database_rows *rows);
 void database_free_rows(struct database_rows *rows);
 
-/* The calls from here on block. */
-
-/*
- * A number that changes with each commit, and when the file is replaced; 0 if there is no file.
- * It takes no lock, where `PRAGMA data_version` would wait for a writer's. `*fd` starts as -1 and
- * stays open between calls, since closing it would release the locks of SQLite's other threads.
- */
-uint64_t database_stamp(const char *path, int *fd);
+/* What a daemon brings to the file. The file gets it all again if it was deleted or replaced. */
+struct database_state {
+    struct proto_buffer records; /* a history of every daemon's measurements */
+    struct database_gpus gpus;
+    bool paused;
+    bool gpus_changed, pause_changed; /* without these, what another daemon has stored stays */
+    int64_t damaged_at;               /* the position at which the file was last found damaged */
+};
 
 enum database_result {
     DATABASE_OK,
@@ -75,34 +52,34 @@ enum database_result {
 struct database {
     /* Set by the caller. */
     const char *path;
-    bool writing;    /* keeps other daemons out until it is closed */
-    bool thorough;   /* checks the pages that hold no row too */
-    bool holds_lock; /* the caller has NAME.lock, which a daemon of 0.1.0 holds for life */
+    bool may_write;
+    bool thorough;            /* checks the pages that hold no row too */
+    bool holds_lock;          /* the caller has NAME.lock, which a daemon of 0.1.0 holds for life */
+    uint64_t last_read_stamp; /* 0 if the caller could not read the file last time */
+    struct database_state own;
 
-    struct proto_error error; /* of any result but DATABASE_OK */
-    uint64_t stamp;           /* from before the rows were read */
-    bool is_old;              /* it has 0.1.0's schema, which a commit replaces */
-    bool was_written;
-    struct sqlite3 *sqlite;
-    int turn_fd, old_lock_fd;
+    enum database_result result;
+    struct proto_error error;    /* of any result but DATABASE_OK */
+    bool has_rows;               /* the file was read, even if it could not be written */
+    struct database_rows rows;   /* their records include those of `own` */
+    uint64_t stamp;              /* of the file that these rows are from, or that was written */
+    char damage[PATH_MAX + 640]; /* what became of a damaged file; otherwise blank */
 };
 
-/* Begins the transaction and reads every row. Close it and free the rows, whatever the result. */
-enum database_result database_open(struct database *database, struct database_rows *rows);
-
-/* Writes what differs from the rows that were read, into a new file if there was none. */
-enum database_result database_commit(struct database *database, const struct database_rows *old,
-                                     const struct database_rows *rows);
-
-/* Keeps a damaged file under another name, replaces it by these rows, and says so in `message`. */
-enum database_result database_set_aside(struct database *database, const struct database_rows *rows,
-                                        char *message, size_t size);
-
-/* Returns the stamp of the file as this transaction left it. */
-uint64_t database_close(struct database *database);
-
-/* Sets the error from an errno, and returns DATABASE_UNUSABLE. */
+/* Sets the result and the error from an errno. */
 enum database_result database_fail(struct database *database, int cause);
+
+/* The calls from here on block. */
+
+/* Reads the file, and adds what it lacks of `own` in one transaction. The caller frees the rows. */
+void database_sync(struct database *database);
+
+/*
+ * A number that changes with each commit, and when the file is replaced; 0 if there is no file.
+ * It takes no lock, where `PRAGMA data_version` would wait for a writer's. `*fd` starts as -1 and
+ * stays open between calls, since closing it would release the locks of SQLite's other threads.
+ */
+uint64_t database_stamp(const char *path, int *fd);
 
 /*
  * table.c keeps an array of structs as a table of SQL. The columns come from the structs' proto
@@ -120,15 +97,23 @@ struct table {
 /* One more status: the table has all of our columns, and others too. */
 #define TABLE_IS_NEWER (-1)
 
+struct sqlite3;
+
 /* Appends the intact rows in the order of their positions, and counts the others. */
 int table_read(struct sqlite3 *db, const struct table *table, struct proto_buffer *rows,
                size_t *bad_rows);
 
-/* Makes the table or the columns that it lacks, and writes the rows that differ from the old. */
-int table_write(struct sqlite3 *db, const struct table *table, const struct proto_buffer *old,
-                const struct proto_buffer *rows);
+/* Makes the table, or the columns that it lacks. */
+int table_create(struct sqlite3 *db, const struct table *table);
 
-/* A checksum of the row's columns but its position. */
-uint64_t table_digest(const struct table *table, const void *row);
+/*
+ * Makes these the rows that meet the condition `where`. SQLite writes only those that differ. A
+ * row with no position gets that of the next row which meets the condition, or else a new one.
+ */
+int table_put(struct sqlite3 *db, const struct table *table, const char *where,
+              struct proto_list rows);
+
+/* Runs SQL that is formatted as by sqlite3_mprintf(). `number`, unless NULL, gets its result. */
+int table_run(struct sqlite3 *db, int64_t *number, const char *format, ...);
 
 #endif

@@ -177,7 +177,7 @@ static bool is_same_count(const struct record *a, const struct record *b)
            weight_of(&a->measurement) == weight_of(&b->measurement);
 }
 
-/* The history has room. A copy keeps every byte, so that memcmp() finds the rows to be written. */
+/* The history has room. A copy keeps every byte, so that memcmp() finds a change. */
 static void append(struct proto_buffer *history, const struct record *record, bool retired,
                    bool retires)
 {
@@ -189,7 +189,7 @@ static void append(struct proto_buffer *history, const struct record *record, bo
     history->length += sizeof *record;
 }
 
-bool history_merge(struct proto_buffer *history, struct proto_list records)
+bool history_merge(struct proto_buffer *history, struct proto_list records, bool *changed)
 {
     const struct record *old = ARRAY_ITEMS(struct record, *history);
     size_t next = 0, count = ARRAY_COUNT(struct record, *history);
@@ -221,6 +221,9 @@ bool history_merge(struct proto_buffer *history, struct proto_list records)
     for (; next < count; next++)
         append(&merged, &old[next], false, retires);
     trim(&merged);
+    if (changed &&
+        (merged.length != history->length || memcmp(merged.data, old, merged.length) != 0))
+        *changed = true;
     proto_buffer_shrink(&merged);
     proto_buffer_swap(history, &merged);
     proto_buffer_free(&merged);

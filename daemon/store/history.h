@@ -35,9 +35,10 @@ int64_t history_next_position(const struct proto_buffer *history, int64_t micros
 
 /*
  * Adds the records that the history lacks, retires counts as if one daemon had taken them all in
- * order, and drops the oldest beyond the bounds. If memory runs out, nothing changes.
+ * order, and drops the oldest beyond the bounds. If memory runs out, nothing changes. `changed`,
+ * unless NULL, is set if the history did.
  */
-bool history_merge(struct proto_buffer *history, struct proto_list records);
+bool history_merge(struct proto_buffer *history, struct proto_list records, bool *changed);
 
 /* Whether the count is not retired, and may put a capacity below the model's. */
 bool history_is_shortfall(const struct proto_measurement *measurement);

@@ -13,111 +13,12 @@
 #define RETRY_MS 3000
 /* This is longer than a lock is waited for, so a request gives up only on a disk that hangs. */
 #define PATIENCE_TICKS 4
-/* Each boot, container and Slurm job can bring another owner of devices. */
-#define MOST_PRIVATE_OWNERS 32
-
-static bool copy_rows(struct database_rows *copy, const struct database_rows *rows)
-{
-    for (size_t i = 0; i < COUNT_OF(rows->tables); i++) {
-        if (rows->tables[i].length > 0)
-            proto_buffer_append(&copy->tables[i], rows->tables[i].data, rows->tables[i].length);
-    }
-    return database_has_all(rows) && database_has_all(copy);
-}
-
-/* Puts the daemon's devices in the place of those that the file has for their owner. */
-static void merge_devices(const struct store_sync *sync, struct database_rows *rows)
-{
-    const struct database_setting *own = ARRAY_ITEMS(struct database_setting, sync->own.settings);
-    char oldest[DATABASE_OWNER_SIZE] = "";
-    size_t private_owners = 0;
-
-    if (!own || database_digest(rows, own->owner) == database_digest(&sync->own, own->owner))
-        return;
-    /* Another daemon with the same owner may have enumerated since this one did. */
-    if (!sync->devices_changed &&
-        proto_given(database_setting(rows, own->owner, DATABASE_DEVICE_COUNT)))
-        return;
-    database_filter(rows, own->owner, false);
-    ARRAY_EACH (struct database_device, row, sync->own.devices)
-        database_add_device(rows, row->owner, &row->device);
-    ARRAY_EACH (struct database_setting, row, sync->own.settings)
-        database_set(rows, row->owner, row->name, row->value);
-    ARRAY_EACH (struct database_setting, row, rows->settings) {
-        if (!strcmp(row->name, DATABASE_DEVICE_COUNT) &&
-            strcmp(row->owner, DATABASE_SERVICE) != 0 && private_owners++ == 0)
-            PROTO_SET_TEXT(oldest, row->owner);
-    }
-    if (private_owners > MOST_PRIVATE_OWNERS)
-        database_filter(rows, oldest, false);
-}
-
-/* Works out what the file should hold. A file that was deleted or replaced gets all of it back. */
-static bool merge(struct store_sync *sync, const struct database_rows *stored, bool damaged,
-                  struct database_rows *rows)
-{
-    if (!copy_rows(rows, stored) ||
-        !history_merge(&rows->records, ARRAY_LIST(struct record, sync->own.records)))
-        return false;
-    /* Damage loses nothing if the file has not changed since this daemon last read it. */
-    if (damaged && sync->stamp != sync->last_read_stamp)
-        sync->damaged_at = history_next_position(&rows->records, history_now());
-    sync->damaged_at = most_of(sync->damaged_at, database_setting(rows, "", DATABASE_DAMAGED_AT));
-    if (sync->damaged_at)
-        database_set(rows, "", DATABASE_DAMAGED_AT, sync->damaged_at);
-    if (sync->pause_changed ||
-        (sync->paused && !proto_given(database_setting(rows, "", DATABASE_PAUSED))))
-        database_set(rows, "", DATABASE_PAUSED, sync->paused);
-    merge_devices(sync, rows);
-    return database_has_all(rows);
-}
-
-static bool are_equal(const struct database_rows *one, const struct database_rows *other)
-{
-    for (size_t i = 0; i < COUNT_OF(one->tables); i++) {
-        size_t length = one->tables[i].length;
-
-        if (length != other->tables[i].length ||
-            (length > 0 && memcmp(one->tables[i].data, other->tables[i].data, length) != 0))
-            return false;
-    }
-    return true;
-}
-
-/* Reads and merges in one transaction. Returns whether the file had to be written. */
-static bool transact(struct store_sync *sync, bool writing)
-{
-    struct database *database = &sync->database;
-    struct database_rows stored = {0}, rows = {0};
-
-    database->writing = writing;
-    enum database_result result = database_open(database, &stored);
-    bool damaged = result == DATABASE_DAMAGED, differs = false;
-
-    sync->stamp = database->stamp;
-    sync->has_rows = result <= DATABASE_DAMAGED && merge(sync, &stored, damaged, &rows);
-    if (sync->has_rows)
-        differs = damaged || database->is_old || !are_equal(&stored, &rows);
-    else if (result <= DATABASE_DAMAGED)
-        result = database_fail(database, ENOMEM);
-    if (writing && differs && !damaged)
-        result = database_commit(database, &stored, &rows);
-    if (writing && result == DATABASE_DAMAGED)
-        result = database_set_aside(database, &rows, sync->damage, sizeof sync->damage);
-    sync->stamp = database_close(database);
-    sync->result = result;
-    database_free_rows(&stored);
-    database_free_rows(sync->has_rows ? &sync->rows : &rows);
-    if (sync->has_rows)
-        sync->rows = rows;
-    return differs;
-}
 
 /*
  * Users cannot read the service's file, and their private daemons answer while it is down. So an
  * empty file beside it, with the time of the last shortfall, tells them that there is one.
  */
-static void mark_shortfall(const struct store_sync *sync)
+static void mark_shortfall(const struct database *sync)
 {
     char name[PATH_MAX];
     int64_t position = 0;
@@ -126,13 +27,13 @@ static void mark_shortfall(const struct store_sync *sync)
         if (history_is_shortfall(&record->measurement) && model_heeds_count(&record->measurement))
             position = record->position;
     }
-    snprintf(name, sizeof name, "%s" SHORTFALL_SUFFIX, sync->database.path);
+    snprintf(name, sizeof name, "%s" SHORTFALL_SUFFIX, sync->path);
     struct timespec time = {position / 1000000, position % 1000000 * 1000};
     int fd = position ? open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
     if (fd >= 0) {
         futimens(fd, (struct timespec[]){time, time});
         close(fd);
-    } else if (!position && !sync->damaged_at) {
+    } else if (!position && !sync->own.damaged_at) {
         remove(name);
     }
 }
@@ -148,52 +49,52 @@ static int64_t find_shortfall_mark(const char *path)
                : 0;
 }
 
-/* A sync reads before it writes: most have nothing to write, and some disks take no writes. */
 static void run_sync(uv_work_t *work)
 {
-    struct store_sync *sync = &((struct store *)work->data)->sync;
+    struct store *store = work->data;
+    struct database *sync = &store->sync;
 
-    sync->service_short_at = find_shortfall_mark(sync->service_path);
-    if (!sync->database.path[0] || sync->result != DATABASE_OK)
-        return;
-    if (transact(sync, false) && sync->may_write) {
-        uint64_t stamp_of_rows = sync->stamp;
-
-        transact(sync, true);
-        if (!sync->has_rows)
-            sync->stamp = stamp_of_rows;
-        sync->has_rows = true;
-    }
-    if (sync->database.holds_lock && sync->has_rows)
+    store->found_short_at = find_shortfall_mark(store->service_path);
+    if (sync->path[0] && sync->result == DATABASE_OK)
+        database_sync(sync);
+    if (sync->holds_lock && sync->has_rows)
         mark_shortfall(sync);
 }
 
-static void fail_for_memory(struct store_sync *sync)
+static bool copy_array(struct proto_buffer *array)
 {
-    sync->result = database_fail(&sync->database, ENOMEM);
-    sync->has_rows = false;
+    struct proto_buffer original = *array;
+
+    *array = (struct proto_buffer){0};
+    return !original.state &&
+           (!original.length || array_add(array, original.data, original.length));
 }
 
+static void free_state(struct database_state *state)
+{
+    proto_buffer_free(&state->records);
+    proto_buffer_free(&state->gpus.devices);
+}
+
+/* The thread gets a copy of what the daemon knows. */
 static void begin_sync(struct store *store)
 {
-    store->sync = (struct store_sync){.work.data = store,
-                                      .database = {.path = store->path,
-                                                   .thorough = !store->loaded,
-                                                   .holds_lock = store->lock_fd >= 0},
-                                      .service_path = store->service_path,
-                                      .may_write = store->may_write,
-                                      .paused = store->paused,
-                                      .pause_changed = store->pause_changed,
-                                      .devices_changed = store->devices_changed,
-                                      .damaged_at = store->damaged_at,
-                                      .last_read_stamp = store->unread_at ? 0 : store->stamp,
-                                      .stamp = store->stamp};
-    store->pause_changed = store->devices_changed = store->syncs_again = false;
+    struct database *sync = &store->sync;
+
+    *sync = (struct database){.path = store->path,
+                              .may_write = store->may_write,
+                              .thorough = !store->loaded,
+                              .holds_lock = store->lock_fd >= 0,
+                              .last_read_stamp = store->unread_at ? 0 : store->stamp,
+                              .own = store->own,
+                              .stamp = store->stamp};
+    store->own.pause_changed = store->own.gpus_changed = store->syncs_again = false;
     store->syncs++;
-    if (store->path[0] && !copy_rows(&store->sync.own, &store->own)) {
-        fail_for_memory(&store->sync);
+    bool has_records = copy_array(&sync->own.records);
+    if ((!copy_array(&sync->own.gpus.devices) || !has_records) && store->path[0]) {
+        database_fail(sync, ENOMEM);
         /* The file is not looked at, so it may have changed. */
-        store->sync.stamp = ~store->stamp;
+        sync->stamp = ~store->stamp;
     }
 }
 
@@ -207,15 +108,15 @@ static void report(struct store *store, int priority, const char *what, const ch
     PROTO_SET_TEXT(store->status.message, text);
 }
 
-static void report_outcome(struct store *store, const struct store_sync *sync)
+static void report_outcome(struct store *store, const struct database *sync)
 {
     if (sync->result == DATABASE_FOREIGN) {
-        report(store, LOG_WARNING, sync->database.error.message,
+        report(store, LOG_WARNING, sync->error.message,
                "it is left untouched, and nothing is stored");
     } else if (store->may_write && sync->result != DATABASE_OK) {
         /* A private daemon's client is told with each count that could not be stored. */
-        report(store, store->shared && sync->has_rows ? LOG_INFO : LOG_WARNING,
-               sync->database.error.message, "changes are kept in memory until it can be written");
+        report(store, store->shared && sync->has_rows ? LOG_INFO : LOG_WARNING, sync->error.message,
+               "changes are kept in memory until it can be written");
     } else if (store->may_write && sync->damage[0]) {
         log_event(store->log, LOG_WARNING, "%s", sync->damage);
         PROTO_SET_TEXT(store->status.message, sync->damage);
@@ -227,20 +128,21 @@ static void report_outcome(struct store *store, const struct store_sync *sync)
 }
 
 /* Takes the sync's measurements, and keeps those that were added while it ran. */
-static void adopt_rows(struct store *store, struct store_sync *sync)
+static void adopt_rows(struct store *store, struct database *sync)
 {
     int64_t first_unsent = history_next_position(&sync->own.records, 0);
     struct proto_list unsent = ARRAY_LIST(struct record, store->own.records);
 
     for (struct record *next = unsent.items; unsent.count > 0 && next->position < first_unsent;)
         unsent = (struct proto_list){++next, unsent.count - 1};
-    if (!history_merge(&sync->rows.records, unsent)) {
-        fail_for_memory(sync);
+    if (!history_merge(&sync->rows.records, unsent, NULL)) {
+        database_fail(sync, ENOMEM);
+        sync->has_rows = false;
         return;
     }
     proto_buffer_swap(&store->own.records, &sync->rows.records);
     if (!store->loaded) {
-        store->paused = database_setting(&sync->rows, "", DATABASE_PAUSED) == 1;
+        store->own.paused = database_is_paused(&sync->rows);
         store->first_rows = sync->rows;
         sync->rows = (struct database_rows){0};
     }
@@ -254,7 +156,7 @@ static void note_unread(struct store *store)
 
 static void end_sync(struct store *store)
 {
-    struct store_sync *sync = &store->sync;
+    struct database *sync = &store->sync;
 
     if (sync->has_rows)
         adopt_rows(store, sync);
@@ -263,16 +165,16 @@ static void end_sync(struct store *store)
     else if (sync->stamp != store->stamp)
         note_unread(store);
     if (sync->result != DATABASE_OK) {
-        store->pause_changed |= sync->pause_changed;
-        store->devices_changed |= sync->devices_changed;
+        store->own.pause_changed |= sync->own.pause_changed;
+        store->own.gpus_changed |= sync->own.gpus_changed;
     }
     report_outcome(store, sync);
-    store->damaged_at = sync->damaged_at;
-    store->service_short_at = sync->service_short_at;
+    store->own.damaged_at = sync->own.damaged_at;
+    store->service_short_at = store->found_short_at;
     store->stamp = sync->stamp;
     store->retry_at = uv_now(store->loop) + RETRY_MS;
     store->loaded = true;
-    database_free_rows(&sync->own);
+    free_state(&sync->own);
     database_free_rows(&sync->rows);
 }
 
@@ -311,7 +213,7 @@ void store_save(struct store *store, struct store_waiter *waiter)
         return;
     begin_sync(store);
     store->syncing = true;
-    uv_queue_work(store->loop, &store->sync.work, run_sync, on_synced);
+    uv_queue_work(store->loop, &store->sync_work, run_sync, on_synced);
 }
 
 static void reload(struct store *store)
@@ -332,7 +234,7 @@ static void open_for_service(struct store *store)
         store->may_write = false;
     }
     begin_sync(store);
-    run_sync(&store->sync.work);
+    run_sync(&store->sync_work);
     end_sync(store);
     /* The descriptor for checks is opened before any client can use up the rest. */
     database_stamp(store->path, &store->check_fd);
@@ -345,7 +247,7 @@ void store_open(struct store *store)
 {
     TAILQ_INIT(&store->waiters);
     PROTO_SET_TEXT(store->status.path, store->path);
-    store->check_work.data = store;
+    store->sync_work.data = store->check_work.data = store;
     store->checked_request = PROTO_UNSET;
     store->may_write = store->path[0] != '\0';
     if (!store->path[0])
@@ -360,16 +262,13 @@ void store_open(struct store *store)
 
 int64_t store_lost_at(const struct store *store)
 {
-    return most_of(most_of(store->damaged_at, store->unread_at), store->service_short_at);
+    return most_of(most_of(store->own.damaged_at, store->unread_at), store->service_short_at);
 }
 
-void store_load_devices(struct store *store, const char *owner)
+void store_load_gpus(struct store *store, const char *owner)
 {
-    database_filter(&store->first_rows, owner, true);
-    if (store->first_rows.settings.length > 0) {
-        proto_buffer_swap(&store->own.devices, &store->first_rows.devices);
-        proto_buffer_swap(&store->own.settings, &store->first_rows.settings);
-    }
+    proto_buffer_free(&store->own.gpus.devices);
+    store->own.gpus = database_gpus_of(&store->first_rows, owner);
     database_free_rows(&store->first_rows);
 }
 
@@ -381,21 +280,7 @@ bool store_add(struct store *store, struct proto_buffer *records)
 
     ARRAY_EACH (struct record, record, *records)
         record->position = position++;
-    return history_merge(&store->own.records, ARRAY_LIST(struct record, *records));
-}
-
-void store_set_paused(struct store *store, bool paused)
-{
-    store->paused = paused;
-    store->pause_changed = true;
-}
-
-struct database_rows *store_replace_devices(struct store *store)
-{
-    proto_buffer_free(&store->own.devices);
-    proto_buffer_free(&store->own.settings);
-    store->devices_changed = true;
-    return &store->own;
+    return history_merge(&store->own.records, ARRAY_LIST(struct record, *records), NULL);
 }
 
 static void run_check(uv_work_t *work)
@@ -469,7 +354,7 @@ void store_tick(struct store *store)
 
 void store_close(struct store *store)
 {
-    database_free_rows(&store->own);
+    free_state(&store->own);
     database_free_rows(&store->first_rows);
     if (store->check_fd >= 0)
         close(store->check_fd);

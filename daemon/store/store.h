@@ -5,7 +5,6 @@
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
-#include <limits.h>
 #include <sys/queue.h>
 #include <uv.h>
 
@@ -20,25 +19,6 @@ struct store_waiter {
     uint64_t sync_number;
 };
 
-/* One sync adds what the daemon knows to the file, and brings back what the file then holds. */
-struct store_sync {
-    uv_work_t work;
-    struct database database;
-    const char *service_path;
-    bool may_write;
-    bool paused, pause_changed, devices_changed;
-    int64_t damaged_at;
-    uint64_t last_read_stamp; /* 0 if the last sync could not read the file */
-    struct database_rows own;
-
-    enum database_result result;
-    uint64_t stamp;
-    int64_t service_short_at;
-    bool has_rows; /* the file was read, even if it could not be written */
-    struct database_rows rows;
-    char damage[PATH_MAX + 640]; /* what became of a damaged file; otherwise blank */
-};
-
 struct store {
     /* Set by the owner before store_open(). */
     uv_loop_t *loop;
@@ -50,23 +30,24 @@ struct store {
     void (*on_progress)(struct store *store, bool changed);
     void *context;
 
-    struct database_rows own; /* every daemon's measurements, and this one's devices */
-    bool paused;
-    /* The positions at which the file was last found damaged, and became unreadable; or 0. */
-    int64_t damaged_at, unread_at;
+    struct database_state own;
+    int64_t unread_at;        /* the position at which the file became unreadable, or 0 */
     int64_t service_short_at; /* the position of the last shortfall in that file, or 0 */
     struct proto_cache_status status;
     bool loaded;
 
-    struct database_rows first_rows; /* every owner's devices, until store_load_devices() */
-    bool pause_changed, devices_changed, may_write;
+    struct database_rows first_rows; /* every owner's devices, until store_load_gpus() */
+    bool may_write;
     int lock_fd;    /* a service keeps other services out */
     uint64_t stamp; /* of the file, as the last sync left it */
     uint64_t syncs; /* that have begun */
     uint64_t retry_at;
     bool syncing, syncs_again;
     TAILQ_HEAD(, store_waiter) waiters;
-    struct store_sync sync; /* a thread's, while `syncing` */
+    /* A thread's, while `syncing`. */
+    uv_work_t sync_work;
+    struct database sync;
+    int64_t found_short_at;
 
     int64_t checked_request; /* the last that store_is_current() was asked about */
     uint64_t awaited_sync;   /* the number of the sync that this request waits for, or 0 */
@@ -87,17 +68,14 @@ void store_open(struct store *store);
 /* The position up to which counts may be missing from `own`, or 0. */
 int64_t store_lost_at(const struct store *store);
 
-/* Fills `own` with the devices and settings that the owner had stored. Only the first call does. */
-void store_load_devices(struct store *store, const char *owner);
+/* Fills `own` with the GPUs that the owner had stored. Call it once. */
+void store_load_gpus(struct store *store, const char *owner);
 
 /*
- * These three change what is in memory, for store_save(). The first gives new records their
- * positions, and adds none of them if memory runs out.
+ * Gives new records their positions and adds them to `own`, or adds none if memory runs out. The
+ * caller changes the rest of `own` itself.
  */
 bool store_add(struct store *store, struct proto_buffer *records);
-void store_set_paused(struct store *store, bool paused);
-/* Empties the devices and settings of `own`, for the caller to fill anew. */
-struct database_rows *store_replace_devices(struct store *store);
 
 /* Stores what has changed. The waiter, if any, is called later from the loop. */
 void store_save(struct store *store, struct store_waiter *waiter);

@@ -1,6 +1,7 @@
 /* Arrays of structs as tables of SQL, with a checksum on each row. */
 #include <assert.h>
 #include <sqlite3.h>
+#include <stdarg.h>
 
 #include "daemon/store/database.h"
 #include "proto/base/hash.h"
@@ -126,24 +127,7 @@ static int64_t add_to_checksum(int64_t sum, const struct proto_field *field, msg
     return (int64_t)(((uint64_t)sum + hash) & INT64_MAX);
 }
 
-static int64_t checksum_of(const struct columns *columns, int first, const char *row)
-{
-    int64_t sum = 0;
-
-    for (int i = first; i < columns->count; i++)
-        sum = add_to_checksum(sum, &columns->fields[i], member_value(&columns->fields[i], row));
-    return sum;
-}
-
-uint64_t table_digest(const struct table *table, const void *row)
-{
-    struct columns columns;
-
-    list_columns(table, &columns);
-    return (uint64_t)checksum_of(&columns, 1, row);
-}
-
-/* These two free the text, which is NULL if memory ran out. */
+/* The text is freed. It is NULL if memory ran out. */
 static int prepare(sqlite3 *db, char *sql, sqlite3_stmt **statement)
 {
     int status = sql ? sqlite3_prepare_v2(db, sql, -1, statement, NULL) : SQLITE_NOMEM;
@@ -152,12 +136,19 @@ static int prepare(sqlite3 *db, char *sql, sqlite3_stmt **statement)
     return status;
 }
 
-static int execute(sqlite3 *db, char *sql)
+int table_run(sqlite3 *db, int64_t *number, const char *format, ...)
 {
-    int status = sql ? sqlite3_exec(db, sql, NULL, NULL, NULL) : SQLITE_NOMEM;
+    sqlite3_stmt *statement = NULL;
+    va_list arguments;
 
-    sqlite3_free(sql);
-    return status;
+    va_start(arguments, format);
+    int status = prepare(db, sqlite3_vmprintf(format, arguments), &statement);
+    va_end(arguments);
+    if (status != SQLITE_OK)
+        return status;
+    if (sqlite3_step(statement) == SQLITE_ROW && number)
+        *number = sqlite3_column_int64(statement, 0);
+    return sqlite3_finalize(statement);
 }
 
 /* Finds each column's place in the file's rows, or -1. The checksum's place follows the others. */
@@ -260,27 +251,32 @@ static const char *type_of(const struct proto_field *field)
     return field->type == PROTO_TYPE_REAL ? "REAL" : "TEXT";
 }
 
-static int create(sqlite3 *db, const char *name, const struct columns *columns)
+int table_create(sqlite3 *db, const struct table *table)
 {
-    const struct proto_field *fields = columns->fields;
-    sqlite3_str *sql = sqlite3_str_new(NULL);
+    struct columns columns;
+    const struct proto_field *fields = columns.fields;
+    sqlite3_str *list = sqlite3_str_new(NULL);
 
-    sqlite3_str_appendf(sql, "CREATE TABLE IF NOT EXISTS %s (\n  position INTEGER PRIMARY KEY,\n",
-                        name);
-    for (int i = 1; i < columns->count; i++)
-        sqlite3_str_appendf(sql, "  \"%s\" %s,\n", fields[i].key, type_of(&fields[i]));
-    sqlite3_str_appendall(sql, "  checksum INTEGER)");
-    int status = execute(db, sqlite3_str_finish(sql));
-    for (int i = 1; status == SQLITE_OK && i < columns->count; i++) {
-        status = sqlite3_table_column_metadata(db, NULL, name, fields[i].key, NULL, NULL, NULL,
-                                               NULL, NULL);
+    list_columns(table, &columns);
+    for (int i = 1; i < columns.count; i++)
+        sqlite3_str_appendf(list, "  \"%s\" %s,\n", fields[i].key, type_of(&fields[i]));
+    char *text = sqlite3_str_finish(list);
+    int status = !text ? SQLITE_NOMEM
+                       : table_run(db, NULL,
+                                   "CREATE TABLE IF NOT EXISTS %s (\n"
+                                   "  position INTEGER PRIMARY KEY,\n%z  checksum INTEGER)",
+                                   table->name, text);
+    for (int i = 1; status == SQLITE_OK && i < columns.count; i++) {
+        status = sqlite3_table_column_metadata(db, NULL, table->name, fields[i].key, NULL, NULL,
+                                               NULL, NULL, NULL);
         if (status == SQLITE_ERROR)
-            status = execute(db, sqlite3_mprintf("ALTER TABLE %s ADD \"%s\" %s", name,
-                                                 fields[i].key, type_of(&fields[i])));
+            status = table_run(db, NULL, "ALTER TABLE %s ADD \"%s\" %s", table->name, fields[i].key,
+                               type_of(&fields[i]));
     }
     return status;
 }
 
+/* The parameters are the columns and then the checksum, which tells whether a row has changed. */
 static char *replace_sql(const char *name, const struct columns *columns)
 {
     sqlite3_str *sql = sqlite3_str_new(NULL);
@@ -288,49 +284,59 @@ static char *replace_sql(const char *name, const struct columns *columns)
     sqlite3_str_appendf(sql, "REPLACE INTO %s (", name);
     for (int i = 0; i < columns->count; i++)
         sqlite3_str_appendf(sql, "\"%s\", ", columns->fields[i].key);
-    sqlite3_str_appendall(sql, "checksum) VALUES (");
+    sqlite3_str_appendall(sql, "checksum) SELECT ");
     for (int i = 0; i < columns->count; i++)
         sqlite3_str_appendall(sql, "?, ");
-    sqlite3_str_appendall(sql, "?)");
+    sqlite3_str_appendf(sql, ":sum WHERE :sum IS NOT (SELECT checksum FROM %s WHERE position = ?1)",
+                        name);
     return sqlite3_str_finish(sql);
 }
 
-static int replace_row(sqlite3_stmt *statement, const struct columns *columns, const char *row)
+static int replace_row(sqlite3_stmt *statement, const struct columns *columns, const char *row,
+                       int64_t position)
 {
-    for (int i = 0; i < columns->count; i++)
-        bind_value(statement, i + 1, &columns->fields[i], member_value(&columns->fields[i], row));
-    sqlite3_bind_int64(statement, columns->count + 1, checksum_of(columns, 0, row));
+    int64_t sum = 0;
+
+    for (int i = 0; i < columns->count; i++) {
+        const struct proto_field *field = &columns->fields[i];
+        msgpack_object value = i == 0 ? integer_value(position) : member_value(field, row);
+
+        bind_value(statement, i + 1, field, value);
+        sum = add_to_checksum(sum, field, value);
+    }
+    sqlite3_bind_int64(statement, columns->count + 1, sum);
     sqlite3_step(statement);
     return sqlite3_reset(statement);
 }
 
-static int64_t position_at(const struct proto_buffer *rows, size_t offset)
+int table_put(sqlite3 *db, const struct table *table, const char *where, struct proto_list rows)
 {
-    return offset < rows->length ? *(const int64_t *)(rows->data + offset) : INT64_MAX;
-}
-
-int table_write(sqlite3 *db, const struct table *table, const struct proto_buffer *old,
-                const struct proto_buffer *rows)
-{
-    size_t size = table->row_size;
+    sqlite3_str *kept = sqlite3_str_new(NULL);
     sqlite3_stmt *replace = NULL;
     struct columns columns;
+    int64_t position = 0;
 
     list_columns(table, &columns);
-    int status = create(db, table->name, &columns);
-    if (status == SQLITE_OK)
-        status = prepare(db, replace_sql(table->name, &columns), &replace);
-    for (size_t i = 0, j = 0; status == SQLITE_OK && (i < old->length || j < rows->length);) {
-        int64_t before = position_at(old, i), after = position_at(rows, j);
+    int status = prepare(db, replace_sql(table->name, &columns), &replace);
+    sqlite3_str_appendall(kept, "0");
+    for (size_t i = 0; status == SQLITE_OK && i < rows.count; i++) {
+        const char *row = (const char *)rows.items + i * table->row_size;
 
-        if (before < after)
-            status = execute(db, sqlite3_mprintf("DELETE FROM %s WHERE position = %lld",
-                                                 table->name, (long long)before));
-        else if (before > after || memcmp(old->data + i, rows->data + j, size) != 0)
-            status = replace_row(replace, &columns, rows->data + j);
-        i += before <= after ? size : 0;
-        j += before >= after ? size : 0;
+        if (*(const int64_t *)row)
+            position = *(const int64_t *)row;
+        else
+            status = table_run(db, &position,
+                               "SELECT coalesce(min(position), (SELECT max(position) + 1 FROM %s), "
+                               "1) FROM %s WHERE %s AND position > %lld",
+                               table->name, table->name, where, (long long)position);
+        if (status == SQLITE_OK)
+            status = replace_row(replace, &columns, row, position);
+        sqlite3_str_appendf(kept, ",%lld", (long long)position);
     }
     sqlite3_finalize(replace);
+    if (status == SQLITE_OK && (status = sqlite3_str_errcode(kept)) == SQLITE_OK)
+        status = table_run(db, NULL, "DELETE FROM %s WHERE %s AND position NOT IN (%s)",
+                           table->name, where, sqlite3_str_value(kept));
+    sqlite3_free(sqlite3_str_finish(kept));
     return status;
 }
