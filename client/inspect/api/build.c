@@ -1,43 +1,11 @@
 /* The public calls that put a build together. */
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
-#include "client/inspect/api/results.h"
 #include "client/inspect/collection.h"
 #include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
 #include "client/lib/request.h"
-
-struct reading {
-    int (*work)(void *context);
-    void *context;
-    int outcome;
-};
-
-static void *read_now(void *context)
-{
-    struct reading *reading = context;
-
-    reading->outcome = reading->work(reading->context);
-    return NULL;
-}
-
-int inspect_run_reading(int (*work)(void *context), void *context)
-{
-    struct reading reading = {work, context, -1};
-    pthread_t thread;
-    int cancellable;
-
-    /* The other thread uses this one's stack. */
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
-    if (inspect_start_thread(&thread, read_now, &reading))
-        pthread_join(thread, NULL);
-    else
-        read_now(&reading);
-    pthread_setcancelstate(cancellable, &cancellable);
-    return reading.outcome;
-}
 
 occd_build *occd_build_open(const char *pattern)
 {
@@ -59,8 +27,6 @@ void occd_build_close(occd_build *build)
     if (!build)
         return;
     inspect_collection_free(build->collection);
-    ARRAY_EACH (struct inspect_input, input, build->inputs)
-        free(input->name);
     proto_buffer_free(&build->inputs);
     free(build);
 }
@@ -72,7 +38,7 @@ struct addition {
     const char *metadata;          /* Triton's, or NULL */
 };
 
-static int add_now(void *context)
+static void add_now(void *context)
 {
     const struct addition *addition = context;
     struct inspect_collection *collection = addition->build->collection;
@@ -83,43 +49,39 @@ static int add_now(void *context)
         inspect_add_bytes(collection, addition->name, addition->contents);
     else
         inspect_add_path(collection, addition->name);
-    return 0;
 }
 
-static int add(struct addition *addition, struct proto_error *error)
+static void add_to_build(struct call *call, struct addition *addition)
 {
-    if (!addition->build)
-        return proto_no_memory(error);
+    occd_build *build = call_need(call, addition->build);
+    size_t earlier = inspect_failure_count(build->collection);
+
     if (!addition->name)
-        return proto_fail(error, PROTO_INVALID, "the path or name is NULL");
-    if (addition->build->searched)
-        return proto_fail(error, PROTO_INVALID, "the build has been searched, and takes no more");
-    const struct inspect_collection *collection = addition->build->collection;
-    size_t earlier = inspect_failure_count(collection);
-
+        call_fail(call, PROTO_INVALID, "the path or name is NULL");
+    if (build->searched)
+        call_fail(call, PROTO_INVALID, "the build has been searched, and takes no more");
+    const char *name = strcmp(addition->name, "-") ? addition->name : "standard input";
     struct inspect_input input = {
-        strdup(strcmp(addition->name, "-") ? addition->name : "standard input"),
-        ARRAY_COUNT(struct inspect_file, collection->files)};
+        call_need(call, inspect_allocate(&build->collection->readers[0], strlen(name) + 1)),
+        ARRAY_COUNT(struct inspect_file, build->collection->files)};
 
-    if (!input.name || !array_add(&addition->build->inputs, &input, sizeof input)) {
-        free(input.name);
-        return proto_no_memory(error);
-    }
-    inspect_run_reading(add_now, addition);
-    const struct proto_error *first = inspect_failure(collection, earlier);
+    memcpy(input.name, name, strlen(name) + 1);
+    call_need(call, array_add(&build->inputs, &input, sizeof input));
+    call_read(call, add_now, addition);
+    const struct proto_error *first = inspect_failure(build->collection, earlier);
     if (first)
-        *error = *first;
-    return first ? -1 : 0;
+        call_fail(call, first->code, "%s", first->message);
 }
 
 /* A failure names a file, in which a mark is only a character. */
-static int add_publicly(struct addition addition, struct occd_failure **failure)
+static int add(struct addition addition, struct occd_failure **failure)
 {
-    struct proto_error error;
-    int outcome = add(&addition, &error);
+    struct call call = {.flags = OCCD_MARK_KEYS};
 
-    error.key[0] = '\0';
-    return inspect_conclude(outcome, &error, NULL, OCCD_MARK_KEYS, failure);
+    if (CALL_BEGINS(&call))
+        add_to_build(&call, &addition);
+    call.error.key[0] = '\0';
+    return call_end(&call, failure);
 }
 
 static struct inspect_bytes bytes_of(const void *contents, size_t size)
@@ -129,20 +91,20 @@ static struct inspect_bytes bytes_of(const void *contents, size_t size)
 
 int occd_build_add_path(occd_build *build, const char *path, struct occd_failure **failure)
 {
-    return add_publicly((struct addition){.build = build, .name = path}, failure);
+    return add((struct addition){.build = build, .name = path}, failure);
 }
 
 int occd_build_add_memory(occd_build *build, const char *name, const void *contents, size_t size,
                           struct occd_failure **failure)
 {
-    return add_publicly((struct addition){build, name, bytes_of(contents, size), NULL}, failure);
+    return add((struct addition){build, name, bytes_of(contents, size), NULL}, failure);
 }
 
 int occd_build_add_triton(occd_build *build, const char *name, const void *binary, size_t size,
                           const char *metadata, struct occd_failure **failure)
 {
-    return add_publicly(
-        (struct addition){build, name, bytes_of(binary, size), metadata ? metadata : ""}, failure);
+    return add((struct addition){build, name, bytes_of(binary, size), metadata ? metadata : ""},
+               failure);
 }
 
 int occd_build_exclude(occd_build *build, const char *glob)
@@ -203,9 +165,9 @@ unsigned occd_build_vendors(const occd_build *build)
 }
 
 struct gpu_search {
+    struct call call;
     occd_build *build;
     const struct occd_recorded_gpu *gpu;
-    struct proto_error error;
 };
 
 static const char *name_of(const struct occd_recorded_gpu *gpu)
@@ -213,48 +175,45 @@ static const char *name_of(const struct occd_recorded_gpu *gpu)
     return gpu->name[0] ? gpu->name : gpu->arch;
 }
 
-static int find_gpu(void *context)
+static void find_gpu(void *context)
 {
     struct gpu_search *search = context;
-    struct inspect_rows rows;
-    int result =
-        inspect_join(search->build->collection, &(struct inspect_search){0}, &rows, &search->error);
+    struct call *call = &search->call;
+    occd_build *build = search->build;
+    struct inspect_rows rows = inspect_join(call, build->collection, &(struct inspect_search){0});
 
-    for (size_t i = 0; result == 0 && i < rows.count; i++) {
+    for (size_t i = 0; i < rows.count; i++) {
         const struct inspect_launched *launched = rows.rows[i].launched;
         const struct occd_recorded_gpu *gpu = launched->shape.gpu;
 
         if (!gpu)
-            result = proto_fail(&search->error, PROTO_INVALID,
-                                "'%.300s' does not say which GPU made it: give `device`",
-                                launched->image->origin);
-        else if (search->gpu && search->gpu != gpu)
-            result = proto_fail(&search->error, PROTO_INVALID,
-                                "the launches ran on different GPUs, '%s' and '%s': give `device`",
-                                name_of(search->gpu), name_of(gpu));
+            call_fail(call, PROTO_INVALID, "'%.300s' does not say which GPU made it: give `device`",
+                      launched->image->origin);
+        if (search->gpu && search->gpu != gpu)
+            call_fail(call, PROTO_INVALID,
+                      "the launches ran on different GPUs, '%s' and '%s': give `device`",
+                      name_of(search->gpu), name_of(gpu));
         search->gpu = gpu;
     }
-    if (result == 0 && rows.count == 0 && inspect_image_count(search->build->collection) == 0 &&
-        search->build->pattern)
-        result = inspect_fail_no_match(search->build->collection, search->build->pattern,
-                                       &search->error);
-    free(rows.rows);
-    return result;
+    if (rows.count == 0 && inspect_image_count(build->collection) == 0 && build->pattern)
+        call_check(call, inspect_fail_no_match(build->collection, build->pattern, &call->error));
 }
 
 int occd_build_recorded_gpu(occd_build *build, unsigned flags, const struct occd_recorded_gpu **gpu,
                             struct occd_failure **failure)
 {
     struct gpu_search search = {.build = build};
-    int outcome =
-        build ? inspect_check_flags(flags, &search.error) : proto_no_memory(&search.error);
 
-    if (build && outcome == 0 && build->collection->launches.asked_for) {
-        build->searched = true;
-        outcome = inspect_run_reading(find_gpu, &search);
+    *gpu = NULL;
+    if (CALL_BEGINS(&search.call)) {
+        call_set_flags(&search.call, flags);
+        if (occd_build_has_launches(call_need(&search.call, build))) {
+            build->searched = true;
+            call_read(&search.call, find_gpu, &search);
+        }
+        *gpu = search.gpu;
     }
-    *gpu = outcome == 0 ? search.gpu : NULL;
-    return inspect_conclude(outcome, &search.error, NULL, flags, failure);
+    return call_end(&search.call, failure);
 }
 
 /* A partition, or a card with SMs turned off, may bear the name of the whole. */
@@ -267,46 +226,44 @@ static bool is_that_model(const struct occd_device *found, const struct occd_rec
            sms <= proto_or(found->sms_max, found->sms);
 }
 
-static int name_device(occd_client *client, const struct occd_recorded_gpu *gpu,
-                       struct occd_query *query, struct proto_error *error)
+static void name_device(struct call *call, const struct occd_recorded_gpu *gpu,
+                        struct occd_query *query)
 {
     struct occd_device *found = NULL;
     struct proto_query checked;
 
-    if (request_read_own(query, &checked, error) < 0)
-        return -1;
+    call_check(call, request_read_own(query, &checked, &call->error));
     if (!gpu)
-        return proto_fail(error, PROTO_INVALID,
-                          "the recording does not say which GPU made it: give `device`");
+        call_fail(call, PROTO_INVALID,
+                  "the recording does not say which GPU made it: give `device`");
     /* Any digit-only name would be an ordinal, and ask about this machine's GPUs. */
     if (gpu->name[strspn(gpu->name, "0123456789")]) {
-        int code = occd_find_device(client, gpu->name, &found);
+        int code = occd_find_device(call->client, gpu->name, &found);
 
         if (code != OCCD_ERROR_UNKNOWN_DEVICE && code != OCCD_ERROR_NO_GPU &&
-            code != OCCD_ERROR_INVALID && inspect_check_client(client, code, error) < 0)
-            return -1;
+            code != OCCD_ERROR_INVALID)
+            call_check_code(call, code);
     }
     bool listed = found && is_that_model(found, gpu);
     bool counted = listed && proto_or(found->sms_max, found->sms) == found->sms;
 
     occd_free(found);
     if (!listed && !gpu->arch[0])
-        return proto_fail(error, PROTO_INVALID,
-                          "the recording's GPU, '%s', is not in the catalog: give `device`",
-                          gpu->name);
+        call_fail(call, PROTO_INVALID,
+                  "the recording's GPU, '%s', is not in the catalog: give `device`", gpu->name);
     query->device = listed ? gpu->name : gpu->arch;
     if (!counted)
         query->sms = proto_or(query->sms, gpu->sms);
-    return 0;
 }
 
 int occd_recorded_device(occd_client *client, const struct occd_recorded_gpu *gpu, unsigned flags,
                          struct occd_query *query, struct occd_failure **failure)
 {
-    struct proto_error error;
-    int outcome = inspect_check_flags(flags, &error);
+    struct call call = {.client = client};
 
-    if (outcome == 0)
-        outcome = name_device(client, gpu, query, &error);
-    return inspect_conclude(outcome, &error, NULL, flags, failure);
+    if (CALL_BEGINS(&call)) {
+        call_set_flags(&call, flags);
+        name_device(&call, gpu, query);
+    }
+    return call_end(&call, failure);
 }

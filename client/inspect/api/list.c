@@ -4,11 +4,7 @@
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
-#include "client/inspect/api/results.h"
-#include "client/inspect/query/query.h"
 #include "client/inspect/target.h"
-
-/* What stands behind the public types. */
 
 void inspect_show(struct inspect_listed *listed, const char *assumed)
 {
@@ -99,6 +95,7 @@ int occd_kernel_matches(const struct occd_kernel *kernel, const char *pattern)
 /* occd_list_kernels() */
 
 struct lister {
+    struct call call;
     occd_build *build;
     struct occd_search wanted;
     struct proto_device device;
@@ -111,7 +108,6 @@ struct lister {
     struct proto_notes notes, asides;
     enum occd_absence absence;
     struct proto_error why_absent;
-    struct proto_error error;
 };
 
 #define ABSENT(lister, kind, ...)                                                                  \
@@ -145,21 +141,26 @@ static void note_omissions(struct lister *lister)
                     found->first_unsuited->origin);
 }
 
-/* `here` is the search with PTX too, and `anywhere` that of every image. */
-static void name_absence(struct lister *lister, const struct inspect_found *here,
-                         const struct inspect_found *anywhere)
+static void explain_absence(struct lister *lister)
 {
+    struct inspect_collection *collection = lister->build->collection;
     const char *pattern = lister->build->pattern, *arch = lister->search.arch;
     const struct proto_device *device = lister->search.device;
+    struct inspect_search search = lister->search;
     char targets[sizeof lister->why_absent.message];
 
-    inspect_list_targets(lister->build->collection, anywhere->count ? anywhere : NULL, targets,
-                         sizeof targets);
-    if (pattern && anywhere->count == 0)
+    search.ptx = true;
+    struct inspect_found here = inspect_search(&lister->call, collection, &search);
+    search.device = NULL;
+    search.arch = NULL;
+    struct inspect_found anywhere = inspect_search(&lister->call, collection, &search);
+
+    inspect_list_targets(collection, anywhere.count ? &anywhere : NULL, targets, sizeof targets);
+    if (pattern && anywhere.count == 0)
         ABSENT(lister, OCCD_ABSENT_NO_MATCH, "no kernel matches '%s'", pattern);
-    else if (anywhere->count == 0 && anywhere->unread == 0)
+    else if (anywhere.count == 0 && anywhere.unread == 0)
         ABSENT(lister, OCCD_ABSENT_NO_KERNEL, "the GPU code holds no kernel");
-    else if (here->count || here->unread || (!arch && !device))
+    else if (here.count || here.unread || (!arch && !device))
         ABSENT(lister, OCCD_ABSENT_INTERMEDIATE,
                "there is only intermediate code, which has no register counts");
     else if (arch)
@@ -168,25 +169,6 @@ static void name_absence(struct lister *lister, const struct inspect_found *here
     else
         ABSENT(lister, OCCD_ABSENT_CANNOT_LOAD, "no image that %s can load: built for %s",
                device->arch, targets);
-}
-
-static int explain_absence(struct lister *lister)
-{
-    struct inspect_collection *collection = lister->build->collection;
-    struct inspect_search search = lister->search;
-    struct inspect_found here = {0}, anywhere = {0};
-
-    search.ptx = true;
-    int outcome = inspect_find(collection, &search, &here, &lister->error);
-    search.device = NULL;
-    search.arch = NULL;
-    if (outcome == 0)
-        outcome = inspect_find(collection, &search, &anywhere, &lister->error);
-    if (outcome == 0)
-        name_absence(lister, &here, &anywhere);
-    free((void *)here.kernels);
-    free((void *)anywhere.kernels);
-    return outcome;
 }
 
 /* Keeps those for the search's `arch`, and of `variants` those that bear the pattern as
@@ -226,25 +208,24 @@ static void note_unjoined(struct lister *lister)
                     unjoined, lister->launches.count);
 }
 
-/* Returns whether the launches are the listing, or -1. */
-static int search_launches(struct lister *lister)
+/* Returns whether the launches are the listing. */
+static bool search_launches(struct lister *lister)
 {
     struct inspect_collection *collection = lister->build->collection;
     int64_t rows = lister->wanted.rows;
 
     if (rows == OCCD_ROWS_KERNELS)
-        return 0;
+        return false;
     if (rows == OCCD_ROWS_DEFAULT && !collection->launches.asked_for) {
         if (collection->launches.launched.count)
             proto_notef(&lister->notes, "passed over, as lying among builds: the recording %s",
                         ((struct inspect_launched *)set_at(&collection->launches.launched, 0))
                             ->image->origin);
-        return 0;
+        return false;
     }
-    if (inspect_join(collection, &lister->search, &lister->launches, &lister->error) < 0)
-        return -1;
+    lister->launches = inspect_join(&lister->call, collection, &lister->search);
     if (rows == OCCD_ROWS_DEFAULT && lister->launches.count == 0)
-        return 0;
+        return false;
     if (rows == OCCD_ROWS_DEFAULT)
         narrow_launches(lister);
     else if (lister->launches.count == 0)
@@ -255,41 +236,35 @@ static int search_launches(struct lister *lister)
         proto_notef(&lister->notes, "the recording hides the kernels of %" PRId64 " launch%s: %s",
                     collection->launches.hidden, collection->launches.hidden == 1 ? "" : "es",
                     collection->launches.hidden_step);
-    return 1;
+    return true;
 }
 
-static int search_rows(struct lister *lister)
+static void search_kernels(struct lister *lister)
 {
     struct inspect_collection *collection = lister->build->collection;
-    int launches = search_launches(lister);
 
-    if (launches != 0)
-        return launches < 0 ? -1 : 0;
-    if (inspect_find(collection, &lister->search, &lister->found, &lister->error) < 0)
-        return -1;
+    lister->found = inspect_search(&lister->call, collection, &lister->search);
     note_omissions(lister);
-    if (lister->found.count)
-        return 0;
-    if (!inspect_failure(collection, 0))
-        return explain_absence(lister);
-    ABSENT(lister, OCCD_ABSENT_UNREADABLE, "%s", inspect_failure(collection, 0)->message);
-    return 0;
+    if (lister->found.count && lister->wanted.variants)
+        lister->variant_of =
+            inspect_number_variants(&lister->call, &lister->found, lister->build->pattern);
+    else if (!lister->found.count && inspect_failure(collection, 0))
+        ABSENT(lister, OCCD_ABSENT_UNREADABLE, "%s", inspect_failure(collection, 0)->message);
+    else if (!lister->found.count)
+        explain_absence(lister);
 }
 
-static int search_now(void *context)
+static void search_now(void *context)
 {
     struct lister *lister = context;
     struct inspect_collection *collection = lister->build->collection;
 
-    if (search_rows(lister) < 0)
-        return -1;
-    if (lister->wanted.variants && lister->found.count &&
-        !(lister->variant_of = inspect_number_variants(&lister->found, lister->build->pattern)))
-        return proto_no_memory(&lister->error);
+    if (!search_launches(lister))
+        search_kernels(lister);
     inspect_note_asides(collection, &lister->asides);
-    if (!lister->wanted.gaps || !lister->search.device)
-        return 0;
-    return inspect_find_gaps(collection, &lister->search, &lister->gaps, &lister->error);
+    if (lister->wanted.gaps && lister->search.device)
+        call_check(&lister->call, inspect_find_gaps(collection, &lister->search, &lister->gaps,
+                                                    &lister->call.error));
 }
 
 /* Completes a row that has its kernel. `previous` is the row before it, or NULL. */
@@ -394,14 +369,12 @@ static int compare_streams(const void *left, const void *right)
     return (one->stream > other->stream) - (one->stream < other->stream);
 }
 
-/* Gives each launch's row its overlaps and its streams. False without memory. */
-static bool link_launches(const struct lister *lister, struct inspect_listed *rows, char **room)
+/* Gives each launch's row its overlaps and its streams. `links` are zeros. */
+static void link_launches(const struct lister *lister, struct link *links,
+                          struct inspect_listed *rows, char **room)
 {
     const struct inspect_launches *launches = &lister->build->collection->launches;
-    struct link *links = calloc(launches->launched.count + 1, sizeof *links);
 
-    if (!links)
-        return false;
     ARRAY_EACH (struct inspect_overlap, pair, launches->overlaps.items) {
         links[pair->one].overlap_count++;
         links[pair->other].overlap_count++;
@@ -437,8 +410,6 @@ static bool link_launches(const struct lister *lister, struct inspect_listed *ro
         if (link->row->record.stream_count == link->stream_count)
             qsort(link->streams, link->stream_count, sizeof *link->streams, compare_streams);
     }
-    free(links);
-    return true;
 }
 
 /* There is room for one more gap than was found, for the unreadable parts. */
@@ -499,6 +470,8 @@ static struct occd_listing *make_listing(struct lister *lister)
     const struct inspect_collection *collection = lister->build->collection;
     const char *assumed = lister->search.arch ? lister->search.arch : lister->device.arch;
     size_t most = lister->found.count + lister->launches.count;
+    struct link *links =
+        call_new(&lister->call, collection->launches.launched.count * sizeof *links);
     struct occd_listing *listing = calloc(
         1, sizeof *listing + most * sizeof(struct inspect_listed) + (most + 1) * sizeof(void *) +
                inspect_room_for_text(assumed) + inspect_room_for_text(lister->why_absent.message) +
@@ -506,8 +479,7 @@ static struct occd_listing *make_listing(struct lister *lister)
                inspect_room_for_notes(&lister->asides) + room_for_links(lister) +
                room_for_gaps(lister));
 
-    if (!listing)
-        return NULL;
+    call_need(&lister->call, listing);
     struct inspect_listed *rows = (struct inspect_listed *)(listing + 1);
     const struct occd_kernel **kernels = (const struct occd_kernel **)(rows + most);
     char *room = (char *)(kernels + most + 1);
@@ -515,10 +487,8 @@ static struct occd_listing *make_listing(struct lister *lister)
     assumed = inspect_put_text(&room, assumed, OCCD_MARK_KEYS);
     listing->count = lister->launches.count ? make_launch_rows(lister, rows, assumed)
                                             : make_rows(lister, rows, assumed);
-    if (lister->launches.count && !link_launches(lister, rows, &room)) {
-        free(listing);
-        return NULL;
-    }
+    if (lister->launches.count)
+        link_launches(lister, links, rows, &room);
     for (size_t i = 0; i < listing->count; i++)
         kernels[i] = &rows[i].shown;
     listing->kernels = kernels;
@@ -534,20 +504,20 @@ static struct occd_listing *make_listing(struct lister *lister)
     return listing;
 }
 
-static int read_search(struct lister *lister, const struct occd_search *given)
+static void read_search(struct lister *lister, const struct occd_search *given)
 {
     const struct occd_search *wanted = &lister->wanted;
+    struct call *call = &lister->call;
 
-    if (inspect_widen(&lister->wanted, given, INSPECT_SIZE_UP_TO(occd_search, rows),
-                      "OCCD_SEARCH_INIT", &lister->error) < 0)
-        return -1;
+    call_need(call, lister->build);
+    call_check(call, inspect_widen(&lister->wanted, given, INSPECT_SIZE_UP_TO(occd_search, rows),
+                                   "OCCD_SEARCH_INIT", &call->error));
     if (wanted->rows < OCCD_ROWS_DEFAULT || wanted->rows > OCCD_ROWS_KERNELS)
-        return proto_fail(&lister->error, PROTO_INVALID, "`rows` must be an enum occd_rows");
+        call_fail(call, PROTO_INVALID, "`rows` must be an enum occd_rows");
     if (wanted->arch &&
         (!proto_target_vendor(wanted->arch) || strlen(wanted->arch) >= PROTO_TARGET_SIZE))
-        return proto_fail(&lister->error, PROTO_INVALID,
-                          "`arch` must be a target such as sm_90 or gfx942, not '%s'",
-                          wanted->arch);
+        call_fail(call, PROTO_INVALID, "`arch` must be a target such as sm_90 or gfx942, not '%s'",
+                  wanted->arch);
     lister->search = (struct inspect_search){
         .device = wanted->device_target ? &lister->device : NULL,
         .arch = wanted->arch,
@@ -557,9 +527,8 @@ static int read_search(struct lister *lister, const struct occd_search *given)
         .progress = wanted->progress,
         .context = wanted->context,
     };
-    return wanted->device_target
-               ? inspect_device_of(wanted->device_target, &lister->device, &lister->error)
-               : 0;
+    if (wanted->device_target)
+        lister->device = call_device_of(call, wanted->device_target);
 }
 
 int occd_list_kernels(occd_build *build, const struct occd_search *search,
@@ -568,18 +537,12 @@ int occd_list_kernels(occd_build *build, const struct occd_search *search,
     struct lister lister = {.build = build, .wanted = OCCD_SEARCH_INIT};
 
     *listing = NULL;
-    if (!build)
-        return inspect_conclude(proto_no_memory(&lister.error), &lister.error, NULL, 0, failure);
-    int outcome = read_search(&lister, search);
-    if (outcome == 0) {
+    if (CALL_BEGINS(&lister.call)) {
+        read_search(&lister, search);
         build->searched = true;
-        outcome = inspect_run_reading(search_now, &lister);
+        call_read(&lister.call, search_now, &lister);
+        *listing = make_listing(&lister);
     }
-    if (outcome == 0 && !(*listing = make_listing(&lister)))
-        outcome = proto_no_memory(&lister.error);
-    free((void *)lister.found.kernels);
-    free(lister.variant_of);
-    free(lister.launches.rows);
     proto_buffer_free(&lister.gaps);
-    return inspect_conclude(outcome, &lister.error, NULL, 0, failure);
+    return call_end(&lister.call, failure);
 }

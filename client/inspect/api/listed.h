@@ -36,6 +36,10 @@ void inspect_show(struct inspect_listed *listed, const char *assumed);
 int inspect_check_loading(const struct inspect_listed *listed, const struct proto_device *device,
                           struct proto_error *reason);
 
+/* The kernel of an entry of occ inspect --json, which the caller frees. */
+struct json_t;
+struct occd_kernel *inspect_read_row(struct call *call, const struct json_t *entry);
+
 /* A path or a name that was added. The collection's files are in the order of their inputs. */
 struct inspect_input {
     char *name;
@@ -55,11 +59,5 @@ static inline size_t inspect_failure_count(const struct inspect_collection *coll
 {
     return ARRAY_COUNT(struct proto_error, collection->failures);
 }
-
-/*
- * Runs work that may read images, and waits for it. The demangler needs more stack than a caller's
- * thread may have, so it runs on another.
- */
-int inspect_run_reading(int (*work)(void *context), void *context);
 
 #endif

@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "client/inspect/api/results.h"
+#include "client/inspect/api/call.h"
 
 #define DEFAULT_DRIVER_SECONDS 20
 #define LONGEST_DRIVER_SECONDS 3600

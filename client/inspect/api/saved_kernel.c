@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
-#include "client/inspect/api/results.h"
 #include "client/inspect/input/json.h"
 #include "client/inspect/kernel.h"
 
@@ -96,59 +95,54 @@ int occd_kernel_save(const struct occd_kernel *kernel, char **text)
     return *text ? OCCD_OK : OCCD_ERROR_NO_MEMORY;
 }
 
-static int fail_damaged(struct proto_error *error)
+static void require_intact(struct call *call, bool is_intact)
 {
-    return proto_fail(error, PROTO_INVALID, "the text is not that of a saved `kernel`");
+    if (!is_intact)
+        call_fail(call, PROTO_INVALID, "the text is not that of a saved `kernel`");
 }
 
-static int fail_version(struct proto_error *error)
+static void require_own_version(struct call *call, bool is_own)
 {
-    return proto_fail(error, PROTO_UNSUPPORTED,
-                      "another version saved this `kernel`: list it again from its build");
+    if (!is_own)
+        call_fail(call, PROTO_UNSUPPORTED,
+                  "another version saved this `kernel`: list it again from its build");
 }
 
-static int read_member(const json_t *members, const char *key, int64_t *value,
-                       struct proto_error *error)
+static int64_t read_member(struct call *call, const json_t *members, const char *key)
 {
     const json_t *number = json_object_get(members, key);
+    int64_t value = json_integer_value(number);
 
-    if (!number)
-        return fail_version(error);
-    *value = json_is_null(number) ? PROTO_UNSET : json_integer_value(number);
-    if (proto_given(*value) && (!json_is_integer(number) || *value < 0 || *value > LARGEST_FIGURE))
-        return fail_damaged(error);
-    return 0;
+    require_own_version(call, number);
+    if (json_is_null(number))
+        return PROTO_UNSET;
+    require_intact(call, json_is_integer(number) && value >= 0 && value <= LARGEST_FIGURE);
+    return value;
 }
 
-static int read_members(const json_t *members, struct inspect_kernel *kernel,
-                        struct proto_error *error)
+static void read_members(struct call *call, const json_t *members, struct inspect_kernel *kernel)
 {
     size_t count = 0;
-    int64_t value;
 
 #define READ(member, rule)                                                                         \
-    if (read_member(members, #member, &value, error) < 0)                                          \
-        return -1;                                                                                 \
-    kernel->member = (__typeof__(kernel->member))value;                                            \
+    kernel->member = (__typeof__(kernel->member))read_member(call, members, #member);              \
     count++;
     INSPECT_KERNEL_MEMBERS(READ)
-    if (kernel->waits > OCCD_WAITS_GRID_SYNC || kernel->waits_for > OCCD_WAITS_FOR_GRID)
-        return fail_damaged(error);
-    return count == json_object_size(members) ? 0 : fail_version(error);
+    require_intact(call, kernel->waits <= OCCD_WAITS_GRID_SYNC &&
+                             kernel->waits_for <= OCCD_WAITS_FOR_GRID);
+    require_own_version(call, count == json_object_size(members));
 }
 
-static int read_image(json_t *entry, struct inspect_image *image, struct proto_error *error)
+static void read_image(struct call *call, json_t *entry, struct inspect_image *image)
 {
     const char *target;
     int form, linkage;
 
-    if (json_unpack(entry, "[iis!]", &form, &linkage, &target) < 0 || form < INSPECT_CUBIN ||
-        form > INSPECT_OPAQUE_IR || linkage < 0)
-        return fail_damaged(error);
+    require_intact(call, json_unpack(entry, "[iis!]", &form, &linkage, &target) == 0 &&
+                             form >= INSPECT_CUBIN && form <= INSPECT_OPAQUE_IR && linkage >= 0);
     image->form = (enum inspect_form)form;
     image->linkage = (enum inspect_linkage)linkage;
     PROTO_SET_TEXT(image->target, target);
-    return 0;
 }
 
 static const char *put_clean(char **room, const char *text)
@@ -159,94 +153,85 @@ static const char *put_clean(char **room, const char *text)
     return copy;
 }
 
-static int read_record(json_t *entry, struct loaded *loaded, char **room, struct proto_error *error)
+static void read_record(struct call *call, json_t *entry, struct loaded *loaded, char **room)
 {
     const struct inspect_launch *launch = &loaded->listed.kernel.launch;
     json_int_t launches, sms;
     const char *name, *arch;
 
-    if (json_unpack(entry, "[I]", &launches) < 0 || launches < 1 || launch->smem_below < 0 ||
-        launch->smem_above < 0 || launch->static_below < 0 || launch->static_above < 0)
-        return fail_damaged(error);
+    require_intact(call, json_unpack(entry, "[I]", &launches) == 0 && launches >= 1 &&
+                             launch->smem_below >= 0 && launch->smem_above >= 0 &&
+                             launch->static_below >= 0 && launch->static_above >= 0);
     loaded->listed.record.launches = launches;
     if (json_array_size(entry) == 1)
-        return 0;
-    if (json_unpack(entry, "[IssI!]", &launches, &name, &arch, &sms) < 0)
-        return fail_damaged(error);
+        return;
+    require_intact(call, json_unpack(entry, "[IssI!]", &launches, &name, &arch, &sms) == 0);
     loaded->gpu.name = put_clean(room, name);
     loaded->gpu.arch = put_clean(room, arch);
     loaded->gpu.sms = sms > 0 ? sms : PROTO_UNSET;
     loaded->listed.record.gpu = &loaded->gpu;
-    return 0;
 }
 
-static int read_kernel(json_t *root, size_t text_size, struct loaded **result,
-                       struct proto_error *error)
+/* The caller frees the result, also after a failure. */
+static void read_kernel(struct call *call, json_t *root, size_t text_size,
+                        struct occd_kernel **result)
 {
     const char *version, *symbol, *demangled, *file, *target;
     json_int_t start, length;
     json_t *images, *members;
 
-    if (json_unpack(root, "{ss}", "version", &version) < 0)
-        return fail_damaged(error);
-    if (strcmp(version, OCCD_BUILD_VERSION) != 0)
-        return fail_version(error);
-    if (json_unpack(root, "{ss ss s[II!] ss ss so so}", "name", &symbol, "demangled", &demangled,
-                    "brief", &start, &length, "file", &file, "target", &target, "images", &images,
-                    "members", &members) < 0 ||
-        json_array_size(images) == 0)
-        return fail_damaged(error);
+    require_intact(call, json_unpack(root, "{ss}", "version", &version) == 0);
+    require_own_version(call, strcmp(version, OCCD_BUILD_VERSION) == 0);
+    require_intact(call,
+                   json_unpack(root, "{ss ss s[II!] ss ss so so}", "name", &symbol, "demangled",
+                               &demangled, "brief", &start, &length, "file", &file, "target",
+                               &target, "images", &images, "members", &members) == 0 &&
+                       json_array_size(images) > 0);
     size_t count = json_array_size(images);
-    struct loaded *loaded = *result =
-        calloc(1, sizeof *loaded + count * sizeof *loaded->images + text_size);
-    if (!loaded)
-        return proto_no_memory(error);
+    struct loaded *loaded =
+        call_need(call, calloc(1, sizeof *loaded + count * sizeof *loaded->images + text_size));
     char *room = (char *)&loaded->images[count];
     struct inspect_listed *listed = &loaded->listed;
 
+    *result = &listed->shown;
     loaded->name.symbol = put_clean(&room, symbol);
     loaded->name.demangled = put_clean(&room, demangled);
     loaded->name.family = inspect_family(loaded->name.demangled, loaded->family);
     json_int_t whole = (json_int_t)strlen(loaded->name.demangled);
-    if (start < 0 || length < 0 || start > whole || length > whole - start)
-        return fail_damaged(error);
+    require_intact(call, start >= 0 && length >= 0 && start <= whole && length <= whole - start);
     loaded->name.brief = (struct inspect_bytes){loaded->name.demangled + start, (size_t)length};
-    for (size_t i = 0; i < count; i++) {
-        if (read_image(json_array_get(images, i), &loaded->images[i], error) < 0)
-            return -1;
-    }
+    for (size_t i = 0; i < count; i++)
+        read_image(call, json_array_get(images, i), &loaded->images[i]);
     loaded->images->origin = put_clean(&room, file);
     listed->kernel.name = &loaded->name;
     listed->kernel.image = listed->group = loaded->images;
     listed->group_size = count;
-    if (read_members(members, &listed->kernel, error) < 0)
-        return -1;
+    read_members(call, members, &listed->kernel);
     inspect_show(listed, put_clean(&room, target));
-    if (!listed->kernel.recorded)
-        return inspect_is_recording(loaded->images) ? fail_damaged(error) : 0;
-    return read_record(json_object_get(root, "recorded"), loaded, &room, error);
+    require_intact(call, listed->kernel.recorded || !inspect_is_recording(loaded->images));
+    if (listed->kernel.recorded)
+        read_record(call, json_object_get(root, "recorded"), loaded, &room);
 }
 
-/* An entry of occ inspect --json. It does not say what its source left open. */
-static int read_row(json_t *entry, size_t text_size, struct loaded **result,
-                    struct proto_error *error)
+/* An entry does not say what its source left open. */
+struct occd_kernel *inspect_read_row(struct call *call, const json_t *entry)
 {
-    struct loaded *to = *result = calloc(1, sizeof *to + sizeof *to->images + text_size);
-
-    if (!to)
-        return proto_no_memory(error);
-    char *room = (char *)&to->images[1];
-    struct inspect_kernel *kernel = &to->listed.kernel;
-    const char *name = inspect_json_text(entry, "name"),
+    const char *name = inspect_json_text(entry, "name"), *file = inspect_json_text(entry, "file"),
                *target = inspect_json_text(entry, "target");
+    struct inspect_figures figures;
 
     if (!name[0] || !json_object_get(entry, "regs"))
-        return proto_fail(error, PROTO_INVALID,
-                          "it needs \"name\" and \"regs\", as occ inspect --json writes them");
+        call_fail(call, PROTO_INVALID,
+                  "it needs \"name\" and \"regs\", as occ inspect --json writes them");
     if (target[0] && (!proto_target_vendor(target) || strlen(target) >= PROTO_TARGET_SIZE))
-        return proto_fail(error, PROTO_INVALID, "\"target\" must be such as sm_90 or gfx942");
-    if (inspect_json_figures(entry, &kernel->figures, error) < 0)
-        return -1;
+        call_fail(call, PROTO_INVALID, "\"target\" must be such as sm_90 or gfx942");
+    call_check(call, inspect_json_figures(entry, &figures, &call->error));
+    struct loaded *to = call_need(
+        call, calloc(1, sizeof *to + sizeof *to->images + strlen(name) + strlen(file) + 2));
+    char *room = (char *)&to->images[1];
+    struct inspect_kernel *kernel = &to->listed.kernel;
+
+    kernel->figures = figures;
     kernel->cu_mode = json_is_true(json_object_get(entry, "cu_mode"));
     kernel->cooperative = json_is_true(json_object_get(entry, "cooperative"));
     kernel->dynamic_smem = json_is_true(json_object_get(entry, "dynamic_smem"));
@@ -262,7 +247,7 @@ static int read_row(json_t *entry, size_t text_size, struct loaded **result,
         (struct inspect_name){name, name, inspect_string(name),
                               inspect_family(demangled[0] ? demangled : name, to->family), true};
     *to->images = (struct inspect_image){
-        .origin = put_clean(&room, inspect_json_text(entry, "file")),
+        .origin = put_clean(&room, file),
         .form = proto_target_vendor(target) == PROTO_AMD ? INSPECT_CODE_OBJECT : INSPECT_CUBIN,
         .linkage = INSPECT_LOADABLE};
     PROTO_SET_TEXT(to->images->target, target);
@@ -271,21 +256,25 @@ static int read_row(json_t *entry, size_t text_size, struct loaded **result,
     to->listed.group_size = 1;
     kernel->from_row = true;
     inspect_show(&to->listed, "");
-    return 0;
+    return &to->listed.shown;
 }
 
 int occd_kernel_load(const char *text, struct occd_kernel **kernel, struct occd_failure **failure)
 {
-    json_t *root = text ? json_loads(text, JSON_REJECT_DUPLICATES, NULL) : NULL;
-    struct loaded *loaded = NULL;
-    struct proto_error error;
-    bool is_row = json_object_get(root, "name") && !json_object_get(root, "members");
-    int outcome = root ? (is_row ? read_row : read_kernel)(root, strlen(text), &loaded, &error)
-                       : fail_damaged(&error);
+    struct call call = {0};
 
-    json_decref(root);
-    if (outcome < 0)
-        free(loaded);
-    *kernel = outcome < 0 ? NULL : (struct occd_kernel *)loaded;
-    return inspect_conclude(outcome, &error, NULL, 0, failure);
+    *kernel = NULL;
+    if (CALL_BEGINS(&call)) {
+        require_intact(&call, text);
+        json_t *root =
+            call_defer(&call, inspect_release_json, json_loads(text, JSON_REJECT_DUPLICATES, NULL));
+        if (json_object_get(root, "name") && !json_object_get(root, "members"))
+            *kernel = inspect_read_row(&call, root);
+        else
+            read_kernel(&call, root, strlen(text), kernel);
+    } else {
+        free(*kernel);
+        *kernel = NULL;
+    }
+    return call_end(&call, failure);
 }

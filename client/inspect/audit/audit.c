@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/inspect/api/results.h"
 #include "client/inspect/audit/audit.h"
 #include "client/lib/request.h"
 #include "proto/base/text.h"
@@ -14,11 +13,11 @@
 
 /* Ends the array with NULL, and gives its items. */
 #define FINISH(audit, type, pointers)                                                              \
-    (audit_push(audit, pointers, NULL), ARRAY_ITEMS(const type *const, *(pointers)))
+    (call_push(audit->call, pointers, NULL), ARRAY_ITEMS(const type *const, *(pointers)))
 
 static struct proto_buffer *new_array(struct audit *audit)
 {
-    return audit_new(audit, sizeof(struct proto_buffer));
+    return call_new(audit->call, sizeof(struct proto_buffer));
 }
 
 static bool exceeds(const struct occd_finding *shown)
@@ -51,7 +50,7 @@ static void finish_subject(struct audit *audit, struct audit_subject *subject)
         (!subject->outcome || subject->outcome == OCCD_UNLOADABLE)) {
         subject->unloaded->obstacle = CANNOT_LOAD;
         subject->outcome = subject->unloaded->shown.finding = OCCD_TOO_LARGE;
-        audit_push(audit, &subject->trials, subject->unloaded);
+        call_push(audit->call, &subject->trials, subject->unloaded);
     }
     ARRAY_EACH (struct audit_trial *, each, subject->trials) {
         if ((*each)->shown.finding != subject->outcome || subject->outcome > OCCD_SAFE)
@@ -107,23 +106,23 @@ static struct family *family_of(struct audit *audit, struct set *by_key,
 {
     const struct occd_finding *shown = &trial->shown;
     size_t size = strlen(shown->family) + 2;
-    char *key = audit_new(audit, size);
+    char *key = call_new(audit->call, size);
 
     key[0] = (char)shown->finding;
     key[1] = (char)trial->obstacle;
     memcpy(key + 2, shown->family, size - 2);
     struct keyed_family *entry =
-        audit_need(audit, set_add(by_key, &(struct keyed_family){{key, size}, NULL}));
+        call_need(audit->call, set_add(by_key, &(struct keyed_family){{key, size}, NULL}));
 
     if (!entry->family) {
-        entry->family = audit_new(audit, sizeof *entry->family);
+        entry->family = call_new(audit->call, sizeof *entry->family);
         entry->family->shown = (struct occd_audit_family){.name = shown->family,
                                                           .finding = shown->finding,
                                                           .least_threads = shown->threads,
                                                           .most_threads = shown->threads,
                                                           .capacity = shown->capacity,
                                                           .capacity_max = shown->capacity_max};
-        audit_push(audit, families, entry->family);
+        call_push(audit->call, families, entry->family);
     }
     return entry->family;
 }
@@ -137,7 +136,7 @@ static void widen(int64_t *least, int64_t *most, int64_t low, int64_t high)
 /* The rows come ranked, so each family's first is its worst, and the families are ranked by it. */
 static void group_rows(struct audit *audit, const struct proto_buffer *rows)
 {
-    struct set *by_key = audit_new_set(audit, SET_BY_BYTES(struct keyed_family));
+    struct set *by_key = call_new_set(audit->call, SET_BY_BYTES(struct keyed_family));
     struct proto_buffer *families = new_array(audit);
     int64_t charts = audit->options.charts;
 
@@ -158,7 +157,7 @@ static void group_rows(struct audit *audit, const struct proto_buffer *rows)
             family->first_at_zero = worst;
         (*each)->row = (struct occd_audit_row){
             &worst->shown, FINISH(audit, struct occd_finding, &(*each)->trials)};
-        audit_push(audit, &family->rows, &(*each)->row);
+        call_push(audit->call, &family->rows, &(*each)->row);
     }
     ARRAY_EACH (struct family *, each, *families) {
         struct family *family = *each;
@@ -181,7 +180,7 @@ static void list_findings(struct audit *audit, const struct proto_buffer *rows)
                     continue;
                 if (audit->options.detail == OCCD_EXPLAIN_ALL && outcome <= OCCD_UNEXAMINED)
                     audit_explain(audit, *trial);
-                audit_push(audit, findings, *trial);
+                call_push(audit->call, findings, *trial);
             }
         }
     }
@@ -234,7 +233,7 @@ static void write_tally(struct audit *audit)
         has_launches ? tell_counts(result->kernels, "other kernel", "other kernels")
                      : tell_counts(result->kernels, "kernel", "kernels"),
         tell_counts(result->files, "file", "files")};
-    char *tally = audit_new(audit, sizeof parts), *end = tally;
+    char *tally = call_new(audit->call, sizeof parts), *end = tally;
 
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         end = stpcpy(stpcpy(end, end > tally && parts[i].text[0] ? " " : ""), parts[i].text);
@@ -309,14 +308,15 @@ static void write_heading(struct audit *audit)
         place = phrase_format("Judged %" PRId64 " of %" PRId64 " distinct launch%s on %s",
                               launches - audit->result.launches[OCCD_UNEXAMINED], launches,
                               launches == 1 ? "" : "es", place.text);
-    audit_push(
-        audit, lines,
-        audit_text(
-            audit,
+    call_push(
+        audit->call, lines,
+        call_text(
+            audit->call,
             phrase_format("%s%s%s.", launches ? "" : "Judged on ", place.text, share.text).text));
     ARRAY_EACH (struct audit_gpu *, home, audit->homes) {
         if (only || !audit->judges_at_home)
-            audit_push(audit, lines, audit_text(audit, describe_move(audit, *home, only).text));
+            call_push(audit->call, lines,
+                      call_text(audit->call, describe_move(audit, *home, only).text));
     }
     audit->result.heading = FINISH(audit, char, lines);
 }
@@ -343,18 +343,18 @@ static void write_warnings(struct audit *audit)
         overlapped |= overlapped_while_waiting(*subject);
     }
     if (audit->launch_count && !audit->has_builds && audit->lacks_waits)
-        audit_push(
-            audit, lines,
+        call_push(
+            audit->call, lines,
             "A profiler's recording shows no waits: add the program's libraries to find them.");
     if (homeless)
-        audit_push(audit, lines,
-                   "A recording does not say which GPU made it, so its launches cannot be compared "
-                   "with the room that they had.");
+        call_push(audit->call, lines,
+                  "A recording does not say which GPU made it, so its launches cannot be compared "
+                  "with the room that they had.");
     if (unknown)
-        audit_push(
-            audit, lines,
-            audit_text(
-                audit,
+        call_push(
+            audit->call, lines,
+            call_text(
+                audit->call,
                 phrase_format(
                     "The waits of %s, such as '%.80s', are unknown: they are from logs, PTX or "
                     "debug builds, or have code that occd cannot follow. `persistent` names those "
@@ -362,11 +362,11 @@ static void write_warnings(struct audit *audit)
                     phrase_count(unknown, "kernel").text, unread)
                     .text));
     if (overlapped)
-        audit_push(audit, lines,
-                   "A kernel that waits overlapped another. CUDA's lazy loading can deadlock such "
-                   "a pair at any size: set CUDA_MODULE_LOADING=EAGER.");
+        call_push(audit->call, lines,
+                  "A kernel that waits overlapped another. CUDA's lazy loading can deadlock such "
+                  "a pair at any size: set CUDA_MODULE_LOADING=EAGER.");
     for (const char *const *note = audit->kernels->notes; *note; note++)
-        audit_push(audit, lines, *note);
+        call_push(audit->call, lines, *note);
     audit->result.warnings = FINISH(audit, char, lines);
     audit->result.asides = audit->kernels->asides;
 }
@@ -384,7 +384,7 @@ static void summarize(struct audit *audit)
     ARRAY_EACH (struct audit_subject *, subject, audit->subjects) {
         finish_subject(audit, *subject);
         if ((*subject)->worst)
-            audit_push(audit, rows, *subject);
+            call_push(audit->call, rows, *subject);
     }
     if (rows->length)
         qsort(rows->data, ARRAY_COUNT(void *, *rows), sizeof(void *), compare_rows);
@@ -402,71 +402,54 @@ static void summarize(struct audit *audit)
 static void read_options(struct audit *audit, const struct occd_audit_options *given)
 {
     const struct occd_audit_options *options = &audit->options;
+    struct call *call = audit->call;
     struct request checked;
 
-    if (inspect_widen(&audit->options, given, sizeof *given, "OCCD_AUDIT_OPTIONS_INIT",
-                      &audit->error) < 0 ||
-        inspect_check_flags((unsigned)options->flags, &audit->error) < 0 ||
-        (options->query &&
-         request_read(options->query, options->query->size, &checked, &audit->error) < 0))
-        longjmp(audit->on_failure, 1);
-    if (options->query)
+    call_check(call, inspect_widen(&audit->options, given, sizeof *given, "OCCD_AUDIT_OPTIONS_INIT",
+                                   &call->error));
+    call_set_flags(call, (unsigned)options->flags);
+    if (options->query) {
+        call_check(call,
+                   request_read(options->query, options->query->size, &checked, &call->error));
         memcpy(&audit->typed, options->query, options->query->size);
+    }
     audit->typed.size = sizeof audit->typed;
     if (!!audit->typed.device + !!options->devices + !!options->catalog > 1)
-        audit_fail(audit, PROTO_INVALID, "give only one of `device`, `devices` and `catalog`");
+        call_fail(call, PROTO_INVALID, "give only one of `device`, `devices` and `catalog`");
     if (options->devices && !options->devices[0])
-        audit_fail(audit, PROTO_INVALID, "`devices` is empty");
+        call_fail(call, PROTO_INVALID, "`devices` is empty");
     if (options->vendor < 0 || options->vendor > OCCD_AMD || (options->vendor && !options->catalog))
-        audit_fail(audit, PROTO_INVALID, "`vendor` needs `catalog`, and is nvidia or amd");
+        call_fail(call, PROTO_INVALID, "`vendor` needs `catalog`, and is nvidia or amd");
     if (options->detail < OCCD_EXPLAIN_ALL || options->detail > OCCD_EXPLAIN_FAMILIES)
-        audit_fail(audit, PROTO_INVALID, "`detail` must be an enum occd_detail");
-}
-
-static int run(struct audit *audit, const struct occd_audit_options *options)
-{
-    if (setjmp(audit->on_failure))
-        return -1;
-    audit_need(audit, audit->client);
-    audit_need(audit, audit->build);
-    audit->zone = audit_need(audit, msgpack_zone_new(1 << 16));
-    read_options(audit, options);
-    audit_judge(audit);
-    summarize(audit);
-    return 0;
+        call_fail(call, PROTO_INVALID, "`detail` must be an enum occd_detail");
 }
 
 int occd_audit(occd_client *client, occd_build *build, const struct occd_audit_options *options,
                struct occd_audit **result, struct occd_failure **failure)
 {
-    struct audit *audit = malloc(sizeof *audit);
-    struct proto_error error;
+    struct call call = {.client = client};
 
     *result = NULL;
-    if (!audit)
-        return inspect_conclude(proto_no_memory(&error), &error, NULL, 0, failure);
-    *audit = (struct audit){.client = client,
-                            .build = build,
-                            .options = OCCD_AUDIT_OPTIONS_INIT,
-                            .typed = OCCD_QUERY_INIT};
-    int outcome = run(audit, options);
-    int code =
-        inspect_conclude(outcome, &audit->error, NULL, (unsigned)audit->options.flags, failure);
+    if (CALL_BEGINS(&call)) {
+        struct audit *audit = call_new(&call, sizeof *audit);
 
-    if (outcome < 0)
-        occd_audit_free(&audit->result);
-    else
+        *audit = (struct audit){.call = &call,
+                                .build = call_need(&call, client ? build : NULL),
+                                .options = OCCD_AUDIT_OPTIONS_INIT,
+                                .typed = OCCD_QUERY_INIT};
+        read_options(audit, options);
+        audit_judge(audit);
+        summarize(audit);
+        audit->zone = call.zone;
+        call.zone = NULL;
         *result = &audit->result;
-    return code;
+    }
+    return call_end(&call, failure);
 }
 
 void occd_audit_free(struct occd_audit *result)
 {
-    struct audit *audit = (struct audit *)result;
-
-    if (audit)
-        msgpack_zone_free(audit->zone);
-    free(audit);
+    msgpack_zone_free(result ? ((struct audit *)result)->zone : NULL);
 }
 
 const char *occd_outcome_name(enum occd_outcome outcome)

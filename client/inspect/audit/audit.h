@@ -2,13 +2,9 @@
 #ifndef INSPECT_AUDIT_AUDIT_H
 #define INSPECT_AUDIT_AUDIT_H
 
-#include <setjmp.h>
-
-#include "client/inspect/occd_inspect.h"
+#include "client/inspect/api/call.h"
 #include "client/lib/phrases.h"
-#include "proto/base/error.h"
 #include "proto/base/limits.h"
-#include "proto/base/set.h"
 
 /* Why a grid may have to be resident at once. The strongest reason is first. */
 enum audit_need {
@@ -100,12 +96,8 @@ struct audit_trial {
 
 struct audit {
     struct occd_audit result;
-    /* A failure anywhere returns to occd_audit(), which releases all that the audit holds. */
-    jmp_buf on_failure;
-    struct proto_error error;
-    msgpack_zone *zone;
-
-    occd_client *client;
+    struct call *call;
+    msgpack_zone *zone; /* the call's, once that has succeeded; the audit itself is in it */
     occd_build *build;
     struct occd_audit_options options;
     struct occd_query typed;
@@ -191,23 +183,7 @@ static inline bool audit_needs_whole_grid(enum audit_need need)
     return need < NEED_POLLS;
 }
 
-/* context.c */
-
-_Noreturn void audit_fail(struct audit *audit, enum proto_code code, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-
-/* These end the audit unless a call of liboccd's, or of liboccd-inspect's, returned OCCD_OK. */
-void audit_check(struct audit *audit, int code);
-void audit_check_failure(struct audit *audit, int code, struct occd_failure *failure);
-
-/* What these give lasts as long as the result. They end the audit for lack of memory. */
-void *audit_need(struct audit *audit, void *allocated);
-void *audit_new(struct audit *audit, size_t size);
-void *audit_copy(struct audit *audit, const void *from, size_t size);
-void *audit_own(struct audit *audit, void *result, void (*release)(void *));
-struct set *audit_new_set(struct audit *audit, struct set empty);
-void audit_push(struct audit *audit, struct proto_buffer *pointers, const void *pointer);
-const char *audit_text(struct audit *audit, const char *marked);
+/* gpus.c */
 
 struct audit_gpu *audit_find_home(struct audit *audit, const struct occd_recorded_gpu *recorded);
 

@@ -49,7 +49,7 @@ static struct occd_answer *ask(struct audit *audit, const struct occd_query *que
 {
     struct occd_answer *answer;
 
-    audit_check(audit, occd_batch(audit->client, query, 1, &answer));
+    call_check_code(audit->call, occd_batch(audit->call->client, query, 1, &answer));
     return answer;
 }
 
@@ -80,10 +80,10 @@ static struct inquiry inquire(struct audit *audit, const struct audit_trial *tri
                               .query = query_of(trial, trial->variant->alone)};
 
     inquiry.known = without_ranges(inquiry.query);
-    inquiry.answer = audit_own(audit, ask(audit, &inquiry.query), occd_free);
+    inquiry.answer = call_own(audit->call, ask(audit, &inquiry.query));
     inquiry.as_known = memcmp(&inquiry.known, &inquiry.query, sizeof inquiry.query) == 0
                            ? inquiry.answer
-                           : audit_own(audit, ask(audit, &inquiry.known), occd_free);
+                           : call_own(audit->call, ask(audit, &inquiry.known));
     return inquiry;
 }
 
@@ -387,21 +387,21 @@ static const char *const *list_notes(const struct inquiry *inquiry)
     const struct audit_trial *trial = inquiry->trial;
     const struct occd_answer *answer = inquiry->answer;
     const struct audit_gpu *home = trial->variant->subject->home;
-    struct proto_buffer *notes = audit_new(audit, sizeof *notes);
+    struct proto_buffer *notes = call_new(audit->call, sizeof *notes);
 
     if (answer->error)
-        audit_push(audit, notes, audit_text(audit, answer->error_message));
+        call_push(audit->call, notes, call_text(audit->call, answer->error_message));
     for (const char *const *note = answer->notes; *note && !is_settled(answer); note++) {
         if (!is_settled(inquiry->as_known) || !has_note(inquiry->as_known, *note))
-            audit_push(audit, notes, audit_text(audit, *note));
+            call_push(audit->call, notes, call_text(audit->call, *note));
     }
     if (trial->shown.finding == OCCD_TOO_LARGE && home && trial->variant->is_as_recorded &&
         trial->shown.kernel->recorded->finished && trial->variant->subject->at_home.capacity_max &&
         trial->shown.blocks > trial->variant->subject->at_home.capacity_max)
-        audit_push(audit, notes,
-                   "the grid was too large where it was recorded too, yet it finished: that "
-                   "launch did not need all its blocks at once");
-    audit_push(audit, notes, NULL);
+        call_push(audit->call, notes,
+                  "the grid was too large where it was recorded too, yet it finished: that "
+                  "launch did not need all its blocks at once");
+    call_push(audit->call, notes, NULL);
     return ARRAY_ITEMS(const char *const, *notes);
 }
 
@@ -503,16 +503,16 @@ void audit_explain(struct audit *audit, struct audit_trial *trial)
     if (trial->variant->alone) {
         struct inquiry inquiry = inquire(audit, trial);
 
-        shown->launch = audit_text(audit, describe_launch(&inquiry).text);
-        shown->room = audit_text(audit, describe_room(&inquiry).text);
+        shown->launch = call_text(audit->call, describe_launch(&inquiry).text);
+        shown->room = call_text(audit->call, describe_room(&inquiry).text);
         if (!trial->obstacle || trial->obstacle > MAY_HANG_ANYWAY)
             shown->notes = list_notes(&inquiry);
         if (!trial->obstacle && shown->finding <= OCCD_SUSPECT && !inquiry.answer->error)
             change = find_change(&inquiry);
     }
-    shown->where = audit_text(audit, describe_place(audit, trial).text);
-    shown->cause = audit_text(audit, cause.text);
-    shown->change = audit_text(audit, change.text);
+    shown->where = call_text(audit->call, describe_place(audit, trial).text);
+    shown->cause = call_text(audit->call, cause.text);
+    shown->change = call_text(audit->call, change.text);
 }
 
 const char *audit_why_zero(struct audit *audit, const struct audit_trial *trial)
@@ -526,15 +526,16 @@ const char *audit_why_zero(struct audit *audit, const struct audit_trial *trial)
     if (trial->capacity_alone > 0)
         return "launches of other streams may take every SM";
     if (query->doubt)
-        return audit_text(audit, query->doubt);
+        return call_text(audit->call, query->doubt);
     if (audit_doubts_setmaxnreg(query))
         return "its setmaxnreg works only with some assignments of its warpgroups; a recording of "
                "a launch that finished settles that";
     struct inquiry inquiry = inquire(audit, trial);
 
     if (query->cluster_max > 1 && inquiry.as_known->capacity > 0)
-        return audit_text(audit, "its launch may set a cluster size, and some sizes are not known "
-                                 "to fit; give `cluster`, as 1 for none");
+        return call_text(audit->call,
+                         "its launch may set a cluster size, and some sizes are not known "
+                         "to fit; give `cluster`, as 1 for none");
     const char *const *notes = list_notes(&inquiry);
 
     return notes[0] ? notes[0] : "";
@@ -559,15 +560,16 @@ void audit_chart(struct audit *audit, struct audit_trial *trial)
     if (!trial->variant->alone || trial->variant->alone->cannot_load)
         return;
     struct inquiry inquiry = inquire(audit, trial);
-    struct occd_chart *chart = audit_new(audit, sizeof *chart);
+    struct occd_chart *chart = call_new(audit->call, sizeof *chart);
     struct occd_step **steps;
 
     if (inquiry.as_known->error || lacks_regs(&inquiry))
         return;
     chart->over = axis_for(&inquiry);
-    audit_check(audit, occd_sweep(audit->client, &inquiry.known, chart->over, &steps));
-    chart->steps = (const struct occd_step *const *)audit_own(audit, (void *)steps, occd_free);
-    chart->query = audit_copy(audit, &inquiry.known, sizeof inquiry.known);
+    call_check_code(audit->call,
+                    occd_sweep(audit->call->client, &inquiry.known, chart->over, &steps));
+    chart->steps = (const struct occd_step *const *)call_own(audit->call, (void *)steps);
+    chart->query = call_copy(audit->call, &inquiry.known, sizeof inquiry.known);
     chart->answer = inquiry.as_known;
     chart->narrowed = inquiry.as_known != inquiry.answer;
     trial->shown.chart = chart;

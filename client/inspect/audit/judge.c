@@ -1,8 +1,5 @@
 /* From a build's launches and kernels to the questions that each GPU is asked about them. */
-#include <stdlib.h>
-
 #include "client/inspect/api/listed.h"
-#include "client/inspect/api/results.h"
 #include "client/inspect/audit/audit.h"
 #include "client/inspect/target.h"
 
@@ -40,7 +37,7 @@ struct judge {
     struct set *by_name;  /* of struct named_subject */
     struct set *launched; /* of struct launched */
     struct set *shared;   /* the texts and the `with` arrays of the questions */
-    struct proto_buffer *views;
+    struct proto_buffer *views, *batch;
     bool *matched; /* for each glob of `persistent` */
     bool has_answer;
     const char *refusal; /* the last that a kernel or a GPU gave */
@@ -53,9 +50,9 @@ static const void *share(struct audit *audit, struct set *set, const void *bytes
 
     if (found)
         return found->key.data;
-    const void *copy = memcpy(audit_new(audit, room), bytes, size);
+    const void *copy = memcpy(call_new(audit->call, room), bytes, size);
 
-    audit_need(audit, set_add(set, &(struct shared){{copy, size}}));
+    call_need(audit->call, set_add(set, &(struct shared){{copy, size}}));
     return copy;
 }
 
@@ -94,18 +91,22 @@ static void ask_questions(struct judge *judge, const struct view *view, const st
 {
     const struct shared *questions = ARRAY_ITEMS(struct shared, view->questions->items);
     size_t count = view->questions->count;
-    struct occd_query *queries = audit_need(judge->audit, calloc(count + 1, sizeof *queries));
-    struct occd_answer **answers = (struct occd_answer **)calloc(count + 1, sizeof(void *));
-    char refusal[sizeof judge->audit->error.message] = "";
+    struct call *call = judge->audit->call;
+    char refusal[sizeof call->error.message] = "";
 
+    /* One array serves every GPU, of which the catalog has hundreds. */
+    judge->batch->length = 0;
     for (size_t i = 0; i < count; i++) {
-        queries[i] = audit_query_on(questions[i].key.data, gpu);
-        queries[i].brief = !proto_given(queries[i].grid_per_sm);
-    }
-    int code =
-        answers ? occd_batch(judge->audit->client, queries, count, answers) : OCCD_ERROR_NO_MEMORY;
+        struct occd_query query = audit_query_on(questions[i].key.data, gpu);
 
-    for (size_t i = 0; i < count && code == OCCD_OK; i++) {
+        query.brief = !proto_given(query.grid_per_sm);
+        call_add(call, judge->batch, &query, sizeof query);
+    }
+    const struct occd_query *queries = ARRAY_ITEMS(struct occd_query, *judge->batch);
+    struct occd_answer **answers = call_new(call, count * sizeof(void *));
+
+    call_check_code(call, occd_batch(call->client, queries, count, answers));
+    for (size_t i = 0; i < count; i++) {
         const struct occd_answer *answer = answers[i];
 
         ((struct audit_question *)questions[i].key.data)->room =
@@ -117,9 +118,6 @@ static void ask_questions(struct judge *judge, const struct view *view, const st
             PROTO_SET_TEXT(refusal, answer->error_message);
         occd_free(answers[i]);
     }
-    free(queries);
-    free((void *)answers);
-    audit_check(judge->audit, code);
     if (refusal[0])
         judge->refusal = share_text(judge, refusal);
 }
@@ -129,7 +127,7 @@ static bool matches(struct audit *audit, const struct occd_kernel *kernel, const
     int result = occd_kernel_matches(kernel, glob);
 
     if (result < 0)
-        audit_need(audit, NULL);
+        call_need(audit->call, NULL);
     return result;
 }
 
@@ -151,17 +149,18 @@ static bool matches_any(struct audit *audit, const struct occd_kernel *kernel,
 
 static struct audit_subject *add_subject(struct audit *audit)
 {
-    struct audit_subject *subject = audit_new(audit, sizeof *subject);
+    struct audit_subject *subject = call_new(audit->call, sizeof *subject);
 
-    audit_push(audit, &audit->subjects, subject);
+    call_push(audit->call, &audit->subjects, subject);
     return subject;
 }
 
 /* The entry is valid until the next call. */
 static struct named_subject *entry_named(struct judge *judge, const char *name)
 {
-    return audit_need(judge->audit, set_add(judge->by_name,
-                                            &(struct named_subject){.name = {name, strlen(name)}}));
+    return call_need(
+        judge->audit->call,
+        set_add(judge->by_name, &(struct named_subject){.name = {name, strlen(name)}}));
 }
 
 static struct launched launched_key(struct judge *judge, const struct occd_kernel *kernel)
@@ -219,9 +218,9 @@ static struct audit_variant variant_of(struct judge *judge, struct audit_subject
 static struct audit_variant *add_variant(struct judge *judge, struct view *view,
                                          struct audit_variant variant)
 {
-    struct audit_variant *kept = audit_copy(judge->audit, &variant, sizeof variant);
+    struct audit_variant *kept = call_copy(judge->audit->call, &variant, sizeof variant);
 
-    audit_push(judge->audit, &view->variants, kept);
+    call_push(judge->audit->call, &view->variants, kept);
     return kept;
 }
 
@@ -231,7 +230,6 @@ static const struct occd_listing *list(struct judge *judge, enum occd_rows rows,
     struct audit *audit = judge->audit;
     struct occd_search search = OCCD_SEARCH_INIT;
     struct occd_listing *listing;
-    struct occd_failure *failure;
     bool found_waits = audit->build->finds_waits;
     const char *const *persistent = audit->options.persistent;
 
@@ -244,15 +242,15 @@ static const struct occd_listing *list(struct judge *judge, enum occd_rows rows,
     audit->build->interest = (struct inspect_interest){
         .needs_every_wait = audit_wants_every_limit(audit),
         .counts_gaps = !audit_has_typed_grid(audit) && !(persistent && persistent[0])};
-    int code = occd_list_kernels(audit->build, &search, &listing, &failure);
+    int code = occd_list_kernels(audit->build, &search, &listing, &audit->call->inner);
 
     audit->build->finds_waits = found_waits;
     audit->build->interest = (struct inspect_interest){0};
-    audit_check_failure(audit, code, failure);
-    audit_own(audit, listing, occd_free);
+    call_check_code(audit->call, code);
+    call_own(audit->call, listing);
     /* To leave a file out could hide the one kernel that hangs. */
     if (listing->failures[0])
-        audit_fail(audit, PROTO_INVALID, "%s", listing->failures[0]);
+        call_fail(audit->call, PROTO_INVALID, "%s", listing->failures[0]);
     return listing;
 }
 
@@ -264,7 +262,6 @@ static bool fill(struct judge *judge, const char *target, const struct occd_quer
     struct occd_question_parts parts = OCCD_QUESTION_PARTS_INIT;
     struct occd_source source = OCCD_SOURCE_INIT;
     struct occd_question *question;
-    struct occd_failure *failure;
 
     source.kernel = kernel;
     source.flags = (unsigned)audit->options.flags | OCCD_MARK_KEYS;
@@ -275,14 +272,13 @@ static bool fill(struct judge *judge, const char *target, const struct occd_quer
     parts.programs = kernel && takes_options ? audit->options.programs : OCCD_UNSET;
     parts.device_target = target;
     parts.flags = OCCD_MARK_KEYS;
-    int code = occd_make_question(audit->client, &parts, &question, &failure);
+    int code = occd_make_question(audit->call->client, &parts, &question, &audit->call->inner);
 
     if (code == OCCD_ERROR_INVALID && kernel) {
-        judge->refusal = share_text(
-            judge, ((struct occd_failure *)audit_own(audit, failure, occd_free))->message);
+        judge->refusal = share_text(judge, call_inner_message(audit->call));
         return false;
     }
-    audit_check_failure(audit, code, failure);
+    call_check_code(audit->call, code);
     *query = *question->query;
     query->doubt = share_text(judge, query->doubt);
     query->cannot_load = share_text(judge, query->cannot_load);
@@ -290,7 +286,7 @@ static bool fill(struct judge *judge, const char *target, const struct occd_quer
         query->with = typed->with;
         occd_free(question);
     } else {
-        audit_own(audit, question, occd_free);
+        call_own(audit->call, question);
     }
     return true;
 }
@@ -348,13 +344,13 @@ static void pose(struct judge *judge, struct view *view, struct audit_variant *v
 static void pose_beside(struct judge *judge, struct view *view, struct audit_variant *variant)
 {
     struct occd_query query = *variant->alone, with[PROTO_MAX_WITH];
-    struct proto_buffer *kernels = audit_new(judge->audit, sizeof *kernels);
+    struct proto_buffer *kernels = call_new(judge->audit->call, sizeof *kernels);
 
     if (query.with_count)
         memcpy(with, query.with, query.with_count * sizeof query);
     query.with = with;
     for (const struct audit_variant *const *rival = variant->rivals; *rival; rival++) {
-        audit_push(judge->audit, kernels, (*rival)->kernel);
+        call_push(judge->audit->call, kernels, (*rival)->kernel);
         /* The last entry takes the blocks of all that have no place. */
         if (query.with_count < PROTO_MAX_WITH) {
             with[query.with_count] = (struct occd_query)OCCD_QUERY_INIT;
@@ -367,7 +363,7 @@ static void pose_beside(struct judge *judge, struct view *view, struct audit_var
         if ((*rival)->alone)
             last->scratch = inspect_max(last->scratch, (*rival)->alone->scratch);
     }
-    audit_push(judge->audit, kernels, NULL);
+    call_push(judge->audit->call, kernels, NULL);
     variant->rival_kernels = ARRAY_ITEMS(const struct occd_kernel *const, *kernels);
     variant->beside_rivals = add_question(judge, view, query);
 }
@@ -400,7 +396,7 @@ static void add_launches(struct judge *judge, struct view *view, const struct oc
         struct launched key = launched_key(judge, kernel);
 
         entry_named(judge, kernel->name)->is_launched = true;
-        audit_need(audit, set_add(judge->launched, &key));
+        call_need(audit->call, set_add(judge->launched, &key));
     }
     audit_find_rivals(audit, &view->variants);
     ARRAY_EACH (struct audit_variant *, each, view->variants) {
@@ -414,19 +410,16 @@ static void choose_threads(struct judge *judge, const struct audit_gpu *gpu,
                            struct audit_variant **variants, size_t count)
 {
     struct audit *audit = judge->audit;
-    const struct occd_kernel **kernels =
-        (const struct occd_kernel **)audit_new(audit, count * sizeof(void *));
+    const struct occd_kernel **kernels = call_new(audit->call, count * sizeof(void *));
     struct occd_query launch = OCCD_QUERY_INIT;
     struct occd_rating **ratings;
-    struct occd_failure *failure;
 
     launch.device = gpu->name;
     for (size_t i = 0; i < count; i++)
         kernels[i] = variants[i]->kernel;
-    int code = occd_rate(audit->client, kernels, count, &launch, OCCD_AS_SHOWN | OCCD_MARK_KEYS,
-                         &ratings, &failure);
-
-    audit_check_failure(audit, code, failure);
+    call_check_code(audit->call,
+                    occd_rate(audit->call->client, kernels, count, &launch,
+                              OCCD_AS_SHOWN | OCCD_MARK_KEYS, &ratings, &audit->call->inner));
     for (size_t i = 0; i < count; i++) {
         int64_t bound = proto_or(kernels[i]->required_threads, kernels[i]->max_threads);
 
@@ -476,7 +469,7 @@ static void add_kernels(struct judge *judge, struct view *view, const struct aud
                         const struct occd_listing *listing)
 {
     struct audit *audit = judge->audit;
-    struct set *compiled = audit_new_set(audit, SET_BY_BYTES(struct named_kernel));
+    struct set *compiled = call_new_set(audit->call, SET_BY_BYTES(struct named_kernel));
     size_t first = ARRAY_COUNT(void *, view->variants);
 
     /* The driver compiles PTX as it loads it, but the machine code for other GPUs shows
@@ -485,7 +478,7 @@ static void add_kernels(struct judge *judge, struct view *view, const struct aud
         if ((*gap)->why == OCCD_ABSENT_INTERMEDIATE && (*gap)->kernel) {
             struct named_kernel entry = named((*gap)->kernel);
 
-            audit_need(audit, set_add(compiled, &entry));
+            call_need(audit->call, set_add(compiled, &entry));
         }
     }
     for (size_t i = 0; i < listing->count; i++) {
@@ -529,14 +522,12 @@ struct unsuited_file {
 
 static struct set *find_unsuited_files(struct audit *audit, const char *target)
 {
-    struct set *files = audit_new_set(audit, SET_OF(struct unsuited_file, input));
+    struct set *files = call_new_set(audit->call, SET_OF(struct unsuited_file, input));
     const struct proto_buffer *inputs = &audit->build->inputs;
-    struct proto_device device;
+    struct proto_device device = call_device_of(audit->call, target);
     size_t count, end = 0;
     const struct inspect_image *images = inspect_images(audit->build->collection, &count);
 
-    if (inspect_device_of(target, &device, &audit->error) < 0)
-        longjmp(audit->on_failure, 1);
     ARRAY_EACH (struct inspect_input, input, *inputs) {
         bool is_last = (const char *)(input + 1) == inputs->data + inputs->length, has_code = false;
         size_t first = end;
@@ -545,7 +536,8 @@ static struct set *find_unsuited_files(struct audit *audit, const char *target)
             has_code |= inspect_rank(&images[end], &device) &&
                         (images[end].kernel_count || inspect_is_intermediate(&images[end]));
         for (size_t i = first; i < end && !has_code; i++)
-            audit_need(audit, set_add(files, &(struct unsuited_file){images[i].origin, input}));
+            call_need(audit->call,
+                      set_add(files, &(struct unsuited_file){images[i].origin, input}));
     }
     return files;
 }
@@ -556,12 +548,12 @@ static void add_gaps(struct judge *judge, struct view *view, const struct occd_l
     struct audit *audit = judge->audit;
     const struct set *unsuited = find_unsuited_files(audit, view->target);
     const struct inspect_input *reported = NULL;
-    struct set *loadable = audit_new_set(audit, SET_BY_BYTES(struct named_kernel));
+    struct set *loadable = call_new_set(audit->call, SET_BY_BYTES(struct named_kernel));
 
     for (size_t i = 0; i < listing->count && listing->gaps[0]; i++) {
         struct named_kernel entry = named(listing->kernels[i]);
 
-        audit_need(audit, set_add(loadable, &entry));
+        call_need(audit->call, set_add(loadable, &entry));
     }
     for (const struct occd_gap *const *each = listing->gaps; *each; each++) {
         const struct occd_gap *gap = *each;
@@ -598,10 +590,10 @@ static void add_gaps(struct judge *judge, struct view *view, const struct occd_l
 
 static struct view *new_view(struct judge *judge, const char *target)
 {
-    struct view *view = audit_new(judge->audit, sizeof *view);
+    struct view *view = call_new(judge->audit->call, sizeof *view);
 
     view->target = target;
-    view->questions = audit_new_set(judge->audit, SET_BY_BYTES(struct shared));
+    view->questions = call_new_set(judge->audit->call, SET_BY_BYTES(struct shared));
     return view;
 }
 
@@ -615,7 +607,7 @@ static const struct view *view_for(struct judge *judge, const struct audit_gpu *
             return *known;
     }
     struct view *view = new_view(judge, gpu->shown.device->target);
-    struct occd_query *typed = audit_copy(audit, &audit->typed, sizeof *typed);
+    struct occd_query *typed = call_copy(audit->call, &audit->typed, sizeof *typed);
 
     if (audit->typed.with_count)
         fill(judge, view->target, &audit->typed, NULL, true, typed);
@@ -629,7 +621,7 @@ static const struct view *view_for(struct judge *judge, const struct audit_gpu *
     if (launches->hidden_launches)
         add_file(judge, view, "launches that the recording does not show", HIDDEN_LAUNCHES,
                  launches->hidden_step);
-    audit_push(audit, judge->views, view);
+    call_push(audit->call, judge->views, view);
     return view;
 }
 
@@ -654,7 +646,7 @@ static void measure_at_home(struct judge *judge, const struct audit_gpu *home,
 {
     struct view *view = new_view(judge, home->shown.device->target);
     const struct occd_query **queries =
-        (const struct occd_query **)audit_new(judge->audit, launches->count * sizeof(void *));
+        call_new(judge->audit->call, launches->count * sizeof(void *));
     const struct occd_query blank = OCCD_QUERY_INIT;
     struct occd_query query;
 
@@ -692,8 +684,8 @@ static const struct occd_listing *read_launches(struct judge *judge)
         subject->left_out = !matches(audit, kernel, options->kernel);
         subject->home = audit_find_home(audit, kernel->recorded->gpu);
         if (!subject->home && !names_gpus && !subject->left_out)
-            audit_fail(audit, PROTO_INVALID, "%s does not say which GPU made it: give `device`",
-                       kernel->file);
+            call_fail(audit->call, PROTO_INVALID,
+                      "%s does not say which GPU made it: give `device`", kernel->file);
     }
     ARRAY_EACH (struct audit_gpu *, home, audit->homes)
         measure_at_home(judge, *home, launches);
@@ -712,14 +704,14 @@ static void check_something_was_judged(const struct judge *judge)
     ARRAY_EACH (struct audit_subject *, subject, audit->subjects)
         has_subject |= !(*subject)->left_out;
     if (!audit->subjects.length)
-        audit_fail(audit, PROTO_INVALID, "%s", audit->kernels->absence_message);
+        call_fail(audit->call, PROTO_INVALID, "%s", audit->kernels->absence_message);
     if (!has_subject)
-        audit_fail(audit, PROTO_INVALID, "no kernel matches '%s'", audit->options.kernel);
+        call_fail(audit->call, PROTO_INVALID, "no kernel matches '%s'", audit->options.kernel);
     if (judge->refusal && !judge->has_answer)
-        audit_fail(audit, PROTO_INVALID, "%s", judge->refusal);
+        call_fail(audit->call, PROTO_INVALID, "%s", judge->refusal);
     for (size_t i = 0; globs && globs[i]; i++) {
         if (!judge->matched[i])
-            audit_fail(audit, PROTO_INVALID, "`persistent` '%s' matches no kernel", globs[i]);
+            call_fail(audit->call, PROTO_INVALID, "`persistent` '%s' matches no kernel", globs[i]);
     }
 }
 
@@ -739,17 +731,18 @@ void audit_judge(struct audit *audit)
 {
     const struct occd_audit_options *options = &audit->options;
     struct judge judge = {.audit = audit,
-                          .by_name = audit_new_set(audit, SET_BY_BYTES(struct named_subject)),
-                          .launched = audit_new_set(audit, SET_OF_KEYS(struct launched)),
-                          .shared = audit_new_set(audit, SET_BY_BYTES(struct shared)),
-                          .views = audit_new(audit, sizeof(struct proto_buffer))};
+                          .by_name = call_new_set(audit->call, SET_BY_BYTES(struct named_subject)),
+                          .launched = call_new_set(audit->call, SET_OF_KEYS(struct launched)),
+                          .shared = call_new_set(audit->call, SET_BY_BYTES(struct shared)),
+                          .views = call_new(audit->call, sizeof(struct proto_buffer)),
+                          .batch = call_new(audit->call, sizeof(struct proto_buffer))};
     size_t globs = 0;
 
     if (audit->build->pattern)
-        audit_fail(audit, PROTO_INVALID, "the build has a pattern: give it as `kernel`");
+        call_fail(audit->call, PROTO_INVALID, "the build has a pattern: give it as `kernel`");
     while (options->persistent && options->persistent[globs])
         globs++;
-    judge.matched = audit_new(audit, globs);
+    judge.matched = call_new(audit->call, globs);
     const struct occd_listing *launches = read_launches(&judge);
 
     audit_choose_gpus(audit);

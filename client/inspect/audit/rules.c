@@ -28,7 +28,7 @@ static void keep_largest(struct audit *audit, struct set *streams, struct occd_s
                          const struct audit_variant *variant)
 {
     struct on_stream *kept =
-        audit_need(audit, set_add(streams, &(struct on_stream){stream, variant}));
+        call_need(audit->call, set_add(streams, &(struct on_stream){stream, variant}));
 
     if (audit_blocks_of(variant) > audit_blocks_of(kept->variant))
         kept->variant = variant;
@@ -85,15 +85,16 @@ static void find_rivals(struct audit *audit, const struct audit_variant *variant
 
 void audit_find_rivals(struct audit *audit, const struct proto_buffer *variants)
 {
-    struct set *by_kernel = audit_new_set(audit, SET_OF(struct launch_variant, variant));
-    struct set *waiting = audit_new_set(audit, SET_OF(struct on_stream, variant));
-    struct set *rivals = audit_new_set(audit, SET_OF(struct on_stream, variant));
+    struct set *by_kernel = call_new_set(audit->call, SET_OF(struct launch_variant, variant));
+    struct set *waiting = call_new_set(audit->call, SET_OF(struct on_stream, variant));
+    struct set *rivals = call_new_set(audit->call, SET_OF(struct on_stream, variant));
 
     ARRAY_EACH (struct audit_variant *, each, *variants) {
         const struct audit_variant *variant = *each;
         const struct occd_launch_record *record = variant->kernel->recorded;
 
-        audit_need(audit, set_add(by_kernel, &(struct launch_variant){variant->kernel, variant}));
+        call_need(audit->call,
+                  set_add(by_kernel, &(struct launch_variant){variant->kernel, variant}));
         for (size_t i = 0; i < record->stream_count; i++) {
             if (variant->need <= NEED_POLLS && !variant->is_accepted)
                 keep_largest(audit, waiting, record->streams[i], variant);
@@ -104,7 +105,7 @@ void audit_find_rivals(struct audit *audit, const struct proto_buffer *variants)
             continue;
         find_rivals(audit, *each, by_kernel, waiting, rivals);
         const struct audit_variant **kept =
-            (const struct audit_variant **)audit_new(audit, (rivals->count + 1) * sizeof(void *));
+            call_new(audit->call, (rivals->count + 1) * sizeof(void *));
 
         (*each)->rivals = kept;
         ARRAY_EACH (struct on_stream, rival, rivals->items)
@@ -258,11 +259,11 @@ void audit_judge_variant(struct audit *audit, const struct audit_variant *varian
     if (audit->options.catalog && variant->need != NEED_NONE &&
         (trial.obstacle == CANNOT_LOAD || (variant->alone && variant->alone->cannot_load))) {
         if (subject->gpus_unable++ == 0)
-            subject->unloaded = audit_copy(audit, &trial, sizeof trial);
+            subject->unloaded = call_copy(audit->call, &trial, sizeof trial);
         return;
     }
     subject->gpus_judged += gpu->copies;
     audit_count_as(subject, trial.shown.finding);
     if (trial.shown.finding <= OCCD_FINISHED)
-        audit_push(audit, &subject->trials, audit_copy(audit, &trial, sizeof trial));
+        call_push(audit->call, &subject->trials, call_copy(audit->call, &trial, sizeof trial));
 }

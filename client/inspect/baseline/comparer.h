@@ -1,12 +1,8 @@
-/* The state of one occd_compare(). Its functions put their failures in `error`. */
+/* The state of one occd_compare(). */
 #ifndef INSPECT_BASELINE_COMPARER_H
 #define INSPECT_BASELINE_COMPARER_H
 
-#include <stdlib.h>
-
 #include "client/inspect/api/listed.h"
-#include "client/inspect/api/results.h"
-#include "client/inspect/baseline/pairing.h"
 
 #define LARGEST_BLOCK 1024
 
@@ -22,73 +18,109 @@ struct saved_row {
     bool smem_was_open;
 };
 
+/* What two kernels may have in common. */
+enum trait {
+    TRAIT_NAME,    /* the demangled name and its source file, without what a build adds to it */
+    TRAIT_BRIEF,   /* that name without its parameters */
+    TRAIT_FAMILY,  /* and without its template arguments */
+    TRAIT_FOLDER,  /* the name of the folder or the archive that holds the file */
+    TRAIT_FILE,    /* the file's own name */
+    TRAIT_LAUNCH,  /* the block and the dynamic shared memory, which tell Triton's variants apart */
+    TRAIT_FIGURES, /* all of pairing_figures() */
+    TRAIT_COUNT
+};
+
+enum pairing {
+    PAIRING_NONE,
+    PAIRING_SAME,    /* `partner` is the same kernel in the other build */
+    PAIRING_RENAMED, /* it has another name, and may be the same kernel */
+    PAIRING_DROPPED, /* it is in the new build, but only in an image that this GPU does not load */
+};
+
+/* A kernel of either build, with what the pairing knows of it. */
+struct candidate {
+    const struct occd_kernel *kernel;
+    const struct inspect_name *name;  /* of its symbol as the source spelt it */
+    const struct saved_row *saved;    /* if it is from JSON */
+    const struct occd_rating *rating; /* for the caller's launch, or else its own largest block */
+    uint64_t traits[TRAIT_COUNT];     /* a hash of each */
+    enum pairing pairing;
+    const struct candidate *partner;
+};
+
+struct candidates {
+    struct candidate *items;
+    size_t count;
+    size_t unfinished; /* modules that were left out for having only intermediate code */
+};
+
 struct comparer {
-    occd_client *client;
+    struct call *call;
     struct occd_query launch;
     struct occd_search search;
-    unsigned flags;
     const char *baseline;
 
-    msgpack_zone *zone; /* it releases every listing, rating and text at the end */
     struct inspect_names names;
     struct inspect_file contents;    /* of the baseline */
     occd_build *builds[2];           /* by side; the old one is NULL for a baseline in JSON, */
     struct proto_buffer saved;       /* which has these rows instead */
+    size_t entry;                    /* the number of the row that is being read */
     struct candidates everywhere[2]; /* for every target; listed when first needed */
 
-    /* The GPU whose turn it is. Without the launch's device, each target of either build
-     * has one. */
+    /* The GPU whose turn it is. Without the launch's device, that is each target of a build. */
     const char *target;
     const char *device; /* NULL if occd knows no such GPU */
 
     struct occd_comparison counts;
     size_t recognised; /* kernels that both builds have under one name */
-    struct proto_buffer findings;
+    struct proto_buffer trials, findings;
     struct proto_notes notes;
-    struct proto_error error;
 };
 
-/* Has the zone release the memory. Fails for NULL. */
-static inline void *comparer_own(struct comparer *comparer, void *memory)
-{
-    if (memory && msgpack_zone_push_finalizer(comparer->zone, free, memory))
-        return memory;
-    free(memory);
-    proto_no_memory(&comparer->error);
-    return NULL;
-}
+/* pairing.c finds each kernel's older self, although symbols, folders and files have changed. */
 
-/* Takes over the outcome of a public call, and owns its result. */
-static inline int comparer_take(struct comparer *comparer, int code, struct occd_failure *failure,
-                                void *result)
-{
-    if (code == OCCD_OK)
-        return !result || comparer_own(comparer, result) ? 0 : -1;
-    proto_fail(&comparer->error, (enum proto_code)code, "%s",
-               failure ? failure->message : "out of memory");
-    occd_free(failure);
-    return -1;
-}
+/* The figures of a kernel that bear on how many of its blocks a GPU holds. */
+#define FIGURE_COUNT 15
+struct figures {
+    struct {
+        const char *name;
+        int64_t value; /* 0 where the kernel has none */
+    } items[FIGURE_COUNT];
+};
+struct figures pairing_figures(const struct occd_kernel *kernel);
+
+/* Sets `name` and `traits`, under call_read() as it demangles. */
+void pairing_describe(struct comparer *comparer, struct candidate *candidate);
+
+/* The hash of those traits together. `traits` has bit (1 << enum trait) for each. */
+uint64_t pairing_key(const struct candidate *candidate, unsigned traits);
+
+/*
+ * These three pair what is still unpaired, in this order. The first and the last need the ratings.
+ * `elsewhere` are the new build's kernels for every target.
+ */
+void pairing_by_name(struct call *call, struct candidates olds, struct candidates news);
+void pairing_find_dropped(struct call *call, struct candidates olds, struct candidates news,
+                          struct candidates elsewhere);
+void pairing_guess_renames(struct call *call, struct candidates olds, struct candidates news);
 
 /* sides.c */
 
-int comparer_read_baseline(struct comparer *comparer);
+void comparer_read_baseline(struct comparer *comparer);
 
 /* Lists the kernels that a GPU of this target would load, or all for NULL. */
-int comparer_list(struct comparer *comparer, enum side side, const char *target,
-                  struct candidates *candidates);
+struct candidates comparer_list(struct comparer *comparer, enum side side, const char *target);
 
-/* trials.c. A lack of memory for a finding shows only in `error`. */
+/* trials.c */
 
 /* Gives each candidate of both sides its `rating`. */
-int comparer_rate(struct comparer *comparer, const struct candidates sides[2]);
+void comparer_rate(struct comparer *comparer, const struct candidates sides[2]);
 
-/* Adds to an array the block sizes at which a new kernel and its partner are to be compared. */
-void comparer_plan(const struct comparer *comparer, const struct candidate *now,
-                   struct proto_buffer *trials);
+/* Adds to `trials` the block sizes at which a new kernel and its partner are to be compared. */
+void comparer_plan(struct comparer *comparer, const struct candidate *now);
 
-/* Adds a finding for each pair that shows a loss, or may hide one. It releases the array. */
-int comparer_try(struct comparer *comparer, struct proto_buffer *trials);
+/* Adds a finding for each pair that shows a loss, or may hide one. */
+void comparer_try(struct comparer *comparer);
 
 /* `unfinished` counts the new build's modules that offer this GPU only intermediate code. */
 void comparer_report_dropped(struct comparer *comparer, const struct candidate *old,

@@ -1,8 +1,8 @@
-#include "client/inspect/baseline/pairing.h"
-
+/* Finds each kernel's older self, although symbols, folders and the order of files have changed. */
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "client/inspect/baseline/comparer.h"
 #include "proto/base/hash.h"
 
 enum {
@@ -144,10 +144,11 @@ static uint64_t hash_last_part(struct inspect_bytes *path)
     return hash_bytes(HASH_START, path->data + start, end - start);
 }
 
-bool pairing_describe(struct candidate *candidate, struct inspect_names *names)
+void pairing_describe(struct comparer *comparer, struct candidate *candidate)
 {
     const struct occd_kernel *kernel = candidate->kernel;
-    const struct inspect_name *name = inspect_intern(names, symbol_in_source(kernel->name));
+    const struct inspect_name *name = candidate->name =
+        call_need(comparer->call, inspect_intern(&comparer->names, symbol_in_source(kernel->name)));
     struct inspect_bytes source = source_in_symbol(kernel->name),
                          path = inspect_string(kernel->file);
     int64_t launch[] = {kernel->recorded ? kernel->recorded->threads : kernel->required_threads,
@@ -155,8 +156,6 @@ bool pairing_describe(struct candidate *candidate, struct inspect_names *names)
     struct figures figures = pairing_figures(kernel);
     uint64_t *traits = candidate->traits;
 
-    if (!(candidate->name = name))
-        return false;
     traits[TRAIT_NAME] = hash_lasting(hash_bytes(HASH_START, source.data, source.size),
                                       inspect_string(name->demangled));
     traits[TRAIT_BRIEF] = hash_lasting(HASH_START, name->brief);
@@ -168,7 +167,6 @@ bool pairing_describe(struct candidate *candidate, struct inspect_names *names)
     for (size_t i = 0; i < FIGURE_COUNT; i++)
         traits[TRAIT_FIGURES] =
             hash_bytes(traits[TRAIT_FIGURES], &figures.items[i].value, sizeof(int64_t));
-    return true;
 }
 
 uint64_t pairing_key(const struct candidate *candidate, unsigned traits)
@@ -198,18 +196,18 @@ static int compare_weights(const void *left, const void *right)
     return (one > other) - (one < other);
 }
 
-/* Returns the unpaired ones, lightest first and ending with NULL; or NULL without memory. */
-static struct candidate **rank_unpaired(struct candidates candidates, size_t *count)
+/* Returns the unpaired ones, lightest first and ending with NULL. */
+static struct candidate **rank_unpaired(struct call *call, struct candidates candidates,
+                                        size_t *count)
 {
-    struct candidate **ranked = (struct candidate **)calloc(candidates.count + 1, sizeof(void *));
+    struct candidate **ranked = call_new(call, (candidates.count + 1) * sizeof(void *));
 
     *count = 0;
-    for (size_t i = 0; ranked && i < candidates.count; i++) {
+    for (size_t i = 0; i < candidates.count; i++) {
         if (candidates.items[i].pairing == PAIRING_NONE)
             ranked[(*count)++] = &candidates.items[i];
     }
-    if (ranked)
-        qsort((void *)ranked, *count, sizeof(void *), compare_weights);
+    qsort((void *)ranked, *count, sizeof(void *), compare_weights);
     return ranked;
 }
 
@@ -220,55 +218,42 @@ struct queue {
 };
 
 /*
- * Pairs one to one those that share these traits. Among several, the lightest goes with the
- * lightest, so that what is left of the baseline is its heaviest.
+ * In each round, it pairs one to one those that share the round's traits. Among several, the
+ * lightest goes with the lightest, so that what is left of the baseline is its heaviest.
  */
-static bool pair_alike(struct candidate **olds, size_t old_count, struct candidate **news,
-                       unsigned traits, enum pairing pairing)
+static void pair_in_rounds(struct call *call, struct candidates olds, struct candidates news,
+                           const unsigned *rounds, size_t round_count, enum pairing pairing)
 {
-    struct set queues = SET_OF(struct queue, first);
-    size_t *links = calloc(old_count + 1, sizeof *links);
-    bool has_memory = links;
+    size_t old_count, new_count;
+    struct candidate **ranked_olds = rank_unpaired(call, olds, &old_count);
+    struct candidate **ranked_news = rank_unpaired(call, news, &new_count);
+    struct set *queues = call_new_set(call, SET_OF(struct queue, first));
+    size_t *links = call_new(call, old_count * sizeof *links);
 
-    for (size_t i = old_count; has_memory && i-- > 0;) {
-        if (olds[i]->pairing != PAIRING_NONE)
-            continue;
-        struct queue *queue = set_add(&queues, &(struct queue){pairing_key(olds[i], traits), 0});
-        if ((has_memory = queue)) {
+    for (const unsigned *traits = rounds; traits < rounds + round_count; traits++) {
+        for (size_t i = old_count; i-- > 0;) {
+            if (ranked_olds[i]->pairing != PAIRING_NONE)
+                continue;
+            struct queue empty = {pairing_key(ranked_olds[i], *traits), 0};
+            struct queue *queue = call_need(call, set_add(queues, &empty));
+
             links[i] = queue->first;
             queue->first = i + 1;
         }
+        for (struct candidate **now = ranked_news; *now; now++) {
+            struct queue *queue = (*now)->pairing != PAIRING_NONE
+                                      ? NULL
+                                      : set_find(queues, &(uint64_t){pairing_key(*now, *traits)});
+
+            if (!queue || !queue->first)
+                continue;
+            struct candidate *old = ranked_olds[queue->first - 1];
+            queue->first = links[queue->first - 1];
+            old->pairing = (*now)->pairing = pairing;
+            (*now)->partner = old;
+        }
+        set_free(queues);
     }
-    for (; has_memory && *news; news++) {
-        struct queue *queue = (*news)->pairing != PAIRING_NONE
-                                  ? NULL
-                                  : set_find(&queues, &(uint64_t){pairing_key(*news, traits)});
-
-        if (!queue || !queue->first)
-            continue;
-        struct candidate *old = olds[queue->first - 1];
-        queue->first = links[queue->first - 1];
-        old->pairing = (*news)->pairing = pairing;
-        (*news)->partner = old;
-    }
-    set_free(&queues);
-    free(links);
-    return has_memory;
-}
-
-static bool pair_in_rounds(struct candidates olds, struct candidates news, const unsigned *rounds,
-                           size_t round_count, enum pairing pairing)
-{
-    size_t old_count, new_count;
-    struct candidate **ranked_olds = rank_unpaired(olds, &old_count);
-    struct candidate **ranked_news = rank_unpaired(news, &new_count);
-    bool has_memory = ranked_olds && ranked_news;
-
-    for (size_t i = 0; has_memory && i < round_count; i++)
-        has_memory = pair_alike(ranked_olds, old_count, ranked_news, rounds[i], pairing);
-    free((void *)ranked_olds);
-    free((void *)ranked_news);
-    return has_memory;
 }
 
 struct keyed {
@@ -277,19 +262,20 @@ struct keyed {
 };
 
 /* Keeps a candidate for each key: the first, or with `heaviest` that one. */
-static bool index_by(struct candidates candidates, unsigned traits, bool heaviest,
-                     struct set *index)
+static struct set *index_by(struct call *call, struct candidates candidates, unsigned traits,
+                            bool heaviest)
 {
+    struct set *index = call_new_set(call, SET_OF(struct keyed, candidate));
+
     for (const struct candidate *each = candidates.items;
          each < candidates.items + candidates.count; each++) {
-        struct keyed *kept = set_add(index, &(struct keyed){pairing_key(each, traits), each});
+        struct keyed *kept =
+            call_need(call, set_add(index, &(struct keyed){pairing_key(each, traits), each}));
 
-        if (!kept)
-            return false;
         if (heaviest && compare_weights((const void *)&each, (const void *)&kept->candidate) > 0)
             kept->candidate = each;
     }
-    return true;
+    return index;
 }
 
 static const struct candidate *look_up(const struct set *index, const struct candidate *like,
@@ -300,7 +286,7 @@ static const struct candidate *look_up(const struct set *index, const struct can
     return found ? found->candidate : NULL;
 }
 
-bool pairing_by_name(struct candidates olds, struct candidates news)
+void pairing_by_name(struct call *call, struct candidates olds, struct candidates news)
 {
     /* The file comes before the figures, or a copy that grew would pass as its heavier twin. */
     static const unsigned rounds[] = {
@@ -314,45 +300,36 @@ bool pairing_by_name(struct candidates olds, struct candidates news)
         BRIEF | FIGURES,
         BRIEF,
     };
-    struct set heaviest = SET_OF(struct keyed, candidate);
-    bool has_memory = pair_in_rounds(olds, news, rounds, COUNT_OF(rounds), PAIRING_SAME) &&
-                      index_by(olds, NAME, true, &heaviest);
+    const struct set *heaviest = index_by(call, olds, NAME, true);
 
+    pair_in_rounds(call, olds, news, rounds, COUNT_OF(rounds), PAIRING_SAME);
     /* occd_fill() answers for the heaviest copy of a name, so one more copy can be a loss too. */
-    for (struct candidate *now = news.items; has_memory && now < news.items + news.count; now++) {
-        if (now->pairing == PAIRING_NONE && (now->partner = look_up(&heaviest, now, NAME)))
+    for (struct candidate *now = news.items; now < news.items + news.count; now++) {
+        if (now->pairing == PAIRING_NONE && (now->partner = look_up(heaviest, now, NAME)))
             now->pairing = PAIRING_SAME;
     }
-    set_free(&heaviest);
-    return has_memory;
 }
 
-bool pairing_find_dropped(struct candidates olds, struct candidates news,
+void pairing_find_dropped(struct call *call, struct candidates olds, struct candidates news,
                           struct candidates elsewhere)
 {
     static const unsigned rounds[] = {NAME | FILE_NAME, NAME, BRIEF};
-    bool has_memory = true;
 
-    for (size_t i = 0; has_memory && i < COUNT_OF(rounds); i++) {
-        struct set loaded = SET_OF(struct keyed, candidate), built = loaded;
+    for (size_t i = 0; i < COUNT_OF(rounds); i++) {
+        struct set *loaded = index_by(call, news, rounds[i], false);
+        struct set *built = index_by(call, elsewhere, rounds[i], false);
 
-        has_memory = index_by(news, rounds[i], false, &loaded) &&
-                     index_by(elsewhere, rounds[i], false, &built);
-        for (struct candidate *old = olds.items; has_memory && old < olds.items + olds.count;
-             old++) {
-            if (old->pairing == PAIRING_NONE && !look_up(&loaded, old, rounds[i]) &&
-                (old->partner = look_up(&built, old, rounds[i])))
+        for (struct candidate *old = olds.items; old < olds.items + olds.count; old++) {
+            if (old->pairing == PAIRING_NONE && !look_up(loaded, old, rounds[i]) &&
+                (old->partner = look_up(built, old, rounds[i])))
                 old->pairing = PAIRING_DROPPED;
         }
-        set_free(&loaded);
-        set_free(&built);
     }
-    return has_memory;
 }
 
-bool pairing_guess_renames(struct candidates olds, struct candidates news)
+void pairing_guess_renames(struct call *call, struct candidates olds, struct candidates news)
 {
     static const unsigned rounds[] = {FAMILY | FIGURES, FAMILY, FIGURES, 0};
 
-    return pair_in_rounds(olds, news, rounds, COUNT_OF(rounds), PAIRING_RENAMED);
+    pair_in_rounds(call, olds, news, rounds, COUNT_OF(rounds), PAIRING_RENAMED);
 }

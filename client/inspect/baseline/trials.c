@@ -1,7 +1,6 @@
 /* Rates both kernels of a pair for one launch, and words what the new one has lost. */
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <stdlib.h>
 
 #include "client/inspect/baseline/comparer.h"
 
@@ -31,35 +30,27 @@ static int compare_requests(const void *left, const void *right)
     return (one->threads > other->threads) - (one->threads < other->threads);
 }
 
-/* Asks once for each block size, and releases the requests. */
-static int rate(struct comparer *comparer, struct proto_buffer *requests, unsigned flags)
+/* Asks once for each block size. */
+static void rate(struct comparer *comparer, struct request *items, size_t count, unsigned flags)
 {
-    struct request *items = ARRAY_ITEMS(struct request, *requests);
-    size_t count = ARRAY_COUNT(struct request, *requests);
-    const struct occd_kernel **kernels =
-        (const struct occd_kernel **)calloc(count + 1, sizeof(void *));
-    int outcome = kernels && !requests->state ? 0 : proto_no_memory(&comparer->error);
+    struct call *call = comparer->call;
+    const struct occd_kernel **kernels = call_new(call, count * sizeof(void *));
 
-    if (count)
-        qsort(items, count, sizeof *items, compare_requests);
-    for (size_t first = 0, end = 0; kernels && outcome == 0 && first < count; first = end) {
+    qsort(items, count, sizeof *items, compare_requests);
+    for (size_t first = 0, end = 0; first < count; first = end) {
         struct occd_query launch = comparer->launch;
         struct occd_rating **ratings;
-        struct occd_failure *failure;
 
         launch.device = comparer->device;
         launch.threads = items[first].threads;
         for (; end < count && items[end].threads == launch.threads; end++)
             kernels[end] = items[end].kernel;
-        int code = occd_rate(comparer->client, kernels + first, end - first, &launch,
-                             flags | OCCD_MARK_KEYS, &ratings, &failure);
-        outcome = comparer_take(comparer, code, failure, (void *)ratings);
-        for (size_t i = first; outcome == 0 && i < end; i++)
+        call_check_code(call, occd_rate(call->client, kernels + first, end - first, &launch,
+                                        flags | OCCD_MARK_KEYS, &ratings, &call->inner));
+        call_own(call, (const void *)ratings);
+        for (size_t i = first; i < end; i++)
             *items[i].rating = ratings[i - first];
     }
-    free((void *)kernels);
-    proto_buffer_free(requests);
-    return outcome;
 }
 
 /* The only block size that the kernel has, or 0. */
@@ -85,40 +76,37 @@ static int64_t stated_threads(const struct comparer *comparer, const struct cand
     return proto_given(typed) && allows(candidate->kernel, typed) ? typed : PROTO_UNSET;
 }
 
-int comparer_rate(struct comparer *comparer, const struct candidates sides[2])
+void comparer_rate(struct comparer *comparer, const struct candidates sides[2])
 {
-    struct proto_buffer requests = {0};
+    size_t count = sides[OLD].count + sides[NOW].count;
+    struct request *requests = call_new(comparer->call, count * sizeof *requests), *next = requests;
 
     for (const struct candidates *side = sides; side < sides + 2; side++) {
         for (struct candidate *each = side->items; each < side->items + side->count; each++)
-            array_add(
-                &requests,
-                &(struct request){stated_threads(comparer, each), each->kernel, &each->rating},
-                sizeof(struct request));
+            *next++ = (struct request){stated_threads(comparer, each), each->kernel, &each->rating};
     }
-    return rate(comparer, &requests, comparer->flags);
+    rate(comparer, requests, count, comparer->call->flags);
 }
 
-static void add_trial(struct proto_buffer *trials, const struct candidate *now, bool is_first,
+static void add_trial(struct comparer *comparer, const struct candidate *now, bool is_first,
                       int64_t old_threads, int64_t threads)
 {
-    array_add(trials,
-              &(struct trial){.now = now, .is_first = is_first, .threads = {old_threads, threads}},
-              sizeof(struct trial));
+    struct trial trial = {.now = now, .is_first = is_first, .threads = {old_threads, threads}};
+
+    call_add(comparer->call, &comparer->trials, &trial, sizeof trial);
 }
 
 /*
  * Both kernels get the baseline's block size, since the largest that can launch shrinks as
  * registers grow, and that would hide the loss.
  */
-void comparer_plan(const struct comparer *comparer, const struct candidate *now,
-                   struct proto_buffer *trials)
+void comparer_plan(struct comparer *comparer, const struct candidate *now)
 {
     const struct candidate *old = now->partner;
     int64_t stated = stated_threads(comparer, old), largest = old->rating->threads;
 
     if (proto_given(stated) || !old->rating->known) {
-        add_trial(trials, now, true, stated, stated);
+        add_trial(comparer, now, true, stated, stated);
         return;
     }
     int64_t threads = old->saved ? proto_or(old->saved->threads, largest) : largest;
@@ -126,32 +114,19 @@ void comparer_plan(const struct comparer *comparer, const struct candidate *now,
     if (!forced && !allows(now->kernel, threads))
         forced = now->kernel->max_threads;
     if (forced) {
-        add_trial(trials, now, true,
+        add_trial(comparer, now, true,
                   !fixed_threads(old->kernel) && allows(old->kernel, forced) ? forced : threads,
                   forced);
         return;
     }
-    add_trial(trials, now, true, threads, threads);
+    add_trial(comparer, now, true, threads, threads);
     /* AMD's compiler gives 1,024 as the bound of a kernel that has none. */
     bool is_bounded = fixed_threads(old->kernel) || !allows(old->kernel, LARGEST_BLOCK);
     if (is_bounded || threads != largest ||
         old->traits[TRAIT_FIGURES] == now->traits[TRAIT_FIGURES])
         return;
     for (threads -= BLOCK_STEP; threads > 0; threads -= BLOCK_STEP)
-        add_trial(trials, now, false, threads, threads);
-}
-
-/* A text that lasts as long as the comparer. It is blank without memory. */
-__attribute__((format(printf, 2, 3))) static const char *say(struct comparer *comparer,
-                                                             const char *format, ...)
-{
-    char *text;
-    va_list arguments;
-
-    va_start(arguments, format);
-    text = comparer_own(comparer, vasprintf(&text, format, arguments) < 0 ? NULL : text);
-    va_end(arguments);
-    return text ? text : "";
+        add_trial(comparer, now, false, threads, threads);
 }
 
 static void report(struct comparer *comparer, const struct candidate *candidate,
@@ -162,15 +137,14 @@ static void report(struct comparer *comparer, const struct candidate *candidate,
     finding.vendor = candidate->kernel->vendor;
     finding.name = candidate->kernel->name;
     finding.demangled = candidate->name->demangled;
-    finding.brief =
-        say(comparer, "%.*s", (int)candidate->name->brief.size, candidate->name->brief.data);
+    finding.brief = call_format(comparer->call, "%.*s", (int)candidate->name->brief.size,
+                                candidate->name->brief.data);
     finding.file = candidate->kernel->file;
     finding.target = comparer->launch.device ? candidate->kernel->target : comparer->target;
     finding.renamed_from =
         candidate->pairing == PAIRING_RENAMED ? candidate->partner->name->demangled : "";
     *(gate == OCCD_GATE_FAILED ? &comparer->counts.failed : &comparer->counts.uncertain) += 1;
-    if (!array_add(&comparer->findings, &finding, sizeof finding))
-        proto_no_memory(&comparer->error);
+    call_add(comparer->call, &comparer->findings, &finding, sizeof finding);
 }
 
 static const struct occd_regression unrated = {.changes = "",
@@ -189,8 +163,9 @@ static const char *describe_changes(struct comparer *comparer, const struct cand
 
     for (size_t i = 0; i < FIGURE_COUNT; i++) {
         if (before.items[i].value != after.items[i].value)
-            text = say(comparer, "%s%s%s %" PRId64 " to %" PRId64, text, text[0] ? ", " : "",
-                       after.items[i].name, before.items[i].value, after.items[i].value);
+            text = call_format(comparer->call, "%s%s%s %" PRId64 " to %" PRId64, text,
+                               text[0] ? ", " : "", after.items[i].name, before.items[i].value,
+                               after.items[i].value);
     }
     return text;
 }
@@ -233,7 +208,8 @@ static bool report_loss(struct comparer *comparer, const struct trial *trial)
         .limiters = per_sm ? after->limiters : 0};
     report(comparer, now, finding,
            trial->is_first && now->pairing == PAIRING_SAME ? OCCD_GATE_FAILED : OCCD_GATE_UNCERTAIN,
-           say(comparer, "%s%s fell from %" PRId64 " to %" PRId64 " with %" PRId64 " threads",
+           call_format(
+               comparer->call, "%s%s fell from %" PRId64 " to %" PRId64 " with %" PRId64 " threads",
                trial->is_first ? "" : "`threads` is not given, and ",
                per_sm ? "blocks per SM" : "the capacity", per_sm ? had : finding.baseline_capacity,
                per_sm ? after->blocks_per_sm : finding.capacity, after->threads));
@@ -291,33 +267,34 @@ static const char *find_doubt(struct comparer *comparer, const struct trial *tri
     if (!after->known || after->doubtful)
         return after->reason;
     if (!before->known)
-        return say(comparer, "in the baseline, %s", before->reason);
+        return call_format(comparer->call, "in the baseline, %s", before->reason);
     if (now->kernel->needs_cluster > old->needs_cluster && !proto_given(comparer->launch.cluster))
         return "it now runs in clusters whose size its launch sets";
     if (after->capacity == 0 && before->capacity > 0 &&
         !(now->partner->saved && now->partner->saved->capacity == 0))
         return "no grid is known to fit, for the reason that occ fit gives";
     if (open)
-        return say(comparer, "the input no longer shows its %s: give %s`as_shown`", open,
-                   strcmp(open, "smem") ? "" : "`smem` or ");
+        return call_format(comparer->call, "the input no longer shows its %s: give %s`as_shown`",
+                           open, strcmp(open, "smem") ? "" : "`smem` or ");
     if (now->kernel->static_smem > inspect_max(old->static_smem, 0) &&
         has_key(now->rating->open, "smem"))
-        return say(comparer,
-                   "%s, which may cost a block beside its dynamic shared memory: give `smem`",
-                   describe_changes(comparer, now));
+        return call_format(
+            comparer->call,
+            "%s, which may cost a block beside its dynamic shared memory: give `smem`",
+            describe_changes(comparer, now));
     if (!proto_given(after->capacity) && may_shrink_grid(old, now->kernel))
-        return say(comparer, "a whole GPU may hold fewer blocks (%s): give `device`",
-                   now->traits[TRAIT_FIGURES] != now->partner->traits[TRAIT_FIGURES]
-                       ? describe_changes(comparer, now)
-                       : "its setmaxnreg changed");
+        return call_format(comparer->call, "a whole GPU may hold fewer blocks (%s): give `device`",
+                           now->traits[TRAIT_FIGURES] != now->partner->traits[TRAIT_FIGURES]
+                               ? describe_changes(comparer, now)
+                               : "its setmaxnreg changed");
     return NULL;
 }
 
-static void report_trials(struct comparer *comparer, const struct proto_buffer *trials)
+static void report_trials(struct comparer *comparer)
 {
     bool reported = false; /* about the pair in hand */
 
-    ARRAY_EACH (const struct trial, trial, *trials) {
+    ARRAY_EACH (const struct trial, trial, comparer->trials) {
         if (reported && !trial->is_first)
             continue;
         reported = report_loss(comparer, trial);
@@ -330,40 +307,40 @@ static void report_trials(struct comparer *comparer, const struct proto_buffer *
 }
 
 /* The figures are taken as shown, since a range that both builds leave open would hide a loss. */
-int comparer_try(struct comparer *comparer, struct proto_buffer *trials)
+void comparer_try(struct comparer *comparer)
 {
-    struct proto_buffer requests = {.state = trials->state};
+    size_t count = 2 * ARRAY_COUNT(struct trial, comparer->trials);
+    struct request *requests = call_new(comparer->call, count * sizeof *requests), *next = requests;
 
-    ARRAY_EACH (struct trial, trial, *trials) {
-        const struct request pair[] = {
-            {trial->threads[OLD], trial->now->partner->kernel, &trial->ratings[OLD]},
-            {trial->threads[NOW], trial->now->kernel, &trial->ratings[NOW]},
-        };
-
-        array_add(&requests, pair, sizeof pair);
+    ARRAY_EACH (struct trial, trial, comparer->trials) {
+        *next++ = (struct request){trial->threads[OLD], trial->now->partner->kernel,
+                                   &trial->ratings[OLD]};
+        *next++ = (struct request){trial->threads[NOW], trial->now->kernel, &trial->ratings[NOW]};
     }
-    int outcome = rate(comparer, &requests, OCCD_AS_SHOWN);
-    if (outcome == 0)
-        report_trials(comparer, trials);
-    proto_buffer_free(trials);
-    return outcome;
+    rate(comparer, requests, count, OCCD_AS_SHOWN);
+    report_trials(comparer);
+    comparer->trials.length = 0;
 }
 
 void comparer_report_dropped(struct comparer *comparer, const struct candidate *old,
                              size_t unfinished)
 {
-    struct proto_device device;
     struct proto_error reason;
-    const struct inspect_listed *elsewhere = inspect_listed(old->partner->kernel);
-    bool is_compiled_on_loading = unfinished &&
-                                  inspect_device_of(comparer->target, &device, &reason) == 0 &&
-                                  inspect_check_loading(elsewhere, &device, &reason) < 0;
+    bool is_compiled_on_loading = false;
 
+    if (unfinished && proto_target_vendor(comparer->target)) {
+        struct proto_device device = call_device_of(comparer->call, comparer->target);
+
+        is_compiled_on_loading =
+            inspect_check_loading(inspect_listed(old->partner->kernel), &device, &reason) < 0;
+    }
     if (is_compiled_on_loading)
         report(comparer, old, unrated, OCCD_GATE_UNCERTAIN,
-               say(comparer, "only intermediate code is left for %s, which has no register counts",
-                   comparer->target));
+               call_format(comparer->call,
+                           "only intermediate code is left for %s, which has no register counts",
+                           comparer->target));
     else
         report(comparer, old, unrated, OCCD_GATE_FAILED,
-               say(comparer, "it no longer has an image that %s loads", comparer->target));
+               call_format(comparer->call, "it no longer has an image that %s loads",
+                           comparer->target));
 }

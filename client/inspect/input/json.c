@@ -19,6 +19,11 @@ json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error
     return root;
 }
 
+void inspect_release_json(void *root)
+{
+    json_decref(root);
+}
+
 int inspect_json_count(const json_t *object, const char *key, int64_t *count,
                        struct proto_error *error)
 {

@@ -11,6 +11,9 @@
 /* Takes text as inspect_clean_input() does. The caller releases it. NULL with the error set. */
 json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error);
 
+/* json_decref(), for call_defer(). */
+void inspect_release_json(void *root);
+
 /* A member that counts something. PROTO_UNSET if it is missing or null. */
 int inspect_json_count(const json_t *object, const char *key, int64_t *count,
                        struct proto_error *error);

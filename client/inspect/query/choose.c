@@ -3,70 +3,50 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/inspect/collection.h"
-#include "client/inspect/kernel.h"
-#include "client/inspect/query/query.h"
+#include "client/inspect/api/listed.h"
 #include "client/inspect/target.h"
 
 /* Kernels of builds */
 
 #define SHOWN_NAME 130
+#define MOST_CANDIDATES 12
 
-static int first_failure(const struct inspect_chooser *chooser, struct proto_error *error)
+static struct inspect_found find(struct inspect_filling *filling, const struct proto_device *device)
 {
-    const struct proto_error *failure = inspect_failure(chooser->collection, 0);
+    struct inspect_collection *collection = filling->source.build->collection;
+    struct inspect_search search = {.device = device, .ptx = true, .waits = device != NULL};
+    struct inspect_found found = inspect_search(filling->call, collection, &search);
+    const struct proto_error *failure = inspect_failure(collection, 0);
 
     if (failure)
-        *error = *failure;
-    return failure ? -1 : 0;
-}
-
-static int find(const struct inspect_chooser *chooser, const struct proto_device *device,
-                struct inspect_found *found, struct proto_error *error)
-{
-    struct inspect_search search = {.device = device, .ptx = true, .waits = device != NULL};
-
-    if (inspect_find(chooser->collection, &search, found, error) < 0)
-        return -1;
-    return first_failure(chooser, error);
+        call_fail(filling->call, failure->code, "%s", failure->message);
+    return found;
 }
 
 /* The kernel is in no image that the device loads. If another has it, the device cannot load it. */
-static int explain_absence(const struct inspect_chooser *chooser, const struct proto_device *device,
-                           struct proto_query *query, struct proto_error *error)
+static void explain_absence(struct inspect_filling *filling)
 {
-    struct inspect_found found;
-    char targets[sizeof query->cannot_load];
-    int result = find(chooser, NULL, &found, error);
+    const occd_build *build = filling->source.build;
+    const struct proto_device *device = &filling->device;
+    struct inspect_found found = find(filling, NULL);
+    struct call *call = filling->call;
+    char targets[sizeof filling->query.cannot_load];
 
-    if (result == 0 && found.count == 0 && found.unread == 0)
-        result = chooser->pattern
-                     ? inspect_fail_no_match(chooser->collection, chooser->pattern, error)
-                     : proto_fail(error, PROTO_INVALID, "the GPU code holds no kernel");
-    if (result == 0) {
-        inspect_list_targets(chooser->collection, found.count ? &found : NULL, targets,
-                             sizeof targets);
-        snprintf(query->cannot_load, sizeof query->cannot_load,
-                 "no image that %s can load: built for %s",
-                 device->target[0] ? device->target : device->arch, targets);
-    }
-    free(found.kernels);
-    return result;
+    if (!found.count && !found.unread && build->pattern)
+        call_check(call, inspect_fail_no_match(build->collection, build->pattern, &call->error));
+    if (!found.count && !found.unread)
+        call_fail(call, PROTO_INVALID, "the GPU code holds no kernel");
+    inspect_list_targets(build->collection, found.count ? &found : NULL, targets, sizeof targets);
+    snprintf(filling->query.cannot_load, sizeof targets, "no image that %s can load: built for %s",
+             device->target[0] ? device->target : device->arch, targets);
 }
 
-/* Intermediate code whose names cannot be read may still have the kernel, which is then a doubt. */
-static int explain_no_match(const struct inspect_chooser *chooser,
-                            const struct proto_device *device, const struct inspect_found *found,
-                            struct proto_query *query, struct proto_error *error)
+static void fill_from(const struct inspect_kernel *kernel, struct inspect_filling *filling,
+                      struct proto_query *query, struct proto_notes *notes)
 {
-    if (found->unread == 0)
-        return explain_absence(chooser, device, query, error);
-    inspect_fill_doubt(
-        query,
-        "no finished code for %s has the kernel, and intermediate code (%s) gets its "
-        "registers only when it is linked",
-        device->arch, found->first_unread->target);
-    return 0;
+    call_check(filling->call,
+               inspect_fill_query(kernel, &filling->device, filling->source.flags & OCCD_AS_SHOWN,
+                                  query, notes, &filling->call->error));
 }
 
 typedef bool kernel_test(const struct inspect_kernel *kernel, const void *context);
@@ -124,50 +104,34 @@ static bool is_same_variant(const struct inspect_kernel *one, const struct inspe
 struct namesakes {
     uint64_t symbol; /* its hash */
     int64_t regs, static_smem, smem, required_threads;
-    struct proto_buffer firsts; /* the position of each variant's first copy */
+    size_t last; /* 1 + the position of the latest variant's first copy */
 };
 
-/* Returns the position of the first copy of the variant at `position`, or SIZE_MAX
- * without memory. */
-static size_t first_copy(struct set *seen, const struct inspect_kernel **kernels, size_t position)
+size_t *inspect_number_variants(struct call *call, struct inspect_found *found, const char *pattern)
 {
-    const struct inspect_kernel *kernel = kernels[position];
-    const struct inspect_figures *figures = &kernel->figures;
-    struct namesakes *namesakes =
-        set_add(seen, &(struct namesakes){inspect_hash_name(kernel->name, INSPECT_BY_SYMBOL),
-                                          figures->regs,
-                                          figures->static_smem,
-                                          figures->smem,
-                                          figures->required_threads,
-                                          {0}});
-
-    if (!namesakes)
-        return SIZE_MAX;
-    ARRAY_EACH (size_t, first, namesakes->firsts)
-        if (is_same_variant(kernels[*first], kernel))
-            return *first;
-    return array_add(&namesakes->firsts, &position, sizeof position) ? position : SIZE_MAX;
-}
-
-size_t *inspect_number_variants(struct inspect_found *found, const char *pattern)
-{
-    struct set seen = SET_OF(struct namesakes, firsts);
-    size_t *numbers = calloc(found->count, sizeof *numbers), count = 0;
+    struct set *seen = call_new_set(call, SET_OF(struct namesakes, last));
+    size_t *numbers = call_new(call, found->count * sizeof *numbers), count = 0;
+    size_t *earlier = call_new(call, found->count * sizeof *earlier); /* each as `last` */
 
     order_variants(found, pattern);
-    for (size_t i = 0; numbers && i < found->count; i++) {
-        size_t first = first_copy(&seen, found->kernels, i);
+    for (size_t i = 0; i < found->count; i++) {
+        const struct inspect_kernel *kernel = found->kernels[i];
+        const struct inspect_figures *figures = &kernel->figures;
+        struct namesakes key = {inspect_hash_name(kernel->name, INSPECT_BY_SYMBOL),
+                                figures->regs,
+                                figures->static_smem,
+                                figures->smem,
+                                figures->required_threads,
+                                0};
+        struct namesakes *namesakes = call_need(call, set_add(seen, &key));
+        size_t same = namesakes->last;
 
-        if (first == SIZE_MAX) {
-            free(numbers);
-            numbers = NULL;
-        } else {
-            numbers[i] = first == i ? count++ : numbers[first];
-        }
+        while (same && !is_same_variant(found->kernels[same - 1], kernel))
+            same = earlier[same - 1];
+        numbers[i] = same ? numbers[same - 1] : count++;
+        earlier[i] = namesakes->last;
+        namesakes->last = same ? namesakes->last : i + 1;
     }
-    ARRAY_EACH (struct namesakes, namesakes, seen.items)
-        proto_buffer_free(&namesakes->firsts);
-    set_free(&seen);
     return numbers;
 }
 
@@ -261,155 +225,144 @@ void inspect_note_kernel(const struct inspect_kernel *kernel, struct proto_notes
     note_figures(notes, kernel->name->demangled, kernel, suffix);
 }
 
-void inspect_note_unlisted(size_t count, struct proto_notes *candidates)
+static void note_unlisted(struct call *call, size_t count)
 {
-    if (count > INSPECT_MOST_CANDIDATES)
-        proto_notef(candidates, "and %zu more: occ inspect lists them",
-                    count - INSPECT_MOST_CANDIDATES);
+    if (count > MOST_CANDIDATES)
+        proto_notef(&call->candidates, "and %zu more: occ inspect lists them",
+                    count - MOST_CANDIDATES);
 }
 
-static int fail_among_copies(const struct inspect_found *found, const char *arch,
-                             struct proto_notes *candidates, struct proto_error *error)
+static _Noreturn void fail_among_copies(struct call *call, const struct inspect_found *found,
+                                        const char *arch)
 {
-    for (size_t i = 0; i < found->count && i < INSPECT_MOST_CANDIDATES; i++) {
+    for (size_t i = 0; i < found->count && i < MOST_CANDIDATES; i++) {
         struct inspect_kernel copy = on_arch(found->kernels[i], arch);
-        note_figures(candidates, copy.image->origin, &copy, "");
+        note_figures(&call->candidates, copy.image->origin, &copy, "");
     }
-    inspect_note_unlisted(found->count, candidates);
-    return proto_fail(error, PROTO_INVALID,
-                      "%.200s has %zu variants that are launched differently: give one as `file`",
-                      found->kernels[0]->name->demangled, found->count);
+    note_unlisted(call, found->count);
+    call_fail(call, PROTO_INVALID,
+              "%.200s has %zu variants that are launched differently: give one as `file`",
+              found->kernels[0]->name->demangled, found->count);
 }
 
-static int fail_among_names(const struct inspect_found *found, const char *arch,
-                            struct proto_notes *candidates, struct proto_error *error)
+static _Noreturn void fail_among_names(struct call *call, const struct inspect_found *found,
+                                       const char *arch)
 {
     size_t names = 0;
 
     for (size_t i = 0; i < found->count; names++) {
         struct heaviest choice = choose_heaviest(found->kernels + i, found->count - i, arch);
-        if (names < INSPECT_MOST_CANDIDATES)
-            note_figures(candidates, choice.kernel.name->demangled, &choice.kernel, "");
+        if (names < MOST_CANDIDATES)
+            note_figures(&call->candidates, choice.kernel.name->demangled, &choice.kernel, "");
         i += choice.copies;
     }
-    inspect_note_unlisted(names, candidates);
-    return proto_fail(error, PROTO_INVALID,
-                      "%zu kernels with different resources match: choose one with `kernel`",
-                      names);
+    note_unlisted(call, names);
+    call_fail(call, PROTO_INVALID,
+              "%zu kernels with different resources match: choose one with `kernel`", names);
 }
 
-static int choose(const struct inspect_found *found, const char *arch,
-                  struct inspect_kernel *kernel, struct proto_notes *notes,
-                  struct proto_notes *candidates, struct proto_error *error)
+static void fill_from_kernels(struct inspect_filling *filling, struct inspect_found *found)
 {
-    struct heaviest first = choose_heaviest(found->kernels, found->count, arch);
+    const char *arch = filling->device.arch;
+    struct proto_notes *notes = &filling->notes;
     size_t names = 1;
 
+    order_variants(found, filling->source.build->pattern);
+    if (proto_given(filling->query.kernel.threads))
+        prefer_kernels(found, allows_threads, &filling->query.kernel.threads);
+    struct heaviest first = choose_heaviest(found->kernels, found->count, arch);
     if (first.incomparable && first.copies == found->count)
-        return fail_among_copies(found, arch, candidates, error);
+        fail_among_copies(filling->call, found, arch);
     for (size_t i = first.copies; i < found->count; names++) {
         struct heaviest next = choose_heaviest(found->kernels + i, found->count - i, arch);
         if (first.incomparable || next.incomparable ||
             !inspect_same_resources(&first.kernel, &next.kernel))
-            return fail_among_names(found, arch, candidates, error);
+            fail_among_names(filling->call, found, arch);
         inspect_absorb(&first.kernel, &next.kernel);
         first.differ |= next.differ;
         i += next.copies;
     }
-    *kernel = first.kernel;
-    inspect_note_kernel(kernel, notes);
+    inspect_note_kernel(&first.kernel, notes);
     if (names > 1)
         proto_notef(notes, "%zu kernels match, all with these resources", names);
     if (first.differ)
         proto_notef(notes, "%zu copies match, with different resources: using the heaviest",
                     found->count);
-    return 0;
+    fill_from(&first.kernel, filling, &filling->query, notes);
 }
 
-int inspect_choose_kernel(const struct inspect_chooser *chooser, const struct proto_device *device,
-                          struct proto_query *query, struct proto_notes *notes,
-                          struct proto_notes *candidates, struct proto_error *error)
+/* Intermediate code whose names cannot be read may still have the kernel, which is then a doubt. */
+static void choose_kernel(struct inspect_filling *filling)
 {
-    struct inspect_found found;
-    struct inspect_kernel kernel;
-    int result = find(chooser, device, &found, error);
+    struct inspect_found found = find(filling, &filling->device);
 
-    if (result == 0 && found.count == 0) {
-        result = explain_no_match(chooser, device, &found, query, error);
-    } else if (result == 0) {
-        order_variants(&found, chooser->pattern);
-        if (proto_given(query->kernel.threads))
-            prefer_kernels(&found, allows_threads, &query->kernel.threads);
-        result = choose(&found, device->arch, &kernel, notes, candidates, error);
-        if (result == 0)
-            result = inspect_fill_query(&kernel, device, chooser->as_shown, query, notes, error);
-    }
-    if (result == 0)
-        inspect_note_omissions(chooser->collection, notes);
-    free(found.kernels);
-    return result;
+    if (found.count)
+        fill_from_kernels(filling, &found);
+    else if (found.unread)
+        inspect_fill_doubt(&filling->query,
+                           "no finished code for %s has the kernel, and intermediate code (%s) "
+                           "gets its registers only when it is linked",
+                           filling->device.arch, found.first_unread->target);
+    else
+        explain_absence(filling);
 }
 
 /* Recorded launches */
 
-struct choice {
-    const char *pattern;
-    const struct proto_device *device;
-    const struct proto_query *typed;
-};
-
-typedef bool row_test(const struct inspect_row *row, const struct choice *choice);
+typedef bool row_test(const struct inspect_row *row, const struct inspect_filling *filling);
 
 /* If any row passes, keeps those that do, and those that `may_pass` (or NULL) cannot rule out. */
 static void prefer_rows(struct inspect_rows *rows, row_test *test, row_test *may_pass,
-                        const struct choice *choice)
+                        const struct inspect_filling *filling)
 {
     size_t kept = 0;
     bool any = false;
 
     for (size_t i = 0; i < rows->count && !any; i++)
-        any = test(&rows->rows[i], choice);
+        any = test(&rows->rows[i], filling);
     for (size_t i = 0; i < rows->count; i++) {
         const struct inspect_row *row = &rows->rows[i];
 
-        if (!any || test(row, choice) || (may_pass && may_pass(row, choice)))
+        if (!any || test(row, filling) || (may_pass && may_pass(row, filling)))
             rows->rows[kept++] = *row;
     }
     rows->count = kept;
 }
 
-static bool is_named(const struct inspect_row *row, const struct choice *choice)
+static bool is_named(const struct inspect_row *row, const struct inspect_filling *filling)
 {
-    return choice->pattern && (inspect_is_named(row->kernel.name, choice->pattern) ||
-                               inspect_is_named(row->launched->shape.name, choice->pattern));
+    const char *pattern = filling->source.build->pattern;
+
+    return pattern && (inspect_is_named(row->kernel.name, pattern) ||
+                       inspect_is_named(row->launched->shape.name, pattern));
 }
 
-static bool ran_there(const struct inspect_row *row, const struct choice *choice)
+static bool ran_there(const struct inspect_row *row, const struct inspect_filling *filling)
 {
-    return strcmp(row->launched->image->target, choice->device->arch) == 0;
+    return strcmp(row->launched->image->target, filling->device.arch) == 0;
 }
 
-static bool may_have_run_there(const struct inspect_row *row, const struct choice *choice)
+static bool may_have_run_there(const struct inspect_row *row, const struct inspect_filling *filling)
 {
     const struct inspect_image *image = row->launched->image;
 
-    return !image->target[0] && inspect_vendor(image) == proto_target_vendor(choice->device->arch);
+    return !image->target[0] && inspect_vendor(image) == proto_target_vendor(filling->device.arch);
 }
 
-static bool has_typed_threads(const struct inspect_row *row, const struct choice *choice)
+static bool has_typed_threads(const struct inspect_row *row, const struct inspect_filling *filling)
 {
     return proto_given(row->kernel.launch.threads) &&
-           row->kernel.launch.threads == choice->typed->kernel.threads;
+           row->kernel.launch.threads == filling->query.kernel.threads;
 }
 
-static bool has_typed_blocks(const struct inspect_row *row, const struct choice *choice)
+static bool has_typed_blocks(const struct inspect_row *row, const struct inspect_filling *filling)
 {
     return proto_given(row->kernel.launch.blocks) &&
-           row->kernel.launch.blocks == choice->typed->blocks;
+           row->kernel.launch.blocks == filling->query.blocks;
 }
 
 static bool hides_threads(const struct inspect_row *row,
-                          const struct choice *choice __attribute__((unused)))
+                          const struct inspect_filling *filling __attribute__((unused)))
 {
     return !proto_given(row->kernel.launch.threads);
 }
@@ -459,8 +412,7 @@ static bool outweighs(const struct inspect_kernel *one, const struct inspect_ker
            proto_or(own->carveout, 100) <= proto_or(its->carveout, 100) && own->sms == its->sms;
 }
 
-static int fail_among_launches(const struct inspect_rows *rows, struct proto_notes *candidates,
-                               struct proto_error *error)
+static _Noreturn void fail_among_launches(struct call *call, const struct inspect_rows *rows)
 {
     bool one_name = true;
 
@@ -468,12 +420,12 @@ static int fail_among_launches(const struct inspect_rows *rows, struct proto_not
         const struct inspect_kernel *kernel = &rows->rows[i].kernel;
 
         one_name &= strcmp(kernel->name->symbol, rows->rows->kernel.name->symbol) == 0;
-        if (i < INSPECT_MOST_CANDIDATES)
-            inspect_note_kernel(kernel, candidates);
+        if (i < MOST_CANDIDATES)
+            inspect_note_kernel(kernel, &call->candidates);
     }
-    inspect_note_unlisted(rows->count, candidates);
-    return proto_fail(error, PROTO_INVALID, "%zu different launches match: choose one with %s",
-                      rows->count, one_name ? "`threads` and `blocks`" : "`kernel`");
+    note_unlisted(call, rows->count);
+    call_fail(call, PROTO_INVALID, "%zu different launches match: choose one with %s", rows->count,
+              one_name ? "`threads` and `blocks`" : "`kernel`");
 }
 
 static void widen(int64_t *most, int64_t least, int64_t other_most)
@@ -483,11 +435,10 @@ static void widen(int64_t *most, int64_t least, int64_t other_most)
 }
 
 /* The query for the largest launch answers for another too, so it takes on the other's doubts. */
-static int take_on_doubts(struct inspect_kernel other, const struct inspect_chooser *chooser,
-                          const struct choice *choice, struct proto_query *query,
-                          struct proto_error *error)
+static void take_on_doubts(struct inspect_kernel other, const struct proto_query *typed,
+                           struct inspect_filling *filling)
 {
-    struct proto_query its = *choice->typed;
+    struct proto_query its = *typed, *query = &filling->query;
     struct proto_build *build = &query->build;
     struct proto_notes unused;
     bool shapeless = lacks_shape(&other, &its);
@@ -496,8 +447,7 @@ static int take_on_doubts(struct inspect_kernel other, const struct inspect_choo
     /* Unknown registers are bounded by the block, and the larger block is asked about. */
     if (!proto_given(its.kernel.threads))
         other.launch.threads = query->kernel.threads;
-    if (inspect_fill_query(&other, choice->device, chooser->as_shown, &its, &unused, error) < 0)
-        return -1;
+    fill_from(&other, filling, &its, &unused);
     widen(&build->regs_max, query->kernel.regs, its.build.regs_max);
     widen(&build->smem_max, query->kernel.smem, its.build.smem_max);
     widen(&build->static_smem_max, query->kernel.static_smem, its.build.static_smem_max);
@@ -510,24 +460,22 @@ static int take_on_doubts(struct inspect_kernel other, const struct inspect_choo
     query->kernel.clustered |= its.kernel.clustered;
     if (its.doubt[0])
         inspect_fill_doubt(query, "%s", its.doubt);
-    if (!chooser->as_shown && shapeless)
+    if (!(filling->source.flags & OCCD_AS_SHOWN) && shapeless)
         inspect_fill_doubt(query, "the recording does not show the shape of every launch that "
                                   "matches: give `threads` and `blocks`, or `as_shown`");
-    return 0;
 }
 
-static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_rows *rows,
-                          const struct choice *choice, struct proto_query *query,
-                          struct proto_notes *notes, struct proto_notes *candidates,
-                          struct proto_error *error)
+static void fill_from_rows(struct inspect_filling *filling, struct inspect_rows *rows)
 {
-    const struct proto_device *device = choice->device;
-    const struct inspect_launches *launches = &chooser->collection->launches;
+    const struct inspect_launches *launches = &filling->source.build->collection->launches;
+    const struct proto_device *device = &filling->device;
+    struct proto_query *query = &filling->query, typed = *query;
+    struct proto_notes *notes = &filling->notes;
 
-    prefer_rows(rows, is_named, NULL, choice);
-    prefer_rows(rows, ran_there, may_have_run_there, choice);
-    prefer_rows(rows, has_typed_threads, hides_threads, choice);
-    prefer_rows(rows, has_typed_blocks, NULL, choice);
+    prefer_rows(rows, is_named, NULL, filling);
+    prefer_rows(rows, ran_there, may_have_run_there, filling);
+    prefer_rows(rows, has_typed_threads, hides_threads, filling);
+    prefer_rows(rows, has_typed_blocks, NULL, filling);
 
     const struct inspect_row *largest = rows->rows;
     bool cooperative = false, open_cluster = false;
@@ -540,7 +488,7 @@ static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_
     }
     for (const struct inspect_row *row = rows->rows; row < rows->rows + rows->count; row++) {
         if (!outweighs(&largest->kernel, &row->kernel, query))
-            return fail_among_launches(rows, candidates, error);
+            fail_among_launches(filling->call, rows);
     }
     struct inspect_kernel kernel = largest->kernel;
     kernel.cooperative = cooperative;
@@ -553,38 +501,33 @@ static int fill_from_rows(const struct inspect_chooser *chooser, struct inspect_
         if (!inspect_rank(row->kernel.image, device)) {
             kernel.image = row->kernel.image;
             inspect_fill_unloadable(&kernel, device, query);
-            return 0;
+            return;
         }
     }
-    int result = inspect_fill_query(&kernel, device, chooser->as_shown, query, notes, error);
-    for (size_t i = 0; i < rows->count && result == 0; i++) {
+    fill_from(&kernel, filling, query, notes);
+    for (size_t i = 0; i < rows->count; i++) {
         if (&rows->rows[i] != largest)
-            result = take_on_doubts(rows->rows[i].kernel, chooser, choice, query, error);
+            take_on_doubts(rows->rows[i].kernel, &typed, filling);
     }
-    if (launches->hidden && !chooser->as_shown)
+    if (launches->hidden && !(filling->source.flags & OCCD_AS_SHOWN))
         inspect_fill_doubt(query,
                            "the recording hides the kernels of its graphs: %s, or give `as_shown`",
                            launches->hidden_step);
-    inspect_note_omissions(chooser->collection, notes);
-    return result;
 }
 
-int inspect_choose_launch(const struct inspect_chooser *chooser, const struct proto_device *device,
-                          struct proto_query *query, struct proto_notes *notes,
-                          struct proto_notes *candidates, struct proto_error *error)
+void inspect_choose(struct inspect_filling *filling)
 {
-    struct inspect_search search = {.device = device, .waits = true};
-    const struct proto_query typed = *query;
-    const struct choice choice = {chooser->pattern, device, &typed};
-    struct inspect_rows rows;
+    struct inspect_collection *collection = filling->source.build->collection;
+    struct inspect_search search = {.device = &filling->device, .waits = true};
+    struct inspect_rows rows = {0};
 
-    if (!chooser->collection->launches.asked_for)
-        return 0;
-    int result = inspect_join(chooser->collection, &search, &rows, error);
+    filling->source.build->searched = true;
+    if (collection->launches.asked_for)
+        rows = inspect_join(filling->call, collection, &search);
     /* An unreadable file is reported with the kernels. */
-    if (result == 0 && rows.count && !inspect_failure(chooser->collection, 0))
-        result =
-            fill_from_rows(chooser, &rows, &choice, query, notes, candidates, error) < 0 ? -1 : 1;
-    free(rows.rows);
-    return result;
+    if (rows.count && !inspect_failure(collection, 0))
+        fill_from_rows(filling, &rows);
+    else
+        choose_kernel(filling);
+    inspect_note_omissions(collection, &filling->notes);
 }

@@ -1,8 +1,6 @@
 /* Joins each recorded launch, by its name, to the kernel of a build that it would run. */
 #include "client/inspect/query/query.h"
 
-#include <stdlib.h>
-
 #include "client/inspect/collection.h"
 #include "client/inspect/kernel.h"
 #include "client/inspect/names.h"
@@ -20,17 +18,19 @@ struct bucket {
 struct shortlist {
     size_t key, first; /* the name's bucket */
     int64_t vendor, threads, on_own_arch, regs, regs_max;
-    struct proto_buffer copies; /* none if the launch can be none of them */
+    const struct inspect_kernel **copies;
+    size_t count; /* 0 if the launch can be none of them */
     bool has_regs, alike;
     struct inspect_kernel merged;
 };
 
 /* The kernels that one GPU would load, by each key. A key's table is made when first needed. */
 struct table {
+    struct call *call;
     struct inspect_found found;
-    struct set buckets[INSPECT_NAME_KEY_COUNT];
+    struct set *buckets[INSPECT_NAME_KEY_COUNT];
     size_t *next[INSPECT_NAME_KEY_COUNT]; /* for each kernel, as a bucket's `first` */
-    struct set shortlists;
+    struct set *shortlists;
     const struct inspect_kernel **copies; /* of the name in hand */
     size_t count;
 };
@@ -44,62 +44,55 @@ struct as_run {
 };
 
 struct joiner {
+    struct call *call;
     struct inspect_collection *collection;
     const struct inspect_search *search;
     struct inspect_rows *rows;
     struct as_run *as_run;
-    struct proto_error *error;
-    struct set names; /* the hashes of the launches' names */
+    struct set *names; /* the hashes of the launches' names */
 };
 
-static bool index_by(struct table *table, enum inspect_name_key key)
+struct inspect_found inspect_search(struct call *call, struct inspect_collection *collection,
+                                    const struct inspect_search *search)
 {
-    table->buckets[key] = SET_OF(struct bucket, first);
-    if (!(table->next[key] = calloc(table->found.count + 1, sizeof(size_t))))
-        return false;
+    struct inspect_found found;
+    int outcome = inspect_find(collection, search, &found, &call->error);
+
+    if (found.kernels)
+        call_own(call, (const void *)found.kernels);
+    call_check(call, outcome);
+    return found;
+}
+
+static void index_by(struct table *table, enum inspect_name_key key)
+{
+    table->buckets[key] = call_new_set(table->call, SET_OF(struct bucket, first));
+    table->next[key] = call_new(table->call, table->found.count * sizeof(size_t));
     for (size_t i = table->found.count; i-- > 0;) {
         struct bucket wanted = {inspect_hash_name(table->found.kernels[i]->name, key), 0};
-        struct bucket *bucket = set_add(&table->buckets[key], &wanted);
+        struct bucket *bucket = call_need(table->call, set_add(table->buckets[key], &wanted));
 
-        if (!bucket)
-            return false;
         table->next[key][i] = bucket->first;
         bucket->first = i + 1;
     }
-    return true;
 }
 
-/* Gives the `first` of the name's bucket, or 0, by the strictest key that has one. Returns that
- * key, or -1. */
-static int look_up(struct table *table, const struct inspect_shape *shape, size_t *first,
-                   struct proto_error *error)
+/* Returns the strictest key that has a bucket for the name, and gives its `first`, or 0. */
+static int look_up(struct table *table, const struct inspect_shape *shape, size_t *first)
 {
     int key = -1,
         last = shape->traits & INSPECT_NVIDIA_NAME ? INSPECT_BY_WORDS : INSPECT_BY_DEMANGLED;
 
     for (*first = 0; !*first && key < last;) {
         key++;
-        if (!table->next[key] && !index_by(table, key))
-            return proto_no_memory(error);
+        if (!table->next[key])
+            index_by(table, key);
         uint64_t hash = inspect_hash_name(shape->name, key);
-        const struct bucket *bucket = set_find(&table->buckets[key], &hash);
+        const struct bucket *bucket = set_find(table->buckets[key], &hash);
 
         *first = bucket ? bucket->first : 0;
     }
     return key;
-}
-
-static void free_table(struct table *table)
-{
-    for (int key = 0; key < INSPECT_NAME_KEY_COUNT; key++) {
-        set_free(&table->buckets[key]);
-        free(table->next[key]);
-    }
-    ARRAY_EACH (struct shortlist, list, table->shortlists.items)
-        proto_buffer_free(&list->copies);
-    set_free(&table->shortlists);
-    free((void *)table->copies);
-    free((void *)table->found.kernels);
 }
 
 static struct inspect_kernel kernel_alone(const struct inspect_launched *launched)
@@ -222,13 +215,13 @@ static bool merge_copies(const struct table *table, struct inspect_kernel *merge
     return alike;
 }
 
-/* The result is valid until the next call. NULL without memory. */
+/* The result is valid until the next call. */
 static const struct shortlist *shortlist_for(struct table *table, int key, size_t first,
                                              const struct evidence *evidence, bool on_own_arch)
 {
-    size_t known = table->shortlists.count;
+    size_t known = table->shortlists->count;
     struct shortlist *list =
-        set_add(&table->shortlists,
+        set_add(table->shortlists,
                 &(struct shortlist){.key = (size_t)key,
                                     .first = first,
                                     .vendor = inspect_vendor(evidence->ran.image),
@@ -237,7 +230,8 @@ static const struct shortlist *shortlist_for(struct table *table, int key, size_
                                     .regs = on_own_arch ? evidence->figures.regs : 0,
                                     .regs_max = on_own_arch ? evidence->ran.launch.regs_max : 0});
 
-    if (!list || table->shortlists.count == known)
+    call_need(table->call, list);
+    if (table->shortlists->count == known)
         return list;
     table->count = 0;
     for (size_t at = first; at; at = table->next[key][at - 1])
@@ -248,9 +242,10 @@ static const struct shortlist *shortlist_for(struct table *table, int key, size_
     narrow(table, allows_block, evidence);
     list->has_regs = on_own_arch && narrow(table, has_regs, evidence);
     list->alike = merge_copies(table, &list->merged);
-    return array_add(&list->copies, (const void *)table->copies, table->count * sizeof(void *))
-               ? list
-               : NULL;
+    list->count = table->count;
+    list->copies =
+        call_copy(table->call, (const void *)table->copies, table->count * sizeof(void *));
+    return list;
 }
 
 /* Where the recording shows more than the build, another build ran, and either may run next. */
@@ -332,33 +327,33 @@ static void unjoin(struct inspect_row *row)
     row->joined = false;
 }
 
-static int join_row(struct joiner *joiner, struct table *table, const char *arch, size_t position)
+static void join_row(struct joiner *joiner, struct table *table, const char *arch, size_t position)
 {
     struct inspect_row *row = &joiner->rows->rows[position];
     struct as_run *as_run = &joiner->as_run[position];
     struct evidence evidence = {.ran = kernel_alone(row->launched), .arch = arch};
     bool on_own_arch = strcmp(as_run->arch, arch) == 0;
     size_t first = 0;
-    int key = look_up(table, &row->launched->shape, &first, joiner->error);
+    int key = look_up(table, &row->launched->shape, &first);
 
     /* No build can say more than the very code that ran. */
-    if (key < 0 || !first || as_run->mismatched || (on_own_arch && evidence.ran.waits))
-        return key;
+    if (!first || as_run->mismatched || (on_own_arch && evidence.ran.waits))
+        return;
     evidence.figures = inspect_figures_on(&evidence.ran, as_run->arch);
     /* The recording knows more than intermediate code does. */
     unjoin(row);
     const struct shortlist *list = shortlist_for(table, key, first, &evidence, on_own_arch);
 
-    if (!list || !list->copies.length)
-        return list ? 0 : proto_no_memory(joiner->error);
+    if (!list->count)
+        return;
     as_run->mismatched = on_own_arch && !list->has_regs && key == INSPECT_BY_WORDS;
     if (as_run->mismatched)
-        return 0;
+        return;
     struct inspect_kernel kernel = list->merged;
     bool alike = list->alike;
     if (on_own_arch) {
-        table->count = ARRAY_COUNT(void *, list->copies);
-        memcpy((void *)table->copies, list->copies.data, list->copies.length);
+        table->count = list->count;
+        memcpy((void *)table->copies, (const void *)list->copies, list->count * sizeof(void *));
         if (narrow(table, has_smem, &evidence))
             alike = merge_copies(table, &kernel);
         /* An architecture that is only assumed must not change which launches are listed. */
@@ -378,55 +373,45 @@ static int join_row(struct joiner *joiner, struct table *table, const char *arch
     const struct proto_device *device = joiner->search->device;
     if (alike && (!device || strcmp(device->arch, arch) == 0 || cannot_load(joiner, kernel.image)))
         give_launch(row, as_run, &evidence, kernel);
-    return 0;
 }
 
 /* Joins the launches that ran on the device's architecture, or with `all` each one. */
-static int join_on(struct joiner *joiner, const struct proto_device *device, bool all)
+static void join_on(struct joiner *joiner, const struct proto_device *device, bool all)
 {
     struct inspect_search search = *joiner->search;
-    struct table table = {.shortlists = SET_OF(struct shortlist, copies)};
+    struct table table = {
+        joiner->call, .shortlists = call_new_set(joiner->call, SET_OF(struct shortlist, copies))};
 
     search.waits &= all || !search.device;
-    search.launched = search.interest.needs_every_wait ? NULL : &joiner->names;
+    search.launched = search.interest.needs_every_wait ? NULL : joiner->names;
     search.device = device;
     search.arch = NULL;
     search.ptx = true;
-    int result = inspect_find(joiner->collection, &search, &table.found, joiner->error);
-    if (result == 0 && !(table.copies = (const struct inspect_kernel **)calloc(
-                             table.found.count + 1, sizeof(void *))))
-        result = proto_no_memory(joiner->error);
-    for (size_t i = 0; result >= 0 && i < joiner->rows->count; i++) {
+    table.found = inspect_search(joiner->call, joiner->collection, &search);
+    table.copies = call_new(joiner->call, table.found.count * sizeof(void *));
+    for (size_t i = 0; i < joiner->rows->count; i++) {
         if (all || strcmp(joiner->as_run[i].arch, device->arch) == 0) {
             joiner->as_run[i].visited = true;
-            result = join_row(joiner, &table, device->arch, i);
+            join_row(joiner, &table, device->arch, i);
         }
     }
-    free_table(&table);
-    return result < 0 ? -1 : 0;
-}
-
-/* Only a kernel that look_up() can find needs its code searched, and the loosest key finds all. */
-static bool hash_launched_names(struct joiner *joiner)
-{
-    ARRAY_EACH (struct inspect_launched, launched, joiner->collection->launches.launched.items) {
-        if (!set_add(&joiner->names,
-                     &(uint64_t){inspect_hash_name(launched->shape.name, INSPECT_BY_WORDS)}))
-            return false;
-    }
-    return true;
 }
 
 /* A launch's own architecture comes first: only that code can be compared with the recording. */
-static int join_all(struct joiner *joiner)
+static void join_all(struct joiner *joiner)
 {
     const struct proto_device *device = joiner->search->device;
     /* Where the device has that architecture, one search serves, unless the device's modes rule
      * images out. */
     const char *same = device && !strchr(device->target, ':') ? device->arch : "";
 
-    if (!hash_launched_names(joiner))
-        return proto_no_memory(joiner->error);
+    /* Only a kernel that look_up() can find needs its code searched, and the loosest key finds all.
+     */
+    ARRAY_EACH (struct inspect_launched, launched, joiner->collection->launches.launched.items) {
+        uint64_t hash = inspect_hash_name(launched->shape.name, INSPECT_BY_WORDS);
+
+        call_need(joiner->call, set_add(joiner->names, &hash));
+    }
     for (size_t i = 0; i < joiner->rows->count; i++) {
         const struct as_run *as_run = &joiner->as_run[i];
         struct proto_device own = {.vendor = proto_target_vendor(as_run->arch)};
@@ -434,10 +419,10 @@ static int join_all(struct joiner *joiner)
         if (as_run->visited || !own.vendor || strcmp(same, as_run->arch) == 0)
             continue;
         PROTO_SET_TEXT(own.arch, as_run->arch);
-        if (join_on(joiner, &own, false) < 0)
-            return -1;
+        join_on(joiner, &own, false);
     }
-    return device ? join_on(joiner, device, true) : 0;
+    if (device)
+        join_on(joiner, device, true);
 }
 
 static void begin_rows(struct joiner *joiner, const struct set *set)
@@ -459,29 +444,26 @@ static void begin_rows(struct joiner *joiner, const struct set *set)
     }
 }
 
-int inspect_join(struct inspect_collection *collection, const struct inspect_search *search,
-                 struct inspect_rows *rows, struct proto_error *error)
+struct inspect_rows inspect_join(struct call *call, struct inspect_collection *collection,
+                                 const struct inspect_search *search)
 {
     const struct set *set = &collection->launches.launched;
-    struct joiner joiner = {collection, search,
-                            rows,       calloc(set->count + 1, sizeof *joiner.as_run),
-                            error,      SET_OF_KEYS(uint64_t)};
+    struct inspect_rows rows = {call_new(call, set->count * sizeof *rows.rows), 0};
+    struct joiner joiner = {call,
+                            collection,
+                            search,
+                            &rows,
+                            .as_run = call_new(call, set->count * sizeof *joiner.as_run),
+                            .names = call_new_set(call, SET_OF_KEYS(uint64_t))};
     size_t kept = 0;
 
     inspect_end_adding(collection);
-    *rows = (struct inspect_rows){calloc(set->count + 1, sizeof *rows->rows), 0};
-    if (!rows->rows || !joiner.as_run) {
-        free(joiner.as_run);
-        return proto_no_memory(error);
-    }
     begin_rows(&joiner, set);
-    int result = rows->count && inspect_image_count(collection) ? join_all(&joiner) : 0;
-    for (size_t i = 0; i < rows->count; i++) {
-        if (rows->rows[i].launched->shape.name->matches || joiner.as_run[i].matches)
-            rows->rows[kept++] = rows->rows[i];
+    if (rows.count && inspect_image_count(collection))
+        join_all(&joiner);
+    for (size_t i = 0; i < rows.count; i++) {
+        if (rows.rows[i].launched->shape.name->matches || joiner.as_run[i].matches)
+            rows.rows[kept++] = rows.rows[i];
     }
-    rows->count = kept;
-    free(joiner.as_run);
-    set_free(&joiner.names);
-    return result;
+    return (struct inspect_rows){rows.rows, kept};
 }

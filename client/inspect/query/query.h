@@ -2,6 +2,7 @@
 #ifndef INSPECT_QUERY_QUERY_H
 #define INSPECT_QUERY_QUERY_H
 
+#include "client/inspect/api/call.h"
 #include "client/inspect/collection.h"
 #include "client/inspect/kernel.h"
 #include "proto/query.h"
@@ -31,7 +32,7 @@ struct inspect_row {
     bool joined;
 };
 
-/* In the order of the collection's launches. The caller frees `rows`. */
+/* In the order of the collection's launches. */
 struct inspect_rows {
     struct inspect_row *rows;
     size_t count;
@@ -40,47 +41,43 @@ struct inspect_rows {
 /*
  * The launches that match the collection's pattern, by their own name or their kernel's. Kernels
  * are those for the search's device, or else for the GPU that ran each launch. Where that is not
- * known either, it is taken to be the search's `arch`. Fails only without memory.
+ * known either, it is taken to be the search's `arch`.
  */
-int inspect_join(struct inspect_collection *collection, const struct inspect_search *search,
-                 struct inspect_rows *rows, struct proto_error *error);
+struct inspect_rows inspect_join(struct call *call, struct inspect_collection *collection,
+                                 const struct inspect_search *search);
 
-#define INSPECT_MOST_CANDIDATES 12
+/* inspect_find() within a call. */
+struct inspect_found inspect_search(struct call *call, struct inspect_collection *collection,
+                                    const struct inspect_search *search);
 
-struct inspect_chooser {
-    struct inspect_collection *collection;
-    const char *pattern; /* the collection's */
-    bool as_shown;
+/* Reads a caller's query but for its `device` and `with`, and checks its ranges. */
+void inspect_read_query(struct call *call, const struct occd_query *given,
+                        struct proto_query *query);
+
+/* A query while it gets the figures of a source, for one device. */
+struct inspect_filling {
+    struct call *call;
+    struct occd_source source;
+    struct proto_device device; /* by its vendor, arch and target */
+    struct proto_query query;
+    struct proto_notes notes;
 };
 
 /*
- * Fills in what the query leaves unset, from the image that the driver would load on this device
- * (by its vendor, arch and target). Remarks are added to `notes`. When several kernels with
- * different resources match, it fails with PROTO_INVALID and lists them in `candidates`.
+ * Fills in what the query leaves unset, from the launch or else the kernel that the source's build
+ * has for the device. When several with different resources match, it fails with candidates.
  */
-int inspect_choose_kernel(const struct inspect_chooser *chooser, const struct proto_device *device,
-                          struct proto_query *query, struct proto_notes *notes,
-                          struct proto_notes *candidates, struct proto_error *error);
+void inspect_choose(struct inspect_filling *filling);
 
 /*
  * Orders one or more kernels by name, and keeps those that bear the pattern as their name, if any
  * does. Returns the number of each one's variant, counted from 0 as they first appear; copies with
- * the same resources share one. The caller frees the array. NULL without memory.
+ * the same resources share one.
  */
-size_t *inspect_number_variants(struct inspect_found *found, const char *pattern);
+size_t *inspect_number_variants(struct call *call, struct inspect_found *found,
+                                const char *pattern);
 
 /* Adds the note that says which kernel a query is about. */
 void inspect_note_kernel(const struct inspect_kernel *kernel, struct proto_notes *notes);
-
-/* Ends a list that has the first INSPECT_MOST_CANDIDATES of `count`. */
-void inspect_note_unlisted(size_t count, struct proto_notes *candidates);
-
-/*
- * As inspect_choose_kernel(), for a recorded launch. Returns 1 once the query is filled. 0 if the
- * builds' kernels are meant: no recording was asked for, or no launch matches.
- */
-int inspect_choose_launch(const struct inspect_chooser *chooser, const struct proto_device *device,
-                          struct proto_query *query, struct proto_notes *notes,
-                          struct proto_notes *candidates, struct proto_error *error);
 
 #endif

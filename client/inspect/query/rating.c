@@ -4,9 +4,7 @@
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
-#include "client/inspect/api/results.h"
 #include "client/inspect/kernel.h"
-#include "client/inspect/query/query.h"
 #include "client/inspect/target.h"
 #include "client/lib/request.h"
 
@@ -38,15 +36,14 @@ struct shape {
 };
 
 struct rater {
-    occd_client *client;
-    unsigned flags;
+    struct call *call;
     struct occd_query launch;
     struct proto_query typed;
     struct occd_device *found; /* NULL for each kernel's own architecture */
     struct proto_device device;
-
-    struct set shapes;
-    struct proto_error error;
+    struct set *shapes;
+    struct occd_query *queries; /* these two have room for each shape */
+    struct occd_answer **answers;
 };
 
 static bool explain(struct shape *shape, const char *reason)
@@ -93,8 +90,8 @@ static bool prepare_on(const struct rater *rater, const struct proto_device *dev
     alone.launch.blocks = alone.launch.sms = alone.launch.regs_max = PROTO_UNSET;
     alone.launch.smem_above = alone.launch.static_above = 0;
     if (inspect_fill_query(&alone, device, true, &as_read, &notes, &error) < 0 ||
-        inspect_fill_query(kernel, device, rater->flags & OCCD_AS_SHOWN, &ranged, &notes, &error) <
-            0)
+        inspect_fill_query(kernel, device, rater->call->flags & OCCD_AS_SHOWN, &ranged, &notes,
+                           &error) < 0)
         return explain(shape, error.message);
     /* With a doubt the daemon would answer 0. What the figures allow says more, with the reason. */
     explain(shape, as_read.doubt[0] || kernel->needs_cluster ? as_read.doubt : ranged.doubt);
@@ -112,8 +109,6 @@ static bool prepare(const struct rater *rater, const struct inspect_kernel *kern
                     struct shape *shape)
 {
     const char *target = shape->key.target;
-    struct proto_device own;
-    struct proto_error error;
 
     if (!rater->found && !target[0])
         return explain(shape, kernel->recorded
@@ -125,13 +120,12 @@ static bool prepare(const struct rater *rater, const struct inspect_kernel *kern
         return explain(shape, kernel->recorded
                                   ? "the recording gives no register count: add the binary"
                                   : "the text gives no register count");
-    if (!rater->found)
-        return inspect_device_of(target, &own, &error) < 0
-                   ? explain(shape, "its target is not known: give `device`")
-                   : prepare_on(rater, &own, kernel, shape);
-    if (!inspect_rank(kernel->image, &rater->device))
+    if (!rater->found && !proto_target_vendor(target))
+        return explain(shape, "its target is not known: give `device`");
+    struct proto_device device = rater->found ? rater->device : call_device_of(rater->call, target);
+    if (rater->found && !inspect_rank(kernel->image, &device))
         return explain(shape, "the device cannot load its image");
-    return prepare_on(rater, &rater->device, kernel, shape);
+    return prepare_on(rater, &device, kernel, shape);
 }
 
 static void make_key(const struct rater *rater, struct inspect_kernel kernel, const char *target,
@@ -151,7 +145,7 @@ static void make_key(const struct rater *rater, struct inspect_kernel kernel, co
         proto_target_arch(key->target, target);
 }
 
-/* Returns 1 + the position of the kernel's shape, or 0 without memory. */
+/* Returns the position of the kernel's shape. */
 static size_t find_shape(struct rater *rater, const struct occd_kernel *shown)
 {
     struct inspect_kernel kernel = inspect_listed(shown)->kernel;
@@ -160,20 +154,19 @@ static size_t find_shape(struct rater *rater, const struct occd_kernel *shown)
 
     kernel.figures = inspect_figures_on(&kernel, target);
     make_key(rater, kernel, target, &key);
-    struct shape *shape = set_find(&rater->shapes, &key);
+    struct shape *shape = set_find(rater->shapes, &key);
     if (shape)
-        return set_position(&rater->shapes, shape) + 1;
-    shape = set_add(&rater->shapes, &(struct shape){.key = key,
-                                                    .rating = {.threads = OCCD_UNSET,
-                                                               .blocks_per_sm = OCCD_UNSET,
-                                                               .warps_per_sm = OCCD_UNSET,
-                                                               .occupancy = NAN,
-                                                               .capacity = OCCD_UNSET,
-                                                               .capacity_max = OCCD_UNSET}});
-    if (!shape)
-        return 0;
+        return set_position(rater->shapes, shape);
+    shape = set_add(rater->shapes, &(struct shape){.key = key,
+                                                   .rating = {.threads = OCCD_UNSET,
+                                                              .blocks_per_sm = OCCD_UNSET,
+                                                              .warps_per_sm = OCCD_UNSET,
+                                                              .occupancy = NAN,
+                                                              .capacity = OCCD_UNSET,
+                                                              .capacity_max = OCCD_UNSET}});
+    call_need(rater->call, shape);
     shape->pending = prepare(rater, &kernel, shape);
-    return rater->shapes.count;
+    return rater->shapes->count - 1;
 }
 
 /* Leaves the shape pending if it is to be asked again, with a smaller block. */
@@ -220,46 +213,26 @@ static struct occd_query query_of(const struct rater *rater, const struct shape 
     return query;
 }
 
-/* Asks about the pending shapes. Returns whether there was one, or -1. */
-static int ask(struct rater *rater, bool ranged)
+/* Asks about the pending shapes, and returns whether there was one. */
+static bool ask(struct rater *rater, bool ranged)
 {
-    struct occd_query *queries = calloc(rater->shapes.count + 1, sizeof *queries);
-    struct occd_answer **answers = calloc(rater->shapes.count + 1, sizeof(void *));
-    int outcome = queries && answers ? 0 : -1;
+    struct call *call = rater->call;
     size_t count = 0;
 
-    if (outcome < 0)
-        proto_no_memory(&rater->error);
-    ARRAY_EACH (struct shape, shape, rater->shapes.items) {
-        if (shape->pending && outcome == 0)
-            queries[count++] = query_of(rater, shape, ranged);
+    ARRAY_EACH (struct shape, shape, rater->shapes->items) {
+        if (shape->pending)
+            rater->queries[count++] = query_of(rater, shape, ranged);
     }
-    if (count)
-        outcome = inspect_check_client(
-            rater->client, occd_batch(rater->client, queries, count, answers), &rater->error);
-    struct occd_answer **answer = answers;
-    ARRAY_EACH (struct shape, shape, rater->shapes.items) {
-        if (shape->pending && outcome == 0 && *answer) {
+    call_check_code(call, count ? occd_batch(call->client, rater->queries, count, rater->answers)
+                                : OCCD_OK);
+    struct occd_answer **answer = rater->answers;
+    ARRAY_EACH (struct shape, shape, rater->shapes->items) {
+        if (shape->pending) {
             (ranged ? take_capacity : take_occupancy)(shape, *answer);
             occd_free(*answer++);
         }
     }
-    free(queries);
-    free((void *)answers);
-    return outcome < 0 ? -1 : count > 0;
-}
-
-static int ask_all(struct rater *rater)
-{
-    int asked;
-
-    while ((asked = ask(rater, false)) > 0)
-        continue;
-    if (asked < 0 || !rater->found)
-        return asked;
-    ARRAY_EACH (struct shape, shape, rater->shapes.items)
-        shape->pending = shape->rating.known;
-    return ask(rater, true);
+    return count > 0;
 }
 
 /* The upper end of a range, such as smem_max, stands for its key. */
@@ -277,89 +250,72 @@ static void name_open_keys(uint64_t open, struct proto_notes *names)
     }
 }
 
-/* Kernels of one shape share their rating. NULL without memory. */
-static struct occd_rating **store(const struct rater *rater, const size_t *positions, size_t count)
+/* Kernels of one shape share their rating. */
+static struct occd_rating **store(const struct rater *rater,
+                                  const struct occd_kernel *const *kernels, const size_t *positions,
+                                  size_t count)
 {
     size_t size = (count + 1) * sizeof(void *);
     struct proto_notes open;
 
-    ARRAY_EACH (struct shape, shape, rater->shapes.items) {
+    ARRAY_EACH (struct shape, shape, rater->shapes->items) {
         name_open_keys(shape->open, &open);
         size += sizeof shape->rating + inspect_room_for_text(shape->reason) +
                 inspect_room_for_notes(&open);
     }
-    struct occd_rating **ratings = (struct occd_rating **)calloc(1, size);
-    if (!ratings)
-        return NULL;
+    struct occd_rating **ratings = call_need(rater->call, calloc(1, size));
     char *room = (char *)(ratings + count + 1);
-    ARRAY_EACH (struct shape, shape, rater->shapes.items) {
+    ARRAY_EACH (struct shape, shape, rater->shapes->items) {
         shape->stored = memcpy(room, &shape->rating, sizeof shape->rating);
         room += sizeof shape->rating;
         name_open_keys(shape->open, &open);
-        shape->stored->reason = inspect_put_text(&room, shape->reason, rater->flags);
-        shape->stored->open = inspect_put_notes(&room, &open, rater->flags);
+        shape->stored->reason = inspect_put_text(&room, shape->reason, rater->call->flags);
+        shape->stored->open = inspect_put_notes(&room, &open, rater->call->flags);
     }
     for (size_t i = 0; i < count; i++)
-        ratings[i] = positions[i]
-                         ? ((struct shape *)set_at(&rater->shapes, positions[i] - 1))->stored
-                         : NULL;
+        ratings[i] =
+            kernels[i] ? ((struct shape *)set_at(rater->shapes, positions[i]))->stored : NULL;
     return ratings;
 }
 
-static int read_launch(struct rater *rater, const struct occd_query *launch)
+static struct occd_rating **rate(struct call *call, const struct occd_kernel *const *kernels,
+                                 size_t count, const struct occd_query *launch)
 {
-    struct proto_error *error = &rater->error;
+    struct rater rater = {call, OCCD_QUERY_INIT,
+                          .shapes = call_new_set(call, SET_OF(struct shape, as_read))};
+    size_t *positions = call_new(call, count * sizeof *positions);
 
-    if (inspect_check_flags(rater->flags, error) < 0 ||
-        request_read_own(launch, &rater->typed, error) < 0 ||
-        request_check_ranges(&rater->typed, error) < 0)
-        return -1;
-    rater->launch.device = launch->device;
-    rater->launch.with = launch->with;
-    rater->launch.with_count = launch->with_count;
-    if (!launch->device)
-        return 0;
-    if (inspect_check_client(rater->client,
-                             occd_find_device(rater->client, launch->device, &rater->found),
-                             error) < 0)
-        return -1;
-    return inspect_device_of(rater->found->target, &rater->device, error);
-}
-
-static int rate(struct rater *rater, const struct occd_kernel *const *kernels, size_t count,
-                struct occd_rating ***ratings)
-{
-    size_t *positions = calloc(count + 1, sizeof *positions);
-    int outcome = 0;
-
-    if (!positions)
-        return proto_no_memory(&rater->error);
-    for (size_t i = 0; i < count && outcome == 0; i++) {
-        if (kernels[i] && !(positions[i] = find_shape(rater, kernels[i])))
-            outcome = proto_no_memory(&rater->error);
+    launch = launch ? launch : &rater.launch;
+    inspect_read_query(call, launch, &rater.typed);
+    rater.launch.device = launch->device;
+    rater.launch.with = launch->with;
+    rater.launch.with_count = launch->with_count;
+    if (launch->device) {
+        rater.found = call_find_device(call, launch->device);
+        rater.device = call_device_of(call, rater.found->target);
     }
-    if (outcome == 0)
-        outcome = ask_all(rater);
-    if (outcome >= 0 && !(*ratings = store(rater, positions, count)))
-        outcome = proto_no_memory(&rater->error);
-    free(positions);
-    return outcome;
+    for (size_t i = 0; i < count; i++)
+        positions[i] = kernels[i] ? find_shape(&rater, kernels[i]) : 0;
+    rater.queries = call_new(call, rater.shapes->count * sizeof *rater.queries);
+    rater.answers = call_new(call, rater.shapes->count * sizeof(void *));
+    while (ask(&rater, false))
+        continue;
+    ARRAY_EACH (struct shape, shape, rater.shapes->items)
+        shape->pending = rater.found && shape->rating.known;
+    ask(&rater, true);
+    return store(&rater, kernels, positions, count);
 }
 
 int occd_rate(occd_client *client, const struct occd_kernel *const *kernels, size_t count,
               const struct occd_query *launch, unsigned flags, struct occd_rating ***ratings,
               struct occd_failure **failure)
 {
-    struct rater rater = {.client = client,
-                          .flags = flags,
-                          .launch = OCCD_QUERY_INIT,
-                          .shapes = SET_OF(struct shape, as_read)};
+    struct call call = {.client = client};
 
     *ratings = NULL;
-    int outcome = read_launch(&rater, launch ? launch : &rater.launch);
-    if (outcome == 0)
-        outcome = rate(&rater, kernels, count, ratings);
-    set_free(&rater.shapes);
-    occd_free(rater.found);
-    return inspect_conclude(outcome, &rater.error, NULL, flags, failure);
+    if (CALL_BEGINS(&call)) {
+        call_set_flags(&call, flags);
+        *ratings = rate(&call, kernels, count, launch);
+    }
+    return call_end(&call, failure);
 }

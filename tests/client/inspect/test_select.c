@@ -1,7 +1,7 @@
 /* Which image a device gets, and what reaches the query. The figures are those of sources/. */
 #include <stdio.h>
 
-#include "client/inspect/query/query.h"
+#include "client/inspect/api/listed.h"
 #include "tests/client/inspect/fixture.h"
 
 struct outcome {
@@ -19,26 +19,28 @@ static struct proto_query blank_query(void)
     return query;
 }
 
+static void choose(void *filling)
+{
+    inspect_choose(filling);
+}
+
 /* Up to two files, with a space between. */
 static struct outcome apply_typed(const char *files, const char *pattern, const char *target,
                                   struct proto_query typed)
 {
-    struct outcome outcome = {.query = typed};
-    struct proto_device device = {.vendor = target[0] == 's' ? PROTO_NVIDIA : PROTO_AMD};
-    struct inspect_chooser chooser = {inspect_collection_new(pattern), pattern, false};
+    struct call call = {0};
+    struct inspect_filling filling = {
+        &call, {.build = occd_build_open(pattern)}, call_device_of(&call, target), typed, {0}};
     char first[64], second[64];
     int count = sscanf(files, "%63s %63s", first, second);
 
-    proto_clean_text(device.arch, sizeof device.arch, target, strcspn(target, ":"));
-    if (strchr(target, ':'))
-        PROTO_SET_TEXT(device.target, target);
-    inspect_add_path(chooser.collection, first);
+    occd_build_add_path(filling.source.build, first, NULL);
     if (count > 1)
-        inspect_add_path(chooser.collection, second);
-    outcome.result = inspect_choose_kernel(&chooser, &device, &outcome.query, &outcome.notes,
-                                           &outcome.candidates, &outcome.error);
-    inspect_collection_free(chooser.collection);
-    return outcome;
+        occd_build_add_path(filling.source.build, second, NULL);
+    int result = call_try(&call, choose, &filling) ? 0 : -1;
+    call_end(&call, NULL);
+    occd_build_close(filling.source.build);
+    return (struct outcome){result, filling.query, filling.notes, call.candidates, call.error};
 }
 
 static struct outcome apply(const char *files, const char *pattern, const char *target)
