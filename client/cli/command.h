@@ -14,14 +14,16 @@ enum cli_status {
     CLI_UNAVAILABLE = 4, /* the daemon, the GPU or the permission */
 };
 
+struct session;
+
 struct cli_command {
     const char *name;
     const char *operands; /* for the usage line, or NULL if it takes none */
     const char *summary;
     const char *description; /* whole lines of at most 80 columns */
     const char *examples;    /* likewise */
-    /* `arguments` are those after the command's name, and end with NULL. */
-    enum cli_status (*run)(const struct cli_command *command, char **arguments);
+    bool lacks_json;         /* it has no --json */
+    enum cli_status (*run)(struct session *session);
 };
 
 extern const struct cli_command cli_fit, cli_occupancy, cli_limiter, cli_sweep, cli_devices;

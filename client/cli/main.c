@@ -2,9 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "client/cli/command.h"
-#include "client/cli/options.h"
-#include "client/lib/occd.h"
+#include "client/cli/session.h"
 
 static const struct section {
     const char *title;
@@ -101,9 +99,15 @@ static enum cli_status run(char **arguments)
     } else if (helping && !arguments[1]) {
         print_help(stdout);
     } else {
-        const struct cli_command *command = find_command(arguments[helping]);
+        static char *help[] = {"--help", NULL};
+        static struct session session;
 
-        return command->run(command, helping ? (char *[]){"--help", NULL} : arguments + 1);
+        session.command = find_command(arguments[helping]);
+        session.operands = helping ? help : arguments + 1;
+        enum cli_status status = session.command->run(&session);
+        fflush(stdout);
+        occd_close(session.client);
+        return status;
     }
     return CLI_OK;
 }

@@ -38,6 +38,19 @@ char *cli_format(const char *format, ...)
     return cli_keep(length < 0 ? NULL : text);
 }
 
+static char *collected;
+static size_t collected_size;
+
+FILE *cli_begin_text(void)
+{
+    return cli_allocated(open_memstream(&collected, &collected_size));
+}
+
+char *cli_end_text(FILE *stream)
+{
+    return cli_allocated(ferror(stream) | fclose(stream) ? NULL : collected);
+}
+
 struct names_store {
     struct set texts;
     struct proto_buffer items;

@@ -5,18 +5,24 @@
 #ifndef CLI_MEMORY_H
 #define CLI_MEMORY_H
 
+#include <stdio.h>
+
 #include "proto/base/set.h"
 
 /* The zone that replies are decoded into if they must outlast the next request. */
 msgpack_zone *cli_zone(void);
 
-/* Takes over what free() or occd_free() would release, and returns it. NULL is a lack of memory. */
+/* Holds on to something, so that a leak checker passes it, and returns it. NULL is no memory. */
 void *cli_keep(void *allocated);
 
 /* An array of zeros, with one item more than `count`, so that it can end with NULL. */
 void *cli_array(size_t count, size_t size);
 
 char *cli_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* One stream at a time can collect a text, which the caller then frees or keeps. */
+FILE *cli_begin_text(void);
+char *cli_end_text(FILE *stream);
 
 /* Distinct texts in the order of their arrival. All zeros is an empty list. */
 struct names {

@@ -244,9 +244,9 @@ struct proto_list query_options_catalog(const struct query_options *options,
     struct proto_device *devices = catalog.items;
     size_t kept = 0;
 
-    for (size_t i = 0; i < catalog.count; i++) {
-        if (vendors & 1u << devices[i].vendor)
-            devices[kept++] = devices[i];
+    PROTO_EACH (struct proto_device, device, catalog) {
+        if (vendors & 1u << device->vendor)
+            devices[kept++] = *device;
     }
     return (struct proto_list){devices, kept};
 }
@@ -254,10 +254,8 @@ struct proto_list query_options_catalog(const struct query_options *options,
 occd_build *build_open(const char *pattern, const struct names *excluded, const char *const *files,
                        size_t count)
 {
-    char *glob = handle_resolve(pattern, files, count);
-    occd_build *build = cli_allocated(occd_build_open(glob));
+    occd_build *build = cli_keep(occd_build_open(handle_resolve(pattern, files, count)));
 
-    free(glob);
     for (size_t i = 0; i < excluded->count; i++) {
         if (occd_build_exclude(build, excluded->items[i]) != OCCD_OK)
             cli_allocated(NULL);
@@ -384,11 +382,4 @@ void query_options_remark(const struct proto_notes *notes, struct proto_notes *s
             proto_note(said, note);
         }
     }
-}
-
-void query_options_free(struct query_options *options)
-{
-    occd_build_close(options->build);
-    for (size_t i = 0; i < options->query.with_count; i++)
-        occd_build_close(options->others[i].source.build);
 }

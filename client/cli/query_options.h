@@ -55,7 +55,7 @@ bool query_options_reads_builds(const struct query_options *options);
 /* Dies on a figure that is out of range, with no need of a daemon or GPU. */
 void query_options_check_ranges(const struct occd_query *typed);
 
-/* An empty build for these files, which passes over `excluded`. `pattern` is as for --kernel. */
+/* An empty build for these files, which lasts until occ exits. `pattern` is as for --kernel. */
 occd_build *build_open(const char *pattern, const struct names *excluded, const char *const *files,
                        size_t count);
 
@@ -95,7 +95,5 @@ void query_options_remark(const struct proto_notes *notes, struct proto_notes *s
  */
 struct proto_list query_options_catalog(const struct query_options *options,
                                         struct session *session, enum proto_vendor vendor);
-
-void query_options_free(struct query_options *options);
 
 #endif

@@ -17,8 +17,7 @@
 #define PROGRESS_AFTER_MS 300
 #define PROGRESS_EVERY_MS 100
 
-void session_add_options(struct session *session, struct cli_parser *parser,
-                         const struct cli_option *own)
+size_t session_parse(struct session *session, const struct cli_option *own)
 {
     const struct cli_option common[] = {
         {"json", NULL, "print the result as JSON", .flag = &session->json},
@@ -28,8 +27,10 @@ void session_add_options(struct session *session, struct cli_parser *parser,
     };
 
     if (own)
-        cli_add_options(parser, "Options", own);
-    cli_add_options(parser, own ? NULL : "Options", common);
+        cli_add_options(&session->parser, "Options", own);
+    cli_add_options(&session->parser, own ? NULL : "Options",
+                    common + session->command->lacks_json);
+    return cli_parse(&session->parser, session->command, session->operands);
 }
 
 static int worker_seconds(void)
@@ -164,12 +165,11 @@ void session_status(struct session *session, const char *method, struct proto_st
 
 bool status_warn_of_failures(const struct proto_status *status)
 {
-    const struct proto_vendor_status *vendors = status->vendors.items;
     bool any = false;
 
-    for (size_t i = 0; i < status->vendors.count; i++) {
-        if (vendors[i].state == PROTO_OUTCOME_FAILED) {
-            cli_warn("%s: %s", proto_vendor_names[vendors[i].vendor], vendors[i].message);
+    PROTO_EACH (const struct proto_vendor_status, vendor, status->vendors) {
+        if (vendor->state == PROTO_OUTCOME_FAILED) {
+            cli_warn("%s: %s", proto_vendor_names[vendor->vendor], vendor->message);
             any = true;
         }
     }
@@ -207,7 +207,7 @@ struct proto_list session_devices(struct session *session,
 
 const char *devices_doubt(struct proto_list devices)
 {
-    for (const struct proto_device *device = devices.items; devices.count--; device++) {
+    PROTO_EACH (const struct proto_device, device, devices) {
         if (device->doubt[0])
             return device->doubt;
     }
@@ -272,13 +272,6 @@ const struct occd_device *session_find_device(struct session *session, const cha
     if (code != OCCD_OK)
         session_die_of(code, occd_error_message(session->client));
     return cli_keep(device);
-}
-
-enum cli_status session_end(struct session *session, enum cli_status status)
-{
-    fflush(stdout);
-    occd_close(session->client);
-    return status;
 }
 
 struct progress progress_begin(const char *label)

@@ -10,8 +10,12 @@
 #include "client/lib/connection.h"
 #include "proto/status.h"
 
-/* All zeros is one that has not connected. */
+/* One run of a command. */
 struct session {
+    const struct cli_command *command;
+    struct cli_parser parser;
+    char **operands; /* all the command's arguments, until they are parsed; they end with NULL */
+
     const char *socket;    /* --socket */
     bool json;             /* --json */
     const char *inventory; /* for a private daemon, which is then used even beside a service */
@@ -26,16 +30,14 @@ struct session {
     bool lacks_gpus; /* a list of the node's GPUs has left one out */
 };
 
-/* Adds the command's own options, if any, then --json and --socket. */
-void session_add_options(struct session *session, struct cli_parser *parser,
-                         const struct cli_option *own);
+/* Adds the command's own options, if any, then --json and --socket. Then it is as cli_parse(). */
+size_t session_parse(struct session *session, const struct cli_option *own);
 
 /* Returns false, with the cause in `error`, if no daemon answers. */
 bool session_try_status(struct session *session, struct proto_status *status,
                         struct proto_error *error);
 
-/* Connects when first called, and starts a new deadline. From here on, a failure ends
- * the process. */
+/* Connects when first called, and starts a new deadline. From here on, failures end the process. */
 occd_client *session_client(struct session *session);
 _Noreturn void session_die(const struct session *session);
 
@@ -72,9 +74,6 @@ const struct occd_device *session_find_device(struct session *session, const cha
 
 /* Dies of a failure about --device. Where there is no GPU, it suggests one of the catalog. */
 _Noreturn void session_die_of(int code, const char *message);
-
-/* Returns `status`, for use in a command's last line. */
-enum cli_status session_end(struct session *session, enum cli_status status);
 
 struct progress {
     const char *label;

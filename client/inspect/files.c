@@ -64,7 +64,7 @@ static int scan_contents(struct inspect_scan scan, struct inspect_bytes bytes,
 
     scan.why_empty = &why_empty;
     scan.incidental = !named;
-    collection->may_unpack = inspect_max(
+    collection->may_unpack = most_of(
         (int64_t)inspect_full_size(scan.reader->source, bytes) * INSPECT_MAX_RATIO, LEAST_UNPACKED);
     if (inspect_recognise(&scan, bytes) < 0)
         return -1;

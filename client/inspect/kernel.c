@@ -107,7 +107,7 @@ static bool is_same(enum rule rule, int64_t one, int64_t other)
 static int64_t merge(enum rule rule, int64_t own, int64_t other, bool same_block)
 {
     if (rule == WAIT && own <= OCCD_WAITS_NONE_FOUND && other <= OCCD_WAITS_NONE_FOUND)
-        return inspect_min(own, other);
+        return least_of(own, other);
     if (rule == NEED || rule == MOST || rule == SHOWN_MODE || rule == WAIT)
         return other > own ? other : own;
     if (rule == BOUND || (rule == BLOCK_BOUND && same_block))

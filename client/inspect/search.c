@@ -267,7 +267,7 @@ static void choose_images(struct inspect_collection *collection,
         int best = 0;
         bool finished = false;
         for (end = first; end < count && images[end].group == images[first].group; end++)
-            best = (int)inspect_max(best, rank_for(collection, &images[end], search));
+            best = (int)most_of(best, rank_for(collection, &images[end], search));
         for (size_t i = first; i < end; i++) {
             images[i].wanted = best && rank_for(collection, &images[i], search) == best;
             finished = finished || (images[i].wanted && !inspect_is_intermediate(&images[i]));

@@ -69,8 +69,7 @@ struct phrase phrase_limiters(enum proto_vendor vendor, unsigned limiters)
 
     for (enum proto_resource resource = PROTO_THREADS; resource < PROTO_RESOURCE_END; resource++) {
         if (limiters & 1u << resource)
-            list = phrase_format("%s%s%s", list.text, list.text[0] ? ", " : "",
-                                 phrase_resource(vendor, resource));
+            TEXT_ADD(list.text, ", ", "%s", phrase_resource(vendor, resource));
     }
     return list;
 }
@@ -83,18 +82,17 @@ struct phrase phrase_figures(const struct occd_device *device, const struct occd
                                                       : phrase_format("any size");
 
     if (proto_given(regs))
-        text = phrase_format(
-            "%s, %s", text.text,
-            phrase_count(regs, device->vendor == OCCD_AMD ? "VGPR" : "register").text);
+        TEXT_ADD(text.text, ", ", "%s",
+                 phrase_count(regs, device->vendor == OCCD_AMD ? "VGPR" : "register").text);
     if (kernel->agprs > 0)
-        text = phrase_format("%s, %s", text.text, phrase_count(kernel->agprs, "AGPR").text);
+        TEXT_ADD(text.text, ", ", "%s", phrase_count(kernel->agprs, "AGPR").text);
     if (smem > 0)
-        text = phrase_format(
-            "%s, %s%s of %s", text.text, phrase_bytes(smem).text, smem % 1024 ? " bytes" : "",
-            phrase_resource((enum proto_vendor)device->vendor, PROTO_SHARED_MEMORY));
-    return kernel->cluster > 1
-               ? phrase_format("%s, clusters of %" PRId64, text.text, kernel->cluster)
-               : text;
+        TEXT_ADD(text.text, ", ", "%s%s of %s", phrase_bytes(smem).text,
+                 smem % 1024 ? " bytes" : "",
+                 phrase_resource((enum proto_vendor)device->vendor, PROTO_SHARED_MEMORY));
+    if (kernel->cluster > 1)
+        TEXT_ADD(text.text, ", ", "clusters of %" PRId64, kernel->cluster);
+    return text;
 }
 
 struct phrase phrase_register_limit(const struct occd_device *device,
@@ -104,8 +102,8 @@ struct phrase phrase_register_limit(const struct occd_device *device,
     if (device->vendor == OCCD_AMD)
         return phrase_format("__attribute__((amdgpu_waves_per_eu(%" PRId64 ")))",
                              answer->waves_per_eu);
-    return phrase_format(
-        "__launch_bounds__(%" PRId64 ", %" PRId64 ") or -maxrregcount=%" PRId64,
-        proto_or(answer->advice->threads, kernel->threads), answer->advised_blocks_per_sm,
-        answer->advice->regs < MOST_NVCC_REGS ? answer->advice->regs : MOST_NVCC_REGS);
+    return phrase_format("__launch_bounds__(%" PRId64 ", %" PRId64 ") or -maxrregcount=%" PRId64,
+                         proto_or(answer->advice->threads, kernel->threads),
+                         answer->advised_blocks_per_sm,
+                         least_of(answer->advice->regs, MOST_NVCC_REGS));
 }

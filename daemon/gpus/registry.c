@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/model/arith.h"
-
 /* The shortest set of `occ probe capacity` has this many plain shapes, one for each limiter. */
 #define SHAPES_OF_A_RECOUNT 4
 #define UNTIL_RECOUNTED ", so only what `occ probe capacity` counts anew is known to fit"

@@ -4,8 +4,6 @@
  */
 #include "daemon/model/capacity.h"
 
-#include "daemon/model/arith.h"
-
 #define MOST_GROUPS 12
 
 /* SMs in each group, from one card of each model: SemiAnalysisAI/InferenceX, ubenchX/gpc_query. */

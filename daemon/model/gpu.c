@@ -1,7 +1,5 @@
 #include "daemon/model/gpu.h"
 
-#include "daemon/model/arith.h"
-
 /* More shared memory than this is as impossible as this much, and might overflow. */
 #define SMEM_CEILING (1 << 26)
 #define ADDRESSABLE_VGPRS 256

@@ -4,7 +4,6 @@
 
 #include <limits.h>
 
-#include "daemon/model/arith.h"
 #include "daemon/model/gpu.h"
 #include "proto/answer.h"
 

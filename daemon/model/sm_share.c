@@ -4,8 +4,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "daemon/model/arith.h"
-
 #define FEWEST_CUS_PER_XCD 20
 #define MASK_BITS 2048
 

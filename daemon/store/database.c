@@ -10,7 +10,6 @@
 #include <uv.h>
 
 #include "daemon/lock.h"
-#include "daemon/model/arith.h"
 #include "proto/base/hash.h"
 #include "proto/codec/frame.h"
 #include "proto/codec/rpc.h"

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "daemon/model/arith.h"
 #include "daemon/model/evidence.h"
 
 #define MOST_IN_FORCE 512 /* for one fingerprint */

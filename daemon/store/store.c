@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "daemon/lock.h"
-#include "daemon/model/arith.h"
 #include "daemon/model/evidence.h"
 
 #define SHORTFALL_SUFFIX ".shortfall"

@@ -131,3 +131,16 @@ bool proto_has_note(const struct proto_notes *notes, const char *text)
         note = proto_next_note(notes, note);
     return note;
 }
+
+void proto_add_text(char *text, size_t size, const char *separator, const char *format, ...)
+{
+    size_t used = strlen(text), start = strlen(used ? separator : "") + used;
+    va_list arguments;
+
+    if (start >= size)
+        return;
+    va_start(arguments, format);
+    if (vsnprintf(text + start, size - start, format, arguments) > 0)
+        memcpy(text + used, separator, start - used);
+    va_end(arguments);
+}

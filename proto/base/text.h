@@ -22,6 +22,11 @@ size_t proto_edit_distance(const char *typed, const char *name);
 /* Sets a char array from a C string. */
 #define PROTO_SET_TEXT(array, text) proto_clean_text(array, sizeof(array), text, strlen(text))
 
+/* Adds an item to a text, cut to fit, with the separator between them if neither is blank. */
+void proto_add_text(char *text, size_t size, const char *separator, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+#define TEXT_ADD(array, ...) proto_add_text(array, sizeof(array), __VA_ARGS__)
+
 /* Copies the text to `*room`, which then points past its NUL. Returns the copy. */
 static inline const char *proto_store_text(char **room, const char *text)
 {

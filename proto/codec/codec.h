@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "proto/base/arith.h"
 #include "proto/base/buffer.h"
 #include "proto/base/error.h"
 #include "proto/base/text.h"
@@ -54,6 +55,9 @@ struct proto_list {
     void *items;
     size_t count;
 };
+
+#define PROTO_EACH(type, item, list)                                                               \
+    for (type *item = (list).items; item && item < (type *)(list).items + (list).count; item++)
 
 struct proto_field {
     char key[PROTO_KEY_SIZE];

@@ -65,46 +65,44 @@ static void write_counters(FILE *stream, const struct proto_counters *counters)
 
 static void write_vendors(FILE *stream, struct proto_list list)
 {
-    const struct proto_vendor_status *first = list.items, *end = first + list.count;
     struct metric metric = describe(stream, "devices", "GPUs, MIG instances and partitions.");
 
-    for (const struct proto_vendor_status *vendor = first; vendor < end; vendor++)
+    PROTO_EACH (const struct proto_vendor_status, vendor, list)
         SAMPLE(metric, vendor->devices, "vendor", proto_vendor_names[vendor->vendor]);
     metric =
         describe(stream, "enumeration_failed", "Whether the vendor's last enumeration failed.");
-    for (const struct proto_vendor_status *vendor = first; vendor < end; vendor++)
+    PROTO_EACH (const struct proto_vendor_status, vendor, list)
         SAMPLE(metric, vendor->state == PROTO_OUTCOME_FAILED, "vendor",
                proto_vendor_names[vendor->vendor]);
 }
 
 static void write_devices(FILE *stream, struct proto_list list)
 {
-    const struct proto_device *first = list.items, *end = first + list.count, *device;
     struct metric metric = describe(stream, "device_info", "What each device is.");
 
-    for (device = first; device < end; device++)
+    PROTO_EACH (const struct proto_device, device, list)
         SAMPLE(metric, 1, "device", device->id, "name", device->name, "vendor",
                proto_vendor_names[device->vendor], "arch", device->arch, "driver", device->driver);
     metric = describe(stream, "device_multiprocessors", "SMs, CUs or WGPs.");
-    for (device = first; device < end; device++)
+    PROTO_EACH (const struct proto_device, device, list)
         SAMPLE(metric, device->sms, "device", device->id);
     metric = describe(stream, "device_confirmed",
                       "Whether the device's properties are known to be current.");
-    for (device = first; device < end; device++)
+    PROTO_EACH (const struct proto_device, device, list)
         SAMPLE(metric, !device->doubt[0], "device", device->id);
     metric = describe(stream, "device_can_probe", "0 if something keeps probes off the device.");
-    for (device = first; device < end; device++)
+    PROTO_EACH (const struct proto_device, device, list)
         SAMPLE(metric, !device->cannot_probe[0], "device", device->id);
     metric = describe(stream, "device_probe_state",
                       "How the device's measurements compare with the model.");
-    for (device = first; device < end; device++) {
+    PROTO_EACH (const struct proto_device, device, list) {
         for (enum proto_probe_state state = PROTO_UNMEASURED; state <= PROTO_DISAGREES; state++)
             SAMPLE(metric, device->probe_state == state, "device", device->id, "state",
                    proto_probe_state_names[state]);
     }
     metric =
         describe(stream, "device_probe_age_seconds", "Time since the device's last measurement.");
-    for (device = first; device < end; device++) {
+    PROTO_EACH (const struct proto_device, device, list) {
         if (proto_given(device->probed_at))
             SAMPLE(metric, time(NULL) - device->probed_at, "device", device->id);
     }
@@ -136,11 +134,8 @@ static void write_status(FILE *stream, const struct proto_status *status)
     }
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
-    /* A private daemon's figures would hide that the service is down. */
-    struct session session = {.needs_service = true};
-    struct cli_parser parser = {0};
     struct proto_status status;
     struct proto_error error;
     struct atomic_file output;
@@ -148,15 +143,14 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     const struct cli_option own[] = {
         {"output", "FILE", "replace this file in one step, instead of printing", "o",
          .text = &path},
-        {"socket", "PATH", "the daemon's socket, in place of $OCCD_SOCKET",
-         .text = &session.socket},
         {0},
     };
 
-    cli_add_options(&parser, "Options", own);
-    cli_parse(&parser, command, arguments);
+    /* A private daemon's figures would hide that the service is down. */
+    session->needs_service = true;
+    session_parse(session, own);
     FILE *stream = atomic_file_open(&output, path, OUTPUT_METRICS);
-    bool up = session_try_status(&session, &status, &error);
+    bool up = session_try_status(session, &status, &error);
 
     single(stream, "up", "Whether the service answered.", up);
     if (up)
@@ -164,7 +158,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     atomic_file_commit(&output);
     if (!up)
         cli_warn("%s", error.message);
-    return session_end(&session, up ? CLI_OK : CLI_UNAVAILABLE);
+    return up ? CLI_OK : CLI_UNAVAILABLE;
 }
 
 const struct cli_command cli_metrics = {
@@ -173,5 +167,6 @@ const struct cli_command cli_metrics = {
     .description = "Print Prometheus text, for node_exporter's textfile collector. If the service\n"
                    "does not answer, print occd_up 0 and exit 4.\n",
     .examples = "  occ metrics --output /var/lib/prometheus/node-exporter/occd.prom\n",
+    .lacks_json = true,
     .run = run,
 };

@@ -14,10 +14,8 @@ static void add_probe_state(struct table *table, const struct proto_device *devi
     struct phrase age = {""};
 
     if (proto_given(device->probed_at))
-        age = phrase_format(
-            ", %s ago",
-            phrase_duration(time(NULL) > device->probed_at ? time(NULL) - device->probed_at : 0)
-                .text);
+        age = phrase_format(", %s ago",
+                            phrase_duration(most_of(time(NULL) - device->probed_at, 0)).text);
     table_cell(table, device->probe_state == PROTO_DISAGREES ? STYLE_BAD : STYLE_PLAIN, "%s%s",
                proto_probe_state_names[device->probe_state], age.text);
 }
@@ -27,8 +25,7 @@ static void print_devices(struct proto_list devices, int indent)
     struct table table;
 
     table_begin(&table, ">#|device|name|arch|>SMs|>memory|partition|PCI|probe|id|state");
-    for (size_t i = 0; i < devices.count; i++) {
-        const struct proto_device *device = (const struct proto_device *)devices.items + i;
+    PROTO_EACH (const struct proto_device, device, devices) {
         bool local = device->origin != PROTO_CATALOG;
 
         table_number(&table, device->index);
@@ -57,11 +54,9 @@ static enum cli_status warn_of_failures(struct session *session)
     return status_warn_of_failures(&status) && !status.devices.count ? CLI_UNAVAILABLE : CLI_OK;
 }
 
-static enum cli_status run_devices(const struct cli_command *command, char **arguments)
+static enum cli_status run_devices(struct session *session)
 {
     struct proto_devices_request request = {0};
-    struct cli_parser parser = {0};
-    struct session session = {0};
     const char *name = NULL;
     const struct cli_option own[] = {
         {"catalog", NULL, "list the GPUs that can be named without being present",
@@ -70,21 +65,19 @@ static enum cli_status run_devices(const struct cli_command *command, char **arg
         {0},
     };
 
-    session_add_options(&session, &parser, own);
-    cli_parse(&parser, command, arguments);
-    struct proto_list devices = name
-                                    ? (struct proto_list){(void *)session_device(&session, name), 1}
-                                    : session_devices(&session, &request);
-    enum cli_status status = name || request.catalog ? CLI_OK : warn_of_failures(&session);
+    session_parse(session, own);
+    struct proto_list devices = name ? (struct proto_list){(void *)session_device(session, name), 1}
+                                     : session_devices(session, &request);
+    enum cli_status status = name || request.catalog ? CLI_OK : warn_of_failures(session);
 
-    if (session.json) {
+    if (session->json) {
         json_put_messages(&(struct json){stdout}, NULL, &proto_device_message, devices);
     } else if (devices.count > 0) {
         print_devices(devices, 0);
     } else if (status == CLI_OK) {
         puts("This machine has no GPU. occ devices --catalog lists those that --device can name.");
     }
-    return session_end(&session, status);
+    return status;
 }
 
 const struct cli_command cli_devices = {
@@ -104,9 +97,9 @@ const struct cli_command cli_devices = {
 #define START_UP_PATIENCE_MS 3000
 #define START_UP_POLL_MS 25
 
-static void print_item(const char *label, const char *text)
+static void print_item(const char *label, struct phrase value)
 {
-    terminal_paragraph(STYLE_DIM, phrase_format("  %-10s ", label).text, text);
+    terminal_paragraph(STYLE_DIM, phrase_format("  %-10s ", label).text, value.text);
 }
 
 static void print_vendor(const struct proto_vendor_status *vendor)
@@ -127,7 +120,7 @@ static void print_vendor(const struct proto_vendor_status *vendor)
     /* A failure's message stands among the problems. */
     if (vendor->message[0] && vendor->state != PROTO_OUTCOME_FAILED)
         text = phrase_format("%s (%s)", text.text, vendor->message);
-    print_item(proto_vendor_names[vendor->vendor], text.text);
+    print_item(proto_vendor_names[vendor->vendor], text);
 }
 
 static void print_service(const struct proto_status *status)
@@ -136,25 +129,21 @@ static void print_service(const struct proto_status *status)
 
     print_item("service", phrase_format("occd %s, pid %" PRId64 ", up %s, %s", status->version,
                                         status->pid, phrase_duration(status->uptime).text,
-                                        phrase_count(status->connections, "connection").text)
-                              .text);
+                                        phrase_count(status->connections, "connection").text));
     print_item("requests",
                phrase_format("%" PRId64 ", with %s; verdicts: %" PRId64 " fits, %" PRId64
                              " uncertain, %" PRId64 " does not fit",
                              counters->requests, phrase_count(counters->errors, "error").text,
-                             counters->fits, counters->uncertain, counters->does_not_fit)
-                   .text);
+                             counters->fits, counters->uncertain, counters->does_not_fit));
     print_item("probes",
                phrase_format("%" PRId64 " running, %" PRId64 " queued; %" PRId64 " passed, %" PRId64
                              " failed, %" PRId64 " refused",
                              status->probes_running, status->probes_queued, counters->probes_passed,
-                             counters->probes_failed, counters->probes_refused)
-                   .text);
+                             counters->probes_failed, counters->probes_refused));
 }
 
 static void print_disagreements(const struct proto_status *status)
 {
-    const struct proto_disagreement *disagreements = status->disagreements.items;
     struct table table;
 
     printf("\n  %s with the model", phrase_count(status->disagreement_count, "disagreement").text);
@@ -162,8 +151,8 @@ static void print_disagreements(const struct proto_status *status)
         printf(", of which the first %zu", status->disagreements.count);
     puts(":");
     measurements_begin(&table, "device");
-    for (size_t i = 0; i < status->disagreements.count; i++)
-        measurements_add(&table, disagreements[i].device, &disagreements[i].measurement);
+    PROTO_EACH (const struct proto_disagreement, each, status->disagreements)
+        measurements_add(&table, each->device, &each->measurement);
     table_print(&table, 2);
 }
 
@@ -180,8 +169,7 @@ static void print_probe_obstacles(struct proto_list list)
             if (strcmp(devices[k].cannot_probe, devices[i].cannot_probe) != 0)
                 continue;
             first = count++ ? first : k;
-            indexes = phrase_format("%s%s%" PRId64, indexes.text, k == first ? "" : ", ",
-                                    devices[k].index);
+            TEXT_ADD(indexes.text, ", ", "%" PRId64, devices[k].index);
         }
         if (first == i)
             terminal_paragraph(STYLE_DOUBT, "  cannot probe: ",
@@ -212,17 +200,18 @@ static void print_status(const struct session *session, const struct proto_statu
     print_probe_obstacles(status->devices);
     putchar('\n');
     if (session->private_daemon)
-        print_item("service", "not running; occ starts a private daemon for each command");
+        print_item("service",
+                   phrase_format("not running; occ starts a private daemon for each command"));
     else
         print_service(status);
-    for (size_t i = 0; i < status->vendors.count; i++)
-        print_vendor((const struct proto_vendor_status *)status->vendors.items + i);
-    print_item("cache", status->cache.message[0] ? status->cache.message : status->cache.path);
+    PROTO_EACH (const struct proto_vendor_status, vendor, status->vendors)
+        print_vendor(vendor);
+    terminal_paragraph(STYLE_DIM, "  cache      ",
+                       status->cache.message[0] ? status->cache.message : status->cache.path);
     if (inventory->present)
         print_item("inventory", phrase_format("%s: %s, %s", inventory->path,
                                               phrase_count(inventory->nodes, "node").text,
-                                              phrase_count(inventory->devices, "GPU").text)
-                                    .text);
+                                              phrase_count(inventory->devices, "GPU").text));
     if (status->devices.count > 0) {
         putchar('\n');
         print_devices(status->devices, 2);
@@ -253,10 +242,8 @@ static void show_status(const struct session *session, const struct proto_status
         print_status(session, status);
 }
 
-static enum cli_status run_status(const struct cli_command *command, char **arguments)
+static enum cli_status run_status(struct session *session)
 {
-    struct session session = {0};
-    struct cli_parser parser = {0};
     struct proto_status status;
     const char *timeout = DEFAULT_TIMEOUT;
     int64_t expected = 0;
@@ -270,43 +257,41 @@ static enum cli_status run_status(const struct cli_command *command, char **argu
         {0},
     };
 
-    session_add_options(&session, &parser, own);
-    cli_parse(&parser, command, arguments);
+    session_parse(session, own);
     int64_t timeout_ms = number_milliseconds("--timeout", timeout);
     if (timeout_ms < SHORTEST_TIMEOUT_MS || timeout_ms > LONGEST_TIMEOUT_MS)
         cli_die(CLI_BAD_INPUT, "--timeout must be from 0.1s to 1h");
-    if (check && session.json)
+    if (check && session->json)
         cli_die(CLI_BAD_INPUT, "give --check or --json, not both");
-    session.timeout_ms = (int)timeout_ms;
+    session->timeout_ms = (int)timeout_ms;
     if (check)
-        return session_end(&session, health_check(&session, expected));
+        return health_check(session, expected);
 
-    fetch_status(&session, "status", &status);
+    fetch_status(session, "status", &status);
     if ((int64_t)status.devices.count < expected) {
         proto_note(&status.problems, health_shortfall(&status, expected).text);
         status.healthy = false;
     }
-    show_status(&session, &status);
-    return session_end(&session, status.healthy ? CLI_OK : CLI_FAILED);
+    show_status(session, &status);
+    return status.healthy ? CLI_OK : CLI_FAILED;
 }
 
-static enum cli_status run_admin(const struct cli_command *command, char **arguments)
+static enum cli_status run_admin(struct session *session)
 {
-    struct session session = {.needs_service = command != &cli_rescan};
-    struct cli_parser parser = {0};
     struct proto_status status;
 
-    session_add_options(&session, &parser, NULL);
-    cli_parse(&parser, command, arguments);
-    fetch_status(&session, command->name, &status);
-    if (command == &cli_pause && !session.json)
+    session->needs_service = session->command != &cli_rescan;
+    session_parse(session, NULL);
+    fetch_status(session, session->command->name, &status);
+    if (session->command == &cli_pause && !session->json)
         puts("Paused: occd has no worker, and stays off the GPUs until occ resume.");
     else
-        show_status(&session, &status);
+        show_status(session, &status);
 
-    bool failed = command != &cli_pause && (health_has_vendor_in(&status, PROTO_OUTCOME_FAILED) ||
-                                            status.missing_gpus.count > 0);
-    return session_end(&session, failed ? CLI_FAILED : CLI_OK);
+    bool failed =
+        session->command != &cli_pause &&
+        (health_has_vendor_in(&status, PROTO_OUTCOME_FAILED) || status.missing_gpus.count > 0);
+    return failed ? CLI_FAILED : CLI_OK;
 }
 
 const struct cli_command cli_status = {

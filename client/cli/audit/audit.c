@@ -8,7 +8,7 @@
 #define MOST_CHARTS 200
 
 struct audit_command {
-    struct session session;
+    struct session *session;
     struct query_options options;
     struct audit_job job;
     bool all, catalog, whole;
@@ -33,16 +33,17 @@ static void borrow(struct cli_parser *parser, const char *title, const struct cl
     }
 }
 
-static void parse(struct audit_command *audit, const struct cli_command *command, char **arguments)
+static void parse(struct audit_command *audit)
 {
-    struct cli_parser parser = {0}, of_fit = {0};
+    struct session *session = audit->session;
+    struct cli_parser *parser = &session->parser, of_fit = {0};
     const struct cli_option gpus[] = {
         {"all", NULL, "every GPU of this machine", .flag = &audit->all},
         {"catalog", NULL, "every catalog GPU of the files' vendor", .flag = &audit->catalog},
         {"vendor", "NAME", "with --catalog: nvidia or amd", .choice = &audit->vendor,
          .choices = proto_vendor_names},
         {"inventory", "PATH", "every kind of GPU in a file or directory of exports",
-         .text = &audit->session.inventory},
+         .text = &audit->session->inventory},
         {0},
     };
     const struct cli_option output[] = {
@@ -52,26 +53,25 @@ static void parse(struct audit_command *audit, const struct cli_command *command
     };
 
     query_options_add(&audit->options, &of_fit, QUERY_OPTIONS_DEVICE | QUERY_OPTIONS_LAUNCH);
-    borrow(&parser, "The GPUs (default the one that made the recording, or else yours)", &of_fit,
+    borrow(parser, "The GPUs (default the one that made the recording, or else yours)", &of_fit,
            (const char *[]){"device", NULL});
-    cli_add_options(&parser, NULL, gpus);
-    borrow(&parser, "The job's share of each", &of_fit,
+    cli_add_options(parser, NULL, gpus);
+    borrow(parser, "The job's share of each", &of_fit,
            (const char *[]){"sms", "sm-margin", "mps-percent", "with", "all-resident", NULL});
-    audit_job_add_options(&audit->job, &parser, "The kernels");
-    borrow(&parser, NULL, &of_fit, (const char *[]){"file", "exclude", "kernel", "as-shown", NULL});
-    borrow(&parser, "What the inputs do not show, or a launch to try", &of_fit,
+    audit_job_add_options(&audit->job, parser, "The kernels");
+    borrow(parser, NULL, &of_fit, (const char *[]){"file", "exclude", "kernel", "as-shown", NULL});
+    borrow(parser, "What the inputs do not show, or a launch to try", &of_fit,
            (const char *[]){"threads", "blocks", "programs", "smem", "cluster", "carveout", "regs",
                             "static-smem", "barriers", "sgprs", "scratch", NULL});
-    session_add_options(&audit->session, &parser, output);
-    size_t operands = cli_parse(&parser, command, arguments);
+    size_t operands = session_parse(session, output);
 
     for (size_t i = 0; i < operands; i++)
-        names_add(&audit->job.inputs, arguments[i]);
+        names_add(&audit->job.inputs, session->operands[i]);
 }
 
 static void check(const struct audit_command *audit)
 {
-    const struct session *session = &audit->session;
+    const struct session *session = audit->session;
 
     if (!audit->job.inputs.count && !audit->options.file_count)
         cli_die(CLI_BAD_INPUT, "audit needs a build, a recording, or both");
@@ -88,7 +88,7 @@ static void check(const struct audit_command *audit)
 /* `place` tells which devices are alike, whatever the kernel, and one of each stands for all. */
 static void add_inventory(struct audit_command *audit)
 {
-    struct placement placement = placement_list(&audit->session);
+    struct placement placement = placement_list(audit->session);
     const char **first = (const char **)cli_array(placement.kind_count, sizeof *first);
 
     placement_warn_of_rejections(&placement);
@@ -109,18 +109,18 @@ static void add_inventory(struct audit_command *audit)
 
 static void add_local_gpus(struct audit_command *audit)
 {
-    struct proto_list gpus = session_gpus(&audit->session);
+    struct proto_list gpus = session_gpus(audit->session);
 
-    for (const struct proto_device *gpu = gpus.items; gpus.count--; gpu++)
+    PROTO_EACH (const struct proto_device, gpu, gpus)
         names_add(&audit->devices, gpu->id);
-    audit->lacks_gpus = audit->session.lacks_gpus;
+    audit->lacks_gpus = audit->session->lacks_gpus;
 }
 
 static struct occd_audit *judge(struct audit_command *audit)
 {
     struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
 
-    if (audit->session.inventory)
+    if (audit->session->inventory)
         add_inventory(audit);
     if (audit->all)
         add_local_gpus(audit);
@@ -128,11 +128,11 @@ static struct occd_audit *judge(struct audit_command *audit)
     options.copies = audit->copies;
     options.catalog = audit->catalog;
     options.vendor = audit->vendor;
-    options.detail = audit->session.json           ? OCCD_EXPLAIN_ALL
+    options.detail = audit->session->json          ? OCCD_EXPLAIN_ALL
                      : audit->whole || audit->html ? OCCD_EXPLAIN_ROWS
                                                    : OCCD_EXPLAIN_FAMILIES;
     options.charts = audit->html ? MOST_CHARTS : 0;
-    return audit_job_run(&audit->job, &audit->options, &audit->session, options);
+    return audit_job_run(&audit->job, &audit->options, audit->session, options);
 }
 
 static void put_names(struct json *json, const char *key, const struct occd_kernel *const *kernels)
@@ -196,32 +196,28 @@ static void print_json(const struct occd_audit *result)
         cli_warn("%s", spelling_of(*warning).text);
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
-    struct audit_command audit = {0};
+    struct audit_command audit = {.session = session};
     struct atomic_file page;
 
-    parse(&audit, command, arguments);
+    parse(&audit);
     check(&audit);
     FILE *html = audit.html ? atomic_file_open(&page, audit.html, OUTPUT_AUDIT_PAGE) : NULL;
     audit_job_open(&audit.job, &audit.options);
-    struct occd_audit *result = judge(&audit);
+    struct occd_audit *result = cli_keep(judge(&audit));
 
     if (html) {
         audit_write_html(result, audit.job.inputs.items, html);
         atomic_file_commit(&page);
     }
-    if (audit.session.json)
+    if (audit.session->json)
         print_json(result);
     else if (!html || strcmp(audit.html, "-") != 0)
         audit_print(result, audit.whole);
-    enum cli_status status = result->status     ? (enum cli_status)result->status
-                             : audit.lacks_gpus ? CLI_UNCERTAIN
-                                                : CLI_OK;
-
-    occd_audit_free(result);
-    query_options_free(&audit.options);
-    return session_end(&audit.session, status);
+    return result->status     ? (enum cli_status)result->status
+           : audit.lacks_gpus ? CLI_UNCERTAIN
+                              : CLI_OK;
 }
 
 const struct cli_command cli_audit = {

@@ -15,17 +15,12 @@ void audit_job_add_options(struct audit_job *job, struct cli_parser *parser, con
     cli_add_options(parser, title, kernels);
 }
 
-static const char *resolve(const struct audit_job *job, const char *glob)
-{
-    return glob ? cli_keep(handle_resolve(glob, job->inputs.items, job->inputs.count)) : NULL;
-}
-
 static struct names resolve_all(const struct audit_job *job, struct names globs)
 {
     struct names resolved = {0};
 
     for (size_t i = 0; i < globs.count; i++)
-        names_add(&resolved, resolve(job, globs.items[i]));
+        names_add(&resolved, handle_resolve(globs.items[i], job->inputs.items, job->inputs.count));
     return resolved;
 }
 
@@ -35,7 +30,7 @@ void audit_job_open(struct audit_job *job, struct query_options *typed)
     for (size_t i = 0; i < typed->file_count; i++)
         names_add(&job->inputs, typed->files[i]);
     typed->build = query_options_open(typed, NULL, job->inputs.items, job->inputs.count);
-    job->kernel = resolve(job, typed->pattern);
+    job->kernel = handle_resolve(typed->pattern, job->inputs.items, job->inputs.count);
     job->persistent = resolve_all(job, job->persistent);
     job->independent = resolve_all(job, job->independent);
 }

@@ -101,7 +101,6 @@ static void write_instances(const struct occd_audit_family *family, FILE *stream
                 range_of(worst->capacity, worst->capacity_max).text);
     }
     fputs("</table></div></details>\n", stream);
-    short_names_free(names);
 }
 
 static void write_card(const struct occd_audit *audit, size_t number, FILE *stream)
@@ -153,10 +152,9 @@ static void write_matrix_row(const struct occd_audit_family *family, size_t gpu_
             if (!cell->finding)
                 *cell = *found;
             cell->finding = found->finding < cell->finding ? found->finding : cell->finding;
-            cell->capacity = found->capacity < cell->capacity ? found->capacity : cell->capacity;
-            if (found->capacity_max > cell->capacity_max)
-                cell->capacity_max = found->capacity_max;
-            blocks = found->blocks > blocks ? found->blocks : blocks;
+            cell->capacity = least_of(cell->capacity, found->capacity);
+            cell->capacity_max = most_of(cell->capacity_max, found->capacity_max);
+            blocks = most_of(blocks, found->blocks);
         }
     }
     fprintf(stream, "<li data-finding=\"%s\" data-waits=\"%s\" data-count=\"%zu\"",

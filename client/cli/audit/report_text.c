@@ -33,20 +33,14 @@ struct phrase audit_family_size(const struct occd_audit_family *family)
 
 char **audit_row_names(const struct occd_audit_family *family, size_t room)
 {
-    const struct occd_kernel **kernels =
-        (const struct occd_kernel **)cli_allocated(calloc(family->count + 1, sizeof(void *)));
-    char **names = (char **)kernels;
+    const struct occd_kernel **kernels = cli_array(family->count, sizeof(void *));
+    char **files = cli_array(family->count, sizeof *files);
 
-    if (!family->rows[0]->worst->kernel) {
-        for (size_t i = 0; i < family->count; i++)
-            names[i] = cli_allocated(strdup(family->rows[i]->worst->name));
-        return names;
-    }
-    for (size_t i = 0; i < family->count; i++)
+    for (size_t i = 0; i < family->count; i++) {
         kernels[i] = family->rows[i]->worst->kernel;
-    names = short_names_make(kernels, family->count, room);
-    free((void *)kernels);
-    return names;
+        files[i] = (char *)family->rows[i]->worst->name;
+    }
+    return kernels[0] ? short_names_make(kernels, family->count, room) : files;
 }
 
 static void print_line(const char *label, const char *marked)
@@ -96,7 +90,6 @@ static void print_in_words(const struct occd_audit *audit, const struct occd_aud
                             audit->gpus[1]);
         putchar('\n');
     }
-    short_names_free(names);
 }
 
 static bool has_same_cause(const struct occd_audit_family *one,
@@ -110,8 +103,8 @@ static int compare_sizes(const void *left, const void *right)
 {
     const struct occd_audit_family *one = *(family_cursor)left, *other = *(family_cursor)right;
 
-    return one->count != other->count ? (one->count < other->count ? 1 : -1)
-                                      : strcmp(one->name, other->name);
+    ORDER_BY(other->count, one->count);
+    return strcmp(one->name, other->name);
 }
 
 /* Prints the unexamined families that share the first one's cause, and returns the next family. */
@@ -119,34 +112,31 @@ static family_cursor print_unexamined(family_cursor first, bool whole)
 {
     const struct occd_finding *example = (*first)->rows[0]->worst;
     struct occd_audit_family all = {.rows = (*first)->rows};
-    struct proto_buffer sorted = {0}, names = {0};
     size_t count = 0;
 
     for (; has_same_cause(*first, first[count]); count++)
         all.count += first[count]->count;
-    qsort(cli_allocated(array_add(&sorted, (const void *)first, count * sizeof(void *))), count,
-          sizeof(void *), compare_sizes);
-    for (size_t i = 0; i < count && (whole || i <= FEW_NAMES); i++) {
-        const struct occd_audit_family *family = ((family_cursor)sorted.data)[i];
-        struct phrase item = !whole && i == FEW_NAMES ? phrase_format("and %zu more", count - i)
-                             : family->count > 1
-                                 ? phrase_format("%s (%zu)", family->name, family->count)
-                                 : phrase_format("%s", family->name);
+    family_cursor sorted =
+        memcpy(cli_array(count, sizeof(void *)), (const void *)first, count * sizeof(void *));
+    FILE *stream = cli_begin_text();
 
-        item = phrase_format("%s%s", i ? ", " : "", item.text);
-        cli_allocated(array_add(&names, item.text, strlen(item.text)));
+    qsort((void *)sorted, count, sizeof(void *), compare_sizes);
+    for (size_t i = 0; i < count && (whole || i < FEW_NAMES); i++) {
+        fprintf(stream, "%s%s", i ? ", " : "", sorted[i]->name);
+        if (sorted[i]->count > 1)
+            fprintf(stream, " (%zu)", sorted[i]->count);
     }
-    cli_allocated(array_add(&names, "", 1));
-    print_title(OCCD_UNEXAMINED, all.count == 1 ? names.data : audit_family_size(&all).text);
+    if (!whole && count > FEW_NAMES)
+        fprintf(stream, ", and %zu more", count - FEW_NAMES);
+    const char *names = cli_keep(cli_end_text(stream));
+    print_title(OCCD_UNEXAMINED, all.count == 1 ? names : audit_family_size(&all).text);
     if (all.count > 1)
-        terminal_paragraph(STYLE_DIM, example->kernel ? "  families " : "  files    ", names.data);
+        terminal_paragraph(STYLE_DIM, example->kernel ? "  families " : "  files    ", names);
     print_line("launch", all.count == 1 ? example->launch : "");
     print_line("capacity", all.count == 1 ? example->room : "");
     print_line("cause", example->cause);
     print_line("change", example->change);
     putchar('\n');
-    proto_buffer_free(&sorted);
-    proto_buffer_free(&names);
     return first + count;
 }
 
@@ -167,10 +157,8 @@ static void add_row(struct table *table, const struct occd_audit *audit,
     struct phrase references = {""};
 
     for (size_t i = 0; i < family->count; i++) {
-        int64_t blocks = family->rows[i]->worst->blocks;
-
-        fewest = blocks < fewest ? blocks : fewest;
-        most = blocks > most ? blocks : most;
+        fewest = least_of(fewest, family->rows[i]->worst->blocks);
+        most = most_of(most, family->rows[i]->worst->blocks);
     }
     if (family->capacity == 0 && family->why_zero[0])
         footnotes_refer(footnotes, spelling_of(family->why_zero).text, &references);
@@ -202,7 +190,6 @@ static void add_each_row(struct table *table, const struct occd_audit *audit,
                                             worst->capacity_max, family->why_zero},
                 footnotes);
     }
-    short_names_free(names);
 }
 
 static bool has_launches(const struct occd_audit *audit)

@@ -28,10 +28,8 @@ static enum cli_status ask_one(const struct query_options *options, struct sessi
     return cli_status_of_verdict((enum proto_verdict)reply.answer->verdict);
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
-    struct cli_parser parser = {0};
-    struct session session = {0};
     struct query_options options;
     bool all = false, catalog = false, variants = false;
     unsigned vendor = 0;
@@ -43,14 +41,13 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         {"variants", NULL, "answer for every kernel of --file that matches", .flag = &variants},
         {0},
     };
-    fit_call *call = command == &cli_fit       ? occd_fit
-                     : command == &cli_limiter ? occd_limiter
-                                               : occd_occupancy;
+    fit_call *call = session->command == &cli_fit       ? occd_fit
+                     : session->command == &cli_limiter ? occd_limiter
+                                                        : occd_occupancy;
     enum cli_status status;
 
-    query_options_add(&options, &parser, QUERY_OPTIONS_DEVICE | QUERY_OPTIONS_LAUNCH);
-    session_add_options(&session, &parser, own);
-    cli_parse(&parser, command, arguments);
+    query_options_add(&options, &session->parser, QUERY_OPTIONS_DEVICE | QUERY_OPTIONS_LAUNCH);
+    session_parse(session, own);
     if (all && (catalog || options.query.device))
         cli_die(CLI_BAD_INPUT, "give --all or %s, not both", catalog ? "--catalog" : "--device");
     if (vendor && !catalog)
@@ -59,20 +56,19 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         cli_die(CLI_BAD_INPUT, "give --variants or %s, not both", all ? "--all" : "--catalog");
     if (variants && !options.file_count)
         cli_die(CLI_BAD_INPUT, "--variants needs --file");
-    query_options_check(&options, command == &cli_fit);
+    query_options_check(&options, session->command == &cli_fit);
 
     if (all || catalog)
-        status = table_of_gpus(&options, &session, call,
-                               all ? session_gpus(&session)
-                                   : query_options_catalog(&options, &session, vendor));
+        status = table_of_gpus(&options, session, call,
+                               all ? session_gpus(session)
+                                   : query_options_catalog(&options, session, vendor));
     else if (variants)
-        status = table_of_variants(&options, &session, call);
+        status = table_of_variants(&options, session, call);
     else
-        status = ask_one(&options, &session, call);
-    if (all && session.lacks_gpus)
+        status = ask_one(&options, session, call);
+    if (all && session->lacks_gpus)
         status = cli_worse(status, CLI_UNCERTAIN);
-    query_options_free(&options);
-    return session_end(&session, command == &cli_fit ? status : CLI_OK);
+    return session->command == &cli_fit ? status : CLI_OK;
 }
 
 /* The figure that is swept need not be given. Returns whether it was made up. */
@@ -115,10 +111,8 @@ static void ask_current(struct query_options *options, struct session *session, 
                     proto_axis_names[over], ASSUMED_FIGURE);
 }
 
-static enum cli_status run_sweep(const struct cli_command *command, char **arguments)
+static enum cli_status run_sweep(struct session *session)
 {
-    struct cli_parser parser = {0};
-    struct session session = {0};
     struct query_options options;
     struct sweep_curve curves[OCCD_OVER_SMEM];
     struct reply reply;
@@ -134,23 +128,22 @@ static enum cli_status run_sweep(const struct cli_command *command, char **argum
         {0},
     };
 
-    query_options_add(&options, &parser, QUERY_OPTIONS_DEVICE | QUERY_OPTIONS_LAUNCH);
-    session_add_options(&session, &parser, own);
-    cli_parse(&parser, command, arguments);
+    query_options_add(&options, &session->parser, QUERY_OPTIONS_DEVICE | QUERY_OPTIONS_LAUNCH);
+    session_parse(session, own);
     bool svg_is_printed = svg && strcmp(svg, "-") == 0;
-    if (csv + session.json + svg_is_printed > 1)
+    if (csv + session->json + svg_is_printed > 1)
         cli_die(CLI_BAD_INPUT, "give only one of --csv, --json and --svg -");
-    ask_current(&options, &session, over, &reply);
+    ask_current(&options, session, over, &reply);
     for (enum occd_axis axis = OCCD_OVER_REGS; axis <= OCCD_OVER_SMEM; axis++) {
         if (over && over != axis)
             continue;
         curves[count].over = axis;
-        if (occd_sweep(session.client, reply.question->query, axis, &curves[count].steps) !=
+        if (occd_sweep(session->client, reply.question->query, axis, &curves[count].steps) !=
             OCCD_OK)
-            session_die(&session);
+            session_die(session);
         cli_keep(curves[count++].steps);
     }
-    const struct asked asked = {device_of(&session, &reply), reply.question->query};
+    const struct asked asked = {device_of(session, &reply), reply.question->query};
 
     if (svg) {
         struct atomic_file output;
@@ -159,7 +152,7 @@ static enum cli_status run_sweep(const struct cli_command *command, char **argum
                         count);
         atomic_file_commit(&output);
     }
-    if (session.json) {
+    if (session->json) {
         struct json json = {stdout};
 
         json_begin(&json, NULL, JSON_MAP);
@@ -173,8 +166,7 @@ static enum cli_status run_sweep(const struct cli_command *command, char **argum
         fputs(reply.notes.count ? "\n" : "", stdout);
         terminal_notes(&reply.notes, 0);
     }
-    query_options_free(&options);
-    return session_end(&session, CLI_OK);
+    return CLI_OK;
 }
 
 const struct cli_command cli_fit = {

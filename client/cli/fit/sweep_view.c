@@ -52,7 +52,7 @@ static void print_curve(const struct asked *asked, const struct sweep_curve *cur
     if (!steps[0])
         return;
     for (size_t i = 0; steps[i]; i++)
-        largest = steps[i]->capacity > largest ? steps[i]->capacity : largest;
+        largest = most_of(largest, steps[i]->capacity);
     printf("\n  by %s (now %s)\n", sweep_axis_title(asked->device->vendor, curve->over),
            sweep_value(curve->over, steps[0]->current).text);
     table_begin(&table, phrase_format("|>up to|>per %s|occupancy|>|capacity|>|limiter|verdict",

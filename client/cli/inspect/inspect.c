@@ -146,7 +146,7 @@ struct inspection {
     double least_occupancy; /* 0 for no check */
     struct names excluded;
 
-    struct session session;
+    struct session *session;
     const struct occd_device *device; /* or NULL */
     struct occd_query launch;
     struct occd_comparison *comparison; /* with the baseline, or NULL */
@@ -163,17 +163,6 @@ void take_target(void *context, const char *text)
     if (target[strspn(target, "abcdefghijklmnopqrstuvwxyz0123456789_:+-")] ||
         !proto_target_vendor(target))
         cli_die(CLI_BAD_INPUT, "--arch must be a target such as sm_90 or gfx942, not '%s'", text);
-}
-
-const struct occd_listing *list_kernels(occd_build *build, const struct occd_search *search)
-{
-    struct occd_listing *found;
-    struct occd_failure *failure;
-
-    if (occd_list_kernels(build, search, &found, &failure) != OCCD_OK)
-        cli_die_of_failure(failure);
-    terminal_end_progress();
-    return cli_keep(found);
 }
 
 struct occd_rating **rate_kernels(struct session *session, const struct occd_kernel *const *kernels,
@@ -200,10 +189,9 @@ static void take_share(void *context, const char *text)
     *(double *)context = share;
 }
 
-static size_t parse(struct inspection *inspection, const struct cli_command *command,
-                    char **arguments)
+static size_t parse(struct inspection *inspection)
 {
-    struct cli_parser parser = {0};
+    struct session *session = inspection->session;
     const struct cli_option choice[] = {
         {"kernel", "GLOB", "only these kernels, by either form of the name",
          .text = &inspection->pattern},
@@ -241,14 +229,13 @@ static size_t parse(struct inspection *inspection, const struct cli_command *com
         {0},
     };
 
-    cli_add_options(&parser, "The kernels", choice);
-    cli_add_options(&parser, "The launch", launch);
-    cli_add_options(&parser, "Checks", checks);
-    session_add_options(&inspection->session, &parser, output);
-    size_t count = cli_parse(&parser, command, arguments);
+    cli_add_options(&session->parser, "The kernels", choice);
+    cli_add_options(&session->parser, "The launch", launch);
+    cli_add_options(&session->parser, "Checks", checks);
+    size_t count = session_parse(session, output);
     if (count == 0)
         cli_die(CLI_BAD_INPUT, "inspect needs a file, a directory, or - for standard input");
-    if (inspection->csv && inspection->session.json)
+    if (inspection->csv && inspection->session->json)
         cli_die(CLI_BAD_INPUT, "give --json or --csv, not both");
     inspection->waits |= inspection->order == BY_WAITS;
     query_options_check_ranges(&inspection->launch);
@@ -273,7 +260,7 @@ static struct listing make_rows(struct inspection *inspection, const struct occd
         }
     }
     if (any)
-        ratings = rate_kernels(&inspection->session, chosen, found->count, launch,
+        ratings = rate_kernels(inspection->session, chosen, found->count, launch,
                                inspection->as_shown ? OCCD_AS_SHOWN : 0);
     for (size_t i = 0; i < found->count; i++)
         rows[i] = (struct listed){found->kernels[i], ratings ? ratings[i] : NULL, i};
@@ -305,29 +292,25 @@ static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct listed *one = left, *other = right;
     enum order order = *(const unsigned *)context;
+    int by_name = order == BY_NAME ? strcmp(listed_name(one), listed_name(other)) : 0;
 
-    if (order == BY_NAME) {
-        int difference = strcmp(listed_name(one), listed_name(other));
-
-        if (difference != 0)
-            return difference;
-    } else if (weight_of(one, order) != weight_of(other, order)) {
-        return weight_of(one, order) > weight_of(other, order) ? -1 : 1;
-    }
-    return one->position < other->position ? -1 : one->position > other->position;
+    ORDER_BY(by_name, 0);
+    if (order != BY_NAME)
+        ORDER_BY(weight_of(other, order), weight_of(one, order));
+    return (one->position > other->position) - (one->position < other->position);
 }
 
 static void print(struct inspection *inspection, struct listing *listing)
 {
     bool summary = listing->count > LISTING_MOST_ROWS && !inspection->all && !inspection->csv &&
-                   !inspection->session.json;
+                   !inspection->session->json;
     unsigned order = inspection->order;
 
     if (summary && !order)
         order = inspection->waits ? BY_WAITS : BY_REGS;
     if (order)
         qsort_r(listing->rows, listing->count, sizeof *listing->rows, compare_rows, &order);
-    if (inspection->session.json)
+    if (inspection->session->json)
         listing_print_json(listing);
     else if (inspection->csv)
         listing_print_csv(listing);
@@ -373,11 +356,12 @@ static void compare(struct inspection *inspection, occd_build *build)
 {
     struct occd_failure *failure;
 
-    if (occd_compare(session_client(&inspection->session), build, inspection->baseline_path,
+    if (occd_compare(session_client(inspection->session), build, inspection->baseline_path,
                      &inspection->search, &inspection->launch,
                      OCCD_MARK_KEYS | (inspection->as_shown ? OCCD_AS_SHOWN : 0),
                      &inspection->comparison, &failure) != OCCD_OK)
         cli_die_of_failure(failure);
+    cli_keep(inspection->comparison);
     terminal_end_progress();
 }
 
@@ -407,34 +391,31 @@ static enum cli_status list(struct inspection *inspection, occd_build *build)
     return status;
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
     static char output_buffer[1 << 16];
-    struct inspection inspection = {.launch = OCCD_QUERY_INIT, .search = OCCD_SEARCH_INIT};
-    size_t count = parse(&inspection, command, arguments);
+    struct inspection inspection = {
+        .session = session, .launch = OCCD_QUERY_INIT, .search = OCCD_SEARCH_INIT};
+    size_t count = parse(&inspection);
 
     /* Only this thread prints, and a large library makes millions of calls. */
     __fsetlocking(stdout, FSETLOCKING_BYCALLER);
     setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     if (inspection.launch.device)
-        inspection.device = session_find_device(&inspection.session, inspection.launch.device);
+        inspection.device = session_find_device(inspection.session, inspection.launch.device);
     struct progress progress = progress_begin("reading kernels");
     inspection.search.device_target = inspection.device ? inspection.device->target : NULL;
     inspection.search.arch = inspection.arch[0] ? inspection.arch : NULL;
     inspection.search.progress = progress_show;
     inspection.search.context = &progress;
-    occd_build *build =
-        build_open(inspection.pattern, &inspection.excluded, (const char *const *)arguments, count);
+    occd_build *build = build_open(inspection.pattern, &inspection.excluded,
+                                   (const char *const *)session->operands, count);
     if (inspection.waits)
         occd_build_find_waits(build);
     /* The listing names each file that fails. */
     for (size_t i = 0; i < count; i++)
-        progress_add_path(build, arguments[i], NULL);
-
-    enum cli_status status = list(&inspection, build);
-    occd_build_close(build);
-    occd_free(inspection.comparison);
-    return session_end(&inspection.session, status);
+        progress_add_path(build, session->operands[i], NULL);
+    return list(&inspection, build);
 }
 
 const struct cli_command cli_inspect = {

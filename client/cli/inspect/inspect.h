@@ -7,9 +7,6 @@
 
 /* inspect.c: what other commands share with it */
 
-/* As occd_list_kernels(), but it dies on failure. The listing lasts as long as the build. */
-const struct occd_listing *list_kernels(occd_build *build, const struct occd_search *search);
-
 /* Takes the value of --arch. `context` is a char[PROTO_TARGET_SIZE]. */
 void take_target(void *context, const char *text);
 
@@ -82,7 +79,6 @@ void rating_put_json(struct json *json, const char *key, const struct occd_ratin
  * kernel's handle. The array ends with NULL.
  */
 char **short_names_make(const struct occd_kernel *const *kernels, size_t count, size_t room);
-void short_names_free(char **names);
 
 /*
  * Prints a table with a row for each kernel, whose blank last column gets its name. `spare` and
@@ -91,10 +87,13 @@ void short_names_free(char **names);
 void short_names_print_table(struct table *table, const struct occd_kernel *const *kernels,
                              size_t count, const char *spare, size_t usual);
 
+/* As occd_list_kernels(), but it dies on failure. The listing lasts as long as the build. */
+const struct occd_listing *list_kernels(occd_build *build, const struct occd_search *search);
+
 /*
  * What occd_build_open() takes for this --kernel: the symbol in these files if it is a handle, or
- * else a copy. NULL stays NULL. The caller frees it. Dies if the handle names no one kernel.
+ * else the pattern itself. Dies if the handle names no one kernel.
  */
-char *handle_resolve(const char *pattern, const char *const *paths, size_t count);
+const char *handle_resolve(const char *pattern, const char *const *paths, size_t count);
 
 #endif

@@ -236,10 +236,8 @@ static void count_row(struct tally *tally, const struct listed *row)
     tally->spilling += listed_spills(row);
     tally->unknown += !listed_spills(row) && !proto_given(kernel->spills);
     tally->with_stack += kernel->stack > 0 || kernel->dynamic_stack;
-    if (kernel->regs > tally->most_regs)
-        tally->most_regs = kernel->regs;
-    if (kernel->static_smem > tally->most_smem)
-        tally->most_smem = kernel->static_smem;
+    tally->most_regs = most_of(tally->most_regs, kernel->regs);
+    tally->most_smem = most_of(tally->most_smem, kernel->static_smem);
     if (listed_is_rated(row)) {
         tally->rated++;
         tally->low += row->rating->occupancy < 0.25;
@@ -257,9 +255,8 @@ static int compare_families(const void *left, const void *right)
 {
     const struct tally *one = left, *other = right;
 
-    return one->kernels != other->kernels
-               ? (one->kernels < other->kernels) - (one->kernels > other->kernels)
-               : compare_targets(left, right);
+    ORDER_BY(other->kernels, one->kernels);
+    return compare_targets(left, right);
 }
 
 /* Returns a tally for each target in their order, or for each family with the largest first. */

@@ -273,10 +273,8 @@ static void rate(struct report *report, struct session *session, const struct oc
     }
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
-    struct cli_parser parser = {0};
-    struct session session = {0};
     struct occd_query launch = OCCD_QUERY_INIT;
     struct report report = {0};
     struct proto_error error;
@@ -288,35 +286,34 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         {0},
     };
 
-    session_add_options(&session, &parser, own);
-    size_t count = cli_parse(&parser, command, arguments);
+    size_t count = session_parse(session, own);
     if (count < 1 || count > 2)
         cli_die(CLI_BAD_INPUT, "resources needs a directory, and at most one dispatcher after it");
     if (proto_parse_sm(report.target).number)
         cli_die(CLI_BAD_INPUT, "--arch must be an AMD target such as gfx942, not %s",
                 report.target);
     query_options_check_ranges(&launch);
-    report.path = arguments[1];
+    report.path = session->operands[1];
 
-    if (inspect_read_functions(&report.functions, arguments[0], &error) < 0)
+    if (inspect_read_functions(&report.functions, session->operands[0], &error) < 0)
         cli_die(CLI_BAD_INPUT, "%s", error.message);
     if (report.path) {
         read_dispatcher(&report);
-        rate(&report, &session, &launch);
+        rate(&report, session, &launch);
     } else if (!report.target[0]) {
         PROTO_SET_TEXT(report.target, report.functions.target);
     } else if (inspect_check_target(&report.functions, report.target, &error) < 0) {
-        cli_die(CLI_BAD_INPUT, "%s: %s", arguments[0], error.message);
+        cli_die(CLI_BAD_INPUT, "%s: %s", session->operands[0], error.message);
     }
     report.needs = inspect_find_needs(&report.functions, report.target);
-    (session.json ? print_json : print_text)(&report);
+    (session->json ? print_json : print_text)(&report);
 
     enum cli_status status = report.dispatcher.outdated                   ? CLI_FAILED
                              : report.path && report.functions.incomplete ? CLI_UNCERTAIN
                                                                           : CLI_OK;
     inspect_dispatcher_free(&report.dispatcher);
     inspect_functions_free(&report.functions);
-    return session_end(&session, status);
+    return status;
 }
 
 const struct cli_command cli_resources = {

@@ -50,27 +50,33 @@ static char *find_symbol(const struct occd_listing *found, const char *handle)
         cli_die(CLI_BAD_INPUT, "%s", found->failures[0]);
     if (!symbol)
         cli_die(CLI_BAD_INPUT, "no kernel has the handle %s: occ inspect lists them", handle);
-    return cli_allocated(strdup(symbol));
+    return cli_format("%s", symbol);
 }
 
-char *handle_resolve(const char *pattern, const char *const *paths, size_t count)
+const struct occd_listing *list_kernels(occd_build *build, const struct occd_search *search)
 {
     struct occd_listing *found;
     struct occd_failure *failure;
+
+    if (occd_list_kernels(build, search, &found, &failure) != OCCD_OK)
+        cli_die_of_failure(failure);
+    terminal_end_progress();
+    return cli_keep(found);
+}
+
+const char *handle_resolve(const char *pattern, const char *const *paths, size_t count)
+{
     struct stat about;
 
     if (!pattern || pattern[0] != '@')
-        return pattern ? cli_allocated(strdup(pattern)) : NULL;
+        return pattern;
     occd_build *build = cli_allocated(occd_build_open(NULL));
     for (size_t i = 0; i < count; i++) {
         if (strcmp(paths[i], "-") == 0 || (stat(paths[i], &about) == 0 && S_ISFIFO(about.st_mode)))
             cli_die(CLI_BAD_INPUT, "a handle needs its input twice: save the pipe to a file");
         occd_build_add_path(build, paths[i], NULL);
     }
-    if (occd_list_kernels(build, NULL, &found, &failure) != OCCD_OK)
-        cli_die_of_failure(failure);
-    char *symbol = find_symbol(found, pattern);
-    occd_free(found);
+    char *symbol = find_symbol(list_kernels(build, NULL), pattern);
     occd_build_close(build);
     return symbol;
 }
@@ -142,11 +148,9 @@ static struct differences find_differences(const struct member *family, size_t c
 {
     struct differences found = {.places = family->count};
 
-    for (size_t i = 1; i < count; i++) {
-        if (family[i].count < found.places)
-            found.places = family[i].count;
-    }
-    found.front = cli_allocated(calloc(2 * found.places + 1, sizeof(bool)));
+    for (size_t i = 1; i < count; i++)
+        found.places = (size_t)least_of((int64_t)found.places, (int64_t)family[i].count);
+    found.front = cli_array(2 * found.places, sizeof(bool));
     found.back = found.front + found.places;
     for (const struct member *member = family + 1; member < family + count; member++) {
         for (size_t i = 0; i < found.places; i++) {
@@ -192,9 +196,7 @@ static void write_cut(FILE *stream, struct word word, size_t room)
 static char *list_differences(const struct member *member, const struct differences *differences,
                               size_t word_room)
 {
-    char *text;
-    size_t size;
-    FILE *stream = cli_allocated(open_memstream(&text, &size));
+    FILE *stream = cli_begin_text();
     bool in_gap = false, any = false;
 
     fputc(is_template(member) ? '<' : '(', stream);
@@ -212,8 +214,7 @@ static char *list_differences(const struct member *member, const struct differen
         }
     }
     fputc(is_template(member) ? '>' : ')', stream);
-    fclose(stream);
-    return cli_allocated(text);
+    return cli_end_text(stream);
 }
 
 /* The list has its long words cut if that alone makes it fit. */
@@ -237,11 +238,8 @@ static char *shorten(const struct member *member, const struct differences *diff
     bool has_list = is_template(member) || member->overloaded;
     struct word stem = has_list ? (struct word){kernel->family, strlen(kernel->family)}
                                 : (struct word){member->name, kernel->brief_length};
-    size_t size;
-    char *text;
-    FILE *stream = cli_allocated(open_memstream(&text, &size));
 
-    room -= (size_t)fprintf(stream, "%s ", handle_of(kernel).text);
+    room -= HANDLE_LENGTH + 1;
     /* The family's name gives way to the differences, down to a third of the room. */
     size_t least = room / 3;
     char *rest = has_list ? fit_differences(member, differences, room - least) : NULL;
@@ -249,15 +247,16 @@ static char *shorten(const struct member *member, const struct differences *diff
     if (stem.length + length > room)
         stem = unqualified(stem);
     size_t stem_room = length < room - least ? room - length : least;
+    FILE *stream = cli_begin_text();
+    fprintf(stream, "%s ", handle_of(kernel).text);
     write_cut(stream, stem, stem_room);
     room -= stem.length < stem_room ? stem.length : stem_room;
     size_t shown = length > room ? room - strlen(GAP) : length;
     while (shown < length && shown && ((rest[shown] & 0xc0) == 0x80 || rest[shown - 1] == '.'))
         shown--;
     fprintf(stream, "%.*s%s", (int)shown, rest ? rest : "", shown < length ? GAP : "");
-    fclose(stream);
     free(rest);
-    return cli_allocated(text);
+    return cli_keep(cli_end_text(stream));
 }
 
 static struct word brief_of(const struct member *member)
@@ -284,7 +283,7 @@ static bool name_plainly(struct member *family, size_t count, size_t room)
             if (!overloaded && (length > SHORT_SIGNATURE || length > room))
                 length = member->kernel->brief_length;
             if (length <= room)
-                *member->result = cli_allocated(strndup(member->name, length));
+                *member->result = cli_keep(strndup(member->name, length));
             all &= length <= room;
         }
     }
@@ -301,8 +300,8 @@ static int compare_members(const void *left, const void *right)
 
 char **short_names_make(const struct occd_kernel *const *kernels, size_t count, size_t room)
 {
-    char **names = (char **)cli_allocated(calloc(count + 1, sizeof(char *)));
-    struct member *members = cli_allocated(calloc(count + 1, sizeof *members));
+    char **names = cli_array(count, sizeof(char *));
+    struct member *members = cli_array(count, sizeof *members);
 
     for (size_t i = 0; i < count; i++)
         members[i] = (struct member){kernels[i], kernels[i]->demangled + kernels[i]->brief_start,
@@ -318,29 +317,16 @@ char **short_names_make(const struct occd_kernel *const *kernels, size_t count, 
             split(member);
         struct differences differences = find_differences(family, (size_t)(end - family));
         for (struct member *member = family; member < end; member++) {
-            free(*member->result);
             *member->result = shorten(member, &differences, room);
             free(member->words);
         }
-        free(differences.front);
     }
-    free(members);
     return names;
-}
-
-void short_names_free(char **names)
-{
-    for (char **name = names; *name; name++)
-        free(*name);
-    free((void *)names);
 }
 
 void short_names_print_table(struct table *table, const struct occd_kernel *const *kernels,
                              size_t count, const char *spare, size_t usual)
 {
-    char **names = short_names_make(kernels, count, table_fit(table, spare, LEAST_ROOM, usual));
-
-    table->last = names;
+    table->last = short_names_make(kernels, count, table_fit(table, spare, LEAST_ROOM, usual));
     table_print(table, 0);
-    short_names_free(names);
 }

@@ -38,8 +38,7 @@ void table_cell(struct table *table, enum terminal_style style, const char *form
     proto_buffer_append(&table->text, &(char){(char)style}, 1);
     if (proto_buffer_append(&table->text, text, strlen(text) + 1) < 0)
         cli_allocated(NULL);
-    if (terminal_width_of(text) > table->widths[column])
-        table->widths[column] = terminal_width_of(text);
+    table->widths[column] = (int)most_of(table->widths[column], terminal_width_of(text));
     table->used[column] |= table->cells++ >= table->columns && text[0];
 }
 
@@ -121,8 +120,7 @@ size_t table_fit(struct table *table, const char *spare, size_t least, size_t us
 
         if (column < table->columns && table->used[column]) {
             table->used[column] = false;
-            table->hidden = phrase_format("%s%s%.*s", table->hidden.text,
-                                          table->hidden.text[0] ? ", " : "", (int)length, spare);
+            TEXT_ADD(table->hidden.text, ", ", "%.*s", (int)length, spare);
             room += table->widths[column] + GAP;
         }
         spare += length + (spare[length] == '|');
@@ -132,8 +130,7 @@ size_t table_fit(struct table *table, const char *spare, size_t least, size_t us
 
 void footnotes_refer(struct footnotes *footnotes, const char *text, struct phrase *references)
 {
-    *references = phrase_format("%s%s%zu", references->text, references->text[0] ? "," : "",
-                                names_add(&footnotes->texts, text) + 1);
+    TEXT_ADD(references->text, ",", "%zu", names_add(&footnotes->texts, text) + 1);
 }
 
 void footnotes_print(const struct footnotes *footnotes)

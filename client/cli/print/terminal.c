@@ -74,9 +74,7 @@ static int all_columns_of(int fd)
 
 static int columns_of(int fd)
 {
-    int columns = all_columns_of(fd);
-
-    return columns < WIDEST ? columns : WIDEST;
+    return (int)least_of(all_columns_of(fd), WIDEST);
 }
 
 int terminal_columns(void)

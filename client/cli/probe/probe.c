@@ -36,21 +36,20 @@ int probe_run(struct session *session, const struct proto_device *device,
 
 static void print_history(const struct proto_device *device)
 {
-    const struct proto_measurement *measurements = device->measurements.items;
     struct table table;
 
     terminal_print(STYLE_BOLD, "%s", phrase_device(device).text);
     puts(device->measurements.count ? "\n"
                                     : "\n\n  no measurement yet: occ probe capacity takes some");
     measurements_begin(&table, "time");
-    for (size_t i = 0; i < device->measurements.count; i++) {
-        time_t taken = (time_t)measurements[i].time;
+    PROTO_EACH (const struct proto_measurement, measurement, device->measurements) {
+        time_t taken = (time_t)measurement->time;
         char text[32] = "";
         struct tm parts;
 
         if (localtime_r(&taken, &parts))
             strftime(text, sizeof text, "%F %R", &parts);
-        measurements_add(&table, text, &measurements[i]);
+        measurements_add(&table, text, measurement);
     }
     table_print(&table, 2);
 }
@@ -68,9 +67,9 @@ static void show_history(struct session *session, const char *name)
         json_put_messages(&(struct json){stdout}, NULL, &proto_device_message, devices);
         return;
     }
-    for (size_t i = 0; i < devices.count; i++) {
-        fputs(i ? "\n" : "", stdout);
-        print_history((const struct proto_device *)devices.items + i);
+    PROTO_EACH (const struct proto_device, device, devices) {
+        fputs(device == devices.items ? "" : "\n", stdout);
+        print_history(device);
     }
 }
 
@@ -144,11 +143,9 @@ static enum cli_status measure(struct session *session, struct query_options *op
     return result.passed ? CLI_OK : CLI_FAILED;
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
     struct proto_probe_request request;
-    struct cli_parser parser = {0};
-    struct session session = {0};
     struct query_options options;
     const char *svg = NULL;
     const struct cli_option own[] = {
@@ -164,20 +161,19 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     enum cli_status status = CLI_OK;
 
     proto_init(&proto_probe_request_message, &request);
-    query_options_add(&options, &parser, QUERY_OPTIONS_DEVICE);
-    session_add_options(&session, &parser, own);
-    if (cli_parse(&parser, command, arguments) != 1)
+    query_options_add(&options, &session->parser, QUERY_OPTIONS_DEVICE);
+    if (session_parse(session, own) != 1)
         cli_die(CLI_BAD_INPUT, "name one probe: capacity, reduce or pdl; or history");
-    request.kind = proto_find_name(proto_probe_names, arguments[0], strlen(arguments[0]));
+    request.kind =
+        proto_find_name(proto_probe_names, session->operands[0], strlen(session->operands[0]));
     if (request.kind)
-        status = measure(&session, &options, &request, svg);
-    else if (strcmp(arguments[0], "history") == 0)
-        show_history(&session, options.query.device);
+        status = measure(session, &options, &request, svg);
+    else if (strcmp(session->operands[0], "history") == 0)
+        show_history(session, options.query.device);
     else
         cli_die(CLI_BAD_INPUT, "there is no probe '%s': name capacity, reduce or pdl; or history",
-                arguments[0]);
-    query_options_free(&options);
-    return session_end(&session, status);
+                session->operands[0]);
+    return status;
 }
 
 const struct cli_command cli_probe = {

@@ -81,17 +81,16 @@ static bool is_open_question(const struct proto_measurement *measurement)
 static void print_counts(const struct proto_probe_result *result, bool briefly)
 {
     struct proto_list list = result->measurements;
-    const struct proto_measurement *measurements = list.items;
     size_t failures = 0, tried = 0, refused = 0;
     struct table table;
 
     measurements_begin(&table, "");
-    for (size_t i = 0; i < list.count; i++) {
-        failures += !measurements[i].agrees;
-        tried += measurements[i].one_more != 0;
-        refused += measurements[i].one_more == PROTO_COOPERATIVE_REFUSED;
-        if (!briefly || !measurements[i].agrees || is_open_question(&measurements[i]))
-            measurements_add(&table, "", &measurements[i]);
+    PROTO_EACH (const struct proto_measurement, measurement, list) {
+        failures += !measurement->agrees;
+        tried += measurement->one_more != 0;
+        refused += measurement->one_more == PROTO_COOPERATIVE_REFUSED;
+        if (!briefly || !measurement->agrees || is_open_question(measurement))
+            measurements_add(&table, "", measurement);
     }
     table_print(&table, 2);
     if (briefly && tried > 0)
@@ -141,12 +140,11 @@ static struct phrase size_name(int64_t elements)
 
 static double highest_of(struct proto_list list)
 {
-    const struct proto_pdl_point *points = list.items;
     double highest = 1;
 
-    for (size_t i = 0; i < list.count; i++) {
-        highest = points[i].plain.p80 > highest ? points[i].plain.p80 : highest;
-        highest = points[i].pdl.p80 > highest ? points[i].pdl.p80 : highest;
+    PROTO_EACH (const struct proto_pdl_point, point, list) {
+        highest = point->plain.p80 > highest ? point->plain.p80 : highest;
+        highest = point->pdl.p80 > highest ? point->pdl.p80 : highest;
     }
     return highest;
 }
@@ -174,16 +172,15 @@ static void add_bandwidth(struct table *table, const struct proto_pdl_point *poi
 
 static void print_pdl(struct proto_list list)
 {
-    const struct proto_pdl_point *points = list.items;
     bool correct = true, graph = true;
     struct table table;
 
     table_begin(&table, ">elements|launch||>GB/s|>p20|>p80|>gain|");
-    for (size_t i = 0; i < list.count; i++) {
-        add_bandwidth(&table, &points[i], false, highest_of(list));
-        add_bandwidth(&table, &points[i], true, highest_of(list));
-        correct &= points[i].correct;
-        graph &= points[i].graph;
+    PROTO_EACH (const struct proto_pdl_point, point, list) {
+        add_bandwidth(&table, point, false, highest_of(list));
+        add_bandwidth(&table, point, true, highest_of(list));
+        correct &= point->correct;
+        graph &= point->graph;
     }
     table_print(&table, 2);
     print_outcome(correct, !correct ? "a chain gave a wrong result"

@@ -24,7 +24,7 @@ struct outcome {
 };
 
 struct selftest {
-    struct session session;
+    struct session *session;
     bool force;
     struct proto_list gpus;
     struct proto_buffer outcomes; /* so far: each GPU's steps in turn */
@@ -34,17 +34,17 @@ struct selftest {
 static void take_refusal(struct selftest *test, const struct step *step,
                          struct proto_failure *failure)
 {
-    const struct proto_error *error = &test->session.client->error;
+    const struct proto_error *error = &test->session->client->error;
     /* To lack dependent launch is no fault of a GPU. To lack the census leaves nothing tested. */
     bool excused = error->code == PROTO_UNSUPPORTED && step->probe != PROTO_PROBE_CAPACITY;
 
     if ((int)error->code >= OCCD_ERROR_ABSENT || error->code == PROTO_DENIED)
-        session_die(&test->session);
+        session_die(test->session);
     failure->code = error->code;
     PROTO_SET_TEXT(failure->error, error->message);
     if (!excused)
         test->status = cli_worse(test->status, cli_status_of((int)error->code));
-    if (!test->session.json)
+    if (!test->session->json)
         terminal_paragraph(excused ? STYLE_DIM : STYLE_BAD,
                            excused                       ? "  skipped: "
                            : error->code == PROTO_FAILED ? "  FAILED: "
@@ -63,14 +63,14 @@ static void run_step(struct selftest *test, const struct proto_device *device,
     request.force = test->force;
     request.set = step->probe == PROTO_PROBE_CAPACITY ? PROTO_SET_SELFTEST : 0;
     request.n = step->n;
-    if (!test->session.json)
+    if (!test->session->json)
         printf("\n  %s\n", step->title);
     fflush(stdout);
-    if (probe_run(&test->session, device, &request, &outcome.result) < 0) {
+    if (probe_run(test->session, device, &request, &outcome.result) < 0) {
         take_refusal(test, step, &outcome.failure);
     } else {
         test->status = cli_worse(test->status, outcome.result.passed ? CLI_OK : CLI_FAILED);
-        if (!test->session.json)
+        if (!test->session->json)
             probe_print(&outcome.result, true);
     }
     cli_allocated(array_add(&test->outcomes, &outcome, sizeof outcome));
@@ -123,7 +123,7 @@ static void save_progress(const struct selftest *test, const struct atomic_file 
 static void test_device(struct selftest *test, const struct proto_device *device,
                         const struct atomic_file *report)
 {
-    if (!test->session.json) {
+    if (!test->session->json) {
         terminal_print(STYLE_BOLD, "%s", phrase_device(device).text);
         printf("\n%s\n", device->driver);
     }
@@ -131,14 +131,13 @@ static void test_device(struct selftest *test, const struct proto_device *device
         run_step(test, device, &steps[i]);
         save_progress(test, report);
     }
-    if (!test->session.json)
+    if (!test->session->json)
         putchar('\n');
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
-    struct cli_parser parser = {0};
-    struct selftest test = {0};
+    struct selftest test = {.session = session};
     const char *name = NULL, *path = NULL;
     struct atomic_file output = {0};
     const struct cli_option own[] = {
@@ -148,18 +147,17 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         {0},
     };
 
-    session_add_options(&test.session, &parser, own);
-    cli_parse(&parser, command, arguments);
+    session_parse(session, own);
     if (path)
         atomic_file_open(&output, path, OUTPUT_SELFTEST_REPORT);
-    test.gpus = name ? (struct proto_list){(void *)session_device(&test.session, name), 1}
-                     : session_gpus(&test.session);
-    if (!name && test.session.lacks_gpus)
+    test.gpus = name ? (struct proto_list){(void *)session_device(session, name), 1}
+                     : session_gpus(session);
+    if (!name && session->lacks_gpus)
         test.status = CLI_UNAVAILABLE;
-    for (size_t i = 0; i < test.gpus.count; i++)
-        test_device(&test, (const struct proto_device *)test.gpus.items + i, &output);
+    PROTO_EACH (const struct proto_device, gpu, test.gpus)
+        test_device(&test, gpu, &output);
 
-    if (test.session.json)
+    if (session->json)
         write_report(stdout, &test);
     else
         terminal_paragraph(
@@ -173,7 +171,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         atomic_file_commit(&output);
     }
     proto_buffer_free(&test.outcomes);
-    return session_end(&test.session, test.status);
+    return test.status;
 }
 
 const struct cli_command cli_selftest = {

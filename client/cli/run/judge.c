@@ -112,12 +112,12 @@ static void print_findings(struct watcher *watcher, const struct occd_audit *res
             count_telling(watcher, hash_bytes(hash, launch, sizeof launch)) ||
             count_telling(watcher, hash) >= MOST_OF_KERNEL)
             continue;
-        APPEND(title, "%.*s", (int)(kernel->brief_length < 160 ? kernel->brief_length : 160),
-               kernel->demangled + kernel->brief_start);
+        TEXT_ADD(title, "", "%.*s", (int)least_of((int64_t)kernel->brief_length, 160),
+                 kernel->demangled + kernel->brief_start);
         if (process)
-            APPEND(title, ", in process %d", process->pid);
+            TEXT_ADD(title, "", ", in process %d", process->pid);
         if (process && process->rank[0])
-            APPEND(title, " (rank %s)", process->rank);
+            TEXT_ADD(title, "", " (rank %s)", process->rank);
         fputs("occ: ", stdout);
         audit_print_finding(finding, title, false);
         fflush(stdout);
@@ -270,14 +270,16 @@ enum cli_status judge_job(struct watcher *watcher)
                  {lost, "or more lost"}};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (parts[i].count)
-            APPEND(line, "%s%" PRId64 " %s", line[0] ? ", " : ": ", parts[i].count, parts[i].word);
+            TEXT_ADD(line, "", "%s%" PRId64 " %s", line[0] ? ", " : ": ", parts[i].count,
+                     parts[i].word);
     }
     enum cli_status status = result ? (enum cli_status)result->status : CLI_UNAVAILABLE;
     if (result && watcher->worst >= CAUSE_MAYBE_ROOM) {
         enum cli_status here = watcher->worst == CAUSE_ROOM ? CLI_FAILED : CLI_UNCERTAIN;
 
         if (cli_worse(status, here) != status)
-            APPEND(line, "%sa finding holds only for this node's GPU", line[0] ? ", and " : ": ");
+            TEXT_ADD(line, "", "%sa finding holds only for this node's GPU",
+                     line[0] ? ", and " : ": ");
         status = cli_worse(status, here);
     }
     cli_warn("saw %" PRId64 " launch%s, and judged %s%s", recorder->times,

@@ -1,5 +1,6 @@
 /* occ run: starts the command, passes signals on to it, and ends as it does. */
 #include "client/cli/run/run.h"
+#include "client/cli/session.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,9 +32,8 @@ static void take_time(void *milliseconds, const char *text)
         cli_die(CLI_BAD_INPUT, "--stuck-after must be at least 0.5s");
 }
 
-static void parse(const struct cli_command *command, char **arguments, struct run_options *options)
+static void parse(struct session *session, struct run_options *options)
 {
-    struct cli_parser parser = {0};
     const struct cli_option own[] = {
         {"record", "DIR", "keep a record of the launches in this folder", .text = &options->record},
         {"check", NULL, "exit as an audit would, and end a job that hangs",
@@ -43,17 +43,15 @@ static void parse(const struct cli_command *command, char **arguments, struct ru
         {"persistent", "GLOB", "these kernels need their whole grid resident",
          .names = &options->persistent},
         {"independent", "GLOB", "these kernels need no residency", .names = &options->independent},
-        {"socket", "PATH", "the daemon's socket, in place of $OCCD_SOCKET",
-         .text = &options->socket},
         {0},
     };
     size_t after_dashes = 0;
 
-    for (char **at = arguments; *at; at++)
+    for (char **at = session->operands; *at; at++)
         after_dashes += after_dashes || strcmp(*at, "--") == 0;
-    cli_add_options(&parser, "Options", own);
     /* Without the dashes, an option of the command could be taken for one of these. */
-    size_t count = cli_parse(&parser, command, arguments);
+    size_t count = session_parse(session, own);
+    options->socket = session->socket;
     if (count == 0 || count + 1 != after_dashes)
         cli_die(CLI_BAD_INPUT, "give the command after --, as in: occ run -- python train.py");
 }
@@ -266,7 +264,7 @@ static void await_watcher(struct job *job, const sigset_t *all)
         number = sigwaitinfo(all, NULL);
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
     struct run_options options = {.stuck_ms = DEFAULT_STUCK_MS};
     struct job job = {.watcher_status = CLI_UNAVAILABLE};
@@ -274,7 +272,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     struct sigaction children;
     sigset_t all, inherited;
 
-    parse(command, arguments, &options);
+    parse(session, &options);
     int listener = find_library(library) == 0 ? listen_for_notes(name, sizeof name) : -1;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &inherited);
@@ -286,7 +284,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
             set_environment(library, name);
         sigaction(SIGCHLD, &children, NULL);
         sigprocmask(SIG_SETMASK, &inherited, NULL);
-        execute(arguments);
+        execute(session->operands);
     }
     /* The socket has one of the standard numbers if occ was started with that one closed. */
     if (listener >= 0 && listener <= STDERR_FILENO)
@@ -319,5 +317,6 @@ const struct cli_command cli_run = {
     "  occ run -- torchrun --nproc-per-node 8 train.py\n"
     "  occ run --record job -- python serve.py\n"
     "  occ run --check --stuck-after 10s -- pytest\n",
-    run,
+    .lacks_json = true,
+    .run = run,
 };

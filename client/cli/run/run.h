@@ -15,9 +15,6 @@
 
 #define RUN_LIBRARY "liboccd-run.so"
 
-#define APPEND(array, ...)                                                                         \
-    snprintf(array + strlen(array), sizeof(array) - strlen(array), __VA_ARGS__)
-
 struct run_options {
     const char *record, *socket;
     bool check;

@@ -106,9 +106,9 @@ static void name_launch(const struct watcher *watcher, const struct watched_laun
 {
     int64_t blocks = blocks_of(&launch->shape);
 
-    APPEND(report->what, "%s (%" PRId64 " block%s of %" PRId64 " threads)",
-           kernel_of(&watcher->recorder, launch)->name, blocks, blocks == 1 ? "" : "s",
-           threads_of(&launch->shape));
+    TEXT_ADD(report->what, "", "%s (%" PRId64 " block%s of %" PRId64 " threads)",
+             kernel_of(&watcher->recorder, launch)->name, blocks, blocks == 1 ? "" : "s",
+             threads_of(&launch->shape));
 }
 
 /* The launches that are not known to have ended, those that wait first. */
@@ -168,20 +168,20 @@ static uint32_t describe(struct watcher *watcher, const struct standstill *stand
 
     if (standstill->queue && (row = running_in(process, standstill->queue))) {
         name_launch(watcher, launch_in(process, row), report);
-        APPEND(report->what, " has not ended after %g s", seconds);
+        TEXT_ADD(report->what, "", " has not ended after %g s", seconds);
         report->cause = judge_launches(watcher, process, &pending, row);
     } else if (standstill->queue && (row = last_started_in(process, standstill->queue))) {
-        APPEND(report->what, "a queue has waited %g s behind ", seconds);
+        TEXT_ADD(report->what, "", "a queue has waited %g s behind ", seconds);
         name_launch(watcher, launch_in(process, row), report);
     } else if (!standstill->queue && count) {
-        APPEND(report->what, "the host has waited %g s for ", seconds);
-        APPEND(report->what, "%s", count > 1 ? "one of " : "");
+        TEXT_ADD(report->what, "", "the host has waited %g s for ", seconds);
+        TEXT_ADD(report->what, "", "%s", count > 1 ? "one of " : "");
         for (size_t i = 0; i < count && i < MOST_NAMED; i++) {
-            APPEND(report->what, "%s", i ? ", " : "");
+            TEXT_ADD(report->what, "", "%s", i ? ", " : "");
             name_launch(watcher, launch_in(process, ARRAY_ITEMS(uint32_t, pending)[i]), report);
         }
         if (count > MOST_NAMED)
-            APPEND(report->what, " and %zu more", count - MOST_NAMED);
+            TEXT_ADD(report->what, "", " and %zu more", count - MOST_NAMED);
         row = *ARRAY_ITEMS(uint32_t, pending);
         report->cause = judge_launches(watcher, process, &pending, 0);
     }
@@ -193,11 +193,11 @@ static void add_process(struct report *report, const struct process *process, ui
 {
     if (report->count++ >= MOST_PROCESSES)
         return;
-    APPEND(report->who, "%sprocess %d (", report->count > 1 ? ", " : "", process->pid);
+    TEXT_ADD(report->who, ", ", "process %d (", process->pid);
     if (process->rank[0])
-        APPEND(report->who, "rank %s, ", process->rank);
-    APPEND(report->who, "GPU %u)",
-           process->notes->gpus[launch_in(process, row)->shape.gpu].ordinal);
+        TEXT_ADD(report->who, "", "rank %s, ", process->rank);
+    TEXT_ADD(report->who, "", "GPU %u)",
+             process->notes->gpus[launch_in(process, row)->shape.gpu].ordinal);
 }
 
 static void print_report(struct report *report)
@@ -210,7 +210,7 @@ static void print_report(struct report *report)
     };
 
     if (report->count > MOST_PROCESSES)
-        APPEND(report->who, " and %zu more", report->count - MOST_PROCESSES);
+        TEXT_ADD(report->who, "", " and %zu more", report->count - MOST_PROCESSES);
     cli_warn("stuck: %s: %s; %s%s", report->who, report->what, verdicts[report->cause.kind],
              report->cause.text);
 }

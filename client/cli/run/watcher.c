@@ -11,20 +11,13 @@
 #include <unistd.h>
 
 #include "client/cli/run/run.h"
+#include "client/lib/connection.h"
 
 #define TICK_MS 50
 #define SEARCH_EVERY_MS 1000
 #define STRAGGLER_MS 500 /* for processes that end just after the command */
 #define KILL_AFTER_MS 5000
 #define DEEPEST_CHILD 64
-
-static int64_t milliseconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 /* Processes */
 
@@ -138,7 +131,7 @@ static void look(struct watcher *watcher, int listener, bool last)
     struct process **processes;
     size_t kept = 0;
 
-    watcher->now = milliseconds();
+    watcher->now = connection_now();
     for (int channel; (channel = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
         take_process(watcher, channel);
     ARRAY_EACH (struct process *, process, watcher->processes) {
@@ -251,7 +244,7 @@ static bool is_closed(int lifeline, int wait_ms)
 int watch_job(const struct run_options *options, int listener, int lifeline, pid_t command)
 {
     struct watcher watcher = {.options = options};
-    int64_t search_at = milliseconds() + SEARCH_EVERY_MS / 4, kill_at = 0;
+    int64_t search_at = connection_now() + SEARCH_EVERY_MS / 4, kill_at = 0;
     struct rlimit files;
 
     /* Each of the job's processes that uses a GPU takes a descriptor. */
@@ -266,20 +259,20 @@ int watch_job(const struct run_options *options, int listener, int lifeline, pid
         if (report_stuck(&watcher) && options->check && !kill_at) {
             cli_warn("ending the command, as --check asks");
             signal_job(&watcher, is_closed(lifeline, 0) ? 0 : command, SIGTERM);
-            kill_at = milliseconds() + KILL_AFTER_MS;
+            kill_at = connection_now() + KILL_AFTER_MS;
         }
         if (kill_at && watcher.now > kill_at && !is_closed(lifeline, 0))
             signal_job(&watcher, command, SIGKILL);
         if (watcher.now >= search_at && !watcher.recorder.lost[LOST_PROCESS]) {
             if (find_escaped(&watcher, command, 0))
                 recorder_lose(&watcher.recorder, LOST_PROCESS, 1);
-            search_at = milliseconds() + SEARCH_EVERY_MS;
+            search_at = connection_now() + SEARCH_EVERY_MS;
         }
     }
     if (kill_at)
         signal_job(&watcher, 0, SIGKILL);
-    int64_t last_at = milliseconds() + STRAGGLER_MS;
-    while (look(&watcher, listener, milliseconds() >= last_at), watcher.processes.length)
+    int64_t last_at = connection_now() + STRAGGLER_MS;
+    while (look(&watcher, listener, connection_now() >= last_at), watcher.processes.length)
         usleep(10000);
     close(listener);
     recorder_end(&watcher.recorder);

@@ -22,8 +22,8 @@ struct phrase health_shortfall(const struct proto_status *status, int64_t expect
 
 bool health_has_vendor_in(const struct proto_status *status, enum proto_outcome state)
 {
-    for (size_t i = 0; i < status->vendors.count; i++) {
-        if (((const struct proto_vendor_status *)status->vendors.items)[i].state == state)
+    PROTO_EACH (const struct proto_vendor_status, vendor, status->vendors) {
+        if (vendor->state == state)
             return true;
     }
     return false;
@@ -32,14 +32,13 @@ bool health_has_vendor_in(const struct proto_status *status, enum proto_outcome 
 /* A broken library of a vendor that has no GPU here fails no job. */
 static const struct proto_vendor_status *find_failed_vendor(const struct proto_status *status)
 {
-    const struct proto_vendor_status *vendors = status->vendors.items;
     const struct proto_device *any = status->devices.items;
 
-    for (size_t i = 0; i < status->vendors.count; i++) {
-        if (vendors[i].state == PROTO_OUTCOME_FAILED &&
-            (vendors[i].devices > 0 || status->devices.count == 0 ||
-             any->missing_vendor == vendors[i].vendor))
-            return &vendors[i];
+    PROTO_EACH (const struct proto_vendor_status, vendor, status->vendors) {
+        if (vendor->state == PROTO_OUTCOME_FAILED &&
+            (vendor->devices > 0 || status->devices.count == 0 ||
+             any->missing_vendor == vendor->vendor))
+            return vendor;
     }
     return NULL;
 }
@@ -78,15 +77,13 @@ static struct phrase find_fault(const struct proto_status *status, int64_t expec
 /* Returns what an admin should know of a node that passes, to follow the count of GPUs. */
 static struct phrase find_remark(const struct proto_status *status)
 {
-    const struct proto_device *devices = status->devices.items;
-
     if (status->paused)
         return phrase_format("; paused");
     if (!status->healthy)
         return phrase_format("; %s", status->problems.text);
-    for (size_t i = 0; i < status->devices.count; i++) {
-        if (devices[i].cannot_probe[0])
-            return phrase_format("; cannot probe: %s", devices[i].cannot_probe);
+    PROTO_EACH (const struct proto_device, device, status->devices) {
+        if (device->cannot_probe[0])
+            return phrase_format("; cannot probe: %s", device->cannot_probe);
     }
     return (struct phrase){""};
 }

@@ -18,7 +18,7 @@ static void require(struct affinity *affinity, const char *key, const char *test
 {
     struct json *json = &affinity->json;
 
-    if (!affinity->survey.placer->session.json) {
+    if (!affinity->survey.placer->session->json) {
         printf("      - key: %s\n        operator: %s\n", key, test);
         if (values) {
             int column = printf("        values: ") + 1;
@@ -47,7 +47,7 @@ static void begin_term(struct affinity *affinity)
     const struct occd_query *typed = &affinity->survey.placer->options.query;
     struct json *json = &affinity->json;
 
-    if (!affinity->survey.placer->session.json) {
+    if (!affinity->survey.placer->session->json) {
         printf("%s    - matchExpressions:\n",
                affinity->terms ? "" : "nodeAffinity:\n  " REQUIRED ":\n    nodeSelectorTerms:\n");
     } else {
@@ -123,7 +123,7 @@ static enum cli_status finish(struct affinity *affinity, const char *place)
 static void survey_kinds(struct survey *survey, struct proto_list catalog,
                          const struct names *wanted)
 {
-    for (const struct proto_device *entry = catalog.items; catalog.count--; entry++) {
+    PROTO_EACH (const struct proto_device, entry, catalog) {
         if (!wanted || names_have(wanted, label_kind(entry).text))
             survey_add(survey, label_kind(entry).text, entry, PROTO_UNSET);
     }
@@ -136,7 +136,7 @@ enum cli_status affinity_from_catalog(struct placer *placer, enum proto_vendor v
     struct survey *survey = &affinity.survey;
     struct names kinds = {0};
 
-    survey_kinds(survey, query_options_catalog(&placer->options, &placer->session, vendor), NULL);
+    survey_kinds(survey, query_options_catalog(&placer->options, placer->session, vendor), NULL);
     if (proto_all_refused(&survey->refusals))
         cli_die_of(&survey->refusals.last);
     ARRAY_EACH (const struct surveyed, asked, survey->asked)
@@ -171,12 +171,12 @@ static struct distinct fetch_distinct(struct session *session)
  */
 static struct placement ask_steadily(struct survey *survey, struct distinct *distinct)
 {
-    *distinct = fetch_distinct(&survey->placer->session);
+    *distinct = fetch_distinct(survey->placer->session);
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         struct distinct before = *distinct;
         struct placement placement = placement_ask(survey->placer);
 
-        *distinct = fetch_distinct(&survey->placer->session);
+        *distinct = fetch_distinct(survey->placer->session);
         if (placement.kind_count == before.count && distinct->count == before.count &&
             memcmp(before.digests, distinct->digests, before.count * sizeof(uint64_t)) == 0)
             return placement;
@@ -213,9 +213,9 @@ enum cli_status affinity_from_inventory(struct placer *placer)
 
     for (size_t i = 0; i < distinct.count; i++)
         names_add(&present, label_kind(&distinct.devices[i]).text);
-    survey_kinds(
-        survey, session_devices(&placer->session, &(struct proto_devices_request){.catalog = true}),
-        &present);
+    survey_kinds(survey,
+                 session_devices(placer->session, &(struct proto_devices_request){.catalog = true}),
+                 &present);
     survey->uncertain = placement_lacks_exports(&placement);
     placement_warn_of_rejections(&placement);
     placement_sort_by_node(&placement);

@@ -81,12 +81,10 @@ static void write_condition(FILE *stream, const struct selector_rule *rule, stru
     write_allowed(stream, "identity", &rule->identities, part);
 }
 
-/* Returns the CEL of one selector, which the caller frees. */
+/* Returns the CEL of one selector. */
 static char *expression_of(const struct selector *selector, struct part part)
 {
-    char *text = NULL;
-    size_t length = 0;
-    FILE *stream = cli_allocated(open_memstream(&text, &length));
+    FILE *stream = cli_begin_text();
     bool any = false;
 
     for (enum proto_vendor vendor = PROTO_NVIDIA; vendor <= PROTO_VENDOR_COUNT; vendor++) {
@@ -103,21 +101,15 @@ static char *expression_of(const struct selector *selector, struct part part)
     }
     /* A request without a selector may get any device. */
     fputs(any ? "" : "false", stream);
-    if (ferror(stream) | fclose(stream))
-        cli_allocated(NULL);
-    return text;
+    return cli_keep(cli_end_text(stream));
 }
 
 static bool is_short_enough(const struct selector *selector, size_t parts)
 {
     bool fits = true;
 
-    for (size_t i = 0; fits && i < parts; i++) {
-        char *expression = expression_of(selector, (struct part){i, parts});
-
-        fits = strlen(expression) <= LONGEST_EXPRESSION;
-        free(expression);
-    }
+    for (size_t i = 0; fits && i < parts; i++)
+        fits = strlen(expression_of(selector, (struct part){i, parts})) <= LONGEST_EXPRESSION;
     return fits;
 }
 
@@ -158,7 +150,6 @@ static void print_parts(const struct selector *selector, size_t parts, bool as_j
             put_expression(&json, expression);
         else
             print_yaml(expression);
-        free(expression);
     }
     while (json.depth)
         json_end(&json);
@@ -186,7 +177,7 @@ static enum cli_status finish(struct selector *selector, struct survey *survey, 
                     "request can hold: give part of the inventory, or --catalog",
                     listed, MOST_SELECTORS);
     }
-    print_parts(printed, parts, survey->placer->session.json);
+    print_parts(printed, parts, survey->placer->session->json);
     return survey_conclude(survey, admits, place, "selector matches no device");
 }
 
@@ -223,7 +214,7 @@ static void survey_entry(struct survey *survey, const struct proto_device *entry
 static void survey_models(struct survey *survey, struct proto_list catalog,
                           const struct names *wanted)
 {
-    for (const struct proto_device *entry = catalog.items; catalog.count--; entry++) {
+    PROTO_EACH (const struct proto_device, entry, catalog) {
         survey_entry(survey, entry, entry->name, wanted);
         for (const struct dra_product *product = dra_other_products; product->name; product++) {
             if (strcmp(entry->id, product->entry) == 0)
@@ -239,7 +230,7 @@ enum cli_status selector_from_catalog(struct placer *placer, enum proto_vendor v
     struct selector selector = {0};
     bool admits = false, depends_on_mode = false;
 
-    survey_models(&survey, query_options_catalog(&placer->options, &placer->session, vendor), NULL);
+    survey_models(&survey, query_options_catalog(&placer->options, placer->session, vendor), NULL);
     if (proto_all_refused(&survey.refusals))
         cli_die_of(&survey.refusals.last);
     ARRAY_EACH (const struct surveyed, model, survey.asked) {
@@ -362,7 +353,7 @@ static void admit_models(struct selection *selection, const struct placement *pl
     for (const struct proto_placement_kind *kind = placement->kinds; kind < end; kind++)
         add_name(&present, dra_model(kind));
     survey_models(&selection->survey,
-                  session_devices(&selection->survey.placer->session,
+                  session_devices(selection->survey.placer->session,
                                   &(struct proto_devices_request){.catalog = true}),
                   &present);
     for (const struct proto_placement_kind *kind = placement->kinds; kind < end; kind++) {

@@ -20,7 +20,7 @@ void names_write(FILE *stream, const struct names *names, size_t first, size_t e
 static enum proto_verdict judge_grid(struct survey *survey, const struct surveyed *asked)
 {
     struct proto_device entry = *asked->entry;
-    struct session *session = &survey->placer->session;
+    struct session *session = survey->placer->session;
     struct proto_answer answer;
     struct proto_query query;
 

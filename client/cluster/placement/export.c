@@ -35,12 +35,10 @@ static void name_node(struct proto_export *export, const char *name)
                 PROTO_NODE_SIZE - 1);
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
     struct proto_export export = {.format = PROTO_EXPORT_FORMAT, .version = PROTO_EXPORT_VERSION};
     const char *node = NULL, *path = NULL, *lifetime = DEFAULT_LIFETIME;
-    struct cli_parser parser = {0};
-    struct session session = {0};
     struct proto_status status;
     struct atomic_file output;
     unsigned format = FORMAT_JSON;
@@ -57,8 +55,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         {0},
     };
 
-    session_add_options(&session, &parser, own);
-    cli_parse(&parser, command, arguments);
+    session_parse(session, own);
     name_node(&export, node);
     if (format == FORMAT_SLURM)
         slurm_check_node_name(export.node);
@@ -72,13 +69,14 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
                                     : format == FORMAT_NFD ? OUTPUT_LABELS
                                                            : OUTPUT_SLURM_LINES);
 
-    export.devices = session_settled_gpus(&session, true);
-    session_status(&session, "status", &status);
+    export.devices = session_settled_gpus(session, true);
+    session_status(session, "status", &status);
     bool incomplete = status_warn_of_failures(&status) || status.missing_gpus.count > 0;
     /* A failed driver may hide GPUs, and labels must hold for those too. */
-    for (size_t i = 0; incomplete && format == FORMAT_NFD && i < export.devices.count; i++)
-        PROTO_SET_TEXT(((struct proto_device *)export.devices.items)[i].doubt,
-                       "a GPU may be missing");
+    PROTO_EACH (struct proto_device, device, export.devices) {
+        if (incomplete && format == FORMAT_NFD)
+            PROTO_SET_TEXT(device->doubt, "a GPU may be missing");
+    }
     export.time = time(NULL);
     export.expires = export.time + seconds;
     if (format == FORMAT_SLURM)
@@ -88,7 +86,7 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
     else
         json_write_message(stream, &proto_export_message, &export);
     atomic_file_commit(&output);
-    return session_end(&session, CLI_OK);
+    return CLI_OK;
 }
 
 const struct cli_command cli_export = {

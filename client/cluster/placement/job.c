@@ -59,12 +59,6 @@ void placer_open(struct placer *placer)
     }
 }
 
-enum cli_status placer_end(struct placer *placer, enum cli_status status)
-{
-    query_options_free(&placer->options);
-    return session_end(&placer->session, status);
-}
-
 /* The name is quoted, so that a backtick in it is not taken for the mark of a key. */
 static const char *describe(const struct occd_finding *finding)
 {
@@ -127,7 +121,7 @@ void job_judge(struct placer *placer, struct job_gpu *gpus, size_t count)
     options.detail = OCCD_EXPLAIN_FAMILIES;
     options.prefers_own_model = 1;
     struct occd_audit *audit =
-        audit_job_run(&placer->job, &placer->options, &placer->session, options);
+        audit_job_run(&placer->job, &placer->options, placer->session, options);
 
     /* The worst findings come first, so a GPU's first one decides. */
     for (const struct occd_finding *const *each = audit->findings;

@@ -35,7 +35,7 @@ static enum cli_status list_gpus(struct placer *placer)
     struct placement placement = placement_ask(placer);
     bool may_fit = placement.counts[PROTO_UNCERTAIN] || placement_lacks_exports(&placement);
 
-    if (placer->session.json)
+    if (placer->session->json)
         print_json(&placement);
     else
         placement_print(&placement);
@@ -51,11 +51,9 @@ enum {
 };
 static const char *const format_names[] = {"", "list", "k8s", "dra", NULL};
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
-    struct cli_parser parser = {0};
-    struct placer placer = {0};
-    struct session *session = &placer.session;
+    struct placer placer = {.session = session};
     unsigned format = FORMAT_LIST, vendor = 0;
     bool catalog = false;
     const struct cli_option own[] = {
@@ -69,9 +67,8 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         {0},
     };
 
-    placer_add_options(&placer, &parser);
-    session_add_options(session, &parser, own);
-    cli_parse(&parser, command, arguments);
+    placer_add_options(&placer, &session->parser);
+    session_parse(session, own);
     if (session->inventory && session->socket)
         cli_die(CLI_BAD_INPUT,
                 "give --inventory or --socket, not both: a daemon has its own inventory");
@@ -84,16 +81,11 @@ static enum cli_status run(const struct cli_command *command, char **arguments)
         cli_die(CLI_BAD_INPUT, "--vendor needs --catalog");
     placer_open(&placer);
 
-    enum cli_status status;
     if (format == FORMAT_LIST)
-        status = list_gpus(&placer);
-    else if (format == FORMAT_K8S)
-        status =
-            catalog ? affinity_from_catalog(&placer, vendor) : affinity_from_inventory(&placer);
-    else
-        status =
-            catalog ? selector_from_catalog(&placer, vendor) : selector_from_inventory(&placer);
-    return placer_end(&placer, status);
+        return list_gpus(&placer);
+    if (format == FORMAT_K8S)
+        return catalog ? affinity_from_catalog(&placer, vendor) : affinity_from_inventory(&placer);
+    return catalog ? selector_from_catalog(&placer, vendor) : selector_from_inventory(&placer);
 }
 
 const struct cli_command cli_place = {

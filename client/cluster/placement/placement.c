@@ -18,7 +18,7 @@ static const msgpack_object *ask_by_target(const struct query_options *options,
     struct proto_notes said = {0};
     struct names targets = {0};
 
-    for (const struct proto_device *kind = kinds.items; kinds.count--; kind++) {
+    PROTO_EACH (const struct proto_device, kind, kinds) {
         const char *target = request_show_device(kind).target;
         struct proto_notes notes = {0};
         struct proto_query query;
@@ -149,7 +149,7 @@ struct placement placement_list(struct session *session)
 /* One GPU of each kind stands for the others in the audit. */
 static struct placement place_job(struct placer *placer)
 {
-    struct placement placement = placement_list(&placer->session);
+    struct placement placement = placement_list(placer->session);
     struct job_gpu *audited = cli_array(placement.kind_count, sizeof *audited);
 
     for (size_t i = 0; i < placement.count; i++) {
@@ -179,14 +179,14 @@ static struct placement place_job(struct placer *placer)
 struct placement placement_ask(struct placer *placer)
 {
     return placer->job.inputs.count ? place_job(placer)
-                                    : ask_with_gpus(&placer->options, &placer->session);
+                                    : ask_with_gpus(&placer->options, placer->session);
 }
 
 struct placement placement_ask_kinds(struct placer *placer)
 {
     return placer->job.inputs.count
                ? place_job(placer)
-               : ask(&placer->options, &placer->session, &(struct proto_place_result){0});
+               : ask(&placer->options, placer->session, &(struct proto_place_result){0});
 }
 
 void placement_sort_by_node(struct placement *placement)

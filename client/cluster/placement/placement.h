@@ -9,7 +9,7 @@
 /* What is to be placed: the grid of the options, or with --job every launch of a job. */
 struct placer {
     struct query_options options; /* a job's files are its `build` */
-    struct session session;
+    struct session *session;
     struct audit_job job; /* It has no inputs if a grid is placed. */
     bool has_cooperative_launch;
     unsigned vendors;        /* bit (1 << vendor) for each that the job has launches for */
@@ -23,9 +23,6 @@ void placer_add_options(struct placer *placer, struct cli_parser *parser);
 
 /* Call after parsing. It dies on what is missing or out of range, and opens the files. */
 void placer_open(struct placer *placer);
-
-/* Closes its builds and its session, and returns `status`. */
-enum cli_status placer_end(struct placer *placer, enum cli_status status);
 
 /* A GPU to audit the job on. The caller fills in the first two members. */
 struct job_gpu {

@@ -105,9 +105,7 @@ static struct phrase type_of_instance(const struct proto_device *device, struct 
 {
     struct phrase parent = instance_name(device->name, "");
 
-    for (size_t i = 0; i < all.count; i++) {
-        const struct proto_device *other = (const struct proto_device *)all.items + i;
-
+    PROTO_EACH (const struct proto_device, other, all) {
         if (!is_mig(other) || strcmp(instance_name(other->name, "").text, parent.text) != 0)
             return instance_name(device->name, device->partition);
     }
@@ -120,9 +118,7 @@ static struct phrase type_of_card(const struct proto_device *device, struct prot
                                          "amd_",    "instinct_", "radeon_"};
     struct phrase name = plain_name(device->name);
 
-    for (size_t i = 0; i < all.count; i++) {
-        const struct proto_device *other = (const struct proto_device *)all.items + i;
-
+    PROTO_EACH (const struct proto_device, other, all) {
         if (!strcmp(other->name, device->name) && other->sms != device->sms)
             name = card_name(device->name, device->sms);
     }
@@ -143,10 +139,9 @@ static int compare_as_runtime(const void *left, const void *right)
     const struct proto_device *a = ((const struct card *)left)->device,
                               *b = ((const struct card *)right)->device;
 
-    if (a->vendor != b->vendor)
-        return a->vendor < b->vendor ? -1 : 1;
-    if (a->vendor == PROTO_AMD && a->ordinal != b->ordinal)
-        return a->ordinal < b->ordinal ? -1 : 1;
+    ORDER_BY(a->vendor, b->vendor);
+    if (a->vendor == PROTO_AMD)
+        ORDER_BY(a->ordinal, b->ordinal);
     return (a->index > b->index) - (a->index < b->index);
 }
 

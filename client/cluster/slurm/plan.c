@@ -191,17 +191,15 @@ static void find_least_shares(struct planning *planning)
 static int64_t least_mps(struct planning *planning, const struct slurm_node *node,
                          struct cards cards)
 {
-    int percent = 0;
+    int64_t percent = 0;
 
     if (!node->mps || !node->gpus || (int64_t)cards.count < node->gpus)
         return 0;
     if (!planning->shares)
         find_least_shares(planning);
-    for (size_t i = 0; i < cards.count; i++) {
-        int enough = planning->shares[cards.gpus[i].kind - planning->placement.kinds].enough;
-
-        percent = enough > percent ? enough : percent;
-    }
+    for (size_t i = 0; i < cards.count; i++)
+        percent = most_of(percent,
+                          planning->shares[cards.gpus[i].kind - planning->placement.kinds].enough);
     /* Slurm gives each GPU of a node an equal part of its count. */
     return percent == NO_SHARE_FITS ? 0 : (percent * (node->mps / node->gpus) + 99) / 100;
 }
@@ -263,9 +261,7 @@ static void plan_node(struct planning *planning, const struct slurm_node *node, 
     bool whole = cards.gpus[cards.count - 1].kind->verdict == PROTO_FITS &&
                  (int64_t)cards.count >= node->gpus;
     int64_t others = node->gpus, mps = least_mps(planning, node, cards);
-    char *text;
-    size_t length;
-    FILE *stream = cli_allocated(open_memstream(&text, &length));
+    FILE *stream = cli_begin_text();
 
     for (size_t i = 0; i < cards.count && !whole; i++) {
         bool as_before = i > 0 && cards.gpus[i].kind == cards.gpus[i - 1].kind;
@@ -285,7 +281,7 @@ static void plan_node(struct planning *planning, const struct slurm_node *node, 
         fprintf(stream, " mps=%" PRId64, mps ? mps : node->mps + 1);
     if (node->shards > 0)
         fprintf(stream, " shard=1");
-    cli_keep(fclose(stream) == 0 ? text : NULL);
+    const char *text = cli_keep(cli_end_text(stream));
     if (others < node->gpus)
         add_host(planning, node, text);
     if (others && mps)
@@ -336,9 +332,7 @@ static bool print_plan(struct planning *planning, bool with_features)
     size_t count = ARRAY_COUNT(struct host, planning->hosts);
     const char **names = cli_array(count, sizeof *names);
     struct host *hosts = ARRAY_ITEMS(struct host, planning->hosts);
-    char *text;
-    size_t length;
-    FILE *stream = cli_allocated(open_memstream(&text, &length));
+    FILE *stream = cli_begin_text();
 
     for (size_t i = 0; i < count && !with_features; i++)
         hosts[i].features = "";
@@ -352,10 +346,10 @@ static bool print_plan(struct planning *planning, bool with_features)
         if (with_features)
             fprintf(stream, " features=%s", hosts[first].features);
     }
-    cli_keep(fclose(stream) == 0 ? text : NULL);
-    if (length <= LONGEST_PLAN)
+    const char *text = cli_keep(cli_end_text(stream));
+    if (strlen(text) <= LONGEST_PLAN)
         printf("occd1%s\n", text);
-    return length <= LONGEST_PLAN;
+    return strlen(text) <= LONGEST_PLAN;
 }
 
 /* Says why no node suits. */
@@ -380,7 +374,7 @@ static enum cli_status explain(struct placement *placement)
 enum cli_status slurm_plan(struct placer *placer)
 {
     struct planning planning = {placer, SET_BY_BYTES(struct slurm_node)};
-    struct session *session = &placer->session;
+    struct session *session = placer->session;
     enum cli_status status = CLI_OK;
 
     if (!isatty(STDIN_FILENO))

@@ -111,7 +111,7 @@ static enum cli_status check_job(struct placer *placer, const struct candidates 
 static enum cli_status slurm_check(struct placer *placer)
 {
     struct query_options *options = &placer->options;
-    struct session *session = &placer->session;
+    struct session *session = placer->session;
     struct candidates candidates = {0};
     int64_t capacity = PROTO_MAX_GRID;
 
@@ -145,7 +145,7 @@ static enum cli_status slurm_check(struct placer *placer)
             answer_print(session, session_find_device(session, candidates.gpus[i].id), &reply);
             return cli_status_of_verdict((enum proto_verdict)reply.answer->verdict);
         }
-        capacity = reply.answer->capacity < capacity ? reply.answer->capacity : capacity;
+        capacity = least_of(capacity, reply.answer->capacity);
     }
     printf("%" PRId64 "\n", capacity);
     return CLI_OK;
@@ -174,31 +174,28 @@ static void read_list(struct placer *placer, char *list, const char *directory)
     }
 }
 
-static enum cli_status run(const struct cli_command *command, char **arguments)
+static enum cli_status run(struct session *session)
 {
-    struct placer placer = {.session.needs_service = true};
-    struct cli_parser parser = {0};
+    struct placer placer = {.session = session};
     const char *directory = NULL;
     const struct cli_option own[] = {
         {"inventory", "PATH", "plan: the exports (default the daemon's)",
-         .text = &placer.session.inventory},
+         .text = &session->inventory},
         {"directory", "PATH", "where a relative file= or job= starts", .text = &directory},
-        {"socket", "PATH", "the daemon's socket, in place of $OCCD_SOCKET",
-         .text = &placer.session.socket},
         {0},
     };
 
-    cli_add_options(&parser, "Options", own);
-    size_t count = cli_parse(&parser, command, arguments);
-    bool planning = count == 2 && !strcmp(arguments[0], "plan");
-    if (!planning && (count != 2 || strcmp(arguments[0], "check") != 0))
+    session->needs_service = true;
+    size_t count = session_parse(session, own);
+    bool planning = count == 2 && !strcmp(session->operands[0], "plan");
+    if (!planning && (count != 2 || strcmp(session->operands[0], "check") != 0))
         cli_die(CLI_BAD_INPUT, "slurm takes plan or check, and the value of " FLAG "; see --help");
-    if (!planning && placer.session.inventory)
+    if (!planning && session->inventory)
         cli_die(CLI_BAD_INPUT, "--inventory is for plan");
     spelling_omit_dashes();
-    read_list(&placer, arguments[1], directory);
+    read_list(&placer, session->operands[1], directory);
     placer_open(&placer);
-    return placer_end(&placer, (planning ? slurm_plan : slurm_check)(&placer));
+    return (planning ? slurm_plan : slurm_check)(&placer);
 }
 
 const struct cli_command cli_slurm = {
@@ -210,5 +207,6 @@ const struct cli_command cli_slurm = {
                    "the grid fits. check prints the least capacity of the GPUs of a task.\n",
     .examples = "  sinfo -hNo '%N %G %f' | occ slurm plan threads=256,regs=96,blocks=264\n"
                 "  srun --gpus=1 occ slurm check threads=256,regs=96,blocks=264\n",
+    .lacks_json = true,
     .run = run,
 };

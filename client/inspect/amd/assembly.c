@@ -200,7 +200,7 @@ static int parse_arguments(struct parser *parser, struct arguments *arguments)
             arguments->first[arguments->count] = value;
         arguments->count++;
         arguments->least = value < arguments->least ? value : arguments->least;
-        arguments->greatest = inspect_max(arguments->greatest, value);
+        arguments->greatest = most_of(arguments->greatest, value);
         arguments->bits |= value;
     } while (take(parser, ','));
     return take(parser, ')') ? 0 : fail_syntax(parser);

@@ -165,10 +165,10 @@ static void give_descriptor(struct inspect_amd_kernel *kernel, struct inspect_de
 {
     const struct inspect_descriptor *earlier = &kernel->descriptor;
 
-    given.vgprs = inspect_max(given.vgprs, earlier->vgprs);
-    given.sgprs = inspect_max(given.sgprs, earlier->sgprs);
-    given.lds = inspect_max(given.lds, earlier->lds);
-    given.scratch = inspect_max(given.scratch, earlier->scratch);
+    given.vgprs = most_of(given.vgprs, earlier->vgprs);
+    given.sgprs = most_of(given.sgprs, earlier->sgprs);
+    given.lds = most_of(given.lds, earlier->lds);
+    given.scratch = most_of(given.scratch, earlier->scratch);
     kernel->descriptor = given;
     kernel->described = true;
 }
@@ -208,7 +208,7 @@ int inspect_amd_check(const struct inspect_amd_module *module)
 /* A descriptor rounds up. It is the larger only where it asks for more than that rounding. */
 static bool raise_count(int64_t *count, int64_t described, int64_t step)
 {
-    bool larger = described > inspect_round_up(inspect_max(*count, 1), step);
+    bool larger = described > inspect_round_up(most_of(*count, 1), step);
 
     if (larger)
         *count = described;
@@ -226,8 +226,8 @@ static struct inspect_kernel merge(const char *target, const struct inspect_amd_
                                 proto_vgpr_step(proto_parse_gfx(target), figures->wave));
     if (proto_parse_gfx(target).generation < 10)
         kernel.padded |= raise_count(&figures->sgprs, descriptor->sgprs, SGPR_STEP);
-    figures->static_smem = inspect_max(figures->static_smem, descriptor->lds);
-    figures->stack = inspect_max(figures->stack, descriptor->scratch);
+    figures->static_smem = most_of(figures->static_smem, descriptor->lds);
+    figures->stack = most_of(figures->stack, descriptor->scratch);
     kernel.dynamic_stack |= descriptor->dynamic_stack;
     kernel.cu_mode = descriptor->cu_mode;
     /* Spills go to scratch, and hand-written metadata often leaves their count out. */

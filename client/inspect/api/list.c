@@ -314,7 +314,7 @@ static void show_record(const struct inspect_launched *launched, struct occd_lau
     record->finished = launched->finished;
     record->gpu = launched->shape.gpu;
     if (proto_given(figures.regs))
-        record->regs = inspect_max(figures.regs, launch->regs_max);
+        record->regs = most_of(figures.regs, launch->regs_max);
     if (proto_given(figures.smem) && proto_given(figures.static_smem))
         record->shared =
             figures.smem + launch->smem_above + figures.static_smem + launch->static_above;
@@ -364,9 +364,9 @@ static int compare_streams(const void *left, const void *right)
 {
     const struct occd_stream *one = left, *other = right;
 
-    if (one->gpu != other->gpu)
-        return one->gpu < other->gpu ? -1 : 1;
-    return (one->stream > other->stream) - (one->stream < other->stream);
+    ORDER_BY(one->gpu, other->gpu);
+    ORDER_BY(one->stream, other->stream);
+    return 0;
 }
 
 /* Gives each launch's row its overlaps and its streams. `links` are zeros. */

@@ -7,10 +7,6 @@
 #include "client/lib/request.h"
 #include "proto/base/text.h"
 
-#define PREFER_LESS(one, other)                                                                    \
-    if ((one) != (other))                                                                          \
-    return (one) < (other) ? -1 : 1
-
 /* Ends the array with NULL, and gives its items. */
 #define FINISH(audit, type, pointers)                                                              \
     (call_push(audit->call, pointers, NULL), ARRAY_ITEMS(const type *const, *(pointers)))
@@ -77,16 +73,16 @@ static int compare_rows(const void *left, const void *right)
     const struct audit_trial *one = (*(const struct audit_subject *const *)left)->worst;
     const struct audit_trial *other = (*(const struct audit_subject *const *)right)->worst;
 
-    PREFER_LESS(one->shown.finding, other->shown.finding);
-    PREFER_LESS(one->obstacle, other->obstacle);
-    PREFER_LESS(!one->shown.capacity_max, !other->shown.capacity_max);
-    PREFER_LESS(one->variant->need, other->variant->need);
-    PREFER_LESS(!exceeds(&one->shown), !exceeds(&other->shown));
-    PREFER_LESS(-launches_of(&one->shown), -launches_of(&other->shown));
-    PREFER_LESS(!one->shown.capacity, !other->shown.capacity);
-    PREFER_LESS(one->shown.capacity, other->shown.capacity);
-    PREFER_LESS(one->shown.capacity_max, other->shown.capacity_max);
-    PREFER_LESS(one->shown.blocks, other->shown.blocks);
+    ORDER_BY(one->shown.finding, other->shown.finding);
+    ORDER_BY(one->obstacle, other->obstacle);
+    ORDER_BY(!one->shown.capacity_max, !other->shown.capacity_max);
+    ORDER_BY(one->variant->need, other->variant->need);
+    ORDER_BY(!exceeds(&one->shown), !exceeds(&other->shown));
+    ORDER_BY(-launches_of(&one->shown), -launches_of(&other->shown));
+    ORDER_BY(!one->shown.capacity, !other->shown.capacity);
+    ORDER_BY(one->shown.capacity, other->shown.capacity);
+    ORDER_BY(one->shown.capacity_max, other->shown.capacity_max);
+    ORDER_BY(one->shown.blocks, other->shown.blocks);
     return strcmp(one->shown.demangled, other->shown.demangled);
 }
 
@@ -130,7 +126,7 @@ static struct family *family_of(struct audit *audit, struct set *by_key,
 static void widen(int64_t *least, int64_t *most, int64_t low, int64_t high)
 {
     *least = low < *least || !proto_given(*least) ? low : *least;
-    *most = high > *most ? high : *most;
+    *most = most_of(*most, high);
 }
 
 /* The rows come ranked, so each family's first is its worst, and the families are ranked by it. */
@@ -217,8 +213,7 @@ static struct phrase tell_counts(const int64_t *counts, const char *one, const c
 
     for (size_t outcome = OCCD_TOO_LARGE; outcome < COUNT_OF(words); outcome++) {
         if (counts[outcome])
-            parts = phrase_format("%s%s%" PRId64 " %s", parts.text, parts.text[0] ? ", " : "",
-                                  counts[outcome], words[outcome]);
+            TEXT_ADD(parts.text, ", ", "%" PRId64 " %s", counts[outcome], words[outcome]);
     }
     return total ? phrase_format("%" PRId64 " %s: %s.", total, total == 1 ? one : many, parts.text)
                  : parts;
@@ -233,11 +228,11 @@ static void write_tally(struct audit *audit)
         has_launches ? tell_counts(result->kernels, "other kernel", "other kernels")
                      : tell_counts(result->kernels, "kernel", "kernels"),
         tell_counts(result->files, "file", "files")};
-    char *tally = call_new(audit->call, sizeof parts), *end = tally;
+    char tally[sizeof parts] = "";
 
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        end = stpcpy(stpcpy(end, end > tally && parts[i].text[0] ? " " : ""), parts[i].text);
-    audit->result.tally = tally;
+        TEXT_ADD(tally, " ", "%s", parts[i].text);
+    audit->result.tally = call_text(audit->call, tally);
 }
 
 static struct phrase describe_share(const struct audit *audit, const struct occd_device *device)
@@ -249,13 +244,12 @@ static struct phrase describe_share(const struct audit *audit, const struct occd
     if (proto_given(typed->sms))
         text = phrase_format(", with %s for the job", phrase_count(typed->sms, sm).text);
     if (typed->mps_percent > 0 && typed->mps_percent < 100)
-        text = phrase_format("%s, at %" PRId64 "%% under MPS", text.text, typed->mps_percent);
+        TEXT_ADD(text.text, "", ", at %" PRId64 "%% under MPS", typed->mps_percent);
     if (typed->sm_margin > 0)
-        text = phrase_format("%s, leaving %s to others", text.text,
-                             phrase_count(typed->sm_margin, sm).text);
+        TEXT_ADD(text.text, "", ", leaving %s to others", phrase_count(typed->sm_margin, sm).text);
     if (typed->with_count)
-        text = phrase_format("%s, beside %s", text.text,
-                             phrase_count((int64_t)typed->with_count, "other kernel").text);
+        TEXT_ADD(text.text, "", ", beside %s",
+                 phrase_count((int64_t)typed->with_count, "other kernel").text);
     return text;
 }
 
@@ -290,6 +284,11 @@ static struct phrase describe_move(const struct audit *audit, const struct audit
                          same_arch ? "" : ", and ran other machine code", keeps_grids);
 }
 
+static void add_line(struct audit *audit, struct proto_buffer *lines, struct phrase line)
+{
+    call_push(audit->call, lines, call_text(audit->call, line.text));
+}
+
 static void write_heading(struct audit *audit)
 {
     struct audit_gpu **gpus = ARRAY_ITEMS(struct audit_gpu *, audit->gpus);
@@ -308,15 +307,11 @@ static void write_heading(struct audit *audit)
         place = phrase_format("Judged %" PRId64 " of %" PRId64 " distinct launch%s on %s",
                               launches - audit->result.launches[OCCD_UNEXAMINED], launches,
                               launches == 1 ? "" : "es", place.text);
-    call_push(
-        audit->call, lines,
-        call_text(
-            audit->call,
-            phrase_format("%s%s%s.", launches ? "" : "Judged on ", place.text, share.text).text));
+    add_line(audit, lines,
+             phrase_format("%s%s%s.", launches ? "" : "Judged on ", place.text, share.text));
     ARRAY_EACH (struct audit_gpu *, home, audit->homes) {
         if (only || !audit->judges_at_home)
-            call_push(audit->call, lines,
-                      call_text(audit->call, describe_move(audit, *home, only).text));
+            add_line(audit, lines, describe_move(audit, *home, only));
     }
     audit->result.heading = FINISH(audit, char, lines);
 }
@@ -351,16 +346,12 @@ static void write_warnings(struct audit *audit)
                   "A recording does not say which GPU made it, so its launches cannot be compared "
                   "with the room that they had.");
     if (unknown)
-        call_push(
-            audit->call, lines,
-            call_text(
-                audit->call,
-                phrase_format(
-                    "The waits of %s, such as '%.80s', are unknown: they are from logs, PTX or "
-                    "debug builds, or have code that occd cannot follow. `persistent` names those "
-                    "that wait.",
-                    phrase_count(unknown, "kernel").text, unread)
-                    .text));
+        add_line(audit, lines,
+                 phrase_format(
+                     "The waits of %s, such as '%.80s', are unknown: they are from logs, PTX or "
+                     "debug builds, or have code that occd cannot follow. `persistent` names those "
+                     "that wait.",
+                     phrase_count(unknown, "kernel").text, unread));
     if (overlapped)
         call_push(audit->call, lines,
                   "A kernel that waits overlapped another. CUDA's lazy loading can deadlock such "

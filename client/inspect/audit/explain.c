@@ -87,12 +87,6 @@ static struct inquiry inquire(struct audit *audit, const struct audit_trial *tri
     return inquiry;
 }
 
-static void extend(struct phrase *list, const char *separator, const char *item)
-{
-    if (item[0])
-        *list = phrase_format("%s%s%s", list->text, list->text[0] ? separator : "", item);
-}
-
 /* The query of such a kernel starts its range from one register. */
 static bool lacks_regs(const struct inquiry *inquiry)
 {
@@ -132,10 +126,10 @@ static struct phrase describe_launch(const struct inquiry *inquiry)
         return phrase_format("not known; judged with %s", text.text);
     text = phrase_format("%s of %s", grid_phrase(shown->kernel, shown->blocks).text, text.text);
     if (recorded)
-        extend(&text, "; recorded ",
-               recorded->launches == 1 ? "once" : phrase_count(recorded->launches, "time").text);
+        TEXT_ADD(text.text, "; recorded ", "%s",
+                 recorded->launches == 1 ? "once" : phrase_count(recorded->launches, "time").text);
     if (recorded && !recorded->finished)
-        extend(&text, ", ", "and not seen to end");
+        TEXT_ADD(text.text, ", ", "and not seen to end");
     return text;
 }
 
@@ -160,8 +154,8 @@ static struct phrase describe_room(const struct inquiry *inquiry)
                 .text,
             inquiry->query.with_count ? ", less what `with` takes" : "");
     if (shown->capacity < trial->capacity_alone)
-        text = phrase_format("%s; as few as %" PRId64 " beside the launches of other streams",
-                             text.text, shown->capacity);
+        TEXT_ADD(text.text, "; ", "as few as %" PRId64 " beside the launches of other streams",
+                 shown->capacity);
     return text;
 }
 
@@ -229,9 +223,8 @@ static void cut(struct change *change, int64_t most, int64_t now, const char *wh
         return;
     double size = now > 0 ? 1 - (double)most / (double)now : 1;
 
-    extend(&change->text, " and ",
-           phrase_format("%s%" PRId64 " %s", change->text.text[0] ? "" : "use at most ", most, what)
-               .text);
+    TEXT_ADD(change->text.text, " and ", "%s%" PRId64 " %s",
+             change->text.text[0] ? "" : "use at most ", most, what);
     change->size = size > change->size ? size : change->size;
 }
 
@@ -256,7 +249,8 @@ static struct change lighten_kernel(const struct inquiry *inquiry)
         amd ? "bytes of static LDS" : "bytes of static shared memory");
     cut(&change, advice->barriers, query->barriers, "barriers");
     if (proto_given(advice->regs))
-        extend(&change.text, ", with ", phrase_register_limit(inquiry->device, query, answer).text);
+        TEXT_ADD(change.text.text, ", with ", "%s",
+                 phrase_register_limit(inquiry->device, query, answer).text);
     return change;
 }
 
@@ -307,7 +301,7 @@ static struct phrase list_open_keys(const struct inquiry *inquiry, bool *guesses
     struct phrase keys = {""};
 
     if (inquiry->trial->variant->has_any_block)
-        extend(&keys, " and ", "`threads`");
+        TEXT_ADD(keys.text, " and ", "`threads`");
     for (const struct open_figure *each = open_figures;
          each < open_figures + COUNT_OF(open_figures); each++) {
         struct occd_query one = inquiry->known;
@@ -316,12 +310,12 @@ static struct phrase list_open_keys(const struct inquiry *inquiry, bool *guesses
         if (!proto_given(*upper_end(&one, each)) ||
             ask_for_room(inquiry->audit, one).capacity >= inquiry->as_known->capacity)
             continue;
-        extend(&keys, " and ", each->key);
+        TEXT_ADD(keys.text, " and ", "%s", each->key);
     }
     /* The sizes that are possible depend on the grid, so no smaller grid is known to be safe. */
     *guesses_cluster = judged.cluster_max > 1;
     if (*guesses_cluster && !strstr(keys.text, "`cluster`"))
-        extend(&keys, " and ", "`cluster`");
+        TEXT_ADD(keys.text, " and ", "`cluster`");
     return keys;
 }
 
@@ -347,22 +341,18 @@ static struct phrase find_change(const struct inquiry *inquiry)
             if (change->text.text[0] && (!least->text.text[0] || change->size < least->size))
                 least = change;
         }
-        extend(&list, "; or ", least->text.text);
+        TEXT_ADD(list.text, "; or ", "%s", least->text.text);
         least->text.text[0] = '\0';
     }
     if (keys.text[0] && shown->blocks > trial->capacity_alone &&
         (shown->blocks <= shown->capacity_max || ((guesses_cluster || shown->capacity == 0) &&
                                                   audit_needs_whole_grid(trial->variant->need))))
-        extend(&list, "; or ",
-               phrase_format("give %s, which the input does not show%s", keys.text,
-                             shown->blocks > shown->capacity_max ? ", to learn the safe grid" : "")
-                   .text);
+        TEXT_ADD(list.text, "; or ", "give %s, which the input does not show%s", keys.text,
+                 shown->blocks > shown->capacity_max ? ", to learn the safe grid" : "");
     if (trial->variant->need == NEED_POLLS)
-        extend(
-            &list, "; or ",
-            phrase_format("give `independent` '%.*s' if no block waits for one that starts later",
-                          WIDEST_FAMILY, shown->family)
-                .text);
+        TEXT_ADD(list.text, "; or ",
+                 "give `independent` '%.*s' if no block waits for one that starts later",
+                 WIDEST_FAMILY, shown->family);
     return list;
 }
 

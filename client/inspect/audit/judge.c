@@ -359,9 +359,9 @@ static void pose_beside(struct judge *judge, struct view *view, struct audit_var
         }
         struct occd_query *last = &with[query.with_count - 1];
 
-        last->blocks = inspect_min(last->blocks + audit_blocks_of(*rival), PROTO_MAX_SMS);
+        last->blocks = least_of(last->blocks + audit_blocks_of(*rival), PROTO_MAX_SMS);
         if ((*rival)->alone)
-            last->scratch = inspect_max(last->scratch, (*rival)->alone->scratch);
+            last->scratch = most_of(last->scratch, (*rival)->alone->scratch);
     }
     call_push(judge->audit->call, kernels, NULL);
     variant->rival_kernels = ARRAY_ITEMS(const struct occd_kernel *const, *kernels);
@@ -637,7 +637,7 @@ static void lower_to_record(const struct occd_launch_record *recorded, struct oc
         query->agprs = OCCD_UNSET;
     }
     if (proto_given(recorded->shared) && recorded->shared - dynamic < query->static_smem)
-        query->static_smem = inspect_max(recorded->shared - dynamic, 0);
+        query->static_smem = most_of(recorded->shared - dynamic, 0);
 }
 
 /* Finds the room that each launch had on the GPU that recorded it. */

@@ -196,7 +196,7 @@ static void measure(struct audit_trial *trial)
     shown->capacity_max = room.capacity_max;
     if (variant->in_small_blocks)
         shown->capacity_max =
-            inspect_max(room.capacity_max, audit_room_of(variant->in_small_blocks).capacity_max);
+            most_of(room.capacity_max, audit_room_of(variant->in_small_blocks).capacity_max);
     if (variant->beside_rivals)
         shown->capacity = audit_room_of(variant->beside_rivals).capacity;
     if (variant->beside_rivals && shown->blocks > shown->capacity)

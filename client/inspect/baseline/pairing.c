@@ -183,16 +183,10 @@ static int compare_weights(const void *left, const void *right)
 {
     const struct candidate *one = *(struct candidate *const *)left,
                            *other = *(struct candidate *const *)right;
-    const int64_t pairs[][2] = {
-        {other->rating->blocks_per_sm, one->rating->blocks_per_sm},
-        {one->kernel->regs, other->kernel->regs},
-        {one->kernel->static_smem, other->kernel->static_smem},
-    };
 
-    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
-        if (pairs[i][0] != pairs[i][1])
-            return pairs[i][0] < pairs[i][1] ? -1 : 1;
-    }
+    ORDER_BY(other->rating->blocks_per_sm, one->rating->blocks_per_sm);
+    ORDER_BY(one->kernel->regs, other->kernel->regs);
+    ORDER_BY(one->kernel->static_smem, other->kernel->static_smem);
     return (one > other) - (one < other);
 }
 

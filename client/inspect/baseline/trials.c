@@ -58,7 +58,7 @@ static int64_t fixed_threads(const struct occd_kernel *kernel)
 {
     int64_t recorded = kernel->recorded ? kernel->recorded->threads : 0;
 
-    return inspect_max(inspect_max(recorded, kernel->required_threads), 0);
+    return most_of(most_of(recorded, kernel->required_threads), 0);
 }
 
 static bool allows(const struct occd_kernel *kernel, int64_t threads)
@@ -189,7 +189,7 @@ static bool report_loss(struct comparer *comparer, const struct trial *trial)
     if (!before->known || !after->known)
         return false;
     if (old->saved && old->saved->threads == before->threads)
-        had = inspect_max(had, old->saved->blocks_per_sm);
+        had = most_of(had, old->saved->blocks_per_sm);
     had = blocks_as(now->kernel, old->kernel, had);
     /* A capacity of 0 below a higher `capacity_max` is a doubt, which find_doubt() names. */
     bool best_fell = after->capacity_max < before->capacity_max;
@@ -246,14 +246,14 @@ static bool may_shrink_grid(const struct occd_kernel *old, const struct occd_ker
 {
     if (now->vendor == OCCD_AMD)
         return now->cooperative > old->cooperative || now->dynamic_stack > old->dynamic_stack ||
-               now->stack > inspect_max(old->stack, SCRATCH_THAT_ALWAYS_FITS);
+               now->stack > most_of(old->stack, SCRATCH_THAT_ALWAYS_FITS);
     const struct inspect_kernel *before = &inspect_listed(old)->kernel,
                                 *after = &inspect_listed(now)->kernel;
     /* A setmaxnreg that asks for more than its block has never returns. JSON does not show it. */
     if (after->setmaxnreg &&
         (now->regs < old->regs || (!before->from_row && after->setmaxnreg != before->setmaxnreg)))
         return true;
-    return now->cluster > 1 && inspect_max(old->cluster, 1) % now->cluster != 0;
+    return now->cluster > 1 && most_of(old->cluster, 1) % now->cluster != 0;
 }
 
 /* For a pair that shows no loss: returns what could hide one, or NULL. */
@@ -276,7 +276,7 @@ static const char *find_doubt(struct comparer *comparer, const struct trial *tri
     if (open)
         return call_format(comparer->call, "the input no longer shows its %s: give %s`as_shown`",
                            open, strcmp(open, "smem") ? "" : "`smem` or ");
-    if (now->kernel->static_smem > inspect_max(old->static_smem, 0) &&
+    if (now->kernel->static_smem > most_of(old->static_smem, 0) &&
         has_key(now->rating->open, "smem"))
         return call_format(
             comparer->call,

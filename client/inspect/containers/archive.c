@@ -209,7 +209,7 @@ static int keep_or_decode(const struct inspect_scan *scan, struct inspect_source
                           size_t first)
 {
     struct inspect_collection *collection = scan->collection;
-    size_t size = (size_t)inspect_max((int64_t)source->held.length, INSPECT_START_SIZE);
+    size_t size = (size_t)most_of((int64_t)source->held.length, INSPECT_START_SIZE);
 
     if (!inspect_has_undecoded(collection, first))
         return 0;
@@ -268,7 +268,7 @@ static size_t unpack_gzip(struct inspect_source *source, char *to, size_t most)
     z_stream *gzip = &unpacking->gzip;
 
     gzip->next_out = (Bytef *)to;
-    gzip->avail_out = (uInt)inspect_min((int64_t)most, INT32_MAX);
+    gzip->avail_out = (uInt)least_of((int64_t)most, INT32_MAX);
     while (gzip->avail_out && !source->error.code) {
         if (!gzip->avail_in) {
             struct inspect_bytes piece = inspect_next_piece(&unpacking->packed, READ_SIZE);

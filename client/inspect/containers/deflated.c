@@ -20,7 +20,7 @@ enum {
 void inspect_find_deflated(struct inspect_deflated *deflated, uint64_t start,
                            uint64_t unpacked_size)
 {
-    size_t size = (size_t)inspect_min((int64_t)start, LONGEST_HEADER);
+    size_t size = (size_t)least_of((int64_t)start, LONGEST_HEADER);
 
     deflated->size = 0;
     deflated->stream.position = start - size;

@@ -73,16 +73,15 @@ static int scan_packed_bundle(const struct inspect_scan *scan, struct inspect_by
 static size_t elf_extent(const struct inspect_elf *elf)
 {
     const GElf_Ehdr *header = &elf->header;
-    int64_t end =
-        inspect_max((int64_t)header->e_phoff + header->e_phnum * (int64_t)header->e_phentsize,
-                    (int64_t)(header->e_shoff + elf->section_count * sizeof(Elf64_Shdr)));
+    int64_t end = most_of((int64_t)header->e_phoff + header->e_phnum * (int64_t)header->e_phentsize,
+                          (int64_t)(header->e_shoff + elf->section_count * sizeof(Elf64_Shdr)));
     struct inspect_bytes contents;
 
     for (size_t i = 0; i < elf->section_count; i++) {
         const GElf_Shdr *section = &elf->sections[i];
         if (section->sh_type != SHT_NOBITS &&
             inspect_slice(elf->bytes, section->sh_offset, section->sh_size, &contents))
-            end = inspect_max(end, contents.data + contents.size - elf->bytes.data);
+            end = most_of(end, contents.data + contents.size - elf->bytes.data);
     }
     return (size_t)end < elf->bytes.size ? (size_t)end : elf->bytes.size;
 }

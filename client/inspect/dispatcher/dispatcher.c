@@ -188,7 +188,7 @@ void inspect_finish_functions(struct inspect_functions *functions)
             memcmp(function->profile, function[-1].profile, sizeof function->profile) != 0;
         functions->groups += function->opens_group;
         for (size_t i = 0; i < INSPECT_RESOURCE_COUNT; i++)
-            functions->most[i] = inspect_max(functions->most[i], function->profile[i]);
+            functions->most[i] = most_of(functions->most[i], function->profile[i]);
     }
     warn_of_missing(functions, INSPECT_SCRATCH, "its maximum may be too low");
     warn_of_missing(functions, INSPECT_LDS, "its maximum may be too low");
@@ -270,15 +270,15 @@ struct inspect_needs inspect_find_needs(const struct inspect_functions *function
         int64_t total = profile[INSPECT_VGPRS], agprs = proto_or(profile[INSPECT_AGPRS], 0);
         /* With separate register files, vgpr_count is the larger of the VGPRs and the AGPRs. */
         int64_t plain = unified ? total - agprs : total > agprs ? total : 0;
-        needs.plain_vgprs = inspect_max(needs.plain_vgprs, plain);
+        needs.plain_vgprs = most_of(needs.plain_vgprs, plain);
         needs.least_plain_vgprs =
-            inspect_max(needs.least_plain_vgprs, unified && agprs ? plain - 3 : plain);
+            most_of(needs.least_plain_vgprs, unified && agprs ? plain - 3 : plain);
     }
     /* The function with the most VGPRs and the one with the most AGPRs may be two. */
     if (unified)
-        needs.accum_offset = inspect_round_up(inspect_max(needs.plain_vgprs, 1), 4);
+        needs.accum_offset = inspect_round_up(most_of(needs.plain_vgprs, 1), 4);
     if (unified && most_agprs > 0)
-        needs.next_free_vgpr = inspect_max(needs.next_free_vgpr, needs.accum_offset + most_agprs);
+        needs.next_free_vgpr = most_of(needs.next_free_vgpr, needs.accum_offset + most_agprs);
     return needs;
 }
 
@@ -328,7 +328,7 @@ static int64_t numbered_sgprs(struct proto_gfx gfx, int64_t total, int64_t extra
 {
     int64_t addressable = gfx.generation < 10 ? 102 : 106;
 
-    return total - extra > addressable ? addressable : inspect_max(total - extra, 0);
+    return total - extra > addressable ? addressable : most_of(total - extra, 0);
 }
 
 static struct demand find_demand(const struct inspect_amd_kernel *kernel, const char *target,
@@ -342,13 +342,12 @@ static struct demand find_demand(const struct inspect_amd_kernel *kernel, const 
                             .sgprs = most[INSPECT_SGPRS],
                             .scratch = proto_or(most[INSPECT_SCRATCH], 0),
                             .lds = proto_or(most[INSPECT_LDS], 0)};
-    int64_t agprs = inspect_max(demand.agprs, kernel->metadata.figures.agprs);
+    int64_t agprs = most_of(demand.agprs, kernel->metadata.figures.agprs);
 
     /* The kernel's own VGPRs push the functions' AGPRs up, and theirs push up its own. */
     if (proto_given(needs.accum_offset) && agprs > 0)
-        demand.vgprs =
-            inspect_max(demand.vgprs,
-                        inspect_max(demand.accum_offset, kernel->descriptor.accum_offset) + agprs);
+        demand.vgprs = most_of(
+            demand.vgprs, most_of(demand.accum_offset, kernel->descriptor.accum_offset) + agprs);
     return demand;
 }
 
@@ -360,17 +359,16 @@ static void check_descriptor(struct inspect_dispatcher *dispatcher, struct inspe
     const struct inspect_figures *stated = &kernel->metadata.figures;
     struct proto_gfx gfx = proto_parse_gfx(dispatcher->target);
 
-    require(dispatcher, checks, "next_free_vgpr", has->vgprs,
-            inspect_max(demand->vgprs, stated->regs));
+    require(dispatcher, checks, "next_free_vgpr", has->vgprs, most_of(demand->vgprs, stated->regs));
     if (gfx.unified)
         require(dispatcher, checks, "accum_offset", proto_or(has->accum_offset, 0),
                 demand->accum_offset);
     require(dispatcher, checks, "next_free_sgpr", has->sgprs - has->extra_sgprs,
-            numbered_sgprs(gfx, inspect_max(demand->sgprs, stated->sgprs), has->extra_sgprs));
+            numbered_sgprs(gfx, most_of(demand->sgprs, stated->sgprs), has->extra_sgprs));
     require(dispatcher, checks, "private_segment_fixed_size", has->scratch,
-            inspect_max(demand->scratch, stated->stack));
+            most_of(demand->scratch, stated->stack));
     require(dispatcher, checks, "group_segment_fixed_size", has->lds,
-            inspect_max(demand->lds, stated->static_smem));
+            most_of(demand->lds, stated->static_smem));
 }
 
 /* The runtime allocates scratch and LDS by the metadata, and reckons occupancy from it. */
@@ -384,9 +382,9 @@ static void check_metadata(struct inspect_dispatcher *dispatcher, struct inspect
         require(dispatcher, checks, "agpr_count", proto_or(has->agprs, 0), demand->agprs);
     require(dispatcher, checks, "sgpr_count", has->sgprs, demand->sgprs);
     require(dispatcher, checks, "private_segment_fixed_size", has->stack,
-            inspect_max(demand->scratch, kernel->descriptor.scratch));
+            most_of(demand->scratch, kernel->descriptor.scratch));
     require(dispatcher, checks, "group_segment_fixed_size", has->static_smem,
-            inspect_max(demand->lds, kernel->descriptor.lds));
+            most_of(demand->lds, kernel->descriptor.lds));
 }
 
 static void warn_of_kernel(struct proto_notes *warnings, const struct inspect_dispatch *dispatch,
@@ -421,10 +419,10 @@ static void check_kernel(struct inspect_dispatcher *dispatcher, struct inspect_d
     check_metadata(dispatcher, &dispatch->metadata, kernel, &demand);
     warn_of_kernel(&functions->warnings, dispatch, kernel, &demand);
     dispatch->updated = dispatch->built;
-    updated->regs = inspect_max(updated->regs, demand.vgprs);
-    updated->sgprs = inspect_max(updated->sgprs, demand.sgprs);
-    updated->stack = inspect_max(updated->stack, demand.scratch);
-    updated->static_smem = inspect_max(updated->static_smem, demand.lds);
+    updated->regs = most_of(updated->regs, demand.vgprs);
+    updated->sgprs = most_of(updated->sgprs, demand.sgprs);
+    updated->stack = most_of(updated->stack, demand.scratch);
+    updated->static_smem = most_of(updated->static_smem, demand.lds);
 }
 
 /* These symbols count VGPRs without the AGPRs, and SGPRs without the special ones. */
@@ -478,7 +476,7 @@ static int check_kernels(struct inspect_dispatcher *dispatcher,
         dispatch->calls = !any_calls || !kernels[i].descriptor.self_contained;
         check_kernel(dispatcher, dispatch, &kernels[i], functions);
         if (dispatch->calls)
-            extra_sgprs = inspect_max(extra_sgprs, kernels[i].descriptor.extra_sgprs);
+            extra_sgprs = most_of(extra_sgprs, kernels[i].descriptor.extra_sgprs);
     }
     check_maximums(dispatcher, assembly, functions, extra_sgprs);
     return 0;

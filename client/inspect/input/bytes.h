@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "proto/base/arith.h"
+
 struct inspect_bytes {
     const char *data;
     size_t size;
@@ -113,16 +115,6 @@ static inline bool inspect_table_string(struct inspect_bytes table, uint64_t off
 static inline int inspect_shown(struct inspect_bytes name)
 {
     return name.size < 150 ? (int)name.size : 150;
-}
-
-static inline int64_t inspect_min(int64_t one, int64_t other)
-{
-    return one < other ? one : other;
-}
-
-static inline int64_t inspect_max(int64_t one, int64_t other)
-{
-    return one > other ? one : other;
 }
 
 static inline int64_t inspect_round_up(int64_t value, int64_t step)

@@ -268,7 +268,7 @@ static void read_on(struct inspect_source *source, uint64_t position, size_t mos
 
     if (disk)
         most = position < source->size
-                   ? (size_t)inspect_min((int64_t)most, (int64_t)(source->size - position))
+                   ? (size_t)least_of((int64_t)most, (int64_t)(source->size - position))
                    : 0;
     if (!source->error.code && !proto_buffer_reserve(to, most + 1))
         proto_no_memory(&source->error);
@@ -348,7 +348,7 @@ struct inspect_bytes inspect_next_piece(struct inspect_stream *stream, size_t mo
     /* A zip file's directory is read first, so the position is no measure of progress. */
     if (source && source->progress.show) {
         source->streamed =
-            (uint64_t)inspect_min((int64_t)(source->streamed + piece.size), (int64_t)source->size);
+            (uint64_t)least_of((int64_t)(source->streamed + piece.size), (int64_t)source->size);
         source->progress.show(source->progress.context, source->streamed, source->size);
     }
     return piece;

@@ -170,7 +170,7 @@ static bool read_exponent(struct inspect_bytes text, int64_t *exponent)
     if (digits.size == 0 || count_digits(digits) != digits.size)
         return false;
     for (size_t i = 0; i < digits.size; i++)
-        *exponent = inspect_min(*exponent * 10 + (digits.data[i] - '0'), LARGEST_EXPONENT);
+        *exponent = least_of(*exponent * 10 + (digits.data[i] - '0'), LARGEST_EXPONENT);
     *exponent = negative ? -*exponent : *exponent;
     return true;
 }

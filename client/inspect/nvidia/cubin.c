@@ -166,7 +166,7 @@ static void apply_attribute(const struct attribute *attribute, struct inspect_ke
         figures->max_cluster = (int64_t)inspect_integer(attribute->payload, 0, 4);
         break;
     case BARRIERS:
-        figures->barriers = inspect_max(figures->barriers, attribute->value);
+        figures->barriers = most_of(figures->barriers, attribute->value);
         break;
     case VIRTUAL_RESOURCES:
         kernel->tensor_memory = kernel->tensor_memory || attribute->value > 0;
@@ -217,7 +217,7 @@ static int read_instructions(const struct cubin *cubin, const GElf_Shdr *text,
             continue;
         int64_t units = ((int64_t)inspect_integer(code, at + 4, 2) + INSPECT_SETMAXNREG_UNIT - 1) /
                         INSPECT_SETMAXNREG_UNIT;
-        kernel->setmaxnreg |= (int64_t)1 << inspect_min(units, INSPECT_SETMAXNREG_UNITS);
+        kernel->setmaxnreg |= (int64_t)1 << least_of(units, INSPECT_SETMAXNREG_UNITS);
     }
     return 0;
 }

@@ -110,7 +110,7 @@ static int read_usage(struct log *log, struct inspect_entry *entry, const char *
     figures->regs = number_before(line, " registers");
     figures->barriers = number_before(line, " barriers");
     figures->static_smem = proto_or(number_before(line, " bytes smem"), 0);
-    figures->stack = inspect_max(figures->stack, number_before(line, " bytes cumulative stack"));
+    figures->stack = most_of(figures->stack, number_before(line, " bytes cumulative stack"));
     if (!proto_given(figures->regs))
         return inspect_fail_line(&log->lines);
     if (!strstr(line, " bytes smem") && check_absent_smem(log, line) < 0)
@@ -164,8 +164,8 @@ static int read_ptxas(struct log *log, const char *line)
 static int read_frame(struct log *log, const char *line)
 {
     log->frame.stack = number_before(line, " bytes stack frame");
-    log->frame.spills = inspect_max(number_before(line, " bytes spill stores"),
-                                    number_before(line, " bytes spill loads"));
+    log->frame.spills = most_of(number_before(line, " bytes spill stores"),
+                                number_before(line, " bytes spill loads"));
     if (log->ptxas.name.size && inspect_equal(log->ptxas.name, log->described))
         log->ptxas.kernel.figures = log->frame;
     return strstr(line, " bytes spill loads") || !log->described.size

@@ -176,7 +176,8 @@ static struct heaviest choose_heaviest(const struct inspect_kernel **kernels, si
     return choice;
 }
 
-static void describe_figures(const struct inspect_kernel *kernel, char *text, size_t size)
+static void note_figures(struct proto_notes *notes, const char *label,
+                         const struct inspect_kernel *kernel, const char *suffix)
 {
     const struct inspect_figures *figures = &kernel->figures;
     const struct inspect_launch launch = kernel->recorded ? kernel->launch : INSPECT_NO_LAUNCH;
@@ -190,30 +191,21 @@ static void describe_figures(const struct inspect_kernel *kernel, char *text, si
                  {figures->static_smem, 0, "B static shared"},
                  {figures->smem, 1, "B dynamic shared"},
                  {figures->barriers, 2, "barriers"},
-                 {inspect_max(figures->cluster, launch.cluster), 2, "blocks a cluster"},
+                 {most_of(figures->cluster, launch.cluster), 2, "blocks a cluster"},
                  {proto_given(launch.threads) ? 0 : figures->required_threads, 1, "threads"},
                  {figures->max_threads, 1, "threads at most"}};
-    size_t used = 0;
-
-    snprintf(text, size, "no figures yet");
-    for (size_t i = 0; i < COUNT_OF(parts) && used < size; i++)
-        if (parts[i].value >= parts[i].least)
-            used += snprintf(text + used, size - used, "%s%" PRId64 " %s", used ? ", " : "",
-                             parts[i].value, parts[i].what);
-}
-
-static void note_figures(struct proto_notes *notes, const char *label,
-                         const struct inspect_kernel *kernel, const char *suffix)
-{
     size_t length = strlen(label);
-    char figures[200];
+    char list[200] = "";
 
-    describe_figures(kernel, figures, sizeof figures);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i].value >= parts[i].least)
+            TEXT_ADD(list, ", ", "%" PRId64 " %s", parts[i].value, parts[i].what);
+    const char *text = list[0] ? list : "no figures yet";
     if (length > SHOWN_NAME)
         proto_notef(notes, "%.*s...%s%s: %s", SHOWN_NAME / 2, label,
-                    label + length - SHOWN_NAME / 2, suffix, figures);
+                    label + length - SHOWN_NAME / 2, suffix, text);
     else
-        proto_notef(notes, "%s%s: %s", label, suffix, figures);
+        proto_notef(notes, "%s%s: %s", label, suffix, text);
 }
 
 void inspect_note_kernel(const struct inspect_kernel *kernel, struct proto_notes *notes)
@@ -392,7 +384,7 @@ static bool covers_ranges(const struct inspect_kernel *one, const struct inspect
     /* A launch that is joined to no build leaves open much that a build settles. */
     if (inspect_is_recording(other->image) && !inspect_is_recording(one->image))
         return false;
-    return inspect_max(one->figures.regs, own->regs_max) >= its->regs_max &&
+    return most_of(one->figures.regs, own->regs_max) >= its->regs_max &&
            one->figures.smem + own->smem_above >= other->figures.smem + its->smem_above &&
            one->figures.static_smem + own->static_above >=
                other->figures.static_smem + its->static_above;
@@ -430,7 +422,7 @@ static _Noreturn void fail_among_launches(struct call *call, const struct inspec
 
 static void widen(int64_t *most, int64_t least, int64_t other_most)
 {
-    if (other_most > inspect_max(*most, least))
+    if (other_most > most_of(*most, least))
         *most = other_most;
 }
 
@@ -453,10 +445,9 @@ static void take_on_doubts(struct inspect_kernel other, const struct proto_query
     widen(&build->static_smem_max, query->kernel.static_smem, its.build.static_smem_max);
     widen(&build->barriers_max, query->kernel.barriers, its.build.barriers_max);
     widen(&build->cluster_max, query->kernel.cluster, its.build.cluster_max);
-    build->scratch = inspect_max(build->scratch, its.build.scratch);
-    build->setmaxnreg_regs = inspect_max(build->setmaxnreg_regs, its.build.setmaxnreg_regs);
-    build->setmaxnreg_regs_min =
-        inspect_max(build->setmaxnreg_regs_min, its.build.setmaxnreg_regs_min);
+    build->scratch = most_of(build->scratch, its.build.scratch);
+    build->setmaxnreg_regs = most_of(build->setmaxnreg_regs, its.build.setmaxnreg_regs);
+    build->setmaxnreg_regs_min = most_of(build->setmaxnreg_regs_min, its.build.setmaxnreg_regs_min);
     query->kernel.clustered |= its.kernel.clustered;
     if (its.doubt[0])
         inspect_fill_doubt(query, "%s", its.doubt);

@@ -54,7 +54,7 @@ static void fill_amount(const char *key, int64_t *typed, int64_t built, int64_t 
     if (proto_given(*typed))
         compare_typed(key, *typed, built, query, notes);
     else if (proto_given(built))
-        *typed = inspect_max(built, least);
+        *typed = most_of(built, least);
 }
 
 static void fill_amounts(const struct inspect_figures *built, const struct proto_device *device,
@@ -245,7 +245,7 @@ static void open_nvidia_text(const struct inspect_kernel *kernel, const struct p
     if (image->linkage == INSPECT_UNCONFIRMED) {
         open_range(&build->regs_max, typed->regs, MOST_REGS);
         open_range(&build->static_smem_max, typed->static_smem,
-                   inspect_max(MOST_STATIC_SMEM, kernel->figures.static_smem));
+                   most_of(MOST_STATIC_SMEM, kernel->figures.static_smem));
         open_range(&build->barriers_max, typed->barriers, MOST_BARRIERS);
     }
     if (sm.number >= 90)
@@ -272,7 +272,7 @@ static int64_t most_regs_that_ran(const struct proto_device *device, int64_t thr
     if (gfx.generation != 9 || !proto_given(threads))
         return MOST_AMD_REGS;
     int64_t waves_per_simd = (threads + 255) / 256, step = proto_vgpr_step(gfx, 64);
-    return inspect_max((gfx.unified ? 512 : 256) / waves_per_simd / step * step, step);
+    return most_of((gfx.unified ? 512 : 256) / waves_per_simd / step * step, step);
 }
 
 /* Opens the ranges of a launch that is joined to no build. */
@@ -303,7 +303,7 @@ static void open_recorded(const struct inspect_kernel *kernel, const struct prot
     /* More dynamic shared memory comes on top of the static part of a total. */
     if (kernel->smem_is_total && kernel->figures.smem > 0 && typed->smem > kernel->figures.smem)
         open_range(&query->build.static_smem_max, typed->static_smem,
-                   sm.number ? inspect_min(kernel->figures.smem, MOST_STATIC_SMEM)
+                   sm.number ? least_of(kernel->figures.smem, MOST_STATIC_SMEM)
                              : kernel->figures.smem);
     if (!proto_given(typed_regs))
         query->kernel.regs = proto_or(query->kernel.regs, 1);
@@ -332,8 +332,8 @@ static void spread(int64_t *least, int64_t *most, int64_t typed, int64_t below, 
 {
     if (proto_given(typed) || !proto_given(*least) || below + above == 0)
         return;
-    open_range(most, typed, inspect_min(*least + above, INT32_MAX));
-    *least = inspect_max(*least - below, 0);
+    open_range(most, typed, least_of(*least + above, INT32_MAX));
+    *least = most_of(*least - below, 0);
 }
 
 /* The caller's word cannot make a rounded figure exact. Wider ranges are opened first. */
@@ -349,7 +349,7 @@ static void open_rounded(const struct inspect_kernel *kernel, const struct proto
            launch->static_below, launch->static_above);
     if (proto_given(launch->regs_max))
         open_range(&query->build.regs_max, proto_or(typed->regs, typed->vgprs),
-                   inspect_min(launch->regs_max, MOST_AMD_REGS));
+                   least_of(launch->regs_max, MOST_AMD_REGS));
 }
 
 /* Launch bounds may rule out any block but one that is known to have run. */
@@ -390,7 +390,7 @@ static void open_unshown(const struct inspect_kernel *kernel, const struct proto
         proto_given(built->cluster) || (kernel->recorded && proto_given(kernel->launch.cluster));
     if (kernel->uses_clusters && !sized)
         open_range(&query->build.cluster_max, query->kernel.cluster,
-                   built->max_cluster > 0 ? inspect_min(built->max_cluster, INSPECT_LARGEST_CLUSTER)
+                   built->max_cluster > 0 ? least_of(built->max_cluster, INSPECT_LARGEST_CLUSTER)
                                           : INSPECT_LARGEST_CLUSTER);
     if (kernel->recorded && !sized && proto_has_clusters(proto_parse_sm(device->arch)))
         open_range(&query->build.cluster_max, query->kernel.cluster, MOST_PORTABLE_CLUSTER);
@@ -406,15 +406,15 @@ static void fill_scratch(const struct inspect_kernel *kernel, bool as_shown,
     int64_t stack = kernel->figures.stack;
 
     if (kernel->dynamic_stack)
-        stack = inspect_max(stack, as_shown ? DEFAULT_AMD_STACK : MOST_AMD_STACK);
+        stack = most_of(stack, as_shown ? DEFAULT_AMD_STACK : MOST_AMD_STACK);
     if (stack > 0 && !proto_given(build->scratch))
-        build->scratch = inspect_min(stack, MOST_SCRATCH);
+        build->scratch = least_of(stack, MOST_SCRATCH);
 }
 
 /* Registers a thread that a block needs at its launch, if its warpgroups need `units` in all. */
 static int64_t average_regs(int64_t units, int64_t warpgroups)
 {
-    return inspect_max((units + warpgroups - 1) / warpgroups, 1) * INSPECT_SETMAXNREG_UNIT;
+    return most_of((units + warpgroups - 1) / warpgroups, 1) * INSPECT_SETMAXNREG_UNIT;
 }
 
 /*
@@ -428,30 +428,29 @@ static void fill_setmaxnreg(const struct inspect_kernel *kernel, struct proto_qu
 {
     /* Without a block size, the largest is the one that asks most of the lowest count. */
     int64_t threads = proto_or(query->kernel.threads, proto_or(query->max_threads, 1024));
-    int64_t warpgroups = inspect_min((threads - 1) / WARPGROUP_THREADS + 1, MOST_WARPGROUPS);
-    int64_t own = inspect_round_up(inspect_max(kernel->figures.regs, 1), INSPECT_SETMAXNREG_UNIT) /
+    int64_t warpgroups = least_of((threads - 1) / WARPGROUP_THREADS + 1, MOST_WARPGROUPS);
+    int64_t own = inspect_round_up(most_of(kernel->figures.regs, 1), INSPECT_SETMAXNREG_UNIT) /
                   INSPECT_SETMAXNREG_UNIT;
     int64_t highest = 63 - __builtin_clzll((uint64_t)kernel->setmaxnreg), lowest = own;
     int64_t worst = warpgroups * highest, givers = 0;
     char listed[INSPECT_SETMAXNREG_UNITS * sizeof "256, " + 1] = "";
 
-    for (int64_t count = inspect_min(own - 1, highest); count > 0 && highest > own; count--) {
+    for (int64_t count = least_of(own - 1, highest); count > 0 && highest > own; count--) {
         if (kernel->setmaxnreg >> count & 1 && ++givers < warpgroups)
             worst -= highest - count;
     }
     for (int count = 0; count <= INSPECT_SETMAXNREG_UNITS; count++) {
         if (!(kernel->setmaxnreg >> count & 1))
             continue;
-        lowest = inspect_min(lowest, count);
-        sprintf(listed + strlen(listed), "%s%d", listed[0] ? ", " : "",
-                count * INSPECT_SETMAXNREG_UNIT);
+        lowest = least_of(lowest, count);
+        TEXT_ADD(listed, ", ", "%d", count * INSPECT_SETMAXNREG_UNIT);
     }
     proto_notef(notes, "the kernel moves registers between warpgroups: setmaxnreg %s", listed);
     bool finished = kernel->finished && kernel->launch.threads == query->kernel.threads;
     bool typed = proto_given(query->build.setmaxnreg_regs);
     fill_amount("setmaxnreg_regs", &query->build.setmaxnreg_regs,
-                average_regs(finished ? inspect_min(worst, warpgroups * own) : worst, warpgroups),
-                1, query, notes);
+                average_regs(finished ? least_of(worst, warpgroups * own) : worst, warpgroups), 1,
+                query, notes);
     /* A lone warpgroup may never reach the highest count. */
     if (!finished && !typed && warpgroups > 1 && !proto_given(query->build.setmaxnreg_regs_min))
         query->build.setmaxnreg_regs_min =

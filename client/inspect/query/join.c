@@ -127,7 +127,7 @@ static int64_t regs_as_recorded(const struct inspect_kernel *kernel, int64_t reg
     if (!proto_given(regs))
         return regs;
     return inspect_vendor(kernel->image) == PROTO_AMD ? inspect_round_up(regs, AMD_VGPR_STEP)
-                                                      : inspect_max(regs, FEWEST_CUPTI_REGS);
+                                                      : most_of(regs, FEWEST_CUPTI_REGS);
 }
 
 static bool is_finished(const struct inspect_kernel *copy,
@@ -161,7 +161,7 @@ static bool has_regs(const struct inspect_kernel *copy, const struct evidence *e
     int64_t regs = regs_as_recorded(copy, inspect_figures_on(copy, evidence->arch).regs);
     int64_t least = regs_as_recorded(copy, evidence->figures.regs);
 
-    return regs >= least && regs <= inspect_max(least, evidence->ran.launch.regs_max);
+    return regs >= least && regs <= most_of(least, evidence->ran.launch.regs_max);
 }
 
 /* An autotuner's variants share their name. */
@@ -207,7 +207,7 @@ static bool merge_copies(const struct table *table, struct inspect_kernel *merge
         if (copy.figures.required_threads != figures->required_threads) {
             figures->required_threads = copy.figures.required_threads = PROTO_UNSET;
             figures->max_threads = copy.figures.max_threads =
-                inspect_max(figures->max_threads, copy.figures.max_threads);
+                most_of(figures->max_threads, copy.figures.max_threads);
         }
         alike &= inspect_same_launch(merged, &copy);
         inspect_absorb(merged, &copy);
@@ -257,12 +257,12 @@ static void allow_for_other_build(const struct evidence *evidence, bool one_smem
     int64_t fixed = evidence->figures.static_smem;
 
     if (evidence->figures.regs > regs_as_recorded(kernel, built.regs))
-        kernel->launch.regs_max = inspect_max(evidence->figures.regs, ran->regs_max);
+        kernel->launch.regs_max = most_of(evidence->figures.regs, ran->regs_max);
     if (!one_smem && proto_given(fixed) && proto_given(built.static_smem) &&
         fixed - ran->static_below > built.static_smem)
         kernel->launch.static_above = fixed + ran->static_above - built.static_smem;
-    kernel->figures.barriers = inspect_max(kernel->figures.barriers, evidence->figures.barriers);
-    kernel->figures.stack = inspect_max(kernel->figures.stack, evidence->figures.stack);
+    kernel->figures.barriers = most_of(kernel->figures.barriers, evidence->figures.barriers);
+    kernel->figures.stack = most_of(kernel->figures.stack, evidence->figures.stack);
 }
 
 /* Takes the static part out of a total. Without the kernel that ran, that part is a range. */
@@ -270,11 +270,11 @@ static int64_t dynamic_part(int64_t total, const struct as_run *as_run, const ch
                             struct inspect_kernel *kernel)
 {
     if (proto_given(as_run->static_smem))
-        return inspect_max(total - as_run->static_smem, 0);
+        return most_of(total - as_run->static_smem, 0);
     if (kernel->no_dynamic_smem)
         return 0;
     kernel->launch.smem_above =
-        inspect_min(total, proto_or(inspect_figures_on(kernel, arch).static_smem, 0));
+        least_of(total, proto_or(inspect_figures_on(kernel, arch).static_smem, 0));
     return total - kernel->launch.smem_above;
 }
 
@@ -303,7 +303,7 @@ static void give_launch(struct inspect_row *row, const struct as_run *as_run,
         smem = dynamic_part(smem, as_run, evidence->arch, &kernel);
     /* Triton's JSON knows what its own code for another GPU asks for. */
     kernel.figures.smem =
-        on_own_arch ? proto_or(smem, kernel.figures.smem) : inspect_max(smem, kernel.figures.smem);
+        on_own_arch ? proto_or(smem, kernel.figures.smem) : most_of(smem, kernel.figures.smem);
     kernel.dynamic_smem &= !proto_given(kernel.figures.smem);
     row->kernel = kernel;
     row->joined = true;
@@ -362,7 +362,7 @@ static void join_row(struct joiner *joiner, struct table *table, const char *arc
         for (size_t i = 0; i < table->count; i++) {
             int64_t fixed = inspect_figures_on(table->copies[i], arch).static_smem;
 
-            as_run->static_smem = i ? inspect_min(as_run->static_smem, fixed) : fixed;
+            as_run->static_smem = i ? least_of(as_run->static_smem, fixed) : fixed;
         }
     }
     /* No copy's figures can stand for all, but any copy's wait may be the launch's. */

@@ -60,7 +60,7 @@ static void widen(int64_t *least, int64_t *most, int64_t *other_least, int64_t *
     if (!proto_given(*least) || !proto_given(*other_least))
         return;
     int64_t low = *least < *other_least ? *least : *other_least;
-    int64_t high = inspect_max(proto_or(*most, *least), proto_or(*other_most, *other_least));
+    int64_t high = most_of(proto_or(*most, *least), proto_or(*other_most, *other_least));
 
     *least = *other_least = low;
     *most = *other_most = high > low ? high : PROTO_UNSET;

@@ -170,7 +170,7 @@ static int take_kernel(struct kineto *kineto, const struct inspect_table_row *ev
     if (duration < 0 || __builtin_add_overflow(start, duration, &end))
         end = PROTO_UNSET;
     return inspect_record_kernel(&kineto->recording, &execution, start, end,
-                                 (uint32_t)inspect_max(numbers[CORRELATION], 0));
+                                 (uint32_t)most_of(numbers[CORRELATION], 0));
 }
 
 /* A key of the trace itself comes with whichever record ends next. */

@@ -119,7 +119,7 @@ static int take_metric(struct ncu *ncu, enum metric metric, const char *unit, co
                                   : inspect_parse_printed(value, scale, &launch->rounding[metric]);
     /* Another launch's first line is lost, or the lines of two processes are mixed. */
     if (metric <= BLOCKS && before >= 0 && launch->numbers[metric] >= 0 &&
-        llabs(launch->numbers[metric] - before) > inspect_max(slack, launch->rounding[metric]))
+        llabs(launch->numbers[metric] - before) > most_of(slack, launch->rounding[metric]))
         return INSPECT_FAIL(ncu->reader,
                             "line %zu: damaged: the launch at line %zu has two values of %s",
                             ncu->line, launch->line, metrics[metric].name);
@@ -160,12 +160,12 @@ static void bound_sms(const struct launch *launch, const struct inspect_launch *
         !proto_given(shape->blocks) || numbers[ACTIVE_WARPS] < 1 || numbers[ACTIVE_WARPS] > 64)
         return;
     int64_t per_sm = numbers[ACTIVE_WARPS] / ((shape->threads + WARP_SIZE - 1) / WARP_SIZE);
-    int64_t slack = inspect_max(launch->rounding[WAVES], 1), grid = 1000 * shape->blocks;
+    int64_t slack = most_of(launch->rounding[WAVES], 1), grid = 1000 * shape->blocks;
     if (per_sm < 1 || numbers[WAVES] <= slack || numbers[WAVES] > grid + slack)
         return;
     int64_t most = per_sm * (numbers[WAVES] + slack), least = per_sm * (numbers[WAVES] - slack);
-    gpu->fewest_sms = inspect_max(gpu->fewest_sms, (grid + most - 1) / most);
-    gpu->most_sms = inspect_min(gpu->most_sms, grid / least);
+    gpu->fewest_sms = most_of(gpu->fewest_sms, (grid + most - 1) / most);
+    gpu->most_sms = least_of(gpu->most_sms, grid / least);
 }
 
 static int add_gpu(struct ncu *ncu, struct inspect_execution *execution)
@@ -221,7 +221,7 @@ static int end_launch(struct ncu *ncu)
     shape->traits = INSPECT_NVIDIA_NAME | (numbers[CLUSTER] > 0 ? INSPECT_CLUSTERED : 0);
     /* The size is whole KiB, and printed in rounded thousands. */
     execution.configured_smem =
-        (inspect_min(inspect_max(numbers[CONFIGURED_SMEM], 0), INT32_MAX) + 512) / 1024 * 1024;
+        (least_of(most_of(numbers[CONFIGURED_SMEM], 0), INT32_MAX) + 512) / 1024 * 1024;
     execution.stream = launch->stream;
     shape->figures.regs = numbers[REGS];
     shape->figures.barriers = numbers[BARRIERS];

@@ -112,7 +112,7 @@ static int64_t cluster_of(const int64_t axes[3])
     for (int axis = 0; axis < 3; axis++) {
         if (axes[axis] < 0 || axes[axis] > INSPECT_LARGEST_CLUSTER)
             return axes[axis];
-        size *= inspect_max(axes[axis], 1);
+        size *= most_of(axes[axis], 1);
     }
     return size;
 }
@@ -123,7 +123,7 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
     const int64_t *numbers = row->numbers;
     struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
     struct inspect_shape *shape = &execution.shape;
-    int64_t pid = inspect_max(numbers[GLOBAL_PID], 0) >> 24, type = numbers[LAUNCH_TYPE];
+    int64_t pid = most_of(numbers[GLOBAL_PID], 0) >> 24, type = numbers[LAUNCH_TYPE];
 
     if (inspect_set_geometry(&nsys->recording, &numbers[GRID], &numbers[BLOCK], false,
                              &shape->launch) < 0)

@@ -44,7 +44,7 @@ static int64_t read_times(const json_t *line, const char *key)
 {
     json_int_t times = json_integer_value(json_object_get(line, key));
 
-    return inspect_min(times, (int64_t)1 << 40);
+    return least_of(times, (int64_t)1 << 40);
 }
 
 /* A flag of another type is refused, since taking it for false could turn a hang into a fit. */

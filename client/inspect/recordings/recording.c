@@ -254,8 +254,8 @@ static void find_carveout(struct inspect_shape *shape, int64_t configured)
     struct inspect_launch *launch = &shape->launch;
     int sm = shape->gpu ? proto_parse_sm(shape->gpu->arch).number : 0;
     int64_t pool = smem_pool(shape->gpu) * 1024,
-            threads = inspect_round_up(inspect_max(launch->threads, 1), 32);
-    int64_t regs = inspect_round_up(inspect_max(shape->figures.regs, 1), 8);
+            threads = inspect_round_up(most_of(launch->threads, 1), 32);
+    int64_t regs = inspect_round_up(most_of(shape->figures.regs, 1), 8);
     int64_t cost = inspect_round_up(proto_or(shape->figures.smem, 0) + launch->smem_above +
                                         proto_or(shape->figures.static_smem, 0) +
                                         launch->static_above + (sm / 10 == 7 ? 0 : 1024),
@@ -263,9 +263,9 @@ static void find_carveout(struct inspect_shape *shape, int64_t configured)
 
     if (configured <= 0 || configured >= pool || cost == 0 || (sm && sm < 70))
         return;
-    int64_t most = inspect_min(inspect_min(2048 / threads, 65536 / (regs * threads)), 32);
-    if (configured / cost < inspect_min(most, pool / cost))
-        launch->carveout = inspect_min(proto_or(launch->carveout, 100), 100 * configured / pool);
+    int64_t most = least_of(least_of(2048 / threads, 65536 / (regs * threads)), 32);
+    if (configured / cost < least_of(most, pool / cost))
+        launch->carveout = least_of(proto_or(launch->carveout, 100), 100 * configured / pool);
 }
 
 static bool is_plausible(const struct inspect_shape *shape)

@@ -138,7 +138,7 @@ static int complete(void *context, struct inspect_execution *execution,
             shape->traits = 0;
             figures->static_smem = symbol->static_lds;
             if (proto_given(figures->smem))
-                figures->smem = inspect_max(figures->smem - inspect_max(symbol->static_lds, 0), 0);
+                figures->smem = most_of(figures->smem - most_of(symbol->static_lds, 0), 0);
         }
     }
     correct_registers(rocprof, shape);

@@ -157,13 +157,13 @@ static bool may_wait(const struct inspect_function *function)
         if (may_watch(mark) && in_loop)
             return true;
         if (may_watch(mark)) {
-            last_watch = inspect_max(last_watch, mark->at);
+            last_watch = most_of(last_watch, mark->at);
         } else if (mark->action == INSPECT_BRANCHES || mark->action == INSPECT_JUMPS) {
-            loops_from = inspect_min(loops_from, mark->target);
+            loops_from = least_of(loops_from, mark->target);
         } else if (mark->action == INSPECT_CALLS) {
             calls_in_loop |= in_loop;
             if (mark->callee == function)
-                first_subroutine = inspect_min(first_subroutine, mark->target);
+                first_subroutine = least_of(first_subroutine, mark->target);
         }
     }
     /* ptxas puts the subroutines that it does not inline after the kernel's own code. */

@@ -102,7 +102,7 @@ static inline void inspect_add_result(struct inspect_instruction *to, unsigned f
 {
     if (count && to->result_count < COUNT_OF(to->results))
         to->results[to->result_count++] = (struct inspect_result){
-            (uint16_t)first, (uint16_t)inspect_min(count, INSPECT_PLACES - first)};
+            (uint16_t)first, (uint16_t)least_of(count, INSPECT_PLACES - first)};
 }
 
 /* The upper words of a number are 0. Those of any other operand follow its first. */

@@ -229,7 +229,7 @@ static void explore(struct builder *builder, size_t number)
         inspect_spend(builder->flow, 1);
     }
     if (last) {
-        site.end = (uint32_t)inspect_min(last->next, (int64_t)function->code.size);
+        site.end = (uint32_t)least_of(last->next, (int64_t)function->code.size);
         site.has.spins = last->spins && (uint32_t)last->target == site.start;
         site.has.enters_callee = add_edges(builder, site.copy, last);
         site.has.may_watch |= last->action == INSPECT_CALLS && !site.has.enters_callee &&

@@ -422,8 +422,8 @@ static void add_poll(struct search *search, const struct loop *loop, struct insp
                         : 0;
 
     search->signs |= INSPECT_SIGN_POLL;
-    search->unspent += inspect_max(flow->steps - worth, 0);
-    flow->steps = inspect_min(flow->steps, worth);
+    search->unspent += most_of(flow->steps - worth, 0);
+    flow->steps = least_of(flow->steps, worth);
     if (flow->steps > 0 && is_grid_barrier(loop, read) && flow->steps > 0)
         search->signs |= INSPECT_SIGN_BARRIER;
     INSPECT_EACH_BLOCK (block, flow, loop->header)
@@ -460,7 +460,7 @@ static void search_loop(struct search *search, struct inspect_block *header)
 
 int inspect_search_function(struct inspect_function *function, int64_t *steps)
 {
-    int64_t granted = inspect_min(*steps, MOST_STEPS);
+    int64_t granted = least_of(*steps, MOST_STEPS);
     struct search search = {0};
     struct inspect_flow *flow = &search.flow;
 

@@ -374,7 +374,7 @@ static enum inspect_trend sum_trend(struct laps *laps, struct inspect_node *node
     EACH_OPERAND (operand, node)
         if (operand->role & roles && sum != INSPECT_WANDERS && feeds(node, word, operand) &&
             !(operand->role == INSPECT_ADDRESS && operand->word))
-            sum = (enum inspect_trend)inspect_max(sum, operand_trend(laps, node, operand, path));
+            sum = (enum inspect_trend)most_of(sum, operand_trend(laps, node, operand, path));
     return sum;
 }
 

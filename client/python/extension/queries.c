@@ -152,15 +152,13 @@ static bool read_device(const struct state *state, PyObject *value, PyObject *ke
 int read_choice(const struct state *state, const char *key, PyObject *value,
                 const char *const *names)
 {
-    char fault[128] = "must be one of";
+    char fault[128] = "";
 
     for (int i = 1; names[i]; i++) {
         if (PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, names[i]) == 0)
             return i;
+        TEXT_ADD(fault, ", ", i == 1 ? "must be one of %s" : "%s", names[i]);
     }
-    for (int i = 1; names[i]; i++)
-        snprintf(fault + strlen(fault), sizeof fault - strlen(fault), "%s %s", i > 1 ? "," : "",
-                 names[i]);
     return refuse(state, key, fault);
 }
 

@@ -1,6 +1,6 @@
 /* Integer helpers. Sizes of one SM use the 32-bit ones, whose division is quicker. */
-#ifndef MODEL_ARITH_H
-#define MODEL_ARITH_H
+#ifndef PROTO_BASE_ARITH_H
+#define PROTO_BASE_ARITH_H
 
 #include <stdint.h>
 
@@ -13,6 +13,11 @@ static inline int64_t most_of(int64_t a, int64_t b)
 {
     return a > b ? a : b;
 }
+
+/* For a function that compares two things: returns their order, if these keys of theirs differ. */
+#define ORDER_BY(one, other)                                                                       \
+    if ((one) != (other))                                                                          \
+    return (one) < (other) ? -1 : 1
 
 static inline int64_t divide_up64(int64_t value, int64_t divisor)
 {
