@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "client/inspect/input/text.h"
-#include "client/inspect/target.h"
+#include "client/inspect/kernel.h"
 #include "proto/base/hash.h"
 
 const char inspect_no_code[] = "it holds no GPU code";

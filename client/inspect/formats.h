@@ -6,7 +6,7 @@
 #define INSPECT_FORMATS_H
 
 #include "client/inspect/collection.h"
-#include "client/inspect/input/database.h"
+#include "client/inspect/input/table.h"
 
 #define INSPECT_MAX_MEMBER_GIB 4 /* of a binary that is unpacked */
 

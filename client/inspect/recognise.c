@@ -6,11 +6,11 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "client/inspect/amd/assembly.h"
+#include "client/inspect/amd/metadata.h"
 #include "client/inspect/input/elf_file.h"
 #include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
-#include "proto/base/utf8.h"
+#include "proto/base/text.h"
 
 #define LARGE_TEXT (4 << 20) /* is searched for a format's phrases before it is read whole */
 #define LONGEST_PHRASE 64

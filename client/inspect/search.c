@@ -7,7 +7,7 @@
 
 #include "client/inspect/collection.h"
 #include "client/inspect/formats.h"
-#include "client/inspect/target.h"
+#include "client/inspect/kernel.h"
 
 /* Decoding runs on several threads, each with its own reused buffer. */
 

@@ -1,4 +1,4 @@
-#include "client/inspect/target.h"
+#include "client/inspect/kernel.h"
 
 #include <elf.h>
 #include <stdio.h>

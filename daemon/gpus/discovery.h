@@ -2,10 +2,20 @@
 #ifndef GPUS_DISCOVERY_H
 #define GPUS_DISCOVERY_H
 
-#include "daemon/gpus/driver_state.h"
 #include "daemon/gpus/registry.h"
 #include "daemon/jobs/worker_process.h"
 #include "daemon/options.h"
+#include "proto/device.h"
+
+struct driver_state {
+    uint64_t digest;
+    bool sees_driver; /* without one in view, an equal digest vouches for nothing */
+    bool sees_gpus[PROTO_VENDOR_COUNT + 1]; /* by vendor: its kernel driver lists some */
+    bool incomplete;                        /* descriptors or memory ran out */
+};
+
+/* A hung driver can block this, so it runs off the loop. */
+struct driver_state driver_state_read(const char *sysroot);
 
 enum discovery_event {
     DISCOVERY_CHANGED,  /* the registry is in doubt, and what runs on its GPUs must end */

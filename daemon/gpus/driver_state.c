@@ -1,4 +1,4 @@
-#include "daemon/gpus/driver_state.h"
+#include "daemon/gpus/discovery.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -1,4 +1,4 @@
-#include "daemon/inventory/export_file.h"
+#include "daemon/inventory/inventory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include <yajl/yajl_parse.h>
 
 #include "proto/base/limits.h"
-#include "proto/base/utf8.h"
+#include "proto/base/text.h"
 #include "proto/probe.h"
 
 /* Doubles hold every integer below this exactly. */

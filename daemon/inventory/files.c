@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/inventory/export_file.h"
 #include "daemon/inventory/inventory.h"
 #include "proto/base/hash.h"
 

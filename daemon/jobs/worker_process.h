@@ -4,7 +4,7 @@
 
 #include <uv.h>
 
-#include "proto/codec/frame.h"
+#include "proto/codec/rpc.h"
 #include "proto/job.h"
 
 /* A worker has run a vendor's code, so nothing in its report is taken on trust. */

@@ -11,7 +11,6 @@
 
 #include "daemon/lock.h"
 #include "proto/base/hash.h"
-#include "proto/codec/frame.h"
 #include "proto/codec/rpc.h"
 
 #define BUSY_MS 2000

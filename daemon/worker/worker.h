@@ -2,7 +2,6 @@
 #ifndef WORKER_WORKER_H
 #define WORKER_WORKER_H
 
-#include "proto/codec/frame.h"
 #include "proto/codec/rpc.h"
 #include "proto/job.h"
 

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "proto/base/error.h"
+
 /*
  * Copies `length` bytes, with '?' for each control character or invalid byte. The copy is cut
  * between characters to fit `size`, and always ends in NUL. Returns its length.
@@ -64,5 +66,17 @@ void proto_notef(struct proto_notes *notes, const char *format, ...)
 const char *proto_next_note(const struct proto_notes *notes, const char *previous);
 
 bool proto_has_note(const struct proto_notes *notes, const char *text);
+
+/* utf8.c turns the bytes of a text file into UTF-8. Its BOM alone says what they are. */
+
+/* False for a binary file, and for UTF-16 without a BOM: both have a NUL near the start. */
+bool proto_is_text(const void *bytes, size_t size);
+
+/*
+ * A copy without BOMs, and with a NUL after its `*length` bytes. What is not UTF-16 is copied
+ * unchecked, since one Latin-1 path must not spoil a log. The caller frees it. NULL with the error
+ * set.
+ */
+char *proto_to_utf8(const void *bytes, size_t size, size_t *length, struct proto_error *error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "proto/base/utf8.h"
+#include "proto/base/text.h"
 
 #include <errno.h>
 #include <iconv.h>

@@ -1,4 +1,4 @@
-#include "proto/codec/frame.h"
+#include "proto/codec/rpc.h"
 
 #include <stdbool.h>
 

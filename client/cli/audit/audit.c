@@ -1,8 +1,7 @@
 /* occ audit: its options, and its result as JSON. */
 #include <inttypes.h>
 
-#include "client/cli/audit/job.h"
-#include "client/cli/audit/report.h"
+#include "client/cli/audit/audit.h"
 #include "client/cluster/placement/placement.h"
 
 #define MOST_CHARTS 200

@@ -1,4 +1,4 @@
-#include "client/cli/audit/job.h"
+#include "client/cli/audit/audit.h"
 
 #include "client/cli/inspect/inspect.h"
 

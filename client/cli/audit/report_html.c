@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/audit/report.h"
+#include "client/cli/audit/audit.h"
 #include "client/cli/command.h"
 #include "client/cli/fit/views.h"
 #include "client/cli/inspect/inspect.h"

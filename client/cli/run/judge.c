@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/audit/report.h"
+#include "client/cli/audit/audit.h"
 #include "client/cli/print/print.h"
 #include "client/cli/run/run.h"
 

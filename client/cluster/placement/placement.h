@@ -2,7 +2,7 @@
 #ifndef CLUSTER_PLACEMENT_H
 #define CLUSTER_PLACEMENT_H
 
-#include "client/cli/audit/job.h"
+#include "client/cli/audit/audit.h"
 #include "client/cli/print/print.h"
 #include "proto/place.h"
 

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <yaml.h>
 
-#include "client/inspect/amd/assembly.h"
+#include "client/inspect/amd/metadata.h"
 #include "client/inspect/input/text.h"
+#include "client/inspect/kernel.h"
 #include "client/inspect/reader.h"
-#include "client/inspect/target.h"
 #include "proto/base/limits.h"
 
 /* The assembler's integer expressions, with the functions that clang uses for register counts. */

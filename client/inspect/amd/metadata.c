@@ -1,7 +1,6 @@
 #include "client/inspect/amd/metadata.h"
 
-#include "client/inspect/target.h"
-#include "proto/codec/frame.h"
+#include "client/inspect/kernel.h"
 #include "proto/codec/rpc.h"
 
 #define SGPR_STEP 8

@@ -2,6 +2,7 @@
 #ifndef INSPECT_AMD_METADATA_H
 #define INSPECT_AMD_METADATA_H
 
+#include "client/inspect/collection.h"
 #include "client/inspect/reader.h"
 
 struct inspect_descriptor {
@@ -56,5 +57,26 @@ int inspect_amd_check(const struct inspect_amd_module *module);
 int inspect_amd_publish(const struct inspect_amd_module *module);
 
 void inspect_amd_module_free(struct inspect_amd_module *module);
+
+/* Assembly holds both descriptions as text. */
+
+bool inspect_is_assembly(const char *text);
+int inspect_scan_assembly(const struct inspect_scan *scan, char *text);
+
+/* All zeros but for the module's reader is an empty one. Names point into the text and into it. */
+struct inspect_assembly {
+    struct inspect_amd_module module;
+    int64_t max_vgprs, max_agprs, max_sgprs; /* the amdgpu.max_num_* symbols, or unset */
+    struct proto_buffer packed_metadata;
+};
+
+/*
+ * Reads the code for one target off the front of the text, which it changes. The text is NULL
+ * after the last. The target is blank if the text names none. `line` counts the lines taken. Free
+ * the assembly after a failure too.
+ */
+int inspect_read_assembly(struct inspect_assembly *assembly, char **text, size_t *line);
+
+void inspect_assembly_free(struct inspect_assembly *assembly);
 
 #endif

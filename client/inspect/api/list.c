@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
-#include "client/inspect/target.h"
+#include "client/inspect/kernel.h"
 
 void inspect_show(struct inspect_listed *listed, const char *assumed)
 {

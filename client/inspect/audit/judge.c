@@ -1,7 +1,7 @@
 /* From a build's launches and kernels to the questions that each GPU is asked about them. */
 #include "client/inspect/api/listed.h"
 #include "client/inspect/audit/audit.h"
-#include "client/inspect/target.h"
+#include "client/inspect/kernel.h"
 
 #define LARGEST_BLOCK 1024
 /* Every cluster size divides this, so a grid's common divisor with it has the grid's divisors. */

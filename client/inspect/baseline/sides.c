@@ -4,7 +4,7 @@
 
 #include "client/inspect/baseline/comparer.h"
 #include "client/inspect/input/json.h"
-#include "client/inspect/target.h"
+#include "client/inspect/kernel.h"
 
 #define OPENING_SIZE 4096
 

@@ -2,7 +2,7 @@
 
 #include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/target.h"
+#include "client/inspect/kernel.h"
 
 /* NVIDIA's fat binaries: one module, as cubins and intermediate code for several targets. */
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "client/inspect/amd/assembly.h"
+#include "client/inspect/amd/metadata.h"
 #include "client/inspect/input/file.h"
 #include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"

@@ -1,4 +1,4 @@
-#include "client/inspect/input/csv.h"
+#include "client/inspect/input/table.h"
 
 #include <strings.h>
 

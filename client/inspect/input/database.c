@@ -1,4 +1,4 @@
-#include "client/inspect/input/database.h"
+#include "client/inspect/input/table.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "client/inspect/input/file.h"
-#include "client/inspect/input/row.h"
+#include "client/inspect/input/table.h"
 #include "client/inspect/kernel.h"
 
 /* Takes text as inspect_clean_input() does. The caller releases it. NULL with the error set. */

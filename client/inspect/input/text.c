@@ -3,7 +3,7 @@
 
 #include "client/inspect/input/text.h"
 #include "client/inspect/input/unpack.h"
-#include "proto/base/utf8.h"
+#include "proto/base/text.h"
 
 #define ESCAPE '\033'
 

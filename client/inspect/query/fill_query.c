@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "client/inspect/target.h"
+#include "client/inspect/kernel.h"
 
 #define MOST_REGS 255
 #define MOST_AMD_REGS 512

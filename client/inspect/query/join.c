@@ -4,7 +4,6 @@
 #include "client/inspect/collection.h"
 #include "client/inspect/kernel.h"
 #include "client/inspect/names.h"
-#include "client/inspect/target.h"
 
 #define FEWEST_CUPTI_REGS 16 /* that it reports, whatever the kernel needs */
 #define AMD_VGPR_STEP 8

@@ -5,7 +5,6 @@
 
 #include "client/inspect/api/listed.h"
 #include "client/inspect/kernel.h"
-#include "client/inspect/target.h"
 #include "client/lib/request.h"
 
 #define LARGEST_BLOCK 1024

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/inspect/input/csv.h"
+#include "client/inspect/input/table.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 #include "proto/base/hash.h"

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <strings.h>
 
-#include "client/inspect/input/csv.h"
+#include "client/inspect/input/table.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 #include "proto/base/hash.h"

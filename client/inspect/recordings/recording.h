@@ -6,7 +6,25 @@
 #define INSPECT_RECORDINGS_RECORDING_H
 
 #include "client/inspect/collection.h"
-#include "client/inspect/recordings/timeline.h"
+#include "proto/base/buffer.h"
+
+struct inspect_event {
+    uint64_t start, end;   /* the end is not before the start */
+    uint32_t subject, tag; /* the position among `executions`, and the reader's own */
+};
+
+struct inspect_timeline {
+    struct proto_buffer pending, runs;
+};
+
+/* These two return false without memory. */
+bool inspect_add_event(struct inspect_timeline *timeline, struct inspect_event event);
+bool inspect_sort_events(struct inspect_timeline *timeline);
+
+/* Takes off the earliest of the sorted events. False after the last. */
+bool inspect_next_event(struct inspect_timeline *timeline, struct inspect_event *event);
+
+void inspect_free_timeline(struct inspect_timeline *timeline);
 
 /* One execution of a kernel, as far as its reader knows it on meeting it. It has no padding. */
 struct inspect_execution {

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "client/inspect/formats.h"
-#include "client/inspect/input/csv.h"
 #include "client/inspect/input/json.h"
+#include "client/inspect/input/table.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 

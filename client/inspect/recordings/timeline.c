@@ -1,4 +1,4 @@
-#include "client/inspect/recordings/timeline.h"
+#include "client/inspect/recordings/recording.h"
 
 #include <stdlib.h>
 

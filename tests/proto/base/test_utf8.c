@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <uchar.h>
 
-#include "proto/base/utf8.h"
+#include "proto/base/text.h"
 #include "tests/unit.h"
 
 /* Characters of one to four bytes; the last is a surrogate pair in UTF-16. */

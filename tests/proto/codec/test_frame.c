@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "proto/base/buffer.h"
-#include "proto/codec/frame.h"
 #include "proto/codec/rpc.h"
 #include "tests/unit.h"
 
