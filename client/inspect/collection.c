@@ -35,8 +35,8 @@ void inspect_collection_free(struct inspect_collection *collection)
 {
     if (!collection)
         return;
-    for (size_t i = 0; i < ARRAY_COUNT(struct inspect_file, collection->files); i++)
-        inspect_unload_file(&ARRAY_ITEMS(struct inspect_file, collection->files)[i]);
+    ARRAY_EACH (struct inspect_file, file, collection->files)
+        inspect_unload_file(file);
     for (size_t i = 0; i < INSPECT_MAX_THREADS; i++)
         inspect_reader_free(&collection->readers[i]);
     set_free(&collection->launches.launched);
@@ -145,14 +145,14 @@ static uint64_t hash_series(const struct inspect_scan *scan)
                      scan->origin, false);
 }
 
-int inspect_count_recording(const struct inspect_scan *scan)
+void inspect_count_recording(const struct inspect_scan *scan)
 {
     uint64_t series = hash_series(scan), stem = hash_stem(HASH_START, scan->origin, true);
     struct set *names = &scan->collection->recorded_names;
 
     scan->collection->launches.recordings++;
-    return set_add(names, &series) && set_add(names, &stem) ? 0
-                                                            : proto_no_memory(&scan->reader->error);
+    if (!set_add(names, &series) || !set_add(names, &stem))
+        proto_no_memory(&scan->reader->error);
 }
 
 int inspect_await_export(const struct inspect_scan *scan)
@@ -160,6 +160,7 @@ int inspect_await_export(const struct inspect_scan *scan)
     struct report report = {.stem = hash_stem(HASH_START, scan->origin, true)};
 
     inspect_name_failure(&report.failure, scan->origin, &scan->reader->error);
+    scan->reader->error.code = PROTO_OK;
     return inspect_append(scan->reader, &scan->collection->reports, &report, sizeof report);
 }
 
@@ -168,8 +169,7 @@ void inspect_pass_over(const struct inspect_scan *scan)
     struct passed_over file = {hash_series(scan), scan->origin};
 
     inspect_omit(&scan->collection->codeless_files, "%s", scan->origin);
-    if (inspect_append(scan->reader, &scan->collection->passed_over, &file, sizeof file) < 0)
-        inspect_fail_file(scan->collection, SIZE_MAX, scan->origin, &scan->reader->error);
+    inspect_append(scan->reader, &scan->collection->passed_over, &file, sizeof file);
 }
 
 void inspect_end_adding(struct inspect_collection *collection)

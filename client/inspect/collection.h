@@ -241,7 +241,7 @@ void inspect_pass_over(const struct inspect_scan *scan);
 int inspect_await_export(const struct inspect_scan *scan);
 
 /* Counts a recording that shows launches. */
-int inspect_count_recording(const struct inspect_scan *scan);
+void inspect_count_recording(const struct inspect_scan *scan);
 
 static inline size_t inspect_image_count(const struct inspect_collection *collection)
 {
@@ -280,9 +280,5 @@ int inspect_decode(const struct inspect_scan *scan, struct inspect_image *image)
 
 /* Decodes every image from `first` on. It records a failure itself. */
 int inspect_decode_latest(const struct inspect_scan *scan, size_t first);
-
-/* Decodes the images that are wanted. */
-void inspect_decode_wanted(struct inspect_collection *collection,
-                           const struct inspect_search *search);
 
 #endif

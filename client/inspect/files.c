@@ -13,10 +13,10 @@
 
 /* Triton's is a few KiB. Only beside its binary is a larger file worth parsing to be sure. */
 #define LARGEST_METADATA (16 << 20)
+#define LARGEST_LONE_METADATA (256 << 10)
 #define LEAST_UNPACKED                                                                             \
     (64 << 20) /* that any file may unpack to, since xz and zstd outdo Deflate                     \
                 */
-#define LARGEST_LONE_METADATA (256 << 10)
 
 /* Starts the scan of a file, under a copy of its name. False after recording a failure. */
 static bool begin_file(struct inspect_collection *collection, const char *name,
@@ -36,6 +36,7 @@ static bool begin_file(struct inspect_collection *collection, const char *name,
     if (origin && inspect_append(reader, &collection->files, &(struct inspect_file){0},
                                  sizeof(struct inspect_file)) == 0) {
         proto_clean_text(origin, size, name, size - 1);
+        reader->error.code = PROTO_OK;
         return true;
     }
     inspect_fail_file(collection, SIZE_MAX, name, &reader->error);
@@ -90,7 +91,7 @@ static void end_file(const struct inspect_scan *scan, size_t first, int result)
     struct inspect_collection *collection = scan->collection;
     struct inspect_file *file = &ARRAY_ITEMS(struct inspect_file, collection->files)[scan->file];
 
-    if (result < 0) {
+    if (result < 0 || inspect_failed(scan->reader)) {
         collection->images.length = first * sizeof(struct inspect_image);
         inspect_fail_file(collection, scan->file, scan->origin, &scan->reader->error);
     }
@@ -191,7 +192,7 @@ static bool lies_beside_binary(const char *json)
 /* Reads the file if it may be Triton's metadata. Returns as inspect_parse_triton(). */
 static int load_triton(const char *path, struct inspect_triton *triton, struct proto_error *error)
 {
-    struct inspect_file file = {0};
+    SCOPED(inspect_unload_file) struct inspect_file file = {0};
     struct stat status;
 
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > LARGEST_METADATA)
@@ -199,11 +200,9 @@ static int load_triton(const char *path, struct inspect_triton *triton, struct p
     bool beside_binary = lies_beside_binary(path);
     if (!beside_binary && status.st_size > LARGEST_LONE_METADATA)
         return 0;
-    int result = inspect_load_file(path, &file, error);
-    if (result == 0)
-        result = inspect_parse_triton(inspect_file_bytes(&file), beside_binary, triton, error);
-    inspect_unload_file(&file);
-    return result;
+    if (inspect_load_file(path, &file, error) < 0)
+        return -1;
+    return inspect_parse_triton(inspect_file_bytes(&file), beside_binary, triton, error);
 }
 
 /* Any file of a Triton kernel stands for the kernel. In a directory, only its JSON does. */
@@ -254,7 +253,7 @@ static bool lies_within(const char *path, const char *folder)
  */
 static bool add_link(struct inspect_collection *collection, const char *path, const char *root)
 {
-    char *real = realpath(path, NULL);
+    SCOPED_FREE char *real = realpath(path, NULL);
     struct stat status = {0};
 
     if (!real && inspect_names_an_input(path)) {
@@ -266,7 +265,6 @@ static bool add_link(struct inspect_collection *collection, const char *path, co
         else if (S_ISREG(status.st_mode))
             add_file(collection, path, false);
     }
-    free(real);
     return S_ISDIR(status.st_mode);
 }
 
@@ -286,7 +284,7 @@ static int compare_entries(const FTSENT **one, const FTSENT **other)
 
 static void walk(struct inspect_collection *collection, FTS *tree, const char *root)
 {
-    struct set folders = SET_OF_KEYS(uint64_t[2]);
+    SCOPED_SET folders = SET_OF_KEYS(uint64_t[2]);
     size_t root_length = 0;
 
     for (FTSENT *entry; (entry = fts_read(tree));) {
@@ -310,13 +308,12 @@ static void walk(struct inspect_collection *collection, FTS *tree, const char *r
         else if (entry->fts_errno)
             fail_path(collection, entry->fts_path, strerror(entry->fts_errno));
     }
-    set_free(&folders);
 }
 
 static void add_directory(struct inspect_collection *collection, const char *path)
 {
     size_t before = inspect_yield(collection) + collection->failures.length;
-    char *root = realpath(path, NULL);
+    SCOPED_FREE char *root = realpath(path, NULL);
     FTS *tree = root ? fts_open((char *[]){(char *)path, NULL},
                                 FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_entries)
                      : NULL;
@@ -329,7 +326,6 @@ static void add_directory(struct inspect_collection *collection, const char *pat
         fail_path(collection, path, strerror(errno));
     else if (inspect_yield(collection) + collection->failures.length == before)
         pass_over_input(collection, path, "no file in it holds GPU code");
-    free(root);
 }
 
 void inspect_add_path(struct inspect_collection *collection, const char *path)

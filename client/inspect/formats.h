@@ -52,11 +52,11 @@ int inspect_scan_entry(const struct inspect_scan *scan, struct inspect_bytes id,
 
 /* These decode an image: they add its kernels to the reader, and complete its target
  * and linkage. */
-int inspect_read_cubin(struct inspect_reader *reader, struct inspect_image *image,
-                       struct inspect_bytes bytes);
-int inspect_read_code_object(struct inspect_reader *reader, struct inspect_image *image,
-                             struct inspect_bytes bytes);
-int inspect_read_ptx(struct inspect_reader *reader, struct inspect_bytes bytes);
+void inspect_read_cubin(struct inspect_reader *reader, struct inspect_image *image,
+                        struct inspect_bytes bytes);
+void inspect_read_code_object(struct inspect_reader *reader, struct inspect_image *image,
+                              struct inspect_bytes bytes);
+void inspect_read_ptx(struct inspect_reader *reader, struct inspect_bytes bytes);
 
 enum inspect_peek {
     INSPECT_MAY_MATCH,

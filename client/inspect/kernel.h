@@ -236,7 +236,7 @@ bool inspect_is_provisional(const struct inspect_image *image);
 /* Raises `into` to the needs of another copy, and takes on its doubts. */
 void inspect_absorb(struct inspect_kernel *into, const struct inspect_kernel *copy);
 
-/* target.c knows the targets that images name, and which of them a device loads. */
+/* target.c */
 
 /* The target that a cubin's ELF header names. */
 struct proto_sm inspect_cubin_sm(struct inspect_bytes header);

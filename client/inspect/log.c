@@ -21,7 +21,7 @@ static char *squeeze_blanks(char *line)
 
 const char *inspect_log_line(struct inspect_log *log)
 {
-    char *line = inspect_next_line(&log->rest);
+    char *line = inspect_failed(log->reader) ? NULL : inspect_next_line(&log->rest);
 
     log->line += line != NULL;
     return line ? squeeze_blanks(line) : NULL;
@@ -101,8 +101,7 @@ static int compare_by_appearance(const void *left, const void *right)
 {
     const struct inspect_entry *one = left, *other = right;
 
-    if (one->first_line != other->first_line)
-        return one->first_line < other->first_line ? -1 : 1;
+    ORDER_BY(one->first_line, other->first_line);
     return compare_by_name(left, right);
 }
 
@@ -119,8 +118,7 @@ static int add_entry(const struct inspect_scan *scan, const struct inspect_entry
     /* Spills go to the stack, which cuobjdump gives as 0 until the device link. */
     if (kernel.figures.stack == 0 && entry->linkage != INSPECT_PRELINK)
         kernel.figures.spills = proto_or(kernel.figures.spills, 0);
-    if (inspect_add_kernel(scan->reader, entry->name, kernel) < 0)
-        return -1;
+    inspect_add_kernel(scan->reader, entry->name, kernel);
     return inspect_finish_image(scan->reader, image);
 }
 
@@ -134,8 +132,8 @@ static bool is_next_target(struct proto_sm earlier, struct proto_sm later)
                               (later.number == earlier.number && later.suffix && !earlier.suffix));
 }
 
-static int add_name(const struct inspect_scan *scan, const struct inspect_entry *entries,
-                    size_t count)
+static void add_name(const struct inspect_scan *scan, const struct inspect_entry *entries,
+                     size_t count)
 {
     struct proto_sm latest = {0};
 
@@ -145,10 +143,8 @@ static int add_name(const struct inspect_scan *scan, const struct inspect_entry 
         if (!is_next_target(latest, entries[i].sm))
             inspect_begin_group(scan);
         latest = entries[i].sm;
-        if (add_entry(scan, &entries[i]) < 0)
-            return -1;
+        add_entry(scan, &entries[i]);
     }
-    return 0;
 }
 
 static bool names_a_kernel(const struct inspect_entry *entries, size_t count)
@@ -162,8 +158,9 @@ static bool names_a_kernel(const struct inspect_entry *entries, size_t count)
 int inspect_add_entries(const struct inspect_scan *scan, struct inspect_log *log,
                         inspect_entry_settler *settle, const void *context)
 {
-    struct inspect_entry *entries = ARRAY_ITEMS(struct inspect_entry, log->entries);
-    size_t count = ARRAY_COUNT(struct inspect_entry, log->entries);
+    SCOPED_FREE struct inspect_entry *entries = ARRAY_ITEMS(struct inspect_entry, log->entries);
+    size_t count =
+        inspect_failed(log->reader) ? 0 : ARRAY_COUNT(struct inspect_entry, log->entries);
 
     /* A document may quote a line or two. A log names its kernels. */
     if (count == 0 || (scan->incidental && fnmatch("*.log", scan->name, 0) != 0 &&
@@ -180,8 +177,7 @@ int inspect_add_entries(const struct inspect_scan *scan, struct inspect_log *log
             end++;
         if (settle)
             settle(context, entries + first, end - first);
-        if (add_name(scan, entries + first, end - first) < 0)
-            return -1;
+        add_name(scan, entries + first, end - first);
     }
     return 0;
 }

@@ -19,7 +19,7 @@ struct inspect_entry {
     struct inspect_kernel kernel;
 };
 
-/* The caller frees `entries`. */
+/* inspect_add_entries() frees `entries`. */
 struct inspect_log {
     struct inspect_reader *reader;
     char *rest;
@@ -27,7 +27,7 @@ struct inspect_log {
     struct proto_buffer entries;
 };
 
-/* Takes the next line, with single blanks between its words. NULL after the last. */
+/* Takes the next line, with single blanks between its words. NULL at the end, or a failure. */
 const char *inspect_log_line(struct inspect_log *log);
 
 /* The start of the next line that is not blank, which is where a wrapped line goes on. */

@@ -78,11 +78,10 @@ int inspect_finish_image(struct inspect_reader *reader, struct inspect_image *im
     size_t size = reader->kernels.length;
 
     reader->kernels.length = 0;
-    if (size) {
-        if (!(image->kernels = inspect_allocate(reader, size)))
-            return -1;
+    if (inspect_failed(reader) || (size && !(image->kernels = inspect_allocate(reader, size))))
+        return -1;
+    if (size)
         memcpy(image->kernels, reader->kernels.data, size);
-    }
     image->kernel_count = size / sizeof *image->kernels;
     image->decoded = true;
     return 0;

@@ -17,8 +17,17 @@ struct inspect_reader {
     struct proto_error error;
 };
 
-/* Sets the reader's error and returns -1. The caller adds the file's name. */
-#define INSPECT_FAIL(reader, ...) proto_fail(&(reader)->error, PROTO_INVALID, __VA_ARGS__)
+/*
+ * The first failure in a file or an image stays in the reader's error, and what has failed gives an
+ * empty result. So a reader need only stop where it cannot go on, which it does by returning -1.
+ * Nothing is kept of what was read with the error set. The caller adds the file's name.
+ */
+#define INSPECT_FAIL(reader, ...) PROTO_FAIL_FIRST(&(reader)->error, PROTO_INVALID, __VA_ARGS__)
+
+static inline bool inspect_failed(const struct inspect_reader *reader)
+{
+    return reader->error.code != PROTO_OK;
+}
 
 /* Keeps only the kernels that match the borrowed glob. Free it after a failure too. */
 bool inspect_reader_init(struct inspect_reader *reader, const char *pattern);

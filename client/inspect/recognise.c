@@ -68,17 +68,17 @@ static int scan_gpu_elf(const struct inspect_scan *scan, struct inspect_bytes by
     return inspect_add_bare_image(scan, bytes, inspect_plain(bytes));
 }
 
-static int refuse_schema(void *reader, const struct inspect_table_row *row)
+static void refuse_schema(void *reader, const struct inspect_table_row *row)
 {
-    return INSPECT_FAIL((struct inspect_reader *)reader,
-                        "a profiler's database of an unknown schema, with the table %.100s",
-                        row->texts[0].data);
+    INSPECT_FAIL((struct inspect_reader *)reader,
+                 "a profiler's database of an unknown schema, with the table %.100s",
+                 row->texts[0].data);
 }
 
 static int scan_database(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
     struct inspect_reader *reader = scan->reader;
-    struct inspect_database database;
+    SCOPED(inspect_close_database) struct inspect_database database;
     int found = inspect_open_database(&database, scan->path, reader->source, bytes, &reader->error);
 
     if (found == 0)
@@ -91,7 +91,6 @@ static int scan_database(const struct inspect_scan *scan, struct inspect_bytes b
         found = inspect_list_tables(&database, "rocpd_*", refuse_schema, reader);
     if (found == 0)
         *scan->why_empty = "the database is neither Nsight Systems' export nor rocprofv3's rocpd";
-    inspect_close_database(&database);
     return found < 0 ? -1 : 0;
 }
 
@@ -372,7 +371,8 @@ static int scan_by_table(struct input *input, const struct format **found)
         bool mixes = passed > 0 && format->test_text && format->scan_text && !format->is_code &&
                      has_later_text(format, input->text);
 
-        if (passed < 0 || (passed && !format->refusal && read_as(format, input) < 0))
+        if (passed < 0 || (passed && !format->refusal && read_as(format, input) < 0) ||
+            inspect_failed(input->scan->reader))
             return -1;
         if (passed && !format->scan_text)
             *found = format;

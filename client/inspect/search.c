@@ -43,13 +43,14 @@ static bool can_skip(struct inspect_reader *reader, const struct inspect_image *
 {
     enum inspect_peek peek = INSPECT_NEEDS_MORE;
     struct inspect_bytes start;
+    struct proto_error ignored;
 
     if (!reader->names.pattern || image->form != INSPECT_CUBIN ||
         image->packed.codec == INSPECT_PLAIN || image->size != image->packed.size)
         return false;
     for (size_t count = FIRST_PEEK; peek == INSPECT_NEEDS_MORE && count < image->size / 2;
          count *= 4) {
-        if (inspect_unpack(&reader->unpacker, packed, count, &start, &reader->error) < 0)
+        if (inspect_unpack(&reader->unpacker, packed, count, &start, &ignored) < 0)
             return false;
         peek = inspect_peek_cubin(reader, start);
     }
@@ -60,28 +61,20 @@ static int read_image(struct inspect_reader *reader, struct inspect_image *image
                       struct inspect_bytes unpacked)
 {
     struct inspect_bytes bytes = {unpacked.data + image->offset, image->size};
-    int result;
 
     reader->kernels.length = 0;
     /* An entry of a compressed bundle shows what it is only now. */
     if (image->form == INSPECT_CODE_OBJECT && INSPECT_STARTS(bytes, INSPECT_BITCODE_MAGIC))
         image->form = INSPECT_OPAQUE_IR;
-    switch (image->form) {
-    case INSPECT_CUBIN:
-        result = inspect_read_cubin(reader, image, bytes);
-        break;
-    case INSPECT_CODE_OBJECT:
-        result = inspect_read_code_object(reader, image, bytes);
-        break;
-    case INSPECT_PTX:
-        result = inspect_read_ptx(reader, bytes);
-        break;
-    default:
-        result = 0;
-    }
+    if (image->form == INSPECT_CUBIN)
+        inspect_read_cubin(reader, image, bytes);
+    else if (image->form == INSPECT_CODE_OBJECT)
+        inspect_read_code_object(reader, image, bytes);
+    else if (image->form == INSPECT_PTX)
+        inspect_read_ptx(reader, bytes);
     image->code_unread = (!reader->finds_waits || reader->launched) && reader->kernels.length;
     image->launched_read = reader->finds_waits;
-    return result < 0 ? -1 : inspect_finish_image(reader, image);
+    return inspect_finish_image(reader, image);
 }
 
 /* Decodes the pending ones of some images that are packed together. */
@@ -151,6 +144,7 @@ static void *work(void *context)
     while ((run = take_run(queue, &count))) {
         size_t done = queue->done;
         pthread_mutex_unlock(&queue->lock);
+        worker->reader->error.code = PROTO_OK;
         int result = decode_run(queue->collection, worker->reader, run, count);
         if (worker->search && worker->search->progress)
             worker->search->progress(worker->search->context, done, queue->total);
@@ -217,12 +211,6 @@ static void decode_from(struct inspect_collection *collection, size_t first,
     }
 }
 
-void inspect_decode_wanted(struct inspect_collection *collection,
-                           const struct inspect_search *search)
-{
-    decode_from(collection, 0, search);
-}
-
 int inspect_decode_latest(const struct inspect_scan *scan, size_t first)
 {
     struct inspect_collection *collection = scan->collection;
@@ -284,7 +272,7 @@ static void choose_images(struct inspect_collection *collection,
  */
 static void set_sources_aside(struct inspect_collection *collection, struct inspect_found *found)
 {
-    struct set stems = SET_BY_BYTES(struct set_key);
+    SCOPED_SET stems = SET_BY_BYTES(struct set_key);
 
     ARRAY_EACH (struct inspect_image, image, collection->images) {
         if (!image->wanted || image->form != INSPECT_CUBIN || fnmatch("*.cubin", image->origin, 0))
@@ -299,14 +287,12 @@ static void set_sources_aside(struct inspect_collection *collection, struct insp
             &stems, &(struct set_key){image->origin, strlen(image->origin) - strlen(".ptx")});
         found->unfinished -= !image->wanted;
     }
-    set_free(&stems);
 }
 
 static void set_unread_aside(struct inspect_collection *collection,
                              const struct inspect_search *search, struct inspect_found *found)
 {
-    for (size_t i = 0; i < ARRAY_COUNT(struct inspect_image, collection->images); i++) {
-        struct inspect_image *image = &ARRAY_ITEMS(struct inspect_image, collection->images)[i];
+    ARRAY_EACH (struct inspect_image, image, collection->images) {
         if (!image->wanted || !inspect_is_intermediate(image) ||
             (image->form == INSPECT_PTX && search->ptx))
             continue;
@@ -322,8 +308,7 @@ static int compare_identity(const void *left, const void *right)
     const struct inspect_kernel *one = *(const struct inspect_kernel *const *)left;
     const struct inspect_kernel *other = *(const struct inspect_kernel *const *)right;
 
-    if (one->image->file != other->image->file)
-        return one->image->file < other->image->file ? -1 : 1;
+    ORDER_BY(one->image->file, other->image->file);
     int order = strcmp(one->name->symbol, other->name->symbol);
     return order ? order : strcmp(one->image->target, other->image->target);
 }
@@ -331,7 +316,7 @@ static int compare_identity(const void *left, const void *right)
 /* An archive holds a kernel twice: in its object, and in the object of the device link. */
 static int drop_superseded(struct inspect_found *found, struct proto_error *error)
 {
-    const struct inspect_kernel **linked = malloc((found->count + 1) * sizeof(void *));
+    SCOPED_FREE const struct inspect_kernel **linked = malloc((found->count + 1) * sizeof(void *));
     size_t linked_count = 0, kept = 0;
 
     if (!linked)
@@ -347,7 +332,6 @@ static int drop_superseded(struct inspect_found *found, struct proto_error *erro
             !bsearch(&found->kernels[i], linked, linked_count, sizeof(void *), compare_identity))
             found->kernels[kept++] = found->kernels[i];
     found->count = kept;
-    free(linked);
     return 0;
 }
 
@@ -405,7 +389,7 @@ int inspect_find(struct inspect_collection *collection, const struct inspect_sea
         if (search->device && search->ptx)
             set_sources_aside(collection, found);
         set_unread_aside(collection, search, found);
-        inspect_decode_wanted(collection, search);
+        decode_from(collection, 0, search);
     }
     return gather(collection, found, error);
 }
@@ -454,15 +438,14 @@ static void list_targets(const struct inspect_found *found, const struct inspect
                          size_t count, char *text, size_t size)
 {
     struct target_list list;
-    size_t used = 0;
 
     list.count = 0;
     for (size_t i = 0; i < (found ? found->count : count) && list.count < MOST_TARGETS; i++)
         add_target(&list, found ? found->kernels[i]->image : &images[i]);
     qsort(list.names, list.count, sizeof list.names[0], compare_names);
     text[0] = '\0';
-    for (size_t i = 0; i < list.count && used < size; i++)
-        used += snprintf(text + used, size - used, "%s%s", i ? ", " : "", list.names[i]);
+    for (size_t i = 0; i < list.count; i++)
+        proto_add_text(text, size, ", ", "%s", list.names[i]);
 }
 
 void inspect_list_targets(const struct inspect_collection *collection,
@@ -540,7 +523,7 @@ int inspect_find_gaps(struct inspect_collection *collection, const struct inspec
 {
     struct inspect_search for_device = *search;
     struct inspect_found found = {0};
-    struct proto_buffer modules = {0};
+    SCOPED_BUFFER modules = {0};
     struct inspect_gap last = {.built_for = ""};
     size_t next = 0;
 
@@ -550,11 +533,11 @@ int inspect_find_gaps(struct inspect_collection *collection, const struct inspec
     bool made = choose_gap_images(collection, search, &modules);
     if (search->interest.counts_gaps) {
         want_unloadable(&modules, false);
-        inspect_decode_wanted(collection, search);
+        decode_from(collection, 0, search);
         want_unloadable(&modules, true);
         for_device.waits = false;
     }
-    inspect_decode_wanted(collection, &for_device);
+    decode_from(collection, 0, &for_device);
     made = made && gather(collection, &found, error) == 0;
     ARRAY_EACH (struct inspect_gap, gap, modules) {
         if (!made || !(made = name_targets(collection, gap, last.built_for)))
@@ -571,6 +554,5 @@ int inspect_find_gaps(struct inspect_collection *collection, const struct inspec
         }
     }
     free((void *)found.kernels);
-    proto_buffer_free(&modules);
     return made ? 0 : proto_no_memory(error);
 }

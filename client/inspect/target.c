@@ -1,3 +1,4 @@
+/* The targets that images name, and which of them a device loads. */
 #include "client/inspect/kernel.h"
 
 #include <elf.h>

@@ -7,6 +7,7 @@
 #include "daemon/options.h"
 #include "proto/device.h"
 
+/* While this digest of the boot, drivers and partitioning stays, what was enumerated holds. */
 struct driver_state {
     uint64_t digest;
     bool sees_driver; /* without one in view, an equal digest vouches for nothing */

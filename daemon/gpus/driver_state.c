@@ -1,3 +1,4 @@
+/* Reads the state of the drivers from procfs and sysfs, without opening a device. */
 #include "daemon/gpus/discovery.h"
 
 #include <ctype.h>

@@ -1,3 +1,4 @@
+/* Reads a JSON file of node exports. */
 #include "daemon/inventory/inventory.h"
 
 #include <errno.h>

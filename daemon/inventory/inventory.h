@@ -142,7 +142,7 @@ struct inventory *inventory_build(struct inventory_files *files, int64_t now);
 /* Frees it and all `older` ones. Accepts NULL. */
 void inventory_free(struct inventory *inventory, struct inventory_files *files);
 
-/* export_file.c reads one JSON file of node exports. */
+/* export_file.c */
 
 #define EXPORT_FILE_LIMIT (256u << 20)
 

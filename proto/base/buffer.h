@@ -4,6 +4,7 @@
 
 #include <msgpack.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct proto_buffer {
@@ -69,6 +70,19 @@ static inline int proto_buffer_append(void *context, const char *bytes, size_t c
 static inline void *array_add(struct proto_buffer *array, const void *item, size_t size)
 {
     return proto_buffer_append(array, item, size) < 0 ? NULL : array->data + array->length - size;
+}
+
+/*
+ * A local variable that is released when its block ends, by a function that takes its address. A
+ * longjmp() releases nothing.
+ */
+#define SCOPED(release) __attribute__((cleanup(release)))
+#define SCOPED_BUFFER SCOPED(proto_buffer_free) struct proto_buffer
+#define SCOPED_FREE SCOPED(proto_free_pointee)
+
+static inline void proto_free_pointee(void *pointer)
+{
+    free(*(void **)pointer);
 }
 
 /* The length of an array whose size the compiler knows. */

@@ -36,6 +36,9 @@ struct proto_error {
 int proto_fail(struct proto_error *error, enum proto_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* The same, unless the error is already set. Work can then go on, and be checked at its end. */
+#define PROTO_FAIL_FIRST(error, ...) ((error)->code ? -1 : proto_fail(error, __VA_ARGS__))
+
 /* Moves the fault to `key`, whose value held what was refused. Returns -1. */
 int proto_fail_within(struct proto_error *error, const char *key);
 

@@ -55,5 +55,6 @@ uint64_t set_hash(const void *data, size_t size);
 
 /* Releases the memory. The set stays usable. */
 void set_free(struct set *set);
+#define SCOPED_SET SCOPED(set_free) struct set
 
 #endif

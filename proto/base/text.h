@@ -67,7 +67,7 @@ const char *proto_next_note(const struct proto_notes *notes, const char *previou
 
 bool proto_has_note(const struct proto_notes *notes, const char *text);
 
-/* utf8.c turns the bytes of a text file into UTF-8. Its BOM alone says what they are. */
+/* utf8.c */
 
 /* False for a binary file, and for UTF-16 without a BOM: both have a NUL near the start. */
 bool proto_is_text(const void *bytes, size_t size);

@@ -1,3 +1,4 @@
+/* Turns the bytes of a text file into UTF-8. Its byte order mark (BOM) alone says what they are. */
 #include "proto/base/text.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* The frame guard, which finds where one msgpack value ends without allocating. */
 #include "proto/codec/rpc.h"
 
 #include <stdbool.h>

@@ -8,7 +8,7 @@
 #include "client/cli/query_options.h"
 #include "client/inspect/occd_inspect.h"
 
-/* job.c: the inputs, as occ audit, occ place --job and Slurm's job= all take them */
+/* job.c */
 
 struct audit_job {
     struct names inputs, persistent, independent;

@@ -1,3 +1,4 @@
+/* The files and options of an audit, as occ audit, occ place --job and Slurm's job= take them. */
 #include "client/cli/audit/audit.h"
 
 #include "client/cli/inspect/inspect.h"

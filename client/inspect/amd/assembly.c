@@ -1,3 +1,4 @@
+/* AMD assembly: the descriptors, their symbols and the metadata. Instructions are not read. */
 #include <ctype.h>
 #include <endian.h>
 #include <stdio.h>
@@ -47,12 +48,22 @@ struct parser {
     unsigned depth;
 };
 
-static int parse_binary(struct parser *parser, int least_precedence, int64_t *value);
+/* After a failure, each of the functions that parse gives a value that means nothing. */
+static int64_t parse_binary(struct parser *parser, int least_precedence);
 
 static int fail(const struct parser *parser, const char *problem, struct inspect_bytes subject)
 {
     return INSPECT_FAIL(parser->scope->reader, "line %zu: %s '%.*s'", parser->line, problem,
                         inspect_shown(subject), subject.data);
+}
+
+static bool take(struct parser *parser, char character)
+{
+    parser->at = inspect_skip_blanks(parser->at);
+    if (*parser->at != character || inspect_failed(parser->scope->reader))
+        return false;
+    parser->at++;
+    return true;
 }
 
 static int fail_syntax(const struct parser *parser)
@@ -61,15 +72,6 @@ static int fail_syntax(const struct parser *parser)
         return INSPECT_FAIL(parser->scope->reader, "line %zu: the expression is cut short",
                             parser->line);
     return fail(parser, "cannot read the expression at", inspect_string(parser->at));
-}
-
-static bool take(struct parser *parser, char character)
-{
-    parser->at = inspect_skip_blanks(parser->at);
-    if (*parser->at != character)
-        return false;
-    parser->at++;
-    return true;
 }
 
 struct binary {
@@ -151,17 +153,20 @@ static struct definition *find_definition(struct scope *scope, struct inspect_by
     return &all[at];
 }
 
-static int parse_whole(struct scope *scope, struct expression expression, unsigned depth,
-                       int64_t *value)
+/* An expression up to this character. */
+static int64_t parse_until(struct parser *parser, char end)
 {
-    struct parser parser = {scope, expression.text, expression.line, depth};
+    int64_t value = parse_binary(parser, 1);
 
-    if (parse_binary(&parser, 1, value) < 0)
-        return -1;
-    return take(&parser, '\0') ? 0 : fail_syntax(&parser);
+    return take(parser, end) ? value : fail_syntax(parser);
 }
 
-static int look_up(struct parser *parser, struct inspect_bytes name, int64_t *value)
+static int64_t evaluate(struct scope *scope, struct expression expression, unsigned depth)
+{
+    return parse_until(&(struct parser){scope, expression.text, expression.line, depth}, '\0');
+}
+
+static int64_t look_up(struct parser *parser, struct inspect_bytes name)
 {
     bool several;
     struct definition *definition = find_definition(parser->scope, name, parser->line, &several);
@@ -174,141 +179,108 @@ static int look_up(struct parser *parser, struct inspect_bytes name, int64_t *va
         return fail(parser, "a cycle of definitions goes through", name);
     if (definition->state == PENDING) {
         definition->state = IN_PROGRESS;
-        if (parse_whole(parser->scope, definition->expression, parser->depth, &definition->value) <
-            0)
-            return -1;
+        definition->value = evaluate(parser->scope, definition->expression, parser->depth);
         definition->state = KNOWN;
     }
-    *value = definition->value;
-    return 0;
+    return definition->value;
 }
 
-struct arguments {
-    size_t count;
-    int64_t first[3];
-    int64_t least, greatest, bits; /* over all of them */
-};
-
-static int parse_arguments(struct parser *parser, struct arguments *arguments)
+static int64_t parse_call(struct parser *parser, struct inspect_bytes name)
 {
-    *arguments = (struct arguments){.least = INT64_MAX, .greatest = INT64_MIN};
+    int64_t first[3] = {0}, least = INT64_MAX, greatest = INT64_MIN, bits = 0;
+    size_t count = 0;
+
     do {
-        int64_t value;
-        if (parse_binary(parser, 1, &value) < 0)
-            return -1;
-        if (arguments->count < 3)
-            arguments->first[arguments->count] = value;
-        arguments->count++;
-        arguments->least = value < arguments->least ? value : arguments->least;
-        arguments->greatest = most_of(arguments->greatest, value);
-        arguments->bits |= value;
+        int64_t value = parse_binary(parser, 1);
+
+        if (count++ < 3)
+            first[count - 1] = value;
+        least = least_of(least, value);
+        greatest = most_of(greatest, value);
+        bits |= value;
     } while (take(parser, ','));
-    return take(parser, ')') ? 0 : fail_syntax(parser);
-}
-
-static int parse_call(struct parser *parser, struct inspect_bytes name, int64_t *value)
-{
-    struct arguments given;
-
-    if (parse_arguments(parser, &given) < 0)
-        return -1;
-    const int64_t *first = given.first;
-    bool two_counts = given.count == 2 && given.least >= 0 && given.greatest <= INT32_MAX;
+    bool two_counts = count == 2 && least >= 0 && greatest <= INT32_MAX;
+    if (!take(parser, ')'))
+        return fail_syntax(parser);
     if (inspect_is(name, "max"))
-        *value = given.greatest;
-    else if (inspect_is(name, "min"))
-        *value = given.least;
-    else if (inspect_is(name, "or"))
-        *value = given.bits;
-    else if (inspect_is(name, "alignto") && two_counts && first[1] > 0)
-        *value = inspect_round_up(first[0], first[1]);
-    else if (inspect_is(name, "totalnumvgprs") && two_counts)
-        *value = proto_total_vgprs(parser->scope->gfx, first[1], first[0]);
-    else if (inspect_is(name, "extrasgprs") && given.count == 3)
-        *value = proto_extra_sgprs(parser->scope->gfx, first[0], first[1], first[2]);
-    else
-        return fail(parser, "unknown function, or bad arguments to", name);
-    return 0;
+        return greatest;
+    if (inspect_is(name, "min"))
+        return least;
+    if (inspect_is(name, "or"))
+        return bits;
+    if (inspect_is(name, "alignto") && two_counts && first[1] > 0)
+        return inspect_round_up(first[0], first[1]);
+    if (inspect_is(name, "totalnumvgprs") && two_counts)
+        return proto_total_vgprs(parser->scope->gfx, first[1], first[0]);
+    if (inspect_is(name, "extrasgprs") && count == 3)
+        return proto_extra_sgprs(parser->scope->gfx, first[0], first[1], first[2]);
+    return fail(parser, "unknown function, or bad arguments to", name);
 }
 
-static int parse_number(struct parser *parser, int64_t *value)
+static int64_t parse_atom(struct parser *parser)
 {
     bool binary = parser->at[0] == '0' && (parser->at[1] == 'b' || parser->at[1] == 'B');
+    struct inspect_bytes name;
     char *end;
 
-    *value = (int64_t)strtoull(parser->at + (binary ? 2 : 0), &end, binary ? 2 : 0);
-    parser->at = end;
-    return 0;
-}
+    if (take(parser, '('))
+        return parse_until(parser, ')');
+    if (isdigit((unsigned char)*parser->at)) {
+        uint64_t number = strtoull(parser->at + (binary ? 2 : 0), &end, binary ? 2 : 0);
 
-static int parse_atom(struct parser *parser, int64_t *value)
-{
-    struct inspect_bytes name;
-
-    if (take(parser, '(')) {
-        if (parse_binary(parser, 1, value) < 0)
-            return -1;
-        return take(parser, ')') ? 0 : fail_syntax(parser);
+        parser->at = end;
+        return (int64_t)number;
     }
-    if (isdigit((unsigned char)*parser->at))
-        return parse_number(parser, value);
     parser->at = inspect_read_symbol(parser->at, &name);
     if (name.size == 0)
         return fail_syntax(parser);
-    return take(parser, '(') ? parse_call(parser, name, value) : look_up(parser, name, value);
+    return take(parser, '(') ? parse_call(parser, name) : look_up(parser, name);
 }
 
-static int parse_unary(struct parser *parser, int64_t *value)
+static int64_t parse_unary(struct parser *parser)
 {
     char sign = *(parser->at = inspect_skip_blanks(parser->at));
     bool signed_operand = sign && strchr("+-~!", sign);
 
-    *value = 0;
-    if (parser->depth == MOST_EXPRESSION_DEPTH)
+    if (parser->depth == MOST_EXPRESSION_DEPTH || inspect_failed(parser->scope->reader))
         return INSPECT_FAIL(parser->scope->reader,
                             "line %zu: an expression is nested deeper than the limit of %d",
                             parser->line, MOST_EXPRESSION_DEPTH);
     parser->depth++;
     parser->at += signed_operand;
-    int result = signed_operand ? parse_unary(parser, value) : parse_atom(parser, value);
+    int64_t value = signed_operand ? parse_unary(parser) : parse_atom(parser);
     parser->depth--;
-    if (sign == '-')
-        *value = (int64_t)-(uint64_t)*value;
-    else if (sign == '~' || sign == '!')
-        *value = sign == '~' ? ~*value : !*value;
-    return result;
+    return sign == '-'   ? (int64_t)-(uint64_t)value
+           : sign == '~' ? ~value
+           : sign == '!' ? !value
+                         : value;
 }
 
-static int parse_binary(struct parser *parser, int least_precedence, int64_t *value)
+static int64_t parse_binary(struct parser *parser, int least_precedence)
 {
-    if (parse_unary(parser, value) < 0)
-        return -1;
-    for (;;) {
+    for (int64_t value = parse_unary(parser);;) {
         parser->at = inspect_skip_blanks(parser->at);
         struct binary binary = find_binary(parser->at, 0, 0);
-        int64_t right;
 
         if (binary.precedence < least_precedence)
-            return 0;
+            return value;
         parser->at += strlen(binary.token);
-        if (parse_binary(parser, binary.precedence + 1, &right) < 0)
-            return -1;
+        int64_t right = parse_binary(parser, binary.precedence + 1);
         if (right == 0 && strpbrk(binary.token, "/%"))
             return INSPECT_FAIL(parser->scope->reader, "line %zu: division by zero", parser->line);
-        *value = (int64_t)find_binary(binary.token, *value, right).result;
+        value = (int64_t)find_binary(binary.token, value, right).result;
     }
 }
 
 /* Gives a symbol's last value, or PROTO_UNSET if it is never defined. */
-static int evaluate_symbol(struct scope *scope, struct inspect_bytes name, int64_t *value)
+static int64_t evaluate_symbol(struct scope *scope, const char *symbol)
 {
+    struct inspect_bytes name = inspect_string(symbol);
     bool several;
     const struct definition *last = find_definition(scope, name, SIZE_MAX, &several);
 
-    *value = PROTO_UNSET;
-    if (!last)
-        return 0;
-    return look_up(&(struct parser){scope, "", last->expression.line + 1, 0}, name, value);
+    return last ? look_up(&(struct parser){scope, "", last->expression.line + 1, 0}, name)
+                : PROTO_UNSET;
 }
 
 /* Directives and metadata */
@@ -591,22 +563,20 @@ static int read_line(struct source *source, char *line)
 }
 
 /* A file for several targets is one file after another, each starting with its target. */
-static int read_lines(struct source *source)
+static void read_lines(struct source *source)
 {
     static const char directive[] = ".amdgcn_target";
 
-    while (source->rest) {
+    while (source->rest && !inspect_failed(source->reader)) {
         if (source->assembly->module.target[0] &&
             strncmp(inspect_skip_blanks(source->rest), directive, sizeof directive - 1) == 0)
             break;
         source->line++;
-        if (read_line(source, inspect_next_line(&source->rest)) < 0)
-            return -1;
+        read_line(source, inspect_next_line(&source->rest));
     }
     if (source->block.line)
-        return INSPECT_FAIL(source->reader, "truncated: the descriptor at line %zu never ends",
-                            source->block.line);
-    return 0;
+        INSPECT_FAIL(source->reader, "truncated: the descriptor at line %zu never ends",
+                     source->block.line);
 }
 
 static int evaluate_fields(struct source *source, const struct block *block, int64_t *values)
@@ -618,8 +588,7 @@ static int evaluate_fields(struct source *source, const struct block *block, int
         if (!block->fields[i].text)
             return INSPECT_FAIL(source->reader, "line %zu: the descriptor lacks %s", block->line,
                                 field_names[i]);
-        if (parse_whole(&source->scope, block->fields[i], 0, &values[i]) < 0)
-            return -1;
+        values[i] = evaluate(&source->scope, block->fields[i], 0);
         if (values[i] < 0 || values[i] > INT32_MAX)
             return INSPECT_FAIL(source->reader, "line %zu: %s is out of range",
                                 block->fields[i].line, field_names[i]);
@@ -628,19 +597,16 @@ static int evaluate_fields(struct source *source, const struct block *block, int
 }
 
 /* clang sets this symbol for a call through a pointer, or to a function of another file. */
-static int find_indirect_calls(struct source *source, struct inspect_bytes symbol, int64_t *calls)
+static int64_t find_indirect_calls(struct source *source, struct inspect_bytes symbol)
 {
-    char *name;
+    SCOPED_FREE char *name = NULL;
 
     if (asprintf(&name, "%.*s.has_indirect_call", (int)symbol.size, symbol.data) < 0)
         return proto_no_memory(&source->reader->error);
-    int result = evaluate_symbol(&source->scope, inspect_string(name), calls);
-    free(name);
-    return result;
+    return evaluate_symbol(&source->scope, name);
 }
 
-/* Without a target, the directives show the family. This is the member of it that needs
- * the most. */
+/* Without a target, the directives show the family. This member of it needs the most. */
 static struct proto_gfx heaviest_processor(const struct source *source)
 {
     ARRAY_EACH (const struct block, block, source->blocks)
@@ -649,14 +615,13 @@ static struct proto_gfx heaviest_processor(const struct source *source)
     return proto_parse_gfx("gfx942");
 }
 
-static int evaluate_block(struct source *source, const struct block *block)
+static void evaluate_block(struct source *source, const struct block *block)
 {
     struct proto_gfx gfx = source->scope.gfx;
-    int64_t values[FIELD_COUNT] = {0}, calls = PROTO_UNSET;
+    int64_t values[FIELD_COUNT] = {0};
 
-    if (evaluate_fields(source, block, values) < 0 ||
-        find_indirect_calls(source, block->symbol, &calls) < 0)
-        return -1;
+    if (evaluate_fields(source, block, values) < 0)
+        return;
     struct inspect_descriptor descriptor = {
         .vgprs = values[NEXT_FREE_VGPR],
         .extra_sgprs =
@@ -670,29 +635,13 @@ static int evaluate_block(struct source *source, const struct block *block)
                                                 : PROTO_UNSET,
         .cu_mode = gfx.wgp && values[WGP_MODE] == 0,
         .dynamic_stack = values[DYNAMIC_STACK] > 0,
-        .self_contained = calls == 0 && values[DYNAMIC_STACK] <= 0,
+        .self_contained =
+            find_indirect_calls(source, block->symbol) == 0 && values[DYNAMIC_STACK] <= 0,
     };
     if (!source->assembly->module.target[0] && !proto_given(values[WAVE32]))
         descriptor.wave = PROTO_UNSET;
     descriptor.sgprs = values[NEXT_FREE_SGPR] + descriptor.extra_sgprs;
-    return inspect_amd_describe(&source->assembly->module, block->symbol, &descriptor);
-}
-
-static int evaluate_all(struct source *source)
-{
-    struct inspect_assembly *assembly = source->assembly;
-    struct scope *scope = &source->scope;
-
-    scope->gfx = assembly->module.target[0] ? proto_parse_gfx(assembly->module.target)
-                                            : heaviest_processor(source);
-    ARRAY_EACH (const struct block, block, source->blocks)
-        if (evaluate_block(source, block) < 0)
-            return -1;
-    if (evaluate_symbol(scope, inspect_string("amdgpu.max_num_vgpr"), &assembly->max_vgprs) < 0 ||
-        evaluate_symbol(scope, inspect_string("amdgpu.max_num_agpr"), &assembly->max_agprs) < 0 ||
-        evaluate_symbol(scope, inspect_string("amdgpu.max_num_sgpr"), &assembly->max_sgprs) < 0)
-        return -1;
-    return inspect_amd_check(&assembly->module);
+    inspect_amd_describe(&source->assembly->module, block->symbol, &descriptor);
 }
 
 int inspect_read_assembly(struct inspect_assembly *assembly, char **text, size_t *line)
@@ -703,13 +652,22 @@ int inspect_read_assembly(struct inspect_assembly *assembly, char **text, size_t
                             .rest = *text,
                             .line = *line,
                             .scope.reader = reader};
-    int result = read_lines(&source) < 0 ? -1 : evaluate_all(&source);
+    struct scope *scope = &source.scope;
 
+    read_lines(&source);
+    scope->gfx = assembly->module.target[0] ? proto_parse_gfx(assembly->module.target)
+                                            : heaviest_processor(&source);
+    ARRAY_EACH (const struct block, block, source.blocks)
+        evaluate_block(&source, block);
+    assembly->max_vgprs = evaluate_symbol(scope, "amdgpu.max_num_vgpr");
+    assembly->max_agprs = evaluate_symbol(scope, "amdgpu.max_num_agpr");
+    assembly->max_sgprs = evaluate_symbol(scope, "amdgpu.max_num_sgpr");
+    inspect_amd_check(&assembly->module);
     *text = source.rest;
     *line = source.line;
     proto_buffer_free(&source.scope.definitions);
     proto_buffer_free(&source.blocks);
-    return result;
+    return inspect_failed(reader) ? -1 : 0;
 }
 
 void inspect_assembly_free(struct inspect_assembly *assembly)
@@ -718,29 +676,20 @@ void inspect_assembly_free(struct inspect_assembly *assembly)
     proto_buffer_free(&assembly->packed_metadata);
 }
 
-static int add_image(const struct inspect_scan *scan, const struct inspect_amd_module *module)
-{
-    struct inspect_image *image =
-        inspect_add_image(scan, INSPECT_ASSEMBLY, (struct inspect_packed){0});
-
-    if (!image || inspect_amd_publish(module) < 0)
-        return -1;
-    memcpy(image->target, module->target, sizeof image->target);
-    return inspect_finish_image(scan->reader, image);
-}
-
 int inspect_scan_assembly(const struct inspect_scan *scan, char *text)
 {
-    size_t line = 0;
-    int result = 0;
-
     inspect_begin_group(scan);
-    while (text && result == 0) {
+    for (size_t line = 0; text;) {
+        SCOPED(inspect_assembly_free)
         struct inspect_assembly assembly = {.module.reader = scan->reader};
-        result = inspect_read_assembly(&assembly, &text, &line);
-        if (result == 0)
-            result = add_image(scan, &assembly.module);
-        inspect_assembly_free(&assembly);
+        struct inspect_image *image;
+
+        if (inspect_read_assembly(&assembly, &text, &line) < 0 ||
+            !(image = inspect_add_image(scan, INSPECT_ASSEMBLY, (struct inspect_packed){0})))
+            return -1;
+        memcpy(image->target, assembly.module.target, sizeof image->target);
+        inspect_amd_publish(&assembly.module);
+        inspect_finish_image(scan->reader, image);
     }
-    return result;
+    return 0;
 }

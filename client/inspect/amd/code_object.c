@@ -28,16 +28,15 @@ static int read_notes(struct inspect_amd_module *module, struct inspect_bytes no
 {
     struct inspect_bytes owner, contents;
 
-    while (notes.size) {
+    while (notes.size && !inspect_failed(module->reader)) {
         int64_t owner_size = (int64_t)inspect_integer(notes, 0, 4);
         int64_t size = (int64_t)inspect_integer(notes, 4, 4);
         int64_t start = NOTE_HEADER + inspect_round_up(owner_size, 4);
         if (!inspect_slice(notes, NOTE_HEADER, owner_size, &owner) ||
             !inspect_slice(notes, start, size, &contents))
             return INSPECT_FAIL(module->reader, "corrupt: an ELF note runs past its section");
-        if (inspect_integer(notes, 8, 4) == NOTE_METADATA && INSPECT_STARTS(owner, "AMDGPU") &&
-            inspect_amd_add_metadata(module, contents) < 0)
-            return -1;
+        if (inspect_integer(notes, 8, 4) == NOTE_METADATA && INSPECT_STARTS(owner, "AMDGPU"))
+            inspect_amd_add_metadata(module, contents);
         notes = inspect_after(notes, start + inspect_round_up(size, 4));
     }
     return 0;
@@ -63,46 +62,39 @@ static struct inspect_descriptor decode_descriptor(const char *target, struct in
     };
 }
 
-static int read_descriptor(struct inspect_amd_module *module, const struct inspect_elf *elf,
-                           const struct inspect_symbol *symbol)
+static void read_descriptor(struct inspect_amd_module *module, const struct inspect_elf *elf,
+                            const struct inspect_symbol *symbol)
 {
-    struct inspect_bytes name = symbol->name, section, bytes;
+    struct inspect_bytes name = symbol->name, bytes = {0};
 
     if (!symbol->section || name.size <= 3 || strcmp(name.data + name.size - 3, ".kd") != 0)
-        return 0;
+        return;
     name.size -= 3;
-    if (inspect_section_bytes(elf, symbol->section, &section) < 0)
-        return -1;
-    if (!inspect_slice(section, symbol->entry.st_value - symbol->section->sh_addr, DESCRIPTOR_SIZE,
-                       &bytes))
-        return INSPECT_FAIL(module->reader,
-                            "corrupt: a kernel descriptor lies outside its section");
+    if (!inspect_slice(inspect_section_bytes(elf, symbol->section),
+                       symbol->entry.st_value - symbol->section->sh_addr, DESCRIPTOR_SIZE, &bytes))
+        INSPECT_FAIL(module->reader, "corrupt: a kernel descriptor lies outside its section");
     struct inspect_descriptor descriptor = decode_descriptor(module->target, bytes);
-    return inspect_amd_describe(module, name, &descriptor);
+    inspect_amd_describe(module, name, &descriptor);
 }
 
-static int read_symbols(struct inspect_amd_module *module, const struct inspect_elf *elf)
+static void read_symbols(struct inspect_amd_module *module, const struct inspect_elf *elf)
 {
-    struct inspect_symbols symbols;
+    struct inspect_symbols symbols = inspect_elf_symbols(elf, SHT_SYMTAB);
     struct inspect_symbol symbol;
 
-    if (inspect_elf_symbols(elf, SHT_SYMTAB, &symbols) < 0 ||
-        (symbols.count == 0 && inspect_elf_symbols(elf, SHT_DYNSYM, &symbols) < 0))
-        return -1;
-    for (size_t i = 0; i < symbols.count; i++) {
-        int result = inspect_elf_symbol(elf, &symbols, i, STT_OBJECT, &symbol);
-        if (result < 0 || (result > 0 && read_descriptor(module, elf, &symbol) < 0))
-            return -1;
-    }
-    if (inspect_amd_check(module) < 0)
-        return -1;
-    return module->reader->finds_waits ? inspect_find_amd_waits(module, elf, &symbols) : 0;
+    if (symbols.count == 0)
+        symbols = inspect_elf_symbols(elf, SHT_DYNSYM);
+    for (size_t i = 0; i < symbols.count; i++)
+        if (inspect_elf_symbol(elf, &symbols, i, STT_OBJECT, &symbol))
+            read_descriptor(module, elf, &symbol);
+    inspect_amd_check(module);
+    if (module->reader->finds_waits && !inspect_failed(module->reader))
+        inspect_find_amd_waits(module, elf, &symbols);
 }
 
 static int read_module(struct inspect_amd_module *module, const struct inspect_elf *elf)
 {
     unsigned abi = elf->header.e_ident[EI_ABIVERSION];
-    struct inspect_bytes notes;
 
     if (!inspect_is_gpu_elf(elf->bytes) || elf->header.e_machine != EM_AMDGPU ||
         elf->header.e_ident[EI_OSABI] != OSABI_HSA)
@@ -114,29 +106,25 @@ static int read_module(struct inspect_amd_module *module, const struct inspect_e
         return INSPECT_FAIL(module->reader, "a code object has been stripped of its sections");
     inspect_name_gfx(module->target, abi, elf->header.e_flags);
     for (size_t i = 0; i < elf->section_count; i++)
-        if (elf->sections[i].sh_type == SHT_NOTE &&
-            (inspect_section_bytes(elf, &elf->sections[i], &notes) < 0 ||
-             read_notes(module, notes) < 0))
-            return -1;
+        if (elf->sections[i].sh_type == SHT_NOTE)
+            read_notes(module, inspect_section_bytes(elf, &elf->sections[i]));
     if (!proto_parse_gfx(module->target).generation)
         return INSPECT_FAIL(module->reader, "a code object is for the unknown processor 0x%02x",
                             (unsigned)elf->header.e_flags & 0xff);
-    return read_symbols(module, elf) < 0 ? -1 : inspect_amd_publish(module);
+    read_symbols(module, elf);
+    inspect_amd_publish(module);
+    return 0;
 }
 
-int inspect_read_code_object(struct inspect_reader *reader, struct inspect_image *image,
-                             struct inspect_bytes bytes)
+void inspect_read_code_object(struct inspect_reader *reader, struct inspect_image *image,
+                              struct inspect_bytes bytes)
 {
-    struct inspect_amd_module module = {.reader = reader};
-    struct inspect_elf elf;
-    int result = inspect_elf_open(&elf, reader, bytes);
+    SCOPED(inspect_amd_module_free) struct inspect_amd_module module = {.reader = reader};
+    SCOPED(inspect_elf_close) struct inspect_elf elf;
 
-    if (result == 0)
-        result = read_module(&module, &elf);
+    if (inspect_elf_open(&elf, reader, bytes) == 0)
+        read_module(&module, &elf);
     /* The runtime goes by a bundle's id, where there is one. */
     if (!image->target[0])
         memcpy(image->target, module.target, sizeof image->target);
-    inspect_amd_module_free(&module);
-    inspect_elf_close(&elf);
-    return result;
 }

@@ -33,23 +33,17 @@ static int compare_starts(const void *one, const void *other)
     return (first > second) - (first < second);
 }
 
-static int add_function(struct finder *finder, const struct inspect_symbol *symbol)
+static void add_function(struct finder *finder, const struct inspect_symbol *symbol)
 {
-    struct inspect_bytes code;
+    struct inspect_bytes code = inspect_section_bytes(finder->elf, symbol->section);
 
-    if (inspect_section_bytes(finder->elf, symbol->section, &code) < 0)
-        return -1;
     code = inspect_after(code, symbol->entry.st_value - symbol->section->sh_addr);
     /* Hand-written assembly often gives no size. */
     if (symbol->entry.st_size)
         code = inspect_first(code, symbol->entry.st_size);
-    if (code.size > INSPECT_LARGEST_FUNCTION)
-        return 0;
-    code.size -= code.size % 4;
-    struct function function = {.name = symbol->name, .code = code};
-    return code.size
-               ? inspect_append(finder->elf->reader, &finder->functions, &function, sizeof function)
-               : 0;
+    struct function function = {.name = symbol->name, .code = {code.data, code.size / 4 * 4}};
+    if (function.code.size && code.size <= INSPECT_LARGEST_FUNCTION)
+        inspect_append(finder->elf->reader, &finder->functions, &function, sizeof function);
 }
 
 /* No two overlap, so no code is read twice. Of those that start together, the last has the code. */
@@ -57,11 +51,9 @@ static int list_functions(struct finder *finder, const struct inspect_symbols *s
 {
     struct inspect_symbol symbol;
 
-    for (size_t i = 0; i < symbols->count; i++) {
-        int result = inspect_elf_symbol(finder->elf, symbols, i, STT_FUNC, &symbol);
-        if (result < 0 || (result > 0 && symbol.section && add_function(finder, &symbol) < 0))
-            return -1;
-    }
+    for (size_t i = 0; i < symbols->count; i++)
+        if (inspect_elf_symbol(finder->elf, symbols, i, STT_FUNC, &symbol) && symbol.section)
+            add_function(finder, &symbol);
     size_t count = ARRAY_COUNT(struct function, finder->functions);
     if (count)
         qsort(finder->functions.data, count, sizeof(struct function), compare_starts);
@@ -72,20 +64,20 @@ static int list_functions(struct finder *finder, const struct inspect_symbols *s
     return inspect_module_init(&finder->search, finder->elf->reader, count);
 }
 
-static int reach(struct finder *finder, size_t number)
+static void reach(struct finder *finder, size_t number)
 {
-    if (function_at(finder, number)->reached)
-        return 0;
+    if (!function_at(finder, number)->reached)
+        inspect_append(finder->elf->reader, &finder->pending, &number, sizeof number);
     function_at(finder, number)->reached = true;
-    return inspect_append(finder->elf->reader, &finder->pending, &number, sizeof number);
 }
 
-static int add_call(struct finder *finder, size_t caller, size_t callee)
+static void add_call(struct finder *finder, size_t caller, size_t callee)
 {
-    return inspect_add_call(&finder->search, caller, callee) < 0 ? -1 : reach(finder, callee);
+    inspect_add_call(&finder->search, caller, callee);
+    reach(finder, callee);
 }
 
-static int follow_call(struct finder *finder, size_t caller, struct inspect_mark *mark)
+static void follow_call(struct finder *finder, size_t caller, struct inspect_mark *mark)
 {
     struct inspect_function *function = &finder->search.functions[caller];
     struct inspect_bytes own = function->code, file = finder->elf->bytes, start;
@@ -98,7 +90,7 @@ static int follow_call(struct finder *finder, size_t caller, struct inspect_mark
             mark->action = mark->returns ? INSPECT_CALLS : INSPECT_BRANCHES;
             mark->callee = mark->returns ? function : NULL;
             function->signs |= INSPECT_SIGN_LOOP;
-            return 0;
+            return;
         }
         if (inspect_slice(file, (uint64_t)(own.data - file.data + mark->target), 1, &start))
             callee = bsearch(&(struct function){.code = start}, finder->functions.data,
@@ -106,31 +98,32 @@ static int follow_call(struct finder *finder, size_t caller, struct inspect_mark
     }
     if (!callee) {
         function->signs |= INSPECT_SIGN_UNREAD;
-        return 0;
+        return;
     }
     while (callee->code.size == 0)
         callee++;
     size_t number = (size_t)(callee - function_at(finder, 0));
     mark->callee = &finder->search.functions[number];
     mark->target = 0;
-    return add_call(finder, caller, number);
+    add_call(finder, caller, number);
 }
 
-static int read_function(struct finder *finder, size_t number)
+static void read_function(struct finder *finder, size_t number)
 {
     struct inspect_function *function = &finder->search.functions[number];
     struct inspect_bytes text = function_at(finder, number)->code;
     const struct inspect_amd_kernel *first =
         ARRAY_ITEMS(struct inspect_amd_kernel, finder->module->kernels);
 
-    if (text.size == 0)
-        return add_call(finder, number, number + 1);
+    if (text.size == 0) {
+        add_call(finder, number, number + 1);
+        return;
+    }
     function->address = (uint32_t)(text.data - finder->elf->bytes.data);
     inspect_scan_gcn(function, text, finder->module->target, first->descriptor.wave == 32);
     ARRAY_EACH (struct inspect_mark, mark, function->marks)
-        if (mark->action == INSPECT_CALLS && follow_call(finder, number, mark) < 0)
-            return -1;
-    return 0;
+        if (mark->action == INSPECT_CALLS)
+            follow_call(finder, number, mark);
 }
 
 /* The first SGPRs hold what the descriptor asks for, in a fixed order. */
@@ -176,7 +169,7 @@ static void set_waits(const struct finder *finder, struct inspect_amd_kernel *ke
                                                             : INSPECT_SIGN_GRID_SYNC);
 }
 
-static int read_kernels(struct finder *finder, struct inspect_amd_module *module)
+static void read_kernels(struct finder *finder, struct inspect_amd_module *module)
 {
     struct inspect_reader *reader = module->reader;
 
@@ -187,21 +180,18 @@ static int read_kernels(struct finder *finder, struct inspect_amd_module *module
             named ? inspect_intern(&reader->names, named->name) : NULL;
 
         if (named && !name)
-            return proto_no_memory(&reader->error);
+            proto_no_memory(&reader->error);
         if (!name || !inspect_wants_waits(reader, name))
             continue;
         finder->search.functions[i].is_kernel = true;
         if (!named->namesake)
             finder->search.functions[i].inputs = inputs_of(finder, named);
-        if (reach(finder, i) < 0)
-            return -1;
+        reach(finder, i);
     }
     size_t kernels = ARRAY_COUNT(size_t, finder->pending);
     for (size_t i = 0; i < ARRAY_COUNT(size_t, finder->pending); i++)
-        if (read_function(finder, ARRAY_ITEMS(size_t, finder->pending)[i]) < 0)
-            return -1;
-    if (inspect_search_module(&finder->search) < 0)
-        return -1;
+        read_function(finder, ARRAY_ITEMS(size_t, finder->pending)[i]);
+    inspect_search_module(&finder->search);
     /* Linked objects can each have a local kernel of one name. Each then gets the signs of all. */
     for (size_t i = 0; i < kernels; i++) {
         size_t number = ARRAY_ITEMS(size_t, finder->pending)[i];
@@ -213,19 +203,16 @@ static int read_kernels(struct finder *finder, struct inspect_amd_module *module
             set_waits(finder, named);
         }
     }
-    return 0;
 }
 
-int inspect_find_amd_waits(struct inspect_amd_module *module, const struct inspect_elf *elf,
-                           const struct inspect_symbols *symbols)
+void inspect_find_amd_waits(struct inspect_amd_module *module, const struct inspect_elf *elf,
+                            const struct inspect_symbols *symbols)
 {
     struct finder finder = {.module = module, .elf = elf, .gfx = proto_parse_gfx(module->target)};
 
-    if (!inspect_knows_gcn(module->target))
-        return 0;
-    int result = list_functions(&finder, symbols) < 0 ? -1 : read_kernels(&finder, module);
+    if (inspect_knows_gcn(module->target) && list_functions(&finder, symbols) == 0)
+        read_kernels(&finder, module);
     proto_buffer_free(&finder.functions);
     proto_buffer_free(&finder.pending);
     inspect_module_free(&finder.search);
-    return result;
 }

@@ -109,8 +109,7 @@ static int read_document(struct inspect_amd_module *module, const msgpack_object
     if (!module->target[0])
         inspect_target_of_id(module->target, text_of(proto_find_value(root, "amdhsa.target")));
     for (size_t i = 0; i < kernels->via.array.size; i++)
-        if (read_kernel(module, &kernels->via.array.ptr[i]) < 0)
-            return -1;
+        read_kernel(module, &kernels->via.array.ptr[i]);
     return 0;
 }
 
@@ -180,28 +179,25 @@ struct inspect_amd_kernel *inspect_amd_named(const struct inspect_amd_module *mo
     return all ? all->first : NULL;
 }
 
-int inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes symbol,
-                         const struct inspect_descriptor *descriptor)
+void inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes symbol,
+                          const struct inspect_descriptor *descriptor)
 {
     if (module->by_symbol.count == 0 && index_symbols(module) < 0)
-        return -1;
+        return;
     struct inspect_amd_kernel *kernel = inspect_amd_named(module, symbol);
     if (!kernel)
-        return INSPECT_FAIL(module->reader, "truncated or corrupt: the kernel %.*s has no metadata",
-                            inspect_shown(symbol), symbol.data);
+        INSPECT_FAIL(module->reader, "truncated or corrupt: the kernel %.*s has no metadata",
+                     inspect_shown(symbol), symbol.data);
     for (; kernel; kernel = kernel->namesake)
         give_descriptor(kernel, *descriptor);
-    return 0;
 }
 
-int inspect_amd_check(const struct inspect_amd_module *module)
+void inspect_amd_check(const struct inspect_amd_module *module)
 {
     ARRAY_EACH (const struct inspect_amd_kernel, kernel, module->kernels)
         if (!kernel->described)
-            return INSPECT_FAIL(module->reader,
-                                "truncated or corrupt: the kernel %.*s has no descriptor",
-                                inspect_shown(kernel->name), kernel->name.data);
-    return 0;
+            INSPECT_FAIL(module->reader, "truncated or corrupt: the kernel %.*s has no descriptor",
+                         inspect_shown(kernel->name), kernel->name.data);
 }
 
 /* A descriptor rounds up. It is the larger only where it asks for more than that rounding. */
@@ -235,12 +231,10 @@ static struct inspect_kernel merge(const char *target, const struct inspect_amd_
     return kernel;
 }
 
-int inspect_amd_publish(const struct inspect_amd_module *module)
+void inspect_amd_publish(const struct inspect_amd_module *module)
 {
     ARRAY_EACH (const struct inspect_amd_kernel, kernel, module->kernels)
-        if (inspect_add_kernel(module->reader, kernel->name, merge(module->target, kernel)) < 0)
-            return -1;
-    return 0;
+        inspect_add_kernel(module->reader, kernel->name, merge(module->target, kernel));
 }
 
 void inspect_amd_module_free(struct inspect_amd_module *module)

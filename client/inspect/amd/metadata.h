@@ -47,14 +47,14 @@ struct inspect_amd_kernel *inspect_amd_named(const struct inspect_amd_module *mo
                                              struct inspect_bytes symbol);
 
 /* After all the metadata: gives a descriptor to the kernels with that symbol. */
-int inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes symbol,
-                         const struct inspect_descriptor *descriptor);
+void inspect_amd_describe(struct inspect_amd_module *module, struct inspect_bytes symbol,
+                          const struct inspect_descriptor *descriptor);
 
 /* Fails unless every kernel has its descriptor. */
-int inspect_amd_check(const struct inspect_amd_module *module);
+void inspect_amd_check(const struct inspect_amd_module *module);
 
 /* Adds each kernel to the reader, with the larger of each figure. */
-int inspect_amd_publish(const struct inspect_amd_module *module);
+void inspect_amd_publish(const struct inspect_amd_module *module);
 
 void inspect_amd_module_free(struct inspect_amd_module *module);
 

@@ -108,9 +108,8 @@ static int read_figure(struct remarks *remarks, enum label label, const char *va
 
     if (!is_whole(remarks, value))
         return inspect_fail_line(&remarks->lines);
-    if ((remarks->entry.name.size == 0 || remarks->seen[label]) &&
-        begin_function(remarks, inspect_string(INSPECT_UNNAMED)) < 0)
-        return -1;
+    if (remarks->entry.name.size == 0 || remarks->seen[label])
+        begin_function(remarks, inspect_string(INSPECT_UNNAMED));
     remarks->seen[label] = true;
     if (label == DYNAMIC_STACK)
         kernel->dynamic_stack = value[0] != 'F';
@@ -135,16 +134,6 @@ static int read_remark(struct remarks *remarks, const char *line)
                                                                 : 0;
 }
 
-/* Wrapping may have parted a label from the word "remark". */
-static int read_lines(struct remarks *remarks)
-{
-    for (const char *line; (line = inspect_log_line(&remarks->lines));)
-        if ((remarks->tagged || strstr(line, "remark:")) && read_remark(remarks, line) < 0)
-            return -1;
-    end_function(remarks);
-    return inspect_check_closed(&remarks->lines, &remarks->entry);
-}
-
 bool inspect_has_remarks(const char *text)
 {
     return strstr(text, "remark:");
@@ -154,9 +143,12 @@ int inspect_scan_remarks(const struct inspect_scan *scan, char *text)
 {
     struct remarks remarks = {.lines = {.reader = scan->reader, .rest = text},
                               .tagged = strstr(text, TAG_START "pass-an") || strstr(text, TAG_END)};
-    int result =
-        read_lines(&remarks) < 0 ? -1 : inspect_add_entries(scan, &remarks.lines, NULL, NULL);
 
-    proto_buffer_free(&remarks.lines.entries);
-    return result;
+    /* Wrapping may have parted a label from the word "remark". */
+    for (const char *line; (line = inspect_log_line(&remarks.lines));)
+        if (remarks.tagged || strstr(line, "remark:"))
+            read_remark(&remarks, line);
+    end_function(&remarks);
+    inspect_check_closed(&remarks.lines, &remarks.entry);
+    return inspect_add_entries(scan, &remarks.lines, NULL, NULL);
 }

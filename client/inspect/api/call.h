@@ -8,7 +8,8 @@
  *     return call_end(&call, failure);
  *
  * A failure anywhere in the work jumps back there, so code that has the call checks nothing and
- * frees nothing. The readers have none: they run inside other libraries' callbacks, and return -1.
+ * frees nothing. The readers have none: they run inside other libraries' callbacks, and keep an
+ * error.
  */
 #ifndef INSPECT_API_CALL_H
 #define INSPECT_API_CALL_H

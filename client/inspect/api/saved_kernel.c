@@ -218,14 +218,14 @@ struct occd_kernel *inspect_read_row(struct call *call, const json_t *entry)
 {
     const char *name = inspect_json_text(entry, "name"), *file = inspect_json_text(entry, "file"),
                *target = inspect_json_text(entry, "target");
-    struct inspect_figures figures;
 
     if (!name[0] || !json_object_get(entry, "regs"))
         call_fail(call, PROTO_INVALID,
                   "it needs \"name\" and \"regs\", as occ inspect --json writes them");
     if (target[0] && (!proto_target_vendor(target) || strlen(target) >= PROTO_TARGET_SIZE))
         call_fail(call, PROTO_INVALID, "\"target\" must be such as sm_90 or gfx942");
-    call_check(call, inspect_json_figures(entry, &figures, &call->error));
+    struct inspect_figures figures = inspect_json_figures(entry, &call->error);
+    call_check(call, call->error.code ? -1 : 0);
     struct loaded *to = call_need(
         call, calloc(1, sizeof *to + sizeof *to->images + strlen(name) + strlen(file) + 2));
     char *room = (char *)&to->images[1];

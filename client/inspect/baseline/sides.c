@@ -35,10 +35,10 @@ static void read_saved_rows(void *context)
 
         comparer->entry = index + 1;
         struct saved_row row = {.kernel = call_own(call, inspect_read_row(call, entry))};
-        call_check(call, inspect_json_count(entry, "capacity", &row.capacity, &call->error));
-        call_check(call, inspect_json_count(entry, "threads", &row.threads, &call->error));
-        call_check(call,
-                   inspect_json_count(entry, "blocks_per_sm", &row.blocks_per_sm, &call->error));
+        row.capacity = inspect_json_count(entry, "capacity", &call->error);
+        row.threads = inspect_json_count(entry, "threads", &call->error);
+        row.blocks_per_sm = inspect_json_count(entry, "blocks_per_sm", &call->error);
+        call_check(call, call->error.code ? -1 : 0);
         if (row.threads == 0 || row.threads > LARGEST_BLOCK)
             call_fail(call, PROTO_INVALID, "\"threads\" must be from 1 to %d", LARGEST_BLOCK);
         for (size_t i = 0; i < json_array_size(open); i++) {

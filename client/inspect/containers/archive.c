@@ -4,13 +4,13 @@
 #include <archive_entry.h>
 #include <errno.h>
 #include <jansson.h>
+#include <libdeflate.h>
 #include <locale.h>
 #include <stdio.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "client/inspect/containers/deflated.h"
 #include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
 
@@ -64,12 +64,11 @@ static int end_member(const struct member *member, int result)
 
     if (result == 0 && member->why_empty)
         inspect_pass_over(&member->scan);
-    if (result == 0)
+    if (result == 0 && !error->code)
         return 0;
-    struct proto_error cause = *error;
     name =
         inspect_after(name, name.size > LONGEST_MEMBER_NAME ? name.size - LONGEST_MEMBER_NAME : 0);
-    return proto_fail(error, cause.code, "member %s: %s", name.data, cause.message);
+    return proto_fail(error, error->code, "member %s: %s", name.data, error->message);
 }
 
 /*
@@ -150,13 +149,78 @@ int inspect_scan_ar(const struct inspect_scan *scan, struct inspect_bytes bytes)
     return 0;
 }
 
+/*
+ * libdeflate unpacks a zip file's deflated members. It is three times as fast as libarchive's zlib
+ * and can run on another thread, but it cannot stream.
+ */
+
+struct deflated {
+    struct inspect_stream stream; /* of the zip file */
+    uint32_t size, checksum;      /* The size is 0 if the member is left to libarchive. */
+    struct inspect_bytes stored;
+};
+
+#define LONGEST_HEADER 512 /* that is looked for */
+#define METHOD_DEFLATE 8
+#define FLAG_SIZES_FOLLOW 8
+
+/* The offsets in a member's local header. */
+enum {
+    FLAGS = 6,
+    METHOD = 8,
+    CHECKSUM = 14,
+    STORED_SIZE = 18,
+    NAME_LENGTH = 26,
+    EXTRA_LENGTH = 28,
+    NAME = 30
+};
+
+/* libarchive tells neither the checksum nor the stored size. The header ends where the data starts.
+ */
+static void find_deflated(struct deflated *deflated, uint64_t start, uint64_t unpacked_size)
+{
+    size_t size = (size_t)least_of((int64_t)start, LONGEST_HEADER);
+
+    deflated->size = 0;
+    deflated->stream.position = start - size;
+    for (struct inspect_bytes header = inspect_next_piece(&deflated->stream, size); header.size;
+         header = inspect_after(header, 1)) {
+        /* Zip64 keeps its sizes elsewhere, and has all ones here. */
+        if (INSPECT_STARTS(header, "PK\3\4") &&
+            header.size == NAME + inspect_integer(header, NAME_LENGTH, 2) +
+                               inspect_integer(header, EXTRA_LENGTH, 2) &&
+            inspect_integer(header, METHOD, 2) == METHOD_DEFLATE &&
+            !(inspect_integer(header, FLAGS, 2) & FLAG_SIZES_FOLLOW) &&
+            inspect_integer(header, STORED_SIZE, 4) < (unpacked_size & UINT32_MAX)) {
+            deflated->checksum = (uint32_t)inspect_integer(header, CHECKSUM, 4);
+            deflated->size = (uint32_t)inspect_integer(header, STORED_SIZE, 4);
+        }
+    }
+}
+
+/* Writes all of the member into the room that the source's buffer has, or sets its error. */
+static void inflate_whole(const struct deflated *deflated, struct inspect_source *source)
+{
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+
+    if (!inflater)
+        proto_no_memory(&source->error);
+    else if (libdeflate_deflate_decompress(inflater, deflated->stored.data, deflated->stored.size,
+                                           source->held.data, source->size,
+                                           NULL) != LIBDEFLATE_SUCCESS ||
+             libdeflate_crc32(0, source->held.data, source->size) != deflated->checksum)
+        proto_fail(&source->error, PROTO_INVALID,
+                   "truncated or corrupt: it cannot be unpacked: its size or CRC is not as stated");
+    libdeflate_free_decompressor(inflater);
+}
+
 /* What is unpacked */
 
 /* A large library of a zip file, which a thread unpacks while later members are scanned. */
 struct library {
     struct member member;
     struct inspect_source source;
-    struct inspect_deflated deflated;
+    struct deflated deflated;
     pthread_t thread;
     bool has_thread;
 };
@@ -166,7 +230,7 @@ struct unpacking {
     struct inspect_stream packed;
     struct archive *archive; /* or NULL */
     z_stream gzip;
-    struct inspect_deflated deflated; /* the member in hand */
+    struct deflated deflated; /* the member in hand */
     /* The libraries from `scanned` up to `started` are being unpacked. They go round this array. */
     struct library libraries[INSPECT_MAX_THREADS];
     size_t scanned, started, bytes_ahead;
@@ -182,13 +246,13 @@ static struct unpacking begin_unpacking(const struct inspect_scan *scan, struct 
                               .tritons = SET_BY_BYTES(struct inspect_triton_member)};
 }
 
-static int end_unpacking(struct unpacking *unpacking, int result)
+static void end_unpacking(struct unpacking *unpacking)
 {
     archive_read_free(unpacking->archive);
+    inflateEnd(&unpacking->gzip);
     proto_buffer_free(&unpacking->packed.buffer);
     proto_buffer_free(&unpacking->deflated.stream.buffer);
     set_free(&unpacking->tritons);
-    return result;
 }
 
 /* Counts bytes against all that the file in hand may unpack to. */
@@ -297,13 +361,11 @@ static size_t unpack_gzip(struct inspect_source *source, char *to, size_t most)
 
 int inspect_scan_gzip(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    struct unpacking unpacking = begin_unpacking(scan, bytes);
+    SCOPED(end_unpacking) struct unpacking unpacking = begin_unpacking(scan, bytes);
 
     if (inflateInit2(&unpacking.gzip, GZIP_WINDOW) != Z_OK)
         return proto_no_memory(&scan->reader->error);
-    int result = scan_content(&unpacking, unpack_gzip);
-    inflateEnd(&unpacking.gzip);
-    return end_unpacking(&unpacking, result);
+    return scan_content(&unpacking, unpack_gzip);
 }
 
 /*
@@ -352,10 +414,10 @@ static size_t unpack_cupy(struct inspect_source *source, char *to, size_t most)
 
 int inspect_scan_cupy(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    struct unpacking unpacking = begin_unpacking(scan, bytes);
+    SCOPED(end_unpacking) struct unpacking unpacking = begin_unpacking(scan, bytes);
 
     unpacking.packed.position = bytes.size - past_cupy_header(bytes).size;
-    return end_unpacking(&unpacking, scan_content(&unpacking, unpack_cupy));
+    return scan_content(&unpacking, unpack_cupy);
 }
 
 /* All else is libarchive's. */
@@ -430,8 +492,9 @@ static size_t unpack_entry(struct inspect_source *source, char *to, size_t most)
     /* The source wants all the rest in its own buffer. */
     if (unpacking->deflated.size && to == held->data + held->length &&
         held->length < source->size && most >= source->size - held->length) {
-        inspect_read_deflated(&unpacking->deflated);
-        inspect_inflate(&unpacking->deflated, source);
+        unpacking->deflated.stored =
+            inspect_next_piece(&unpacking->deflated.stream, unpacking->deflated.size);
+        inflate_whole(&unpacking->deflated, source);
         unpacking->ended = true;
         return source->error.code ? 0 : source->size - held->length;
     }
@@ -473,21 +536,19 @@ bool inspect_is_compressed(struct inspect_bytes bytes)
 
 int inspect_scan_compressed(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    struct unpacking unpacking = begin_unpacking(scan, bytes);
+    SCOPED(end_unpacking) struct unpacking unpacking = begin_unpacking(scan, bytes);
     struct archive_entry *entry;
 
     if (open_archive(&unpacking, archive_read_support_format_raw,
                      compressions[find_compression(bytes)].filter) < 0)
-        return end_unpacking(&unpacking, -1);
+        return -1;
     /* libarchive hands on as it is what its filter does not take. */
     if (archive_filter_count(unpacking.archive) < 2)
-        return end_unpacking(
-            &unpacking,
-            INSPECT_FAIL(scan->reader, "truncated or corrupt: bad header of a compressed file"));
+        return INSPECT_FAIL(scan->reader, "truncated or corrupt: bad header of a compressed file");
     int status = archive_read_next_header(unpacking.archive, &entry);
     unpacking.ended = status == ARCHIVE_EOF;
-    return end_unpacking(&unpacking, status < 0 ? fail_archive(&unpacking, &scan->reader->error)
-                                                : scan_content(&unpacking, unpack_entry));
+    return status < 0 ? fail_archive(&unpacking, &scan->reader->error)
+                      : scan_content(&unpacking, unpack_entry);
 }
 
 static void *inflate_library(void *context)
@@ -496,7 +557,7 @@ static void *inflate_library(void *context)
     struct inspect_source *source = &library->source;
 
     if (proto_buffer_reserve(&source->held, source->size - source->held.length + 1))
-        inspect_inflate(&library->deflated, source);
+        inflate_whole(&library->deflated, source);
     else
         proto_no_memory(&source->error);
     source->held.length = source->size;
@@ -538,7 +599,9 @@ static int start_library(struct unpacking *unpacking, const struct member *membe
         (struct library){.member = *member, .source = *source, .deflated = unpacking->deflated};
     unpacking->deflated.stream.buffer = (struct proto_buffer){0};
     unpacking->bytes_ahead += source->size;
-    inspect_read_deflated(&library->deflated);
+    /* Only this thread may use the zip file's source. */
+    library->deflated.stored =
+        inspect_next_piece(&library->deflated.stream, library->deflated.size);
     library->has_thread = inspect_start_thread(&library->thread, inflate_library, library);
     return result;
 }
@@ -566,8 +629,8 @@ static int scan_entry(struct unpacking *unpacking, struct archive_entry *entry, 
     /* libarchive fails on an empty member of some methods. */
     unpacking->ended = source.size == 0;
     if (compressed)
-        inspect_find_deflated(&unpacking->deflated,
-                              (uint64_t)archive_filter_bytes(unpacking->archive, 0), source.size);
+        find_deflated(&unpacking->deflated, (uint64_t)archive_filter_bytes(unpacking->archive, 0),
+                      source.size);
     inspect_begin_source(&source);
     if (unpacking->deflated.size && !source.error.code && source.size >= BYTES_WORTH_A_THREAD &&
         source.size <= MOST_AHEAD && INSPECT_STARTS(source.bytes, INSPECT_ELF_MAGIC))
@@ -609,12 +672,13 @@ int inspect_scan_zip(const struct inspect_scan *scan, struct inspect_bytes bytes
     if (!inspect_can_seek(reader->source, bytes) &&
         inspect_take_whole(reader->source, &bytes, INSPECT_MAX_MEMBER_GIB, &reader->error) < 0)
         return -1;
-    struct unpacking unpacking = begin_unpacking(scan, bytes);
+    SCOPED(end_unpacking) struct unpacking unpacking = begin_unpacking(scan, bytes);
     int result = open_archive(&unpacking, archive_read_support_format_zip_seekable, NULL);
 
     if (result < 0 && reader->error.code == PROTO_INVALID)
-        INSPECT_FAIL(reader, "truncated or corrupt: the zip file has no directory at its end");
-    return end_unpacking(&unpacking, result < 0 ? -1 : scan_entries(&unpacking, true));
+        proto_fail(&reader->error, PROTO_INVALID,
+                   "truncated or corrupt: the zip file has no directory at its end");
+    return result < 0 ? -1 : scan_entries(&unpacking, true);
 }
 
 bool inspect_is_tar(struct inspect_bytes bytes)
@@ -626,29 +690,23 @@ bool inspect_is_tar(struct inspect_bytes bytes)
 
 int inspect_scan_tar(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    struct unpacking unpacking = begin_unpacking(scan, bytes);
+    SCOPED(end_unpacking) struct unpacking unpacking = begin_unpacking(scan, bytes);
 
     if (open_archive(&unpacking, archive_read_support_format_tar, NULL) < 0 ||
         scan_entries(&unpacking, false) < 0)
-        return end_unpacking(&unpacking, -1);
+        return -1;
     /* libarchive takes a cut between two members for the end, which blocks of zeros must mark. */
     if (archive_filter_bytes(unpacking.archive, 0) ==
         archive_read_header_position(unpacking.archive))
-        return end_unpacking(&unpacking,
-                             INSPECT_FAIL(scan->reader, "truncated: the tar file has no end mark"));
+        return INSPECT_FAIL(scan->reader, "truncated: the tar file has no end mark");
     /* The checksum of a compression around it is tested at its very end. */
     while (!inspect_can_seek(unpacking.packed.source, bytes) &&
            inspect_next_piece(&unpacking.packed, READ_SIZE).size)
         continue;
-    return end_unpacking(&unpacking, 0);
+    return 0;
 }
 
 /* Jupyter notebooks: what their cells printed, as one log. */
-
-static bool mentions(struct inspect_bytes bytes, const char *key)
-{
-    return memmem(bytes.data, bytes.size, key, strlen(key));
-}
 
 /* Jupyter writes the cells first, and Colab the format. */
 bool inspect_is_notebook(struct inspect_bytes bytes)
@@ -656,7 +714,7 @@ bool inspect_is_notebook(struct inspect_bytes bytes)
     struct inspect_bytes head = inspect_first(bytes, INSPECT_HEAD_SIZE);
 
     return INSPECT_STARTS(head, "{") &&
-           (mentions(head, "\"cells\":") || mentions(head, "\"nbformat\":"));
+           (inspect_mentions(head, "\"cells\":") || inspect_mentions(head, "\"nbformat\":"));
 }
 
 static void append_string(struct proto_buffer *log, const json_t *string)
@@ -678,7 +736,7 @@ static void append_outputs(struct proto_buffer *log, const json_t *outputs)
 
 static int scan_cells(const struct inspect_scan *scan, const json_t *cells)
 {
-    struct proto_buffer log = {0};
+    SCOPED_BUFFER log = {0};
     struct inspect_scan output = *scan;
 
     output.path = NULL;
@@ -691,7 +749,6 @@ static int scan_cells(const struct inspect_scan *scan, const json_t *cells)
     }
     int result = log.state ? proto_no_memory(&scan->reader->error)
                            : scan->recognise(&output, (struct inspect_bytes){log.data, log.length});
-    proto_buffer_free(&log);
     return result < 0 ? inspect_name_failure(&scan->reader->error, "its cells' output",
                                              &scan->reader->error)
                       : 0;
@@ -705,12 +762,10 @@ int inspect_scan_notebook(const struct inspect_scan *scan, struct inspect_bytes 
         return proto_fail(&scan->reader->error, PROTO_LIMIT,
                           "the notebook is over the limit of 1 GiB");
     inspect_fetch(scan->reader->source, bytes);
-    json_t *root =
+    json_auto_t *root =
         json_loadb(bytes.data, bytes.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
     if (!root)
         return INSPECT_FAIL(scan->reader, "line %d: bad JSON in a notebook: %s", problem.line,
                             problem.text);
-    int result = scan_cells(scan, json_object_get(root, "cells"));
-    json_decref(root);
-    return result;
+    return scan_cells(scan, json_object_get(root, "cells"));
 }

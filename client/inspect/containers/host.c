@@ -88,17 +88,13 @@ static size_t elf_extent(const struct inspect_elf *elf)
 
 static int scan_elf(const struct inspect_scan *scan, struct inspect_bytes bytes, size_t *size)
 {
-    struct inspect_elf elf;
+    SCOPED(inspect_elf_close) struct inspect_elf elf = {0};
 
-    if (!inspect_is_gpu_elf(bytes))
+    if (!inspect_is_gpu_elf(bytes) || inspect_elf_open(&elf, scan->reader, bytes) < 0 ||
+        !elf.section_count)
         return 0;
-    int result = inspect_elf_open(&elf, scan->reader, bytes);
-    if (result == 0 && elf.section_count) {
-        bytes.size = *size = elf_extent(&elf);
-        result = inspect_add_bare_image(scan, bytes, inspect_plain(bytes));
-    }
-    inspect_elf_close(&elf);
-    return result;
+    bytes.size = *size = elf_extent(&elf);
+    return inspect_add_bare_image(scan, bytes, inspect_plain(bytes));
 }
 
 /* cuBLASLt keeps cubins in zstd frames with no container around them. */
@@ -150,10 +146,10 @@ static int try_signature(const struct inspect_scan *scan, const struct signature
 
     *size = 0;
     inspect_fetch(scan->reader->source, inspect_first(bytes, INSPECT_HEAD_SIZE));
-    if (signature->scan(scan, bytes, size) == 0)
-        return 0;
+    signature->scan(scan, bytes, size);
     if (scan->reader->error.code != PROTO_INVALID)
-        return -1;
+        return inspect_failed(scan->reader) ? -1 : 0;
+    scan->reader->error.code = PROTO_OK;
     collection->images.length = before;
     inspect_omit(&collection->unreadable_parts, "data at offset %td of %s (%s)", bytes.data - start,
                  scan->origin, scan->reader->error.message);
@@ -221,13 +217,12 @@ static bool names_a_kpack(const struct inspect_scan *scan, struct inspect_bytes 
 static int scan_section(const struct inspect_scan *scan, const struct inspect_elf *elf,
                         const GElf_Shdr *section, bool linked)
 {
-    struct inspect_bytes name = inspect_section_name(elf, section), bytes;
+    struct inspect_bytes name = inspect_section_name(elf, section);
     struct inspect_scan inner = *scan;
 
     if (section->sh_type == SHT_NULL)
         return 0;
-    if (inspect_section_bytes(elf, section, &bytes) < 0)
-        return -1;
+    struct inspect_bytes bytes = inspect_section_bytes(elf, section);
     if (inspect_is(name, ".nv_fatbin")) {
         inner.linkage = INSPECT_LOADABLE;
     } else if (inspect_is(name, "__nv_relfatbin") && linked) {
@@ -251,15 +246,13 @@ static int scan_section(const struct inspect_scan *scan, const struct inspect_el
 
 int inspect_scan_host(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    struct inspect_elf elf;
-    int result = inspect_elf_open(&elf, scan->reader, bytes);
-    bool linked = result == 0 && holds_linked_code(&elf);
+    SCOPED(inspect_elf_close) struct inspect_elf elf;
 
+    if (inspect_elf_open(&elf, scan->reader, bytes) < 0)
+        return -1;
+    bool linked = holds_linked_code(&elf);
     inspect_begin_group(scan);
-    if (result == 0 && elf.section_count == 0)
-        result = search_data(scan, bytes.data, inspect_after(bytes, 1));
-    for (size_t i = 0; result == 0 && i < elf.section_count; i++)
-        result = scan_section(scan, &elf, &elf.sections[i], linked);
-    inspect_elf_close(&elf);
-    return result;
+    for (size_t i = 0; i < elf.section_count && !inspect_failed(scan->reader); i++)
+        scan_section(scan, &elf, &elf.sections[i], linked);
+    return elf.section_count ? 0 : search_data(scan, bytes.data, inspect_after(bytes, 1));
 }

@@ -51,26 +51,23 @@ static bool describes_function(const json_t *root)
 /* Passing over a list of functions, or a map of them by name, would leave them unchecked. */
 static bool holds_functions(const json_t *root)
 {
-    char *text = json_dumps(root, JSON_ENCODE_ANY);
+    SCOPED_FREE char *text = json_dumps(root, JSON_ENCODE_ANY);
     const char *key = inspect_resource_keys[INSPECT_VGPRS];
-    bool holds = !json_object_get(root, key) && (!text || strstr(text, key));
 
-    free(text);
-    return holds;
+    return !json_object_get(root, key) && (!text || strstr(text, key));
 }
 
 static int read_profile(const json_t *root, int64_t *profile, struct proto_error *error)
 {
     for (size_t i = 0; i < INSPECT_RESOURCE_COUNT; i++) {
-        if (inspect_json_count(root, inspect_resource_keys[i], &profile[i], error) < 0)
-            return -1;
+        profile[i] = inspect_json_count(root, inspect_resource_keys[i], error);
         if (!proto_given(profile[i]) && (i == INSPECT_VGPRS || i == INSPECT_SGPRS))
-            return proto_fail(error, PROTO_INVALID, "\"%s\" is missing", inspect_resource_keys[i]);
+            PROTO_FAIL_FIRST(error, PROTO_INVALID, "\"%s\" is missing", inspect_resource_keys[i]);
     }
     if (profile[INSPECT_AGPRS] > profile[INSPECT_VGPRS])
-        return proto_fail(error, PROTO_INVALID,
-                          "\"agpr_count\" is above \"vgpr_count\", which should include it");
-    return 0;
+        PROTO_FAIL_FIRST(error, PROTO_INVALID,
+                         "\"agpr_count\" is above \"vgpr_count\", which should include it");
+    return error->code ? -1 : 0;
 }
 
 static int read_target(struct inspect_functions *functions, const json_t *root,
@@ -106,24 +103,21 @@ int inspect_add_function(struct inspect_functions *functions, const char *file_n
                          struct inspect_bytes json, struct proto_notes *others,
                          struct proto_error *error)
 {
-    json_t *root = inspect_parse_json(json, error);
+    json_auto_t *root = inspect_parse_json(json, error);
     struct inspect_function function = {0};
-    int result = root ? 0 : -1;
+    const char *name = either_text(root, "function_name", "mangled_name");
 
     if (root && !describes_function(root)) {
         proto_notef(others, "%s", file_name);
-        if (holds_functions(root))
-            result = proto_fail(error, PROTO_INVALID,
-                                "its figures are nested: give each function a file of its own");
-    } else if (root) {
-        const char *name = either_text(root, "function_name", "mangled_name");
-        if (read_profile(root, function.profile, error) < 0 ||
-            read_target(functions, root, error) < 0 ||
-            append_function(functions, function, name ? name : file_name, error) < 0)
-            result = -1;
+        if (!holds_functions(root))
+            return 0;
+        return proto_fail(error, PROTO_INVALID,
+                          "its figures are nested: give each function a file of its own");
     }
-    json_decref(root);
-    return result;
+    if (!root || read_profile(root, function.profile, error) < 0 ||
+        read_target(functions, root, error) < 0)
+        return -1;
+    return append_function(functions, function, name ? name : file_name, error);
 }
 
 static int compare_weight(const void *left, const void *right)
@@ -131,8 +125,7 @@ static int compare_weight(const void *left, const void *right)
     const struct inspect_function *one = left, *other = right;
 
     for (size_t i = 0; i < INSPECT_RESOURCE_COUNT; i++)
-        if (one->profile[i] != other->profile[i])
-            return one->profile[i] > other->profile[i] ? -1 : 1;
+        ORDER_BY(other->profile[i], one->profile[i]);
     return strcmp(one->name, other->name);
 }
 
@@ -140,16 +133,16 @@ static int compare_weight(const void *left, const void *right)
 static size_t warn_of(struct inspect_functions *functions, enum inspect_resource resource,
                       int64_t least, int64_t most, const char *problem)
 {
-    char names[NAMES_IN_A_WARNING * 100 + 32];
-    size_t count = 0, used = 0;
+    char names[NAMES_IN_A_WARNING * 100 + 32] = "";
+    size_t count = 0;
 
     ARRAY_EACH (const struct inspect_function, function, functions->items) {
         if (function->profile[resource] >= least && function->profile[resource] <= most &&
             count++ < NAMES_IN_A_WARNING)
-            used += sprintf(names + used, "%s%.96s", used ? ", " : "", function->name);
+            TEXT_ADD(names, ", ", "%.96s", function->name);
     }
     if (count > NAMES_IN_A_WARNING)
-        sprintf(names + used, " and %zu more", count - NAMES_IN_A_WARNING);
+        TEXT_ADD(names, " ", "and %zu more", count - NAMES_IN_A_WARNING);
     if (count)
         proto_notef(&functions->warnings, "%s: %s", problem, names);
     return count;
@@ -211,7 +204,7 @@ static int is_json(const struct dirent *entry)
 static int read_file(struct inspect_functions *functions, const char *directory, const char *name,
                      struct proto_notes *others, struct proto_error *error)
 {
-    struct inspect_file file = {0};
+    SCOPED(inspect_unload_file) struct inspect_file file = {0};
     char path[PATH_MAX + NAME_MAX + 2];
     struct stat status;
 
@@ -220,11 +213,10 @@ static int read_file(struct inspect_functions *functions, const char *directory,
         proto_notef(others, "%s", name);
         return 0;
     }
-    int result = inspect_load_file(path, &file, error);
-    if (result == 0)
-        result = inspect_add_function(functions, name, inspect_file_bytes(&file), others, error);
-    inspect_unload_file(&file);
-    return result < 0 ? inspect_name_failure(error, path, error) : 0;
+    if (inspect_load_file(path, &file, error) < 0 ||
+        inspect_add_function(functions, name, inspect_file_bytes(&file), others, error) < 0)
+        return inspect_name_failure(error, path, error);
+    return 0;
 }
 
 int inspect_read_functions(struct inspect_functions *functions, const char *directory,
@@ -460,8 +452,9 @@ static int check_kernels(struct inspect_dispatcher *dispatcher,
         return INSPECT_FAIL(module->reader, "the assembly has no valid .amdgcn_target");
     if (count == 0)
         return INSPECT_FAIL(module->reader, "the assembly holds no kernel");
-    if (inspect_check_target(functions, module->target, &module->reader->error) < 0 ||
-        inspect_amd_publish(module) < 0)
+    if (inspect_check_target(functions, module->target, &module->reader->error) == 0)
+        inspect_amd_publish(module);
+    if (inspect_failed(module->reader))
         return -1;
     if (!(dispatcher->kernels = calloc(count, sizeof *dispatcher->kernels)))
         return proto_no_memory(&module->reader->error);
@@ -485,19 +478,15 @@ static int check_kernels(struct inspect_dispatcher *dispatcher,
 static int check_text(struct inspect_dispatcher *dispatcher, struct inspect_reader *reader,
                       char *text, struct inspect_functions *functions)
 {
-    struct inspect_assembly assembly = {.module.reader = reader};
+    SCOPED(inspect_assembly_free) struct inspect_assembly assembly = {.module.reader = reader};
     size_t line = 0;
 
     if (!inspect_is_assembly(text))
         return INSPECT_FAIL(reader, "unknown format: not assembly for an AMD GPU");
-    int result = inspect_read_assembly(&assembly, &text, &line);
-    if (result == 0 && text)
-        result = INSPECT_FAIL(reader, "mixed targets: line %zu starts the code for a second one",
-                              line + 1);
-    if (result == 0)
-        result = check_kernels(dispatcher, &assembly, functions);
-    inspect_assembly_free(&assembly);
-    return result;
+    if (inspect_read_assembly(&assembly, &text, &line) < 0 || text)
+        return INSPECT_FAIL(reader, "mixed targets: line %zu starts the code for a second one",
+                            line + 1);
+    return check_kernels(dispatcher, &assembly, functions);
 }
 
 int inspect_check_dispatcher(struct inspect_dispatcher *dispatcher, struct inspect_bytes text,
@@ -507,9 +496,8 @@ int inspect_check_dispatcher(struct inspect_dispatcher *dispatcher, struct inspe
 
     if (!inspect_reader_init(reader, NULL))
         return proto_no_memory(error);
-    char *clean = inspect_clean_input(text, &reader->error);
+    SCOPED_FREE char *clean = inspect_clean_input(text, &reader->error);
     int result = clean ? check_text(dispatcher, reader, clean, functions) : -1;
-    free(clean);
     if (result < 0)
         *error = reader->error;
     return result;
@@ -518,13 +506,12 @@ int inspect_check_dispatcher(struct inspect_dispatcher *dispatcher, struct inspe
 int inspect_read_dispatcher(struct inspect_dispatcher *dispatcher, const char *path,
                             struct inspect_functions *functions, struct proto_error *error)
 {
-    struct inspect_file file = {0};
-    int result = inspect_load_file(path, &file, error);
+    SCOPED(inspect_unload_file) struct inspect_file file = {0};
 
-    if (result == 0)
-        result = inspect_check_dispatcher(dispatcher, inspect_file_bytes(&file), functions, error);
-    inspect_unload_file(&file);
-    return result < 0 ? inspect_name_failure(error, path, error) : 0;
+    if (inspect_load_file(path, &file, error) < 0 ||
+        inspect_check_dispatcher(dispatcher, inspect_file_bytes(&file), functions, error) < 0)
+        return inspect_name_failure(error, path, error);
+    return 0;
 }
 
 void inspect_dispatcher_free(struct inspect_dispatcher *dispatcher)

@@ -66,11 +66,15 @@ static inline bool inspect_is(struct inspect_bytes bytes, const char *text)
     return inspect_equal(bytes, inspect_string(text));
 }
 
+static inline bool inspect_mentions(struct inspect_bytes bytes, const char *text)
+{
+    return memmem(bytes.data, bytes.size, text, strlen(text));
+}
+
 /* An order for qsort(). */
 static inline int inspect_compare(struct inspect_bytes one, struct inspect_bytes other)
 {
-    if (one.size != other.size)
-        return one.size < other.size ? -1 : 1;
+    ORDER_BY(one.size, other.size);
     return one.size ? memcmp(one.data, other.data, one.size) : 0;
 }
 

@@ -1,3 +1,4 @@
+/* Tables in CSV, as tools write them and as spreadsheets save them again. */
 #include "client/inspect/input/table.h"
 
 #include <strings.h>
@@ -175,8 +176,8 @@ static bool is_header(const struct inspect_csv *csv, const struct inspect_csv_fo
     return false;
 }
 
-static int read_header(struct inspect_csv *csv, const struct inspect_csv_format *format,
-                       void *context)
+static void read_header(struct inspect_csv *csv, const struct inspect_csv_format *format,
+                        void *context)
 {
     for (int field = 0; field < INSPECT_MOST_FIELDS; field++) {
         csv->columns[field] = inspect_find_column(csv, format->headings[field]);
@@ -185,46 +186,33 @@ static int read_header(struct inspect_csv *csv, const struct inspect_csv_format 
     csv->width = csv->count;
     while (!*ARRAY_ITEMS(const char *, csv->cells)[csv->width - 1])
         csv->width--;
-    return format->header ? format->header(context, csv) : 0;
+    if (format->header)
+        format->header(context, csv);
 }
 
-static int read_rows(struct inspect_csv *csv, const struct inspect_csv_format *format,
-                     void *context, struct proto_error *error)
-{
-    for (;;) {
-        for (; format->amid_output && csv->rest && is_no_row(csv); csv->next_line++)
-            strsep(&csv->rest, "\n");
-        int result = next_row(csv, error);
-
-        if (result <= 0)
-            return result;
-        if (!csv->width || is_header(csv, format))
-            result = read_header(csv, format, context);
-        else if (strcmp(*ARRAY_ITEMS(const char *, csv->cells), "```") == 0)
-            continue;
-        else if (csv->count < csv->width)
-            result = proto_fail(error, PROTO_INVALID,
-                                "line %zu: truncated or damaged: it has %zu of %zu columns",
-                                csv->line, csv->count, csv->width);
-        else
-            result = format->row(context, csv);
-        if (result < 0)
-            return -1;
-    }
-}
-
-int inspect_read_csv(char *text, const struct inspect_csv_format *format, void *context,
-                     struct proto_error *error)
+void inspect_read_csv(char *text, const struct inspect_csv_format *format, void *context,
+                      struct proto_error *error)
 {
     struct inspect_csv csv = {.next_line = 1};
     const char *header = find_header(text, format, &csv.separator);
 
-    if (!header)
-        return 0;
-    for (; text < header; text++)
-        csv.next_line += *text == '\n';
-    csv.rest = text;
-    int result = read_rows(&csv, format, context, error);
+    for (csv.rest = header ? text : NULL; csv.rest != header; csv.rest++)
+        csv.next_line += *csv.rest == '\n';
+    while (!error->code) {
+        for (; format->amid_output && csv.rest && is_no_row(&csv); csv.next_line++)
+            strsep(&csv.rest, "\n");
+        if (next_row(&csv, error) <= 0)
+            break;
+        if (!csv.width || is_header(&csv, format))
+            read_header(&csv, format, context);
+        else if (strcmp(*ARRAY_ITEMS(const char *, csv.cells), "```") == 0)
+            continue;
+        else if (csv.count < csv.width)
+            proto_fail(error, PROTO_INVALID,
+                       "line %zu: truncated or damaged: it has %zu of %zu columns", csv.line,
+                       csv.count, csv.width);
+        else
+            format->row(context, &csv);
+    }
     proto_buffer_free(&csv.cells);
-    return result;
 }

@@ -1,3 +1,4 @@
+/* The tables of a user's SQLite database. Nothing is written, and none of its SQL runs. */
 #include "client/inspect/input/table.h"
 
 #include <errno.h>
@@ -99,14 +100,12 @@ int inspect_open_database(struct inspect_database *database, const char *path,
     if (!is_file && bytes.size > INSPECT_MAX_IMAGE)
         return proto_fail(error, PROTO_LIMIT,
                           "a database is over the limit of 1 GiB: give it as a file of its own");
-    char *real = is_file ? realpath(path, NULL) : NULL;
+    SCOPED_FREE char *real = is_file ? realpath(path, NULL) : NULL;
     if (is_file && !real)
         return proto_fail(error, PROTO_INVALID, "%s", strerror(errno));
     if (!is_file)
         inspect_fetch(source, bytes);
     int code = real ? open_path(database, real) : open_copy(database, bytes);
-
-    free(real);
     if (code != SQLITE_OK)
         return fail(database, code);
     sqlite3_limit(database->handle, SQLITE_LIMIT_LENGTH, LONGEST_VALUE);
@@ -120,7 +119,6 @@ int inspect_open_database(struct inspect_database *database, const char *path,
 void inspect_close_database(struct inspect_database *database)
 {
     sqlite3_close(database->handle);
-    database->handle = NULL;
 }
 
 /* The statement's columns fill, in order, the fields that have a bit in `fields`. */
@@ -159,10 +157,11 @@ static int run(struct inspect_database *database, char *sql, uint32_t fields,
     while (statement && result >= 0 && (code = sqlite3_step(statement)) == SQLITE_ROW &&
            (code = read_row(statement, fields, &row)) == SQLITE_ROW) {
         if (database->rows_left-- == 0)
-            result = proto_fail(database->error, PROTO_INVALID,
-                                "corrupt: the database has more rows than bytes");
-        else
-            result = take && take(context, &row) < 0 ? -1 : 1;
+            proto_fail(database->error, PROTO_INVALID,
+                       "corrupt: the database has more rows than bytes");
+        else if (take)
+            take(context, &row);
+        result = database->error->code ? -1 : 1;
     }
     if (result >= 0 && code != SQLITE_DONE)
         result = fail(database, code);
@@ -186,7 +185,7 @@ struct columns {
 };
 
 /* table_info leaves out generated columns, which would run the file's own expressions. */
-static int take_column(void *context, const struct inspect_table_row *row)
+static void take_column(void *context, const struct inspect_table_row *row)
 {
     struct columns *columns = context;
 
@@ -194,7 +193,6 @@ static int take_column(void *context, const struct inspect_table_row *row)
         if (columns->names[field] && inspect_is(row->texts[1], columns->names[field]))
             columns->present |= 1u << field;
     }
-    return 0;
 }
 
 static int read_table(struct inspect_database *database, const struct inspect_table *table,

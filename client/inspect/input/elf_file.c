@@ -37,9 +37,9 @@ static int read_sections(struct inspect_elf *elf, Elf *handle)
             return INSPECT_FAIL(elf->reader, "truncated or corrupt: bad ELF section header");
     if (elf_getshdrstrndx(handle, &names) < 0 || names >= count)
         return INSPECT_FAIL(elf->reader, "corrupt: no table of ELF section names");
-    int result = inspect_section_bytes(elf, &elf->sections[names], &elf->section_names);
+    elf->section_names = inspect_section_bytes(elf, &elf->sections[names]);
     inspect_fetch(elf->reader->source, elf->section_names);
-    return result;
+    return inspect_failed(elf->reader) ? -1 : 0;
 }
 
 /* libelf reads these as soon as it opens a file. With very many, the first holds their count. */
@@ -74,18 +74,17 @@ int inspect_elf_open(struct inspect_elf *elf, struct inspect_reader *reader,
 void inspect_elf_close(struct inspect_elf *elf)
 {
     free(elf->sections);
-    elf->sections = NULL;
 }
 
-int inspect_section_bytes(const struct inspect_elf *elf, const GElf_Shdr *section,
-                          struct inspect_bytes *bytes)
+struct inspect_bytes inspect_section_bytes(const struct inspect_elf *elf, const GElf_Shdr *section)
 {
-    *bytes = (struct inspect_bytes){elf->bytes.data, 0};
-    if (section->sh_type == SHT_NOBITS ||
-        inspect_slice(elf->bytes, section->sh_offset, section->sh_size, bytes))
-        return 0;
-    return INSPECT_FAIL(elf->reader, "truncated or corrupt: ELF section %td lies past the end",
-                        section - elf->sections);
+    struct inspect_bytes bytes = {elf->bytes.data, 0};
+
+    if (section->sh_type != SHT_NOBITS &&
+        !inspect_slice(elf->bytes, section->sh_offset, section->sh_size, &bytes))
+        INSPECT_FAIL(elf->reader, "truncated or corrupt: ELF section %td lies past the end",
+                     section - elf->sections);
+    return bytes;
 }
 
 struct inspect_bytes inspect_section_name(const struct inspect_elf *elf, const GElf_Shdr *section)
@@ -96,36 +95,35 @@ struct inspect_bytes inspect_section_name(const struct inspect_elf *elf, const G
     return name;
 }
 
-int inspect_elf_symbols(const struct inspect_elf *elf, uint32_t type,
-                        struct inspect_symbols *symbols)
+struct inspect_symbols inspect_elf_symbols(const struct inspect_elf *elf, uint32_t type)
 {
+    struct inspect_symbols symbols = {0};
     size_t table = 0;
 
-    *symbols = (struct inspect_symbols){0};
     while (table < elf->section_count && elf->sections[table].sh_type != type)
         table++;
-    if (table == elf->section_count)
-        return 0;
-    size_t names = elf->sections[table].sh_link;
-    if (names >= elf->section_count)
-        return INSPECT_FAIL(elf->reader, "corrupt: no table of ELF symbol names");
-    if (inspect_section_bytes(elf, &elf->sections[table], &symbols->table) < 0 ||
-        inspect_section_bytes(elf, &elf->sections[names], &symbols->names) < 0)
-        return -1;
-    symbols->count = symbols->table.size / sizeof(Elf64_Sym);
-    for (size_t i = 0; i < elf->section_count; i++)
+    if (table < elf->section_count && elf->sections[table].sh_link >= elf->section_count)
+        INSPECT_FAIL(elf->reader, "corrupt: no table of ELF symbol names");
+    if (table == elf->section_count || inspect_failed(elf->reader))
+        return symbols;
+    symbols.table = inspect_section_bytes(elf, &elf->sections[table]);
+    symbols.names = inspect_section_bytes(elf, &elf->sections[elf->sections[table].sh_link]);
+    symbols.count = symbols.table.size / sizeof(Elf64_Sym);
+    for (size_t i = 0; i < elf->section_count && !symbols.wide_indexes.data; i++)
         if (elf->sections[i].sh_type == SHT_SYMTAB_SHNDX && elf->sections[i].sh_link == table)
-            return inspect_section_bytes(elf, &elf->sections[i], &symbols->wide_indexes);
-    return 0;
+            symbols.wide_indexes = inspect_section_bytes(elf, &elf->sections[i]);
+    return symbols;
 }
 
-int inspect_elf_symbol(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
-                       size_t index, unsigned type, struct inspect_symbol *symbol)
+bool inspect_elf_symbol(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
+                        size_t index, unsigned type, struct inspect_symbol *symbol)
 {
+    if (index >= symbols->count || inspect_failed(elf->reader))
+        return false;
     memcpy(&symbol->entry, symbols->table.data + index * sizeof symbol->entry,
            sizeof symbol->entry);
     if (ELF64_ST_TYPE(symbol->entry.st_info) != type)
-        return 0;
+        return false;
     size_t section = symbol->entry.st_shndx;
     if (section == SHN_XINDEX)
         section = inspect_integer(symbols->wide_indexes, index * 4, 4);
@@ -133,7 +131,8 @@ int inspect_elf_symbol(const struct inspect_elf *elf, const struct inspect_symbo
         section = SHN_UNDEF;
     if (section >= elf->section_count ||
         !inspect_table_string(symbols->names, symbol->entry.st_name, &symbol->name))
-        return INSPECT_FAIL(elf->reader, "corrupt: bad ELF symbol %zu", index);
-    symbol->section = section == SHN_UNDEF ? NULL : &elf->sections[section];
-    return 1;
+        INSPECT_FAIL(elf->reader, "corrupt: bad ELF symbol %zu", index);
+    else
+        symbol->section = section == SHN_UNDEF ? NULL : &elf->sections[section];
+    return !inspect_failed(elf->reader);
 }

@@ -40,18 +40,17 @@ int inspect_elf_open(struct inspect_elf *elf, struct inspect_reader *reader,
                      struct inspect_bytes bytes);
 void inspect_elf_close(struct inspect_elf *elf);
 
-int inspect_section_bytes(const struct inspect_elf *elf, const GElf_Shdr *section,
-                          struct inspect_bytes *bytes);
+/* What lies outside the file is the reader's failure, and is given as empty. */
+struct inspect_bytes inspect_section_bytes(const struct inspect_elf *elf, const GElf_Shdr *section);
 
 /* Empty if it has none. */
 struct inspect_bytes inspect_section_name(const struct inspect_elf *elf, const GElf_Shdr *section);
 
 /* The first table of that type in a 64-bit file; an empty one if there is none. */
-int inspect_elf_symbols(const struct inspect_elf *elf, uint32_t type,
-                        struct inspect_symbols *symbols);
+struct inspect_symbols inspect_elf_symbols(const struct inspect_elf *elf, uint32_t type);
 
-/* 1 if the symbol has that type, and was read. 0 if it has another. */
-int inspect_elf_symbol(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
-                       size_t index, unsigned type, struct inspect_symbol *symbol);
+/* Whether the table has a symbol of that type at the index, and it could be read. */
+bool inspect_elf_symbol(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
+                        size_t index, unsigned type, struct inspect_symbol *symbol);
 
 #endif

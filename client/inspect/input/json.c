@@ -7,13 +7,13 @@
 
 json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error)
 {
-    char *text = inspect_clean_input(bytes, error);
+    SCOPED_FREE char *text = inspect_clean_input(bytes, error);
     json_error_t problem;
 
     if (!text)
         return NULL;
     json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
-    free(text);
+    error->code = PROTO_OK;
     if (!root)
         proto_fail(error, PROTO_INVALID, "line %d: bad JSON: %s", problem.line, problem.text);
     return root;
@@ -24,20 +24,17 @@ void inspect_release_json(void *root)
     json_decref(root);
 }
 
-int inspect_json_count(const json_t *object, const char *key, int64_t *count,
-                       struct proto_error *error)
+int64_t inspect_json_count(const json_t *object, const char *key, struct proto_error *error)
 {
     const json_t *value = json_object_get(object, key);
     double number = json_is_number(value) ? json_number_value(value) : -1;
 
-    *count = PROTO_UNSET;
-    if (!value || json_is_null(value))
-        return 0;
-    if (number < 0 || number > INT32_MAX || number != (double)(int64_t)number)
-        return proto_fail(error, PROTO_INVALID, "\"%s\" must be a whole number, without quotes",
-                          key);
-    *count = (int64_t)number;
-    return 0;
+    if (number >= 0 && number <= INT32_MAX && number == (double)(int64_t)number)
+        return (int64_t)number;
+    if (value && !json_is_null(value))
+        PROTO_FAIL_FIRST(error, PROTO_INVALID, "\"%s\" must be a whole number, without quotes",
+                         key);
+    return PROTO_UNSET;
 }
 
 const char *inspect_json_text(const json_t *object, const char *key)
@@ -62,32 +59,22 @@ enum occd_waits_for inspect_json_waits_for(const json_t *object)
                                                                        : OCCD_WAITS_FOR_UNKNOWN;
 }
 
-int inspect_json_figures(const json_t *object, struct inspect_figures *figures,
-                         struct proto_error *error)
+struct inspect_figures inspect_json_figures(const json_t *object, struct proto_error *error)
 {
-    const struct {
-        const char *key;
-        int64_t *count;
-    } counts[] = {
-        {"regs", &figures->regs},
-        {"agprs", &figures->agprs},
-        {"sgprs", &figures->sgprs},
-        {"static_smem", &figures->static_smem},
-        {"smem", &figures->smem},
-        {"stack", &figures->stack},
-        {"barriers", &figures->barriers},
-        {"max_threads", &figures->max_threads},
-        {"required_threads", &figures->required_threads},
-        {"cluster", &figures->cluster},
-        {"wave", &figures->wave},
-    };
+    struct inspect_figures figures = INSPECT_NO_FIGURES;
 
-    *figures = INSPECT_NO_FIGURES;
-    for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        if (inspect_json_count(object, counts[i].key, counts[i].count, error) < 0)
-            return -1;
-    }
-    return 0;
+    figures.regs = inspect_json_count(object, "regs", error);
+    figures.agprs = inspect_json_count(object, "agprs", error);
+    figures.sgprs = inspect_json_count(object, "sgprs", error);
+    figures.static_smem = inspect_json_count(object, "static_smem", error);
+    figures.smem = inspect_json_count(object, "smem", error);
+    figures.stack = inspect_json_count(object, "stack", error);
+    figures.barriers = inspect_json_count(object, "barriers", error);
+    figures.max_threads = inspect_json_count(object, "max_threads", error);
+    figures.required_threads = inspect_json_count(object, "required_threads", error);
+    figures.cluster = inspect_json_count(object, "cluster", error);
+    figures.wave = inspect_json_count(object, "wave", error);
+    return figures;
 }
 
 #define CHUNK_SIZE ((size_t)256 << 10)
@@ -230,10 +217,10 @@ static int on_end(void *context)
     inspect_row_taker *take = walk->levels[walk->depth--].node->take;
     if (!take)
         return true;
-    int result = take(walk->context, &walk->row);
+    take(walk->context, &walk->row);
     inspect_clear_row(&walk->row, walk->filled);
     walk->filled = 0;
-    return result == 0;
+    return !walk->error->code;
 }
 
 /* Kineto divides by an SM count that it may not have, and prints the result as C does. */
@@ -333,8 +320,10 @@ static int parse_bytes(struct inspect_source *source, struct inspect_bytes bytes
 bool inspect_json_breaks_off(struct inspect_source *source, struct inspect_bytes bytes,
                              struct proto_error *error)
 {
-    return inspect_stream_json(source, bytes, NULL, NULL, error) < 0 &&
-           strncmp(error->message, "truncated", strlen("truncated")) == 0;
+    if (inspect_stream_json(source, bytes, NULL, NULL, error) < 0 &&
+        strncmp(error->message, "truncated", strlen("truncated")) != 0)
+        error->code = PROTO_OK;
+    return error->code != PROTO_OK;
 }
 
 int inspect_stream_json(struct inspect_source *source, struct inspect_bytes bytes,
@@ -343,9 +332,6 @@ int inspect_stream_json(struct inspect_source *source, struct inspect_bytes byte
 {
     if (!is_utf16(bytes))
         return parse_bytes(source, bytes, root, context, error);
-    char *text = inspect_read_text(source, &bytes, error);
-    int result = text ? parse_bytes(NULL, inspect_string(text), root, context, error) : -1;
-
-    free(text);
-    return result;
+    SCOPED_FREE char *text = inspect_read_text(source, &bytes, error);
+    return text ? parse_bytes(NULL, inspect_string(text), root, context, error) : -1;
 }

@@ -8,15 +8,17 @@
 #include "client/inspect/input/table.h"
 #include "client/inspect/kernel.h"
 
-/* Takes text as inspect_clean_input() does. The caller releases it. NULL with the error set. */
+/*
+ * Takes text as inspect_clean_input() does. The caller releases it. It clears the error, for the
+ * calls below that keep their first failure there, or returns NULL with the error set.
+ */
 json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error);
 
 /* json_decref(), for call_defer(). */
 void inspect_release_json(void *root);
 
 /* A member that counts something. PROTO_UNSET if it is missing or null. */
-int inspect_json_count(const json_t *object, const char *key, int64_t *count,
-                       struct proto_error *error);
+int64_t inspect_json_count(const json_t *object, const char *key, struct proto_error *error);
 
 /* A member that is a string. Blank for any other. */
 const char *inspect_json_text(const json_t *object, const char *key);
@@ -26,16 +28,14 @@ enum occd_waits inspect_json_waits(const json_t *object);
 enum occd_waits_for inspect_json_waits_for(const json_t *object);
 
 /* Reads the figures under the keys of `occ inspect --json`, and leaves the others unset. */
-int inspect_json_figures(const json_t *object, struct inspect_figures *figures,
-                         struct proto_error *error);
+struct inspect_figures inspect_json_figures(const json_t *object, struct proto_error *error);
 
 /* A place in a streamed document. The values at the places that a reader names fill a row. */
 struct inspect_json_node {
     const char *key; /* blank for each element of an array */
     size_t key_length;
     const struct inspect_json_node *children; /* NULL for a value; they end with a NULL key */
-    inspect_row_taker
-        *take;    /* or NULL. It gets the row at this place's end, and a new one begins */
+    inspect_row_taker *take;                  /* or NULL. It gets the row at this place's end */
     int field;    /* of a value. The three axes of an array have it and the next two */
     bool is_text; /* and otherwise a count */
 };

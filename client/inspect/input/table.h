@@ -13,8 +13,8 @@ struct inspect_table_row {
     struct inspect_bytes texts[INSPECT_MOST_FIELDS]; /* blank for what is no text */
 };
 
-/* Returns -1 with the error set, to stop. */
-typedef int inspect_row_taker(void *context, const struct inspect_table_row *row);
+/* The reading stops once its error is set, which it must not be at the start. */
+typedef void inspect_row_taker(void *context, const struct inspect_table_row *row);
 
 /* Makes fields absent. `fields` has a bit for each. */
 static inline void inspect_clear_row(struct inspect_table_row *row, uint32_t fields)
@@ -25,7 +25,7 @@ static inline void inspect_clear_row(struct inspect_table_row *row, uint32_t fie
     }
 }
 
-/* csv.c reads CSV as tools write it, and as spreadsheets save it again. */
+/* csv.c */
 
 #define INSPECT_NO_COLUMN SIZE_MAX
 
@@ -43,21 +43,21 @@ struct inspect_csv {
     size_t width; /* a row with fewer cells is refused */
 };
 
-/* Its functions return -1 with the error set, to stop. */
+/* Its functions set the error, to stop. */
 struct inspect_csv_format {
     const char *marks[3][2];                   /* a header has both cells of one of these pairs */
     const char *headings[INSPECT_MOST_FIELDS]; /* by field, as "Agent_Id|GPU_ID" for either */
     bool amid_output;                          /* other lines may stand between the rows */
     /* Or NULL. Files that were joined have a header each. */
-    int (*header)(void *context, struct inspect_csv *csv);
-    int (*row)(void *context, const struct inspect_csv *csv);
+    void (*header)(void *context, struct inspect_csv *csv);
+    void (*row)(void *context, const struct inspect_csv *csv);
 };
 
 bool inspect_has_csv(const char *text, const struct inspect_csv_format *format);
 
 /* Reads from the header on, if there is one. It works in the text itself. */
-int inspect_read_csv(char *text, const struct inspect_csv_format *format, void *context,
-                     struct proto_error *error);
+void inspect_read_csv(char *text, const struct inspect_csv_format *format, void *context,
+                      struct proto_error *error);
 
 /* A cell of the row in hand, without the blanks around it. Blank for a column that it lacks. */
 static inline const char *inspect_cell(const struct inspect_csv *csv, int field)
@@ -80,7 +80,7 @@ static inline bool inspect_may_be_cut(const struct inspect_csv *csv, int field)
 /* The first column in which the row in hand has one of these names, in either case. */
 size_t inspect_find_column(const struct inspect_csv *csv, const char *names);
 
-/* database.c reads a user's SQLite database. Nothing is written, and none of its SQL runs. */
+/* database.c */
 
 #define INSPECT_SQLITE_MAGIC "SQLite format 3"
 
@@ -96,8 +96,8 @@ int inspect_open_database(struct inspect_database *database, const char *path,
                           struct proto_error *error);
 void inspect_close_database(struct inspect_database *database);
 
-/* Each row has the name of one table, without views, that matches the glob. Returns 1 if
- * any does. */
+/* Each row has the name of a table, and of no view, that matches the glob. Returns 1 if any does.
+ */
 int inspect_list_tables(struct inspect_database *database, const char *glob,
                         inspect_row_taker *take, void *context);
 

@@ -64,30 +64,28 @@ struct cubin {
     bool callee_uses_clusters;     /* any kernel may reach that function through a pointer */
 };
 
-/* Takes one record off the front. Returns 1, or 0 at the end. */
-static int next_attribute(const struct cubin *cubin, struct inspect_bytes *rest,
-                          struct attribute *attribute)
+/* Takes one record off the front. False at the end. */
+static bool next_attribute(const struct cubin *cubin, struct inspect_bytes *rest,
+                           struct attribute *attribute)
 {
     uint64_t format = inspect_integer(*rest, 0, 1);
 
     if (rest->size == 0)
-        return 0;
+        return false;
     attribute->id = inspect_integer(*rest, 1, 1);
     attribute->value = inspect_integer(*rest, 2, format == FORMAT_BYTE ? 1 : 2);
     size_t size = format == FORMAT_SIZED ? attribute->value : 0;
     if (format < 1 || format > FORMAT_SIZED || !inspect_slice(*rest, 4, size, &attribute->payload))
-        return INSPECT_FAIL(cubin->elf.reader, "corrupt: bad attribute record in a cubin");
+        INSPECT_FAIL(cubin->elf.reader, "corrupt: bad attribute record in a cubin");
     *rest = inspect_after(*rest, 4 + size);
-    return 1;
+    return !inspect_failed(cubin->elf.reader);
 }
 
-static int read_module_attributes(struct cubin *cubin, const GElf_Shdr *section)
+static void read_module_attributes(struct cubin *cubin, const GElf_Shdr *section)
 {
-    struct inspect_bytes rest;
-    struct attribute attribute;
-    int result = inspect_section_bytes(&cubin->elf, section, &rest);
+    struct inspect_bytes rest = inspect_section_bytes(&cubin->elf, section);
 
-    while (result >= 0 && (result = next_attribute(cubin, &rest, &attribute)) > 0) {
+    for (struct attribute attribute; next_attribute(cubin, &rest, &attribute);) {
         uint64_t symbol = inspect_integer(attribute.payload, 0, 4);
         uint32_t value = inspect_integer(attribute.payload, 4, 4);
         if (section->sh_type == SECTION_COMPAT) {
@@ -102,10 +100,9 @@ static int read_module_attributes(struct cubin *cubin, const GElf_Shdr *section)
             cubin->usage[symbol].stack = value;
         }
     }
-    return result;
 }
 
-static int index_section(struct cubin *cubin, const GElf_Shdr *section)
+static void index_section(struct cubin *cubin, const GElf_Shdr *section)
 {
     uint32_t type = section->sh_type;
     /* By its name alone: its type varies, and in cuBLASLt's assembled kernels it is PROGBITS. */
@@ -113,14 +110,13 @@ static int index_section(struct cubin *cubin, const GElf_Shdr *section)
         INSPECT_STARTS(inspect_after(cubin->elf.section_names, section->sh_name), ".nv.shared.");
 
     if (type == SECTION_COMPAT || (type == SECTION_INFO && section->sh_info == 0))
-        return read_module_attributes(cubin, section);
-    if (type != SECTION_INFO && !shared)
-        return 0;
-    if (section->sh_info >= cubin->elf.section_count)
-        return INSPECT_FAIL(cubin->elf.reader, "corrupt: a cubin's section belongs to no code");
-    struct companions *companions = &cubin->companions[section->sh_info];
-    *(shared ? &companions->shared : &companions->info) = section;
-    return 0;
+        read_module_attributes(cubin, section);
+    else if ((type == SECTION_INFO || shared) && section->sh_info >= cubin->elf.section_count)
+        INSPECT_FAIL(cubin->elf.reader, "corrupt: a cubin's section belongs to no code");
+    else if (shared)
+        cubin->companions[section->sh_info].shared = section;
+    else if (type == SECTION_INFO)
+        cubin->companions[section->sh_info].info = section;
 }
 
 /* The product of three dimensions, held above the range of a figure if it would overflow. */
@@ -133,8 +129,7 @@ static int64_t volume(struct inspect_bytes payload)
     return (int64_t)product;
 }
 
-/* One annotation marks each instruction that spills or refills. Other annotations vary
- * in length. */
+/* One annotation marks each instruction that spills or refills. The others vary in length. */
 static int64_t count_spills(struct inspect_bytes payload)
 {
     int64_t count = 0;
@@ -185,28 +180,13 @@ static void apply_attribute(const struct attribute *attribute, struct inspect_ke
     }
 }
 
-static int read_kernel_attributes(const struct cubin *cubin, const GElf_Shdr *section,
-                                  struct inspect_kernel *kernel)
-{
-    struct inspect_bytes rest;
-    struct attribute attribute;
-    int result = inspect_section_bytes(&cubin->elf, section, &rest);
-
-    while (result >= 0 && (result = next_attribute(cubin, &rest, &attribute)) > 0)
-        apply_attribute(&attribute, kernel);
-    return result;
-}
-
 /* Finds what no attribute gives: a cluster's barrier, and the counts of setmaxnreg. */
-static int read_instructions(const struct cubin *cubin, const GElf_Shdr *text,
-                             struct inspect_kernel *kernel)
+static void read_instructions(const struct cubin *cubin, const GElf_Shdr *text,
+                              struct inspect_kernel *kernel)
 {
-    struct inspect_bytes code;
-
     if (!proto_has_clusters(cubin->sm))
-        return 0;
-    if (inspect_section_bytes(&cubin->elf, text, &code) < 0)
-        return -1;
+        return;
+    struct inspect_bytes code = inspect_section_bytes(&cubin->elf, text);
     for (size_t at = 0; at + INSTRUCTION_SIZE <= code.size; at += INSTRUCTION_SIZE) {
         const uint8_t *instruction = (const uint8_t *)code.data + at;
         int opcode = (instruction[0] | instruction[1] << 8) & OPCODE_MASK;
@@ -219,7 +199,6 @@ static int read_instructions(const struct cubin *cubin, const GElf_Shdr *text,
                         INSPECT_SETMAXNREG_UNIT;
         kernel->setmaxnreg |= (int64_t)1 << least_of(units, INSPECT_SETMAXNREG_UNITS);
     }
-    return 0;
 }
 
 /* The call graph starts with pairs of a caller and its callee. A second pair with 0 ends those. */
@@ -238,34 +217,28 @@ static bool mark_callers(struct cubin *cubin, struct inspect_bytes calls)
 }
 
 /* Finds what kernels take on from the functions that they call. */
-static int read_callees(struct cubin *cubin)
+static void read_callees(struct cubin *cubin)
 {
     struct inspect_kernel callees = {0};
     struct inspect_symbol symbol;
     struct inspect_bytes calls = {0};
 
     for (size_t i = 0; i < cubin->symbols.count; i++) {
-        int found = inspect_elf_symbol(&cubin->elf, &cubin->symbols, i, STT_FUNC, &symbol);
-
-        if (found < 0)
-            return -1;
-        if (!found || symbol.entry.st_other & INSPECT_SYMBOL_IS_KERNEL)
+        if (!inspect_elf_symbol(&cubin->elf, &cubin->symbols, i, STT_FUNC, &symbol) ||
+            symbol.entry.st_other & INSPECT_SYMBOL_IS_KERNEL)
             continue;
         cubin->usage[i].launches_kernels = INSPECT_STARTS(symbol.name, "__cudaCDP2LaunchDevice") ||
                                            INSPECT_STARTS(symbol.name, "cudaLaunchDevice");
         /* A function at another offset lies in its caller's section. */
-        if (symbol.section && symbol.entry.st_value == 0 &&
-            read_instructions(cubin, symbol.section, &callees) < 0)
-            return -1;
+        if (symbol.section && symbol.entry.st_value == 0)
+            read_instructions(cubin, symbol.section, &callees);
     }
     cubin->callee_uses_clusters = callees.uses_clusters;
     for (size_t i = 0; i < cubin->elf.section_count; i++)
-        if (cubin->elf.sections[i].sh_type == SECTION_CALLS &&
-            inspect_section_bytes(&cubin->elf, &cubin->elf.sections[i], &calls) < 0)
-            return -1;
+        if (cubin->elf.sections[i].sh_type == SECTION_CALLS)
+            calls = inspect_section_bytes(&cubin->elf, &cubin->elf.sections[i]);
     for (int depth = 0; depth < DEEPEST_CALL && mark_callers(cubin, calls); depth++)
         continue;
-    return 0;
 }
 
 static int64_t static_size(const struct cubin *cubin, const GElf_Shdr *shared)
@@ -307,9 +280,10 @@ static int read_kernel(const struct cubin *cubin, const struct inspect_symbol *s
     kernel.no_dynamic_smem = usage.registers && rules_out_dynamic_smem(cubin, companions.shared);
     kernel.launches_kernels = usage.launches_kernels;
     kernel.uses_clusters = cubin->callee_uses_clusters;
-    if (read_kernel_attributes(cubin, companions.info, &kernel) < 0 ||
-        read_instructions(cubin, text, &kernel) < 0)
-        return -1;
+    struct inspect_bytes rest = inspect_section_bytes(&cubin->elf, companions.info);
+    for (struct attribute attribute; next_attribute(cubin, &rest, &attribute);)
+        apply_attribute(&attribute, &kernel);
+    read_instructions(cubin, text, &kernel);
     /* Only newer compilers mark spills, so in the old ABI an unmarked stack may hold some. */
     if (old_abi && figures->spills == 0 && usage.stack)
         figures->spills = PROTO_UNSET;
@@ -327,8 +301,7 @@ static int read_kernels(struct cubin *cubin)
     if (!inspect_is_gpu_elf(cubin->elf.bytes) || cubin->elf.header.e_machine != EM_CUDA ||
         cubin->elf.header.e_ident[EI_ABIVERSION] > 8)
         return INSPECT_FAIL(reader, "unknown cubin: only 64-bit ABIs up to 8 are read");
-    if (inspect_elf_symbols(&cubin->elf, SHT_SYMTAB, &cubin->symbols) < 0)
-        return -1;
+    cubin->symbols = inspect_elf_symbols(&cubin->elf, SHT_SYMTAB);
     if (!cubin->symbols.table.data || cubin->sm.number == 0)
         return INSPECT_FAIL(reader, "corrupt: a cubin has no symbol table or no target");
     cubin->companions = calloc(cubin->elf.section_count, sizeof *cubin->companions);
@@ -337,32 +310,26 @@ static int read_kernels(struct cubin *cubin)
     if (!cubin->companions || !cubin->usage || !cubin->texts)
         return proto_no_memory(&reader->error);
     for (size_t i = 0; i < cubin->elf.section_count; i++)
-        if (index_section(cubin, &cubin->elf.sections[i]) < 0)
-            return -1;
-    if (read_callees(cubin) < 0)
-        return -1;
-    for (size_t i = 0; i < cubin->symbols.count; i++) {
-        int result = inspect_elf_symbol(&cubin->elf, &cubin->symbols, i, STT_FUNC, &symbol);
-        if (result > 0 && symbol.section && symbol.entry.st_other & INSPECT_SYMBOL_IS_KERNEL)
-            result = read_kernel(cubin, &symbol, cubin->usage[i]);
-        if (result < 0)
-            return -1;
-    }
-    if (!reader->finds_waits)
-        return 0;
-    return inspect_find_cubin_waits(&cubin->elf, &cubin->symbols, cubin->sm.number, cubin->texts);
+        index_section(cubin, &cubin->elf.sections[i]);
+    read_callees(cubin);
+    for (size_t i = 0; i < cubin->symbols.count; i++)
+        if (inspect_elf_symbol(&cubin->elf, &cubin->symbols, i, STT_FUNC, &symbol) &&
+            symbol.section && symbol.entry.st_other & INSPECT_SYMBOL_IS_KERNEL)
+            read_kernel(cubin, &symbol, cubin->usage[i]);
+    if (reader->finds_waits && !inspect_failed(reader))
+        inspect_find_cubin_waits(&cubin->elf, &cubin->symbols, cubin->sm.number, cubin->texts);
+    return 0;
 }
 
-int inspect_read_cubin(struct inspect_reader *reader, struct inspect_image *image,
-                       struct inspect_bytes bytes)
+void inspect_read_cubin(struct inspect_reader *reader, struct inspect_image *image,
+                        struct inspect_bytes bytes)
 {
     struct cubin cubin = {.sm = inspect_cubin_sm(bytes)};
-    int result = inspect_elf_open(&cubin.elf, reader, bytes);
 
-    if (result == 0)
-        result = read_kernels(&cubin);
+    if (inspect_elf_open(&cubin.elf, reader, bytes) == 0)
+        read_kernels(&cubin);
     /* Only a container can say "f", and newer cubins say "a" outside their header. */
-    if (result == 0 && !proto_parse_sm(image->target).suffix)
+    if (!inspect_failed(reader) && !proto_parse_sm(image->target).suffix)
         proto_name_sm(image->target, cubin.sm);
     if (image->linkage == INSPECT_AS_STATED && cubin.elf.header.e_type == ET_REL)
         image->linkage = INSPECT_PRELINK;
@@ -370,7 +337,6 @@ int inspect_read_cubin(struct inspect_reader *reader, struct inspect_image *imag
     free(cubin.usage);
     free(cubin.texts);
     inspect_elf_close(&cubin.elf);
-    return result;
 }
 
 /*

@@ -56,77 +56,62 @@ static bool is_system_call(struct inspect_bytes name)
            inspect_is(name, "__assertfail") || INSPECT_STARTS(name, "__cuda_syscall");
 }
 
-/* 1 if the number is that of a function. */
-static int find_function(const struct finder *finder, uint64_t number,
-                         struct inspect_symbol *function)
+static bool find_function(const struct finder *finder, uint64_t number,
+                          struct inspect_symbol *function)
 {
-    return number < finder->symbols->count
-               ? inspect_elf_symbol(finder->elf, finder->symbols, number, STT_FUNC, function)
-               : 0;
+    return inspect_elf_symbol(finder->elf, finder->symbols, number, STT_FUNC, function);
 }
 
-static int add_call_to(struct finder *finder, size_t caller, uint64_t symbol)
+static void add_call_to(struct finder *finder, size_t caller, uint64_t symbol)
 {
     struct inspect_symbol callee;
-    int found = find_function(finder, symbol, &callee);
 
     /* A kernel that another names is launched, and not called. */
-    if (found <= 0 || callee.entry.st_other & INSPECT_SYMBOL_IS_KERNEL)
-        return found < 0 ? -1 : 0;
-    if (!callee.section) {
-        if (!is_system_call(callee.name))
-            finder->module.functions[caller].signs |= INSPECT_SIGN_UNREAD;
-        return 0;
+    if (!find_function(finder, symbol, &callee) || callee.entry.st_other & INSPECT_SYMBOL_IS_KERNEL)
+        return;
+    if (callee.section) {
+        size_t text = (size_t)(callee.section - finder->elf->sections);
+
+        finder->needed[text] = true;
+        inspect_add_call(&finder->module, caller, text);
+    } else if (!is_system_call(callee.name)) {
+        finder->module.functions[caller].signs |= INSPECT_SIGN_UNREAD;
     }
-    size_t text = (size_t)(callee.section - finder->elf->sections);
-    finder->needed[text] = true;
-    return inspect_add_call(&finder->module, caller, text);
 }
 
-static int add_record(struct finder *finder, int32_t list, uint64_t first, uint64_t second)
+static void read_call_graph(struct finder *finder, const GElf_Shdr *section)
 {
+    struct inspect_bytes records = inspect_section_bytes(finder->elf, section);
     struct inspect_symbol caller;
-
-    if (list == ADDRESSES_TAKEN)
-        return add_call_to(finder, ANY_POINTER, first);
-    int found = find_function(finder, first, &caller);
-    if (found <= 0 || !caller.section)
-        return found < 0 ? -1 : 0;
-    size_t text = (size_t)(caller.section - finder->elf->sections);
-    if (list == DIRECT_CALLS)
-        return add_call_to(finder, text, second);
-    return list == INDIRECT_CALLS ? inspect_add_call(&finder->module, text, ANY_POINTER) : 0;
-}
-
-static int read_call_graph(struct finder *finder, const GElf_Shdr *section)
-{
-    struct inspect_bytes records;
     int32_t list = DIRECT_CALLS;
-    int result = inspect_section_bytes(finder->elf, section, &records);
 
-    for (size_t at = 0; result == 0 && at + CALL_RECORD_SIZE <= records.size;
-         at += CALL_RECORD_SIZE) {
+    for (size_t at = 0; at + CALL_RECORD_SIZE <= records.size; at += CALL_RECORD_SIZE) {
         uint64_t first = inspect_integer(records, at, 4);
         uint64_t second = inspect_integer(records, at + 4, 4);
 
-        if (first == 0)
+        if (first == 0) {
             list = (int32_t)second;
-        else
-            result = add_record(finder, list, first, second);
+        } else if (list == ADDRESSES_TAKEN) {
+            add_call_to(finder, ANY_POINTER, first);
+        } else if (find_function(finder, first, &caller) && caller.section) {
+            size_t text = (size_t)(caller.section - finder->elf->sections);
+
+            if (list == DIRECT_CALLS)
+                add_call_to(finder, text, second);
+            else if (list == INDIRECT_CALLS)
+                inspect_add_call(&finder->module, text, ANY_POINTER);
+        }
     }
-    return result;
 }
 
 /* A call to another section has a relocation, which names the callee. */
-static int find_callees(struct finder *finder, const GElf_Shdr *relocations)
+static void find_callees(struct finder *finder, const GElf_Shdr *relocations)
 {
     struct inspect_function *caller = &finder->module.functions[relocations->sh_info];
     size_t size = relocations->sh_type == SHT_REL ? sizeof(Elf64_Rel) : sizeof(Elf64_Rela);
     struct inspect_symbol callee;
-    struct inspect_bytes records;
+    struct inspect_bytes records = inspect_section_bytes(finder->elf, relocations);
 
-    if (inspect_section_bytes(finder->elf, relocations, &records) < 0)
-        return -1;
     for (size_t at = 0; at + size <= records.size; at += size) {
         uint64_t offset = inspect_integer(records, at, 8);
         size_t number = inspect_find_mark(caller, (uint32_t)offset);
@@ -136,47 +121,39 @@ static int find_callees(struct finder *finder, const GElf_Shdr *relocations)
 
         if (!mark || mark->at != offset || mark->action != INSPECT_CALLS)
             continue;
-        int found =
-            find_function(finder, ELF64_R_SYM(inspect_integer(records, at + 8, 8)), &callee);
-        if (found < 0)
-            return -1;
-        if (found && callee.section && callee.entry.st_value % INSTRUCTION_SIZE == 0) {
+        if (find_function(finder, ELF64_R_SYM(inspect_integer(records, at + 8, 8)), &callee) &&
+            callee.section && callee.entry.st_value % INSTRUCTION_SIZE == 0) {
             mark->callee = &finder->module.functions[callee.section - finder->elf->sections];
             mark->target = (int32_t)callee.entry.st_value;
         }
     }
-    return 0;
 }
 
-static int read_functions(struct finder *finder)
+static void read_functions(struct finder *finder)
 {
     const struct inspect_elf *elf = finder->elf;
     struct inspect_function *functions = finder->module.functions;
     size_t left = elf->bytes.size; /* sections that overlap could take for ever */
-    struct inspect_bytes text;
 
     /* Before the device link, a pointer may lead to another module. */
     if (elf->header.e_type == ET_REL)
         functions[ANY_POINTER].signs = INSPECT_SIGN_UNREAD;
     for (size_t i = 0; i < elf->section_count; i++)
         if (elf->sections[i].sh_type == SECTION_CALL_GRAPH) {
-            if (read_call_graph(finder, &elf->sections[i]) < 0)
-                return -1;
+            read_call_graph(finder, &elf->sections[i]);
             break;
         }
     for (size_t i = 0; i < elf->section_count; i++) {
         if (!finder->needed[i])
             continue;
-        if (inspect_section_bytes(elf, &elf->sections[i], &text) < 0)
-            return -1;
+        struct inspect_bytes text = inspect_section_bytes(elf, &elf->sections[i]);
         if (text.size < INSTRUCTION_SIZE || text.size > left ||
             text.size > INSPECT_LARGEST_FUNCTION) {
             functions[i].signs |= INSPECT_SIGN_UNREAD;
             continue;
         }
         left -= text.size;
-        /* Plain code matters only as a part of another function's loop, or with one inside
-         * its own. */
+        /* Plain code matters only in another function's loop, or with one inside its own. */
         if (finder->module.calls.length || !inspect_sass_is_plain(text, finder->sm))
             inspect_scan_sass(&functions[i], text, finder->sm);
     }
@@ -187,14 +164,13 @@ static int read_functions(struct finder *finder)
             section->sh_size > left)
             continue;
         left -= section->sh_size;
-        if (find_callees(finder, section) < 0)
-            return -1;
+        find_callees(finder, section);
     }
-    return inspect_search_module(&finder->module);
+    inspect_search_module(&finder->module);
 }
 
-int inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
-                             int sm, const size_t *texts)
+void inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
+                              int sm, const size_t *texts)
 {
     struct inspect_reader *reader = elf->reader;
     struct inspect_kernel *kernels = ARRAY_ITEMS(struct inspect_kernel, reader->kernels);
@@ -202,23 +178,22 @@ int inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect
     struct finder finder = {.elf = elf, .symbols = symbols, .sm = sm};
 
     if (count == 0 || !inspect_knows_sass(sm) || is_debug_build(elf))
-        return 0;
+        return;
     if (!(finder.needed = calloc(elf->section_count, sizeof *finder.needed)))
-        return proto_no_memory(&reader->error);
-    int result = inspect_module_init(&finder.module, reader, elf->section_count);
+        proto_no_memory(&reader->error);
+    inspect_module_init(&finder.module, reader, elf->section_count);
     bool wants_any = false;
 
-    for (size_t i = 0; result == 0 && i < count; i++)
+    for (size_t i = 0; i < count && !inspect_failed(reader); i++)
         if (inspect_wants_waits(reader, kernels[i].name))
             wants_any = finder.needed[texts[i]] = finder.module.functions[texts[i]].is_kernel =
                 true;
     if (wants_any)
-        result = read_functions(&finder);
-    for (size_t i = 0; result == 0 && i < count; i++)
+        read_functions(&finder);
+    for (size_t i = 0; i < count && !inspect_failed(reader); i++)
         if (finder.module.functions[texts[i]].is_kernel)
             inspect_set_waits(&kernels[i], finder.module.functions[texts[i]].signs,
                               INSPECT_SIGN_WORKSPACE | INSPECT_SIGN_POLL);
     inspect_module_free(&finder.module);
     free(finder.needed);
-    return result;
 }

@@ -37,7 +37,7 @@ static void read_bounds(const char *line, struct inspect_figures *figures)
         figures->cluster = read_volume(value);
 }
 
-static int read_declarations(struct inspect_reader *reader, char *text)
+static void read_declarations(struct inspect_reader *reader, char *text)
 {
     struct inspect_kernel kernel;
     struct inspect_bytes name = {0};
@@ -51,16 +51,17 @@ static int read_declarations(struct inspect_reader *reader, char *text)
         if (!name.data)
             continue;
         read_bounds(line, &kernel.figures);
-        if (strchr(line, '{') && inspect_add_kernel(reader, name, kernel) < 0)
-            return -1;
+        if (strchr(line, '{'))
+            inspect_add_kernel(reader, name, kernel);
         if (strpbrk(line, "{;"))
             name.data = NULL;
     }
-    return name.data ? INSPECT_FAIL(reader, "truncated: the PTX ends before a kernel's body") : 0;
+    if (name.data)
+        INSPECT_FAIL(reader, "truncated: the PTX ends before a kernel's body");
 }
 
 /* Nearly all of the text is bodies, so only the lines from an entry to its body are looked at. */
-int inspect_read_ptx(struct inspect_reader *reader, struct inspect_bytes bytes)
+void inspect_read_ptx(struct inspect_reader *reader, struct inspect_bytes bytes)
 {
     static const struct inspect_bytes entry = INSPECT_MAGIC(".entry");
 
@@ -71,14 +72,11 @@ int inspect_read_ptx(struct inspect_reader *reader, struct inspect_bytes bytes)
 
         for (bool last = false; end < bytes.size && !(last && bytes.data[end] == '\n'); end++)
             last |= bytes.data[end] == '{' || bytes.data[end] == ';';
-        char *text = strndup(bytes.data + start, end - start);
-        int result = text ? read_declarations(reader, text) : proto_no_memory(&reader->error);
-
-        free(text);
-        if (result < 0)
-            return -1;
+        SCOPED_FREE char *text = strndup(bytes.data + start, end - start);
+        if (!text)
+            proto_no_memory(&reader->error);
+        read_declarations(reader, text);
     }
-    return 0;
 }
 
 int inspect_scan_ptx(const struct inspect_scan *scan, char *text)
@@ -90,8 +88,9 @@ int inspect_scan_ptx(const struct inspect_scan *scan, char *text)
         return INSPECT_FAIL(scan->reader, "corrupt: the PTX names no target");
     inspect_begin_group(scan);
     struct inspect_image *image = inspect_add_image(scan, INSPECT_PTX, (struct inspect_packed){0});
-    if (!image || inspect_read_ptx(scan->reader, inspect_string(text)) < 0)
+    if (!image)
         return -1;
+    inspect_read_ptx(scan->reader, inspect_string(text));
     proto_name_sm(image->target, sm);
     return inspect_finish_image(scan->reader, image);
 }

@@ -113,8 +113,8 @@ static int read_usage(struct log *log, struct inspect_entry *entry, const char *
     figures->stack = most_of(figures->stack, number_before(line, " bytes cumulative stack"));
     if (!proto_given(figures->regs))
         return inspect_fail_line(&log->lines);
-    if (!strstr(line, " bytes smem") && check_absent_smem(log, line) < 0)
-        return -1;
+    if (!strstr(line, " bytes smem"))
+        check_absent_smem(log, line);
     return inspect_close_entry(&log->lines, entry);
 }
 
@@ -336,18 +336,6 @@ static void settle_links(const void *context, struct inspect_entry *entries, siz
     qsort(entries, count, sizeof *entries, compare_lines);
 }
 
-static int read_lines(struct log *log)
-{
-    for (const char *line; (line = inspect_log_line(&log->lines));)
-        if (read_line(log, line) < 0)
-            return -1;
-    struct inspect_entry dump = inspect_new_entry(&log->lines, log->dumped, INSPECT_LINKED_LOG);
-    if (inspect_check_closed(&log->lines, &log->ptxas) < 0 ||
-        inspect_check_closed(&log->lines, &log->nvlink) < 0)
-        return -1;
-    return log->dump_is_whole ? inspect_check_closed(&log->lines, &dump) : 0;
-}
-
 bool inspect_is_ptxas_log(const char *text)
 {
     return strstr(text, "ptxas") || strstr(text, "nvlink") || strstr(text, "REG:") ||
@@ -357,10 +345,13 @@ bool inspect_is_ptxas_log(const char *text)
 int inspect_scan_ptxas_log(const struct inspect_scan *scan, char *text)
 {
     struct log log = {.lines = {.reader = scan->reader, .rest = text}, .frame = INSPECT_NO_FIGURES};
-    int result = read_lines(&log);
 
-    if (result == 0)
-        result = inspect_add_entries(scan, &log.lines, settle_links, &log);
-    proto_buffer_free(&log.lines.entries);
-    return result;
+    for (const char *line; (line = inspect_log_line(&log.lines));)
+        read_line(&log, line);
+    struct inspect_entry dump = inspect_new_entry(&log.lines, log.dumped, INSPECT_LINKED_LOG);
+    inspect_check_closed(&log.lines, &log.ptxas);
+    inspect_check_closed(&log.lines, &log.nvlink);
+    if (log.dump_is_whole)
+        inspect_check_closed(&log.lines, &dump);
+    return inspect_add_entries(scan, &log.lines, settle_links, &log);
 }

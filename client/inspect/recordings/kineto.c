@@ -108,20 +108,18 @@ static enum category category_of(const struct inspect_table_row *event)
 
 static bool is_named(const struct inspect_table_row *row, const char *part)
 {
-    return memmem(row->texts[NAME].data, row->texts[NAME].size, part, strlen(part));
+    return inspect_mentions(row->texts[NAME], part);
 }
 
 /* Kineto writes zeros where the runtime told it nothing. */
-static int read_geometry(struct kineto *kineto, const int64_t *numbers, bool in_items,
-                         struct inspect_launch *launch)
+static void read_geometry(struct kineto *kineto, const int64_t *numbers, bool in_items,
+                          struct inspect_launch *launch)
 {
-    if (proto_or(numbers[GRID], 0) == 0 || proto_or(numbers[BLOCK], 0) == 0)
-        return 0;
-    return inspect_set_geometry(&kineto->recording, &numbers[GRID], &numbers[BLOCK], in_items,
-                                launch);
+    if (proto_or(numbers[GRID], 0) && proto_or(numbers[BLOCK], 0))
+        inspect_set_geometry(&kineto->recording, &numbers[GRID], &numbers[BLOCK], in_items, launch);
 }
 
-static int take_call(struct kineto *kineto, const struct inspect_table_row *event)
+static void take_call(struct kineto *kineto, const struct inspect_table_row *event)
 {
     const int64_t *numbers = event->numbers;
     struct inspect_launch launch = INSPECT_NO_LAUNCH;
@@ -130,26 +128,25 @@ static int take_call(struct kineto *kineto, const struct inspect_table_row *even
 
     kineto->has_own_keys = true;
     kineto->rocm |= hip;
-    if (is_named(event, "GraphLaunch") && correlation &&
-        !inspect_keep(&kineto->recording, &kineto->graphs, &correlation))
-        return -1;
+    if (is_named(event, "GraphLaunch") && correlation)
+        inspect_keep(&kineto->recording, &kineto->graphs, &correlation);
     if (!is_named(event, "Launch") || !is_named(event, "Kernel") || numbers[CORRELATION] <= 0)
-        return 0;
+        return;
     bool in_items = is_named(event, "hipExtModuleLaunch") || is_named(event, "hipHccModuleLaunch");
-    if (hip && read_geometry(kineto, numbers, in_items, &launch) < 0)
-        return -1;
+    if (hip)
+        read_geometry(kineto, numbers, in_items, &launch);
     struct call_kind kind = {launch.threads,
                              launch.blocks,
                              proto_given(launch.threads) ? numbers[SMEM] : PROTO_UNSET,
                              {is_named(event, "Cooperative"), !is_named(event, "KernelEx")}};
     const struct call_kind *kept = inspect_keep(&kineto->recording, &kineto->kinds, &kind);
     if (!kept)
-        return -1;
+        return;
     struct call call = {correlation, (uint32_t)set_position(&kineto->kinds, kept)};
-    return inspect_append(kineto->recording.reader, &kineto->calls, &call, sizeof call);
+    inspect_append(kineto->recording.reader, &kineto->calls, &call, sizeof call);
 }
 
-static int take_kernel(struct kineto *kineto, const struct inspect_table_row *event)
+static void take_kernel(struct kineto *kineto, const struct inspect_table_row *event)
 {
     const int64_t *numbers = event->numbers;
     struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
@@ -158,10 +155,9 @@ static int take_kernel(struct kineto *kineto, const struct inspect_table_row *ev
             duration = inspect_parse_decimal(event->texts[DURATION], 3), end;
 
     if (!proto_given(numbers[NAME]))
-        return INSPECT_FAIL(kineto->recording.reader, "damaged: a kernel's event has no name");
-    if (!(shape->name = inspect_recorded_name(&kineto->recording, event->texts[NAME])) ||
-        read_geometry(kineto, numbers, false, &shape->launch) < 0)
-        return -1;
+        INSPECT_FAIL(kineto->recording.reader, "damaged: a kernel's event has no name");
+    shape->name = inspect_recorded_name(&kineto->recording, event->texts[NAME]);
+    read_geometry(kineto, numbers, false, &shape->launch);
     shape->figures.regs = numbers[REGS] ? numbers[REGS] : PROTO_UNSET;
     shape->figures.smem = numbers[SMEM];
     execution.device = proto_or(numbers[DEVICE], 0);
@@ -169,33 +165,31 @@ static int take_kernel(struct kineto *kineto, const struct inspect_table_row *ev
     execution.stream = proto_or(numbers[ORIGINAL_STREAM], numbers[STREAM]);
     if (duration < 0 || __builtin_add_overflow(start, duration, &end))
         end = PROTO_UNSET;
-    return inspect_record_kernel(&kineto->recording, &execution, start, end,
-                                 (uint32_t)most_of(numbers[CORRELATION], 0));
+    inspect_record_kernel(&kineto->recording, &execution, start, end,
+                          (uint32_t)most_of(numbers[CORRELATION], 0));
 }
 
 /* A key of the trace itself comes with whichever record ends next. */
-static int take_versions(void *context, const struct inspect_table_row *row)
+static void take_versions(void *context, const struct inspect_table_row *row)
 {
     struct kineto *kineto = context;
 
     kineto->rocm |= proto_given(row->numbers[ROCM_VERSION]);
     kineto->has_own_keys |= proto_given(row->numbers[SCHEMA_VERSION]);
-    return 0;
 }
 
-static int take_event(void *context, const struct inspect_table_row *event)
+static void take_event(void *context, const struct inspect_table_row *event)
 {
     struct kineto *kineto = context;
     enum category category = category_of(event);
 
     take_versions(kineto, event);
     kineto->has_events = true;
-    return category == KERNEL ? take_kernel(kineto, event)
-           : category == CALL ? take_call(kineto, event)
-                              : 0;
+    if (category != OTHER)
+        (category == KERNEL ? take_kernel : take_call)(kineto, event);
 }
 
-static int take_properties(void *context, const struct inspect_table_row *row)
+static void take_properties(void *context, const struct inspect_table_row *row)
 {
     struct kineto *kineto = context;
     const int64_t *numbers = row->numbers;
@@ -206,7 +200,7 @@ static int take_properties(void *context, const struct inspect_table_row *row)
     proto_clean_text(gpu.name, sizeof gpu.name, row->texts[NAME].data, row->texts[NAME].size);
     kineto->has_own_keys = true;
     kineto->rocm |= numbers[WARP_SIZE] == 64 || is_named(row, "AMD ");
-    return inspect_append(kineto->recording.reader, &kineto->gpus, &gpu, sizeof gpu);
+    inspect_append(kineto->recording.reader, &kineto->gpus, &gpu, sizeof gpu);
 }
 
 #define COUNT INSPECT_JSON_COUNT
@@ -269,7 +263,7 @@ static const char *amd_processor(const struct gpu *gpu)
     return "";
 }
 
-static int record_gpus(struct kineto *kineto)
+static void record_gpus(struct kineto *kineto)
 {
     for (size_t i = 0; i < ARRAY_COUNT(struct gpu, kineto->gpus); i++) {
         const struct gpu *gpu = &ARRAY_ITEMS(struct gpu, kineto->gpus)[i];
@@ -278,11 +272,9 @@ static int record_gpus(struct kineto *kineto)
         int64_t id = kineto->rocm ? -2 - (int64_t)i : gpu->id;
 
         inspect_name_capability(arch, gpu->major, gpu->minor);
-        if (inspect_record_gpu(&kineto->recording, id, inspect_string(gpu->name),
-                               kineto->rocm ? amd_processor(gpu) : arch, gpu->sms) < 0)
-            return -1;
+        inspect_record_gpu(&kineto->recording, id, inspect_string(gpu->name),
+                           kineto->rocm ? amd_processor(gpu) : arch, gpu->sms);
     }
-    return 0;
 }
 
 static int compare_calls(const void *left, const void *right)
@@ -293,7 +285,7 @@ static int compare_calls(const void *left, const void *right)
 }
 
 /* Merged traces repeat their numbers. Calls that share one and differ say nothing of a shape. */
-static int sort_calls(struct kineto *kineto)
+static void sort_calls(struct kineto *kineto)
 {
     struct call *calls = ARRAY_ITEMS(struct call, kineto->calls);
     size_t count = ARRAY_COUNT(struct call, kineto->calls), kept = 0;
@@ -319,15 +311,14 @@ static int sort_calls(struct kineto *kineto)
                                        one->call.plain && other->call.plain}};
 
             if (!(one = inspect_keep(&kineto->recording, &kineto->kinds, &vague)))
-                return -1;
+                return;
             last->kind = (uint32_t)set_position(&kineto->kinds, one);
         }
     }
     kineto->calls.length = kept * sizeof *calls;
-    return 0;
 }
 
-static int complete(void *context, struct inspect_execution *execution, uint32_t correlation)
+static void complete(void *context, struct inspect_execution *execution, uint32_t correlation)
 {
     struct kineto *kineto = context;
     struct inspect_shape *shape = &execution->shape;
@@ -345,13 +336,12 @@ static int complete(void *context, struct inspect_execution *execution, uint32_t
     if (!kineto->rocm) {
         shape->traits = INSPECT_ONE_SMEM;
         shape->figures.static_smem = proto_given(shape->figures.smem) ? 0 : PROTO_UNSET;
-        return 0;
+        return;
     }
     shape->vendor = PROTO_AMD;
     shape->launch.threads = proto_or(kind ? kind->threads : PROTO_UNSET, shape->launch.threads);
     shape->launch.blocks = kind ? kind->blocks : PROTO_UNSET;
     shape->figures.smem = kind ? kind->smem : PROTO_UNSET;
-    return 0;
 }
 
 int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes bytes)
@@ -359,13 +349,13 @@ int inspect_scan_kineto(const struct inspect_scan *scan, struct inspect_bytes by
     struct kineto kineto = {.recording = inspect_begin_recording(scan, complete, &kineto),
                             .kinds = SET_OF_KEYS(struct call_kind),
                             .graphs = SET_OF_KEYS(uint32_t)};
-    bool read = inspect_stream_json(scan->reader->source, bytes, &trace, &kineto,
-                                    &scan->reader->error) == 0 &&
-                record_gpus(&kineto) == 0 && sort_calls(&kineto) == 0;
 
-    if (read && kineto.has_events && !kineto.has_own_keys && !kineto.recording.executions.count)
+    inspect_stream_json(scan->reader->source, bytes, &trace, &kineto, &scan->reader->error);
+    record_gpus(&kineto);
+    sort_calls(&kineto);
+    if (kineto.has_events && !kineto.has_own_keys && !kineto.recording.executions.count)
         *scan->why_empty = "the trace is another tool's, and shows no kernel";
-    int result = inspect_end_recording(&kineto.recording, read ? 0 : -1);
+    int result = inspect_end_recording(&kineto.recording);
 
     if (result == 0)
         inspect_record_hidden(&kineto.recording, (int64_t)kineto.graphs.count,

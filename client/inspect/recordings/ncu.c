@@ -168,7 +168,7 @@ static void bound_sms(const struct launch *launch, const struct inspect_launch *
     gpu->most_sms = least_of(gpu->most_sms, grid / least);
 }
 
-static int add_gpu(struct ncu *ncu, struct inspect_execution *execution)
+static void add_gpu(struct ncu *ncu, struct inspect_execution *execution)
 {
     const struct launch *launch = &ncu->launch;
     const int64_t *numbers = launch->numbers;
@@ -179,23 +179,21 @@ static int add_gpu(struct ncu *ncu, struct inspect_execution *execution)
     PROTO_SET_TEXT(wanted.name, launch->device_name);
     struct gpu *gpu = inspect_keep(&ncu->recording, &ncu->gpus, &wanted);
     if (!gpu)
-        return -1;
+        return;
     bound_sms(launch, &execution->shape.launch, gpu);
     execution->device = (int64_t)set_position(&ncu->gpus, gpu);
-    return 0;
 }
 
-static int read_geometry(struct ncu *ncu, struct inspect_launch *shape)
+static void read_geometry(struct ncu *ncu, struct inspect_launch *shape)
 {
     const struct launch *launch = &ncu->launch;
     const int64_t grid[] = {launch->numbers[BLOCKS], 1, 1},
                   block[] = {launch->numbers[THREADS], 1, 1};
 
     if (launch->grid[0] && launch->block[0])
-        return inspect_set_geometry(&ncu->recording, launch->grid, launch->block, false, shape);
-    return proto_given(grid[0]) && proto_given(block[0])
-               ? inspect_set_geometry(&ncu->recording, grid, block, false, shape)
-               : 0;
+        inspect_set_geometry(&ncu->recording, launch->grid, launch->block, false, shape);
+    else if (proto_given(grid[0]) && proto_given(block[0]))
+        inspect_set_geometry(&ncu->recording, grid, block, false, shape);
 }
 
 static unsigned shown_resources(const struct launch *launch)
@@ -207,15 +205,15 @@ static unsigned shown_resources(const struct launch *launch)
     return shown;
 }
 
-static int end_launch(struct ncu *ncu)
+static void end_launch(struct ncu *ncu)
 {
     const struct launch *launch = &ncu->launch;
     const int64_t *numbers = launch->numbers;
     struct inspect_execution execution = inspect_blank_execution(PROTO_NVIDIA);
     struct inspect_shape *shape = &execution.shape;
 
-    if (!launch->name)
-        return 0;
+    if (!launch->name || inspect_failed(ncu->reader))
+        return;
     ncu->shown = shown_resources(launch);
     shape->name = launch->name;
     shape->traits = INSPECT_NVIDIA_NAME | (numbers[CLUSTER] > 0 ? INSPECT_CLUSTERED : 0);
@@ -233,19 +231,18 @@ static int end_launch(struct ncu *ncu)
     shape->launch.carveout = launch->carveout;
     if (numbers[IS_GREEN] > 0)
         shape->launch.sms = proto_or(numbers[USED_SMS], 0);
-    if (read_geometry(ncu, &shape->launch) < 0 || add_gpu(ncu, &execution) < 0)
-        return -1;
-    return inspect_record_kernel(&ncu->recording, &execution, PROTO_UNSET, PROTO_UNSET, 0);
+    read_geometry(ncu, &shape->launch);
+    add_gpu(ncu, &execution);
+    inspect_record_kernel(&ncu->recording, &execution, PROTO_UNSET, PROTO_UNSET, 0);
 }
 
-static int begin_launch(struct ncu *ncu, struct inspect_bytes name, const char *device,
-                        const char *stream, const char *capability)
+static void begin_launch(struct ncu *ncu, struct inspect_bytes name, const char *device,
+                         const char *stream, const char *capability)
 {
     struct launch *launch = &ncu->launch;
     char digits[16];
 
-    if (end_launch(ncu) < 0)
-        return -1;
+    end_launch(ncu);
     snprintf(digits, sizeof digits, "%.*s", (int)strspn(capability, DIGITS ".,"), capability);
     *launch = (struct launch){
         .name = inspect_recorded_name(&ncu->recording, name),
@@ -257,11 +254,9 @@ static int begin_launch(struct ncu *ncu, struct inspect_bytes name, const char *
     for (int metric = 0; metric < NUMBERS_END; metric++)
         launch->numbers[metric] = PROTO_UNSET;
     if (capability[0] && launch->capability < 0)
-        return INSPECT_FAIL(ncu->reader, "line %zu: damaged: the CC is '%.20s'", ncu->line,
-                            capability);
+        INSPECT_FAIL(ncu->reader, "line %zu: damaged: the CC is '%.20s'", ncu->line, capability);
     if (name.size == 0)
-        return INSPECT_FAIL(ncu->reader, "line %zu: damaged: the kernel has no name", ncu->line);
-    return launch->name ? 0 : -1;
+        INSPECT_FAIL(ncu->reader, "line %zu: damaged: the kernel has no name", ncu->line);
 }
 
 static int fail_cut(struct ncu *ncu)
@@ -270,18 +265,16 @@ static int fail_cut(struct ncu *ncu)
                         ncu->launch.line);
 }
 
-static int record_gpus(struct ncu *ncu)
+static void record_gpus(struct ncu *ncu)
 {
     for (size_t i = 0; i < ncu->gpus.count; i++) {
         const struct gpu *gpu = set_at(&ncu->gpus, i);
         char arch[PROTO_TARGET_SIZE];
 
         inspect_name_capability(arch, gpu->capability / 10, gpu->capability % 10);
-        if (inspect_record_gpu(&ncu->recording, (int64_t)i, inspect_string(gpu->name), arch,
-                               gpu->fewest_sms == gpu->most_sms ? gpu->most_sms : PROTO_UNSET) < 0)
-            return -1;
+        inspect_record_gpu(&ncu->recording, (int64_t)i, inspect_string(gpu->name), arch,
+                           gpu->fewest_sms == gpu->most_sms ? gpu->most_sms : PROTO_UNSET);
     }
-    return 0;
 }
 
 static struct ncu begin(const struct inspect_scan *scan)
@@ -292,14 +285,14 @@ static struct ncu begin(const struct inspect_scan *scan)
 }
 
 /* One run collects the same metrics for each launch. */
-static int end(struct ncu *ncu, int result)
+static int end(struct ncu *ncu)
 {
-    if (result == 0 && ncu->shown & ~shown_resources(&ncu->launch))
-        result = fail_cut(ncu);
-    if (result == 0 && (end_launch(ncu) < 0 || record_gpus(ncu) < 0))
-        result = -1;
+    if (ncu->shown & ~shown_resources(&ncu->launch))
+        fail_cut(ncu);
+    end_launch(ncu);
+    record_gpus(ncu);
     set_free(&ncu->gpus);
-    return inspect_end_recording(&ncu->recording, result);
+    return inspect_end_recording(&ncu->recording);
 }
 
 /* Text */
@@ -322,7 +315,7 @@ bool inspect_is_ncu_text(const char *text)
 }
 
 /* "NAME (1, 1, 1)x(32, 1, 1)", or from older releases "NAME, 2021-Jan-01 12:00:00". */
-static int read_title(struct ncu *ncu, const char *line, const char *context)
+static void read_title(struct ncu *ncu, const char *line, const char *context)
 {
     const char *device = inspect_past(context, ", Device "),
                *capability = inspect_past(context, ", CC ");
@@ -338,14 +331,12 @@ static int read_title(struct ncu *ncu, const char *line, const char *context)
 
     while (end > line && end[-1] == ' ')
         end--;
-    if (begin_launch(ncu, (struct inspect_bytes){line, (size_t)(end - line)}, device ? device : "",
-                     inspect_past(context, ", Stream "), capability ? capability : "") < 0)
-        return -1;
+    begin_launch(ncu, (struct inspect_bytes){line, (size_t)(end - line)}, device ? device : "",
+                 inspect_past(context, ", Stream "), capability ? capability : "");
     if (shaped) {
         memcpy(ncu->launch.grid, grid, sizeof grid);
         memcpy(ncu->launch.block, block, sizeof block);
     }
-    return 0;
 }
 
 static char *past_word(char *line, const char *word)
@@ -357,8 +348,8 @@ static char *past_word(char *line, const char *word)
                : NULL;
 }
 
-/* A name or a label, a unit or none, and a value. Returns whether it is one of ours, or -1. */
-static int read_metric_line(struct ncu *ncu, char *line)
+/* A name or a label, a unit or none, and a value. Returns whether it is one of ours. */
+static bool read_metric_line(struct ncu *ncu, char *line)
 {
     for (int metric = 0; metric < METRIC_END; metric++) {
         char *rest = past_word(line, metrics[metric].name);
@@ -372,9 +363,10 @@ static int read_metric_line(struct ncu *ncu, char *line)
             *gap++ = '\0';
             rest = gap + strspn(gap, BLANKS);
         }
-        return take_metric(ncu, metric, unit, rest) < 0 ? -1 : 1;
+        take_metric(ncu, metric, unit, rest);
+        return true;
     }
-    return 0;
+    return false;
 }
 
 struct page {
@@ -383,7 +375,7 @@ struct page {
     bool in_section, in_table; /* the raw page has no sections, and does not close its table */
 };
 
-static int read_line(struct ncu *ncu, struct page *page, char *line, bool ended)
+static void read_line(struct ncu *ncu, struct page *page, char *line, bool ended)
 {
     const char *context = find_context(line);
     char *indent = strstr(line, "  ");
@@ -393,34 +385,35 @@ static int read_line(struct ncu *ncu, struct page *page, char *line, bool ended)
     if (page->prefixed)
         line = indent ? indent + strspn(indent, BLANKS) : line + strlen(line);
     if (!*line)
-        return 0;
+        return;
     if (strncmp(line, "-----", 5) == 0)
         page->in_table = page->rule_opens && page->in_section;
     page->in_section |= strncmp(line, "Section: ", 9) == 0;
     page->rule_opens =
         context || strncmp(line, "Section: ", 9) == 0 || strncmp(line, "Metric Name", 11) == 0;
-    if (context)
-        return page->in_table ? fail_cut(ncu) : read_title(ncu, line, context);
-    if (!ncu->launch.name && past_word(line, metrics[REGS].label))
-        return INSPECT_FAIL(ncu->reader, "line %zu: damaged: these figures follow no kernel's name",
-                            ncu->line);
-    int taken = ncu->launch.name ? read_metric_line(ncu, line) : 0;
-    return taken > 0 && !ended ? fail_cut(ncu) : taken;
+    if (context && !page->in_table)
+        read_title(ncu, line, context);
+    else if (context || (ncu->launch.name && read_metric_line(ncu, line) && !ended))
+        fail_cut(ncu);
+    else if (!ncu->launch.name && past_word(line, metrics[REGS].label))
+        INSPECT_FAIL(ncu->reader, "line %zu: damaged: these figures follow no kernel's name",
+                     ncu->line);
 }
 
 int inspect_scan_ncu_text(const struct inspect_scan *scan, char *text)
 {
     struct ncu ncu = begin(scan);
     struct page page = {0};
-    int result = find_context(text) ? 0 : INSPECT_FAIL(scan->reader, SUMMARY);
 
-    for (char *line; result >= 0 && (line = inspect_next_line(&text));) {
+    if (!find_context(text))
+        INSPECT_FAIL(scan->reader, SUMMARY);
+    for (char *line; !inspect_failed(scan->reader) && (line = inspect_next_line(&text));) {
         ncu.line++;
-        result = read_line(&ncu, &page, line, text);
+        read_line(&ncu, &page, line, text);
     }
-    if (result >= 0 && (page.in_table || page.rule_opens))
-        result = fail_cut(&ncu);
-    return end(&ncu, result < 0 ? -1 : 0);
+    if (page.in_table || page.rule_opens)
+        fail_cut(&ncu);
+    return end(&ncu);
 }
 
 /* CSV */
@@ -441,7 +434,7 @@ enum column {
     INVOCATIONS,
 };
 
-static int read_header(void *context, struct inspect_csv *csv)
+static void read_header(void *context, struct inspect_csv *csv)
 {
     struct ncu *ncu = context;
 
@@ -451,73 +444,70 @@ static int read_header(void *context, struct inspect_csv *csv)
         ncu->units[metric] = "";
     }
     if (inspect_has_column(csv, INVOCATIONS))
-        return INSPECT_FAIL(ncu->reader, SUMMARY);
+        INSPECT_FAIL(ncu->reader, SUMMARY);
     if (!inspect_has_column(csv, METRIC_NAME))
-        return 0;
+        return;
     if (!inspect_has_column(csv, METRIC_VALUE))
-        return INSPECT_FAIL(
-            ncu->reader, "line %zu: truncated or damaged: no column is 'Metric Value'", csv->line);
+        INSPECT_FAIL(ncu->reader, "line %zu: truncated or damaged: no column is 'Metric Value'",
+                     csv->line);
     /* Only the row of a rule goes on past the value. */
     csv->width = csv->columns[METRIC_VALUE] + 1;
-    return 0;
 }
 
-static int begin_row(struct ncu *ncu, const struct inspect_csv *csv)
+static void begin_row(struct ncu *ncu, const struct inspect_csv *csv)
 {
     struct launch *launch = &ncu->launch;
 
-    if (begin_launch(ncu, inspect_string(inspect_cell(csv, KERNEL_NAME)), inspect_cell(csv, DEVICE),
-                     inspect_cell(csv, STREAM), inspect_cell(csv, CAPABILITY)) < 0)
-        return -1;
+    begin_launch(ncu, inspect_string(inspect_cell(csv, KERNEL_NAME)), inspect_cell(csv, DEVICE),
+                 inspect_cell(csv, STREAM), inspect_cell(csv, CAPABILITY));
     if (!read_axes(inspect_cell(csv, GRID), launch->grid) ||
         !read_axes(inspect_cell(csv, BLOCK), launch->block))
         launch->grid[0] = 0;
-    return 0;
 }
 
-static int take_cell(struct ncu *ncu, const struct inspect_csv *csv, enum metric metric,
-                     const char *unit, int field)
+static void take_cell(struct ncu *ncu, const struct inspect_csv *csv, enum metric metric,
+                      const char *unit, int field)
 {
-    return inspect_may_be_cut(csv, field)
-               ? fail_cut(ncu)
-               : take_metric(ncu, metric, unit, inspect_cell(csv, field));
+    if (inspect_may_be_cut(csv, field))
+        fail_cut(ncu);
+    take_metric(ncu, metric, unit, inspect_cell(csv, field));
 }
 
-static int read_raw_row(struct ncu *ncu, const struct inspect_csv *csv)
+static void read_raw_row(struct ncu *ncu, const struct inspect_csv *csv)
 {
     bool has_units = !*inspect_cell(csv, KERNEL_NAME) && !*inspect_cell(csv, ID);
 
-    if (!has_units && begin_row(ncu, csv) < 0)
-        return -1;
+    if (!has_units)
+        begin_row(ncu, csv);
     for (int metric = 0; metric < METRIC_END; metric++) {
         if (has_units)
             ncu->units[metric] = inspect_cell(csv, metric);
-        else if (take_cell(ncu, csv, metric, ncu->units[metric], metric) < 0)
-            return -1;
+        else
+            take_cell(ncu, csv, metric, ncu->units[metric], metric);
     }
-    return 0;
 }
 
-static int read_row(void *context, const struct inspect_csv *csv)
+static void read_row(void *context, const struct inspect_csv *csv)
 {
     struct ncu *ncu = context;
     const char *name = inspect_cell(csv, METRIC_NAME);
     uint64_t identity = HASH_START;
 
     ncu->line = csv->line;
-    if (!inspect_has_column(csv, METRIC_NAME))
-        return read_raw_row(ncu, csv);
+    if (!inspect_has_column(csv, METRIC_NAME)) {
+        read_raw_row(ncu, csv);
+        return;
+    }
     for (int column = ID; column < METRIC_NAME; column++)
         identity = hash_text(identity, inspect_cell(csv, column));
-    if (identity != ncu->identity && begin_row(ncu, csv) < 0)
-        return -1;
+    if (identity != ncu->identity)
+        begin_row(ncu, csv);
     ncu->identity = identity;
     for (int metric = 0; metric < METRIC_END; metric++) {
         if (strcmp(name, metrics[metric].name) == 0 ||
             (metrics[metric].label && strcmp(name, metrics[metric].label) == 0))
-            return take_cell(ncu, csv, metric, inspect_cell(csv, METRIC_UNIT), METRIC_VALUE);
+            take_cell(ncu, csv, metric, inspect_cell(csv, METRIC_UNIT), METRIC_VALUE);
     }
-    return 0;
 }
 
 static const struct inspect_csv_format pages = {
@@ -542,5 +532,6 @@ int inspect_scan_ncu_csv(const struct inspect_scan *scan, char *text)
 {
     struct ncu ncu = begin(scan);
 
-    return end(&ncu, inspect_read_csv(text, &pages, &ncu, &scan->reader->error));
+    inspect_read_csv(text, &pages, &ncu, &scan->reader->error);
+    return end(&ncu);
 }

@@ -58,51 +58,48 @@ static int64_t in_process(int64_t pid, int64_t id)
     return (proto_or(pid, 0) & 0xffffff) << 32 | (proto_or(id, 0) & 0xffffffff);
 }
 
-static int take_launch_type(void *context, const struct inspect_table_row *row)
+static void take_launch_type(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
 
     if (row->numbers[0] < 0 || row->numbers[0] >= LAUNCH_TYPES)
-        return 0;
+        return;
     nsys->cooperative_types &= ~(1u << row->numbers[0]);
     if (strstr(row->texts[1].data, "COOPERATIVE"))
         nsys->cooperative_types |= 1u << row->numbers[0];
-    return 0;
 }
 
-static int take_gpu(void *context, const struct inspect_table_row *row)
+static void take_gpu(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
     struct gpu gpu = {.id = row->numbers[0], .sms = row->numbers[2]};
 
     proto_clean_text(gpu.name, sizeof gpu.name, row->texts[1].data, row->texts[1].size);
     inspect_name_capability(gpu.arch, row->numbers[3], row->numbers[4]);
-    if (!inspect_keep(&nsys->recording, &nsys->gpus, &gpu))
-        return -1;
+    inspect_keep(&nsys->recording, &nsys->gpus, &gpu);
     /* No process knows it by this number, but it counts among the node's models. */
-    return inspect_record_gpu(&nsys->recording, -(int64_t)nsys->gpus.count,
-                              inspect_string(gpu.name), gpu.arch, gpu.sms);
+    inspect_record_gpu(&nsys->recording, -(int64_t)nsys->gpus.count, inspect_string(gpu.name),
+                       gpu.arch, gpu.sms);
 }
 
-static int take_cuda_device(void *context, const struct inspect_table_row *row)
+static void take_cuda_device(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
     const struct gpu *gpu = set_find(&nsys->gpus, &row->numbers[0]);
     int64_t sms = row->numbers[3]; /* fewer in a MIG instance */
 
-    return gpu ? inspect_record_gpu(&nsys->recording, in_process(row->numbers[1], row->numbers[2]),
-                                    inspect_string(gpu->name), gpu->arch, sms > 0 ? sms : gpu->sms)
-               : 0;
+    if (gpu)
+        inspect_record_gpu(&nsys->recording, in_process(row->numbers[1], row->numbers[2]),
+                           inspect_string(gpu->name), gpu->arch, sms > 0 ? sms : gpu->sms);
 }
 
-static int take_context(void *context, const struct inspect_table_row *row)
+static void take_context(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
     struct green_context green = {in_process(row->numbers[0], row->numbers[1]), row->numbers[3]};
 
-    if (row->numbers[2] <= 0 || green.sms <= 0)
-        return 0;
-    return inspect_keep(&nsys->recording, &nsys->green_contexts, &green) ? 0 : -1;
+    if (row->numbers[2] > 0 && green.sms > 0)
+        inspect_keep(&nsys->recording, &nsys->green_contexts, &green);
 }
 
 static int64_t cluster_of(const int64_t axes[3])
@@ -117,7 +114,7 @@ static int64_t cluster_of(const int64_t axes[3])
     return size;
 }
 
-static int take_kernel(void *context, const struct inspect_table_row *row)
+static void take_kernel(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
     const int64_t *numbers = row->numbers;
@@ -125,9 +122,7 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
     struct inspect_shape *shape = &execution.shape;
     int64_t pid = most_of(numbers[GLOBAL_PID], 0) >> 24, type = numbers[LAUNCH_TYPE];
 
-    if (inspect_set_geometry(&nsys->recording, &numbers[GRID], &numbers[BLOCK], false,
-                             &shape->launch) < 0)
-        return -1;
+    inspect_set_geometry(&nsys->recording, &numbers[GRID], &numbers[BLOCK], false, &shape->launch);
     shape->figures.regs = numbers[REGS];
     shape->figures.static_smem = numbers[STATIC_SMEM];
     shape->figures.smem = numbers[DYNAMIC_SMEM];
@@ -149,40 +144,36 @@ static int take_kernel(void *context, const struct inspect_table_row *row)
     execution.device = in_process(pid, numbers[DEVICE]);
     execution.stream = numbers[STREAM];
     execution.reference = proto_or(numbers[MANGLED], numbers[DEMANGLED]);
-    if (!inspect_keep(&nsys->recording, &nsys->strings,
-                      &(struct string){.id = execution.reference}))
-        return -1;
-    return inspect_record_kernel(&nsys->recording, &execution, numbers[START], numbers[END], 0);
+    inspect_keep(&nsys->recording, &nsys->strings, &(struct string){.id = execution.reference});
+    inspect_record_kernel(&nsys->recording, &execution, numbers[START], numbers[END], 0);
 }
 
 /* By default a graph is one row, without its kernels. */
-static int take_graph(void *context, const struct inspect_table_row *row __attribute__((unused)))
+static void take_graph(void *context, const struct inspect_table_row *row __attribute__((unused)))
 {
     struct nsys *nsys = context;
 
     inspect_record_hidden(&nsys->recording, 1, "record with nsys profile --cuda-graph-trace=node");
-    return 0;
 }
 
-static int take_string(void *context, const struct inspect_table_row *row)
+static void take_string(void *context, const struct inspect_table_row *row)
 {
     struct nsys *nsys = context;
     struct string *string = set_find(&nsys->strings, &row->numbers[0]);
 
-    return !string || (string->name = inspect_recorded_name(&nsys->recording, row->texts[1])) ? 0
-                                                                                              : -1;
+    if (string)
+        string->name = inspect_recorded_name(&nsys->recording, row->texts[1]);
 }
 
-static int complete(void *context, struct inspect_execution *execution,
-                    uint32_t tag __attribute__((unused)))
+static void complete(void *context, struct inspect_execution *execution,
+                     uint32_t tag __attribute__((unused)))
 {
     const struct nsys *nsys = context;
     const struct string *string = set_find(&nsys->strings, &execution->reference);
 
-    execution->shape.name = string->name;
-    return string->name ? 0
-                        : INSPECT_FAIL(nsys->recording.reader,
-                                       "damaged: a kernel's name is not in the table StringIds");
+    if (!(execution->shape.name = string->name))
+        INSPECT_FAIL(nsys->recording.reader,
+                     "damaged: a kernel's name is not in the table StringIds");
 }
 
 /* An export has only the tables for which there is data. */
@@ -217,7 +208,7 @@ int inspect_read_nsys(const struct inspect_scan *scan, struct inspect_database *
                         .cooperative_types = USUAL_COOPERATIVE_TYPES};
     int found = inspect_read_tables(database, tables, "", &nsys);
 
-    if (found && inspect_end_recording(&nsys.recording, found < 0 ? -1 : 0) < 0)
+    if (found && inspect_end_recording(&nsys.recording) < 0)
         found = -1;
     set_free(&nsys.strings);
     set_free(&nsys.gpus);
@@ -243,14 +234,13 @@ enum csv_column {
     CSV_END,
 };
 
-static int check_header(void *context, struct inspect_csv *csv)
+static void check_header(void *context, struct inspect_csv *csv)
 {
     const struct inspect_recording *recording = context;
 
-    if (inspect_has_column(csv, CSV_STATIC_SMEM) && inspect_has_column(csv, CSV_DYNAMIC_SMEM))
-        return 0;
-    return INSPECT_FAIL(recording->reader,
-                        "line %zu: no columns are StcSMem and DymSMem, in (MB) or (B)", csv->line);
+    if (!inspect_has_column(csv, CSV_STATIC_SMEM) || !inspect_has_column(csv, CSV_DYNAMIC_SMEM))
+        INSPECT_FAIL(recording->reader,
+                     "line %zu: no columns are StcSMem and DymSMem, in (MB) or (B)", csv->line);
 }
 
 /* The power of 10 of the unit that ends the column's heading. */
@@ -302,12 +292,11 @@ static int add_report_row(struct inspect_recording *recording, const struct insp
     const char *ordinal = strrchr(device, '(');
     struct inspect_bytes model = {
         device, ordinal && ordinal > device ? (size_t)(ordinal - 1 - device) : strlen(device)};
-    if (!(shape->name = inspect_recorded_name(recording, inspect_string(name))) ||
-        inspect_set_geometry(recording, &numbers[CSV_GRID], &numbers[CSV_BLOCK], false,
-                             &shape->launch) < 0 ||
-        inspect_record_gpu(recording, execution.device, model, "", PROTO_UNSET) < 0)
-        return -1;
-    return inspect_record_kernel(recording, &execution, numbers[CSV_START], end, 0);
+    shape->name = inspect_recorded_name(recording, inspect_string(name));
+    inspect_set_geometry(recording, &numbers[CSV_GRID], &numbers[CSV_BLOCK], false, &shape->launch);
+    inspect_record_gpu(recording, execution.device, model, "", PROTO_UNSET);
+    inspect_record_kernel(recording, &execution, numbers[CSV_START], end, 0);
+    return inspect_failed(recording->reader) ? -1 : 0;
 }
 
 /* Whether it ends as only a whole name does: "k<int>(float*)" or "[CUDA memset]". */
@@ -325,20 +314,17 @@ static bool is_closed(const char *name)
  * An editor may save the last line without its end. That is taken if the name which ends it is
  * whole. It is also taken if it only repeats a launch: then a cut is as one between two lines.
  */
-static int read_report_row(void *context, const struct inspect_csv *csv)
+static void read_report_row(void *context, const struct inspect_csv *csv)
 {
     struct inspect_recording *recording = context;
     size_t distinct = recording->executions.count;
     int result = add_report_row(recording, csv);
 
-    if (!csv->unended ||
-        (inspect_may_be_cut(csv, CSV_NAME) && is_closed(inspect_cell(csv, CSV_NAME))))
-        return result;
-    if (result == 0 && *inspect_cell(csv, CSV_REGS) && recording->executions.count == distinct)
-        return 0;
-    return INSPECT_FAIL(recording->reader,
-                        "line %zu: truncated: it has no end, so its last cell may be cut",
-                        csv->line);
+    if (csv->unended &&
+        !(inspect_may_be_cut(csv, CSV_NAME) && is_closed(inspect_cell(csv, CSV_NAME))) &&
+        (result < 0 || !*inspect_cell(csv, CSV_REGS) || recording->executions.count > distinct))
+        proto_fail(&recording->reader->error, PROTO_INVALID,
+                   "line %zu: truncated: it has no end, so its last cell may be cut", csv->line);
 }
 
 /* Times in another unit stay unknown. */
@@ -360,6 +346,6 @@ int inspect_scan_nsys_csv(const struct inspect_scan *scan, char *text)
 {
     struct inspect_recording recording = inspect_begin_recording(scan, NULL, NULL);
 
-    return inspect_end_recording(&recording,
-                                 inspect_read_csv(text, &report, &recording, &scan->reader->error));
+    inspect_read_csv(text, &report, &recording, &scan->reader->error);
+    return inspect_end_recording(&recording);
 }

@@ -81,8 +81,8 @@ static void *add_up_to(struct inspect_recording *recording, struct set *set, con
 
     if (!added || set->count <= most)
         return added;
-    proto_fail(&recording->reader->error, PROTO_LIMIT,
-               "it is over the limit of %zu %s: record fewer steps", most, what);
+    PROTO_FAIL_FIRST(&recording->reader->error, PROTO_LIMIT,
+                     "it is over the limit of %zu %s: record fewer steps", most, what);
     return NULL;
 }
 
@@ -132,26 +132,29 @@ const struct inspect_name *inspect_recorded_name(struct inspect_recording *recor
     return interned;
 }
 
-int inspect_set_geometry(struct inspect_recording *recording, const int64_t grid[3],
-                         const int64_t block[3], bool in_items, struct inspect_launch *launch)
+void inspect_set_geometry(struct inspect_recording *recording, const int64_t grid[3],
+                          const int64_t block[3], bool in_items, struct inspect_launch *launch)
 {
     launch->threads = launch->blocks = 1;
     for (int axis = 0; axis < 3; axis++) {
-        if (block[axis] < 1 || block[axis] > LARGEST_BLOCK / launch->threads || grid[axis] < 1)
-            return INSPECT_FAIL(recording->reader, "damaged: a launch has no valid grid or block");
-        int64_t blocks = in_items ? (grid[axis] - 1) / block[axis] + 1 : grid[axis];
+        bool valid =
+            block[axis] >= 1 && block[axis] <= LARGEST_BLOCK / launch->threads && grid[axis] >= 1;
+        int64_t blocks = valid && in_items ? (grid[axis] - 1) / block[axis] + 1 : grid[axis];
 
-        if (blocks > LARGEST_GRID / launch->blocks)
-            return proto_fail(&recording->reader->error, PROTO_LIMIT,
-                              "a grid is over the limit of 2^40 blocks");
+        if (!valid)
+            INSPECT_FAIL(recording->reader, "damaged: a launch has no valid grid or block");
+        else if (blocks > LARGEST_GRID / launch->blocks)
+            PROTO_FAIL_FIRST(&recording->reader->error, PROTO_LIMIT,
+                             "a grid is over the limit of 2^40 blocks");
+        if (inspect_failed(recording->reader))
+            return;
         launch->threads *= block[axis];
         launch->blocks *= blocks;
     }
-    return 0;
 }
 
-int inspect_record_kernel(struct inspect_recording *recording, struct inspect_execution *execution,
-                          int64_t start, int64_t end, uint32_t tag)
+void inspect_record_kernel(struct inspect_recording *recording, struct inspect_execution *execution,
+                           int64_t start, int64_t end, uint32_t tag)
 {
     execution->unfinished = start >= 0 && end < start;
     const struct distinct *distinct =
@@ -159,15 +162,14 @@ int inspect_record_kernel(struct inspect_recording *recording, struct inspect_ex
                   (size_t)2 * MOST_LAUNCHES, "distinct launches in its streams");
 
     if (!distinct)
-        return -1;
+        return;
     struct inspect_event event = {(uint64_t)start, (uint64_t)end,
                                   (uint32_t)set_position(&recording->executions, distinct), tag};
     /* Without times it keeps its place in the file, and overlaps nothing. */
     if (start < 0 || end < start)
         event.start = event.end = recording->untimed++;
-    return inspect_add_event(&recording->timeline, event)
-               ? 0
-               : proto_no_memory(&recording->reader->error);
+    if (!inspect_add_event(&recording->timeline, event))
+        proto_no_memory(&recording->reader->error);
 }
 
 void inspect_name_capability(char arch[PROTO_TARGET_SIZE], int64_t major, int64_t minor)
@@ -196,8 +198,8 @@ static const struct occd_recorded_gpu *find_model(struct inspect_recording *reco
     return model->gpu = &kept->gpu;
 }
 
-int inspect_record_gpu(struct inspect_recording *recording, int64_t device,
-                       struct inspect_bytes name, const char *arch, int64_t sms)
+void inspect_record_gpu(struct inspect_recording *recording, int64_t device,
+                        struct inspect_bytes name, const char *arch, int64_t sms)
 {
     struct model model = {.sms = sms > 0 && sms <= PROTO_MAX_SMS ? sms : PROTO_UNSET};
     char target[PROTO_TARGET_SIZE];
@@ -208,10 +210,11 @@ int inspect_record_gpu(struct inspect_recording *recording, int64_t device,
     if (proto_target_vendor(target))
         PROTO_SET_TEXT(model.arch, target);
     if (!model.name[0] && !model.arch[0])
-        return 0;
+        return;
     struct device *known = add_up_to(recording, &recording->devices, &(struct device){.id = device},
                                      MOST_DEVICES, "devices");
-    return known && (known->gpu = find_model(recording, &model)) ? 0 : -1;
+    if (known)
+        known->gpu = find_model(recording, &model);
 }
 
 /* Launches of one recording share an image while their GPU stays the same. */
@@ -290,7 +293,8 @@ static const struct occd_recorded_gpu *find_only_model(const struct set *devices
 }
 
 /* Finds the launch that the execution is part of. */
-static int find_launch(struct inspect_recording *recording, struct distinct *distinct, uint32_t tag)
+static void find_launch(struct inspect_recording *recording, struct distinct *distinct,
+                        uint32_t tag)
 {
     struct inspect_launches *launches = &recording->scan->collection->launches;
     struct set *set = &launches->launched;
@@ -298,37 +302,36 @@ static int find_launch(struct inspect_recording *recording, struct distinct *dis
     const struct device *device = set_find(&recording->devices, &whole.device);
 
     whole.shape.gpu = device ? device->gpu : recording->only_model;
-    if (recording->complete && recording->complete(recording->context, &whole, tag) < 0)
-        return -1;
+    if (recording->complete)
+        recording->complete(recording->context, &whole, tag);
     if (!is_plausible(&whole.shape))
-        return INSPECT_FAIL(recording->reader, "damaged: a figure of %.200s is out of range",
-                            whole.shape.name->demangled);
+        INSPECT_FAIL(recording->reader, "damaged: a figure of %.200s is out of range",
+                     whole.shape.name->demangled);
+    if (inspect_failed(recording->reader))
+        return;
     find_carveout(&whole.shape, whole.configured_smem);
     struct inspect_launched *launched =
         add_shared(recording, set, &(struct inspect_launched){whole.shape, .call = whole.call},
                    MOST_LAUNCHES, "distinct launches");
     if (!launched || (!launched->image && !(launched->image = find_image(recording, &whole.shape))))
-        return -1;
+        return;
     launched->call.cooperative |= whole.call.cooperative;
     launched->call.plain &= whole.call.plain;
     launched->finished |= !whole.unfinished;
     distinct->tag = tag;
     uint32_t position = (uint32_t)set_position(set, launched);
     if (distinct->launched == position + 1)
-        return 0;
+        return;
     distinct->launched = position + 1;
     const struct busy_gpu *busy =
         add_up_to(recording, &recording->busy_gpus, &(struct busy_gpu){.device = whole.device},
                   MOST_DEVICES, "devices");
     if (!busy)
-        return -1;
+        return;
     distinct->busy = (uint32_t)set_position(&recording->busy_gpus, busy);
     struct inspect_placement placement = {position, launches->gpu_count + distinct->busy,
                                           proto_or(whole.stream, 0)};
-    return add_shared(recording, &launches->placements, &placement, MOST_PAIRS,
-                      "launches on streams")
-               ? 0
-               : -1;
+    add_shared(recording, &launches->placements, &placement, MOST_PAIRS, "launches on streams");
 }
 
 /* Pairs a kernel with those that still run on its device at its start, and adds it to them. */
@@ -363,66 +366,65 @@ static int overlap(struct inspect_recording *recording, struct busy_gpu *busy, u
     return inspect_append(recording->reader, &busy->running, &next, sizeof next);
 }
 
-static int add_launches(struct inspect_recording *recording)
+static void add_launches(struct inspect_recording *recording)
 {
     struct inspect_launches *launches = &recording->scan->collection->launches;
     struct inspect_event event;
 
     if (!inspect_sort_events(&recording->timeline))
-        return proto_no_memory(&recording->reader->error);
+        proto_no_memory(&recording->reader->error);
     recording->only_model = find_only_model(&recording->devices);
-    while (inspect_next_event(&recording->timeline, &event)) {
+    while (!inspect_failed(recording->reader) && inspect_next_event(&recording->timeline, &event)) {
         struct distinct *distinct = set_at(&recording->executions, event.subject);
 
-        if ((!distinct->launched || distinct->tag != event.tag) &&
-            find_launch(recording, distinct, event.tag) < 0)
-            return -1;
+        if (!distinct->launched || distinct->tag != event.tag)
+            find_launch(recording, distinct, event.tag);
+        if (inspect_failed(recording->reader))
+            return;
         struct running next = {distinct->execution.stream, event.end, distinct->launched - 1};
 
         ((struct inspect_launched *)set_at(&launches->launched, next.launched))->count +=
             1 + distinct->execution.repeats;
-        if (event.end > event.start &&
-            overlap(recording, set_at(&recording->busy_gpus, distinct->busy), event.start, next) <
-                0)
-            return -1;
+        if (event.end > event.start)
+            overlap(recording, set_at(&recording->busy_gpus, distinct->busy), event.start, next);
     }
-    return 0;
 }
 
 /* A limit on the whole input fails once, and under no file's name. */
-static int add_recording(struct inspect_recording *recording)
+static void add_recording(struct inspect_recording *recording)
 {
     struct inspect_collection *collection = recording->scan->collection;
     struct inspect_launches *launches = &collection->launches;
-    int result = launches->at_limit ? 0 : add_launches(recording);
+    struct proto_error *error = &recording->reader->error;
 
+    if (!launches->at_limit)
+        add_launches(recording);
     launches->gpu_count += (uint32_t)recording->busy_gpus.count;
-    if (result < 0 && !launches->at_limit)
-        return -1;
-    if (result < 0)
-        inspect_fail_file(collection, SIZE_MAX, "the recordings", &recording->reader->error);
-    return inspect_count_recording(recording->scan);
+    if (error->code && launches->at_limit) {
+        inspect_fail_file(collection, SIZE_MAX, "the recordings", error);
+        error->code = PROTO_OK;
+    }
+    if (!error->code)
+        inspect_count_recording(recording->scan);
 }
 
-int inspect_end_recording(struct inspect_recording *recording, int result)
+int inspect_end_recording(struct inspect_recording *recording)
 {
     const struct inspect_source *source = recording->reader->source;
 
-    if (source && source->error.code) {
+    if (source && source->error.code)
         recording->reader->error = source->error;
-        result = -1;
-    }
-    if (result == 0 && recording->executions.count)
-        result = add_recording(recording);
-    else if (result == 0 && !*recording->scan->why_empty)
-        result = INSPECT_FAIL(recording->reader, "the recording shows no kernel: %s",
-                              recording->hidden_step ? recording->hidden_step
-                                                     : "profile the GPU's activity too");
+    if (recording->executions.count && !inspect_failed(recording->reader))
+        add_recording(recording);
+    else if (!*recording->scan->why_empty)
+        INSPECT_FAIL(recording->reader, "the recording shows no kernel: %s",
+                     recording->hidden_step ? recording->hidden_step
+                                            : "profile the GPU's activity too");
     ARRAY_EACH (struct busy_gpu, busy, recording->busy_gpus.items)
         proto_buffer_free(&busy->running);
     set_free(&recording->busy_gpus);
     set_free(&recording->executions);
     set_free(&recording->devices);
     inspect_free_timeline(&recording->timeline);
-    return result;
+    return inspect_failed(recording->reader) ? -1 : 0;
 }

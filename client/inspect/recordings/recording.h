@@ -8,6 +8,7 @@
 #include "client/inspect/collection.h"
 #include "proto/base/buffer.h"
 
+/* timeline.c sorts these. */
 struct inspect_event {
     uint64_t start, end;   /* the end is not before the start */
     uint32_t subject, tag; /* the position among `executions`, and the reader's own */
@@ -42,7 +43,7 @@ struct inspect_execution {
  * Adds to an execution what the file gives elsewhere, such as its name. It is called at the end,
  * when `shape.gpu` is set if the GPU is known.
  */
-typedef int inspect_completer(void *context, struct inspect_execution *execution, uint32_t tag);
+typedef void inspect_completer(void *context, struct inspect_execution *execution, uint32_t tag);
 
 struct inspect_recording {
     const struct inspect_scan *scan;
@@ -73,24 +74,24 @@ const struct inspect_name *inspect_recorded_name(struct inspect_recording *recor
                                                  struct inspect_bytes name);
 
 /* Sets the threads and the blocks. With `in_items` the grid counts work-items. */
-int inspect_set_geometry(struct inspect_recording *recording, const int64_t grid[3],
-                         const int64_t block[3], bool in_items, struct inspect_launch *launch);
+void inspect_set_geometry(struct inspect_recording *recording, const int64_t grid[3],
+                          const int64_t block[3], bool in_items, struct inspect_launch *launch);
 
 /* Times are in any one unit, or PROTO_UNSET. `tag` is passed on to `complete`. */
-int inspect_record_kernel(struct inspect_recording *recording, struct inspect_execution *execution,
-                          int64_t start, int64_t end, uint32_t tag);
+void inspect_record_kernel(struct inspect_recording *recording, struct inspect_execution *execution,
+                           int64_t start, int64_t end, uint32_t tag);
 
 /* Counts launches of graphs whose kernels the recording lacks. `step` would show them. */
 void inspect_record_hidden(struct inspect_recording *recording, int64_t count, const char *step);
 
 /* Texts may be blank, and `sms` PROTO_UNSET. A later report of a device replaces the earlier. */
-int inspect_record_gpu(struct inspect_recording *recording, int64_t device,
-                       struct inspect_bytes name, const char *arch, int64_t sms);
+void inspect_record_gpu(struct inspect_recording *recording, int64_t device,
+                        struct inspect_bytes name, const char *arch, int64_t sms);
 
 /* Writes sm_90 for 9 and 0, and a blank for what is no compute capability. */
 void inspect_name_capability(char arch[PROTO_TARGET_SIZE], int64_t major, int64_t minor);
 
-/* Adds the launches unless `result` is negative, and frees the recording. Returns the result. */
-int inspect_end_recording(struct inspect_recording *recording, int result);
+/* Adds the launches, and frees the recording. Returns -1 if the reader has failed. */
+int inspect_end_recording(struct inspect_recording *recording);
 
 #endif

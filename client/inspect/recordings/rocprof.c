@@ -111,8 +111,8 @@ static void correct_registers(const struct rocprof *rocprof, struct inspect_shap
     }
 }
 
-static int complete(void *context, struct inspect_execution *execution,
-                    uint32_t tag __attribute__((unused)))
+static void complete(void *context, struct inspect_execution *execution,
+                     uint32_t tag __attribute__((unused)))
 {
     struct rocprof *rocprof = context;
     struct inspect_shape *shape = &execution->shape;
@@ -121,15 +121,15 @@ static int complete(void *context, struct inspect_execution *execution,
     if (!shape->name) {
         const struct symbol *symbol = set_find(&rocprof->symbols, &execution->reference);
 
-        if (!symbol)
-            return INSPECT_FAIL(rocprof->recording.reader,
-                                "damaged: a dispatch is of a kernel that is not among the symbols");
-        if (!symbol->name_length)
-            return INSPECT_FAIL(rocprof->recording.reader,
-                                "damaged: a dispatched kernel has no name");
+        if (!symbol || !symbol->name_length) {
+            INSPECT_FAIL(rocprof->recording.reader,
+                         symbol
+                             ? "damaged: a dispatched kernel has no name"
+                             : "damaged: a dispatch is of a kernel that is not among the symbols");
+            return;
+        }
         struct inspect_bytes name = {rocprof->names.data + symbol->name, symbol->name_length};
-        if (!(shape->name = inspect_recorded_name(&rocprof->recording, name)))
-            return -1;
+        shape->name = inspect_recorded_name(&rocprof->recording, name);
         figures->regs = symbol->vgprs;
         figures->agprs = symbol->agprs;
         figures->sgprs = symbol->sgprs;
@@ -142,27 +142,23 @@ static int complete(void *context, struct inspect_execution *execution,
         }
     }
     correct_registers(rocprof, shape);
-    return 0;
 }
 
 /* Totals do not show whether each axis ends in a whole block. */
-static int read_geometry(struct rocprof *rocprof, const int64_t *numbers,
-                         struct inspect_launch *launch)
+static void read_geometry(struct rocprof *rocprof, const int64_t *numbers,
+                          struct inspect_launch *launch)
 {
     const int64_t grid[] = {numbers[FLAT_GRID], 1, 1}, block[] = {numbers[FLAT_BLOCK], 1, 1};
+    bool flat = !proto_given(numbers[GRID]) && proto_given(numbers[FLAT_GRID]);
 
-    if (proto_given(numbers[GRID]) || !proto_given(numbers[FLAT_GRID]))
-        return inspect_set_geometry(&rocprof->recording, &numbers[GRID], &numbers[BLOCK], true,
-                                    launch);
-    if (inspect_set_geometry(&rocprof->recording, grid, block, true, launch) < 0)
-        return -1;
-    if (grid[0] % block[0])
+    inspect_set_geometry(&rocprof->recording, flat ? grid : &numbers[GRID],
+                         flat ? block : &numbers[BLOCK], true, launch);
+    if (flat && grid[0] % launch->threads)
         launch->blocks = PROTO_UNSET;
-    return 0;
 }
 
 /* Without a name, a kernel's own figures come from its symbol. */
-static int take_dispatch(void *context, const struct inspect_table_row *row)
+static void take_dispatch(void *context, const struct inspect_table_row *row)
 {
     struct rocprof *rocprof = context;
     const int64_t *numbers = row->numbers;
@@ -170,11 +166,9 @@ static int take_dispatch(void *context, const struct inspect_table_row *row)
     struct inspect_shape *shape = &execution.shape;
     struct inspect_figures *figures = &shape->figures;
 
-    if (read_geometry(rocprof, numbers, &shape->launch) < 0)
-        return -1;
-    if (row->texts[NAME].size &&
-        !(shape->name = inspect_recorded_name(&rocprof->recording, row->texts[NAME])))
-        return -1;
+    read_geometry(rocprof, numbers, &shape->launch);
+    if (row->texts[NAME].size)
+        shape->name = inspect_recorded_name(&rocprof->recording, row->texts[NAME]);
     figures->regs = numbers[VGPRS];
     figures->agprs = numbers[AGPRS];
     figures->sgprs = numbers[SGPRS];
@@ -193,10 +187,10 @@ static int take_dispatch(void *context, const struct inspect_table_row *row)
     execution.device = in_process(rocprof, row, AGENT);
     execution.stream = (int64_t)((uint64_t)numbers[QUEUE] << 24 ^ (uint64_t)numbers[STREAM]);
     execution.reference = shape->name ? 0 : in_process(rocprof, row, KERNEL);
-    return inspect_record_kernel(&rocprof->recording, &execution, numbers[START], numbers[END], 0);
+    inspect_record_kernel(&rocprof->recording, &execution, numbers[START], numbers[END], 0);
 }
 
-static int take_symbol(void *context, const struct inspect_table_row *row)
+static void take_symbol(void *context, const struct inspect_table_row *row)
 {
     struct rocprof *rocprof = context;
     const int64_t *numbers = row->numbers;
@@ -210,24 +204,22 @@ static int take_symbol(void *context, const struct inspect_table_row *row)
                             name.size};
 
     weigh_registers(rocprof, symbol.vgprs, symbol.agprs);
-    if (!inspect_keep(&rocprof->recording, &rocprof->symbols, &symbol))
-        return -1;
-    return inspect_append(rocprof->recording.reader, &rocprof->names, name.data, name.size);
+    inspect_keep(&rocprof->recording, &rocprof->symbols, &symbol);
+    inspect_append(rocprof->recording.reader, &rocprof->names, name.data, name.size);
 }
 
 /* The CPUs are agents too. */
-static int take_agent(void *context, const struct inspect_table_row *row)
+static void take_agent(void *context, const struct inspect_table_row *row)
 {
     struct rocprof *rocprof = context;
     char arch[PROTO_TARGET_SIZE];
     int64_t cus = row->numbers[CUS];
 
     proto_clean_text(arch, sizeof arch, row->texts[NAME].data, row->texts[NAME].size);
-    if (proto_target_vendor(arch) != PROTO_AMD)
-        return 0;
-    return inspect_record_gpu(&rocprof->recording, in_process(rocprof, row, AGENT),
-                              row->texts[PRODUCT], arch,
-                              cus > 0 && proto_parse_gfx(arch).wgp ? cus / 2 : cus);
+    if (proto_target_vendor(arch) == PROTO_AMD)
+        inspect_record_gpu(&rocprof->recording, in_process(rocprof, row, AGENT),
+                           row->texts[PRODUCT], arch,
+                           cus > 0 && proto_parse_gfx(arch).wgp ? cus / 2 : cus);
 }
 
 static void begin_rocprof(struct rocprof *rocprof, const struct inspect_scan *scan)
@@ -238,9 +230,10 @@ static void begin_rocprof(struct rocprof *rocprof, const struct inspect_scan *sc
                                 .timestamps = SET_OF(struct lookup, values)};
 }
 
-static int end_rocprof(struct rocprof *rocprof, int result)
+static int end_rocprof(struct rocprof *rocprof)
 {
-    result = inspect_end_recording(&rocprof->recording, result);
+    int result = inspect_end_recording(&rocprof->recording);
+
     set_free(&rocprof->symbols);
     set_free(&rocprof->tracks);
     set_free(&rocprof->timestamps);
@@ -250,10 +243,9 @@ static int end_rocprof(struct rocprof *rocprof, int result)
 
 /* JSON, from --output-format json */
 
-static int end_process(void *context, const struct inspect_table_row *row __attribute__((unused)))
+static void end_process(void *context, const struct inspect_table_row *row __attribute__((unused)))
 {
     ((struct rocprof *)context)->process++;
-    return 0;
 }
 
 #define COUNT INSPECT_JSON_COUNT
@@ -313,8 +305,8 @@ int inspect_scan_rocprof_json(const struct inspect_scan *scan, struct inspect_by
     struct rocprof rocprof;
 
     begin_rocprof(&rocprof, scan);
-    return end_rocprof(&rocprof, inspect_stream_json(scan->reader->source, bytes, &results,
-                                                     &rocprof, &scan->reader->error));
+    inspect_stream_json(scan->reader->source, bytes, &results, &rocprof, &scan->reader->error);
+    return end_rocprof(&rocprof);
 }
 
 /* CSV */
@@ -348,36 +340,34 @@ static int read_cells(struct rocprof *rocprof, const struct inspect_csv *csv,
     return 0;
 }
 
-static int begin_dispatches(void *context, struct inspect_csv *csv __attribute__((unused)))
+static void begin_dispatches(void *context, struct inspect_csv *csv __attribute__((unused)))
 {
     ((struct rocprof *)context)->last_dispatch = PROTO_UNSET;
-    return 0;
 }
 
-static int read_dispatch(void *context, const struct inspect_csv *csv)
+static void read_dispatch(void *context, const struct inspect_csv *csv)
 {
     struct rocprof *rocprof = context;
     int64_t previous = rocprof->last_dispatch;
     struct inspect_table_row row;
 
     if (!*inspect_cell(csv, NAME))
-        return INSPECT_FAIL(rocprof->recording.reader, "line %zu: damaged: it has no Kernel_Name",
-                            csv->line);
-    if (read_cells(rocprof, csv, &row) < 0)
-        return -1;
+        INSPECT_FAIL(rocprof->recording.reader, "line %zu: damaged: it has no Kernel_Name",
+                     csv->line);
+    read_cells(rocprof, csv, &row);
     rocprof->last_dispatch = row.numbers[DISPATCH];
     /* A table of counters has a row for each counter of a dispatch. */
-    if (inspect_has_column(csv, COUNTER) && proto_given(previous) &&
-        row.numbers[DISPATCH] == previous)
-        return 0;
-    return take_dispatch(rocprof, &row);
+    if (!inspect_has_column(csv, COUNTER) || !proto_given(previous) ||
+        row.numbers[DISPATCH] != previous)
+        take_dispatch(rocprof, &row);
 }
 
-static int read_agent(void *context, const struct inspect_csv *csv)
+static void read_agent(void *context, const struct inspect_csv *csv)
 {
     struct inspect_table_row row;
 
-    return read_cells(context, csv, &row) < 0 ? -1 : take_agent(context, &row);
+    read_cells(context, csv, &row);
+    take_agent(context, &row);
 }
 
 /* The headings in lower case or without an underscore are those of the first rocprof. */
@@ -426,22 +416,21 @@ static bool find_agent_info(const char *path, char sibling[PATH_MAX])
     return false;
 }
 
-static int read_agent_info(struct rocprof *rocprof)
+static void read_agent_info(struct rocprof *rocprof)
 {
     struct proto_error *error = &rocprof->recording.reader->error;
-    struct inspect_file file = {0};
+    SCOPED(inspect_unload_file) struct inspect_file file = {0};
     char path[PATH_MAX];
 
-    if (!find_agent_info(rocprof->recording.scan->path, path))
-        return 0;
-    char *text = inspect_load_file(path, &file, error) == 0
-                     ? inspect_clean_input(inspect_file_bytes(&file), error)
-                     : NULL;
-    int result = text ? inspect_read_csv(text, &agents, rocprof, error) : -1;
-
-    free(text);
-    inspect_unload_file(&file);
-    return result < 0 ? inspect_name_failure(error, path, error) : 0;
+    if (error->code || !find_agent_info(rocprof->recording.scan->path, path))
+        return;
+    SCOPED_FREE char *text = inspect_load_file(path, &file, error) == 0
+                                 ? inspect_clean_input(inspect_file_bytes(&file), error)
+                                 : NULL;
+    if (text)
+        inspect_read_csv(text, &agents, rocprof, error);
+    if (error->code)
+        inspect_name_failure(error, path, error);
 }
 
 bool inspect_is_rocprof_csv(const char *text)
@@ -454,8 +443,9 @@ int inspect_scan_rocprof_csv(const struct inspect_scan *scan, char *text)
     struct rocprof rocprof;
 
     begin_rocprof(&rocprof, scan);
-    int result = inspect_read_csv(text, &dispatches, &rocprof, &scan->reader->error);
-    return end_rocprof(&rocprof, result < 0 ? -1 : read_agent_info(&rocprof));
+    inspect_read_csv(text, &dispatches, &rocprof, &scan->reader->error);
+    read_agent_info(&rocprof);
+    return end_rocprof(&rocprof);
 }
 
 /* rocpd, the SQLite database that rocprofv3 writes by default */
@@ -470,41 +460,38 @@ static struct lookup *look_up(const struct rocprof *rocprof, const struct set *s
                : NULL;
 }
 
-static int take_track(void *context, const struct inspect_table_row *row)
+static void take_track(void *context, const struct inspect_table_row *row)
 {
     struct rocprof *rocprof = context;
     struct lookup track = {in_process(rocprof, row, TRACK),
                            {row->numbers[AGENT], row->numbers[QUEUE], row->numbers[STREAM]}};
 
-    return inspect_keep(&rocprof->recording, &rocprof->tracks, &track) ? 0 : -1;
+    inspect_keep(&rocprof->recording, &rocprof->tracks, &track);
 }
 
 /* Most timestamps are those of calls, so only the ones that dispatches refer to are kept. */
-static int want_timestamps(void *context, const struct inspect_table_row *row)
+static void want_timestamps(void *context, const struct inspect_table_row *row)
 {
     struct rocprof *rocprof = context;
 
     for (enum field field = START_ID; field <= END_ID; field++) {
-        if (proto_given(row->numbers[field]) &&
-            !inspect_keep(&rocprof->recording, &rocprof->timestamps,
-                          &(struct lookup){in_process(rocprof, row, field), {PROTO_UNSET}}))
-            return -1;
+        if (proto_given(row->numbers[field]))
+            inspect_keep(&rocprof->recording, &rocprof->timestamps,
+                         &(struct lookup){in_process(rocprof, row, field), {PROTO_UNSET}});
     }
-    return 0;
 }
 
-static int take_timestamp(void *context, const struct inspect_table_row *row)
+static void take_timestamp(void *context, const struct inspect_table_row *row)
 {
     struct rocprof *rocprof = context;
     struct lookup *wanted = look_up(rocprof, &rocprof->timestamps, row, START_ID);
 
     if (wanted)
         wanted->values[0] = row->numbers[START];
-    return 0;
 }
 
 /* Schema 4 has references in place of the agent, the queue, the stream and the times. */
-static int take_stored_dispatch(void *context, const struct inspect_table_row *row)
+static void take_stored_dispatch(void *context, const struct inspect_table_row *row)
 {
     struct rocprof *rocprof = context;
     const struct lookup *track = look_up(rocprof, &rocprof->tracks, row, TRACK);
@@ -522,30 +509,28 @@ static int take_stored_dispatch(void *context, const struct inspect_table_row *r
     if (!proto_given(numbers[AGENT]) || !proto_given(numbers[START]) ||
         !proto_given(numbers[END]) ||
         !(proto_given(numbers[QUEUE]) || proto_given(numbers[STREAM])))
-        return INSPECT_FAIL(
+        INSPECT_FAIL(
             rocprof->recording.reader,
             "damaged, or of an unknown rocpd schema: a dispatch has no agent, queue or times");
-    return take_dispatch(rocprof, &whole);
+    take_dispatch(rocprof, &whole);
 }
 
-static int take_cus(void *cus, const struct inspect_table_row *row)
+static void take_cus(void *cus, const struct inspect_table_row *row)
 {
     *(int64_t *)cus = row->numbers[CUS];
-    return 0;
 }
 
 /* The rest of an agent is JSON, as in the other form. */
-static int take_stored_agent(void *context, const struct inspect_table_row *row)
+static void take_stored_agent(void *context, const struct inspect_table_row *row)
 {
     static const struct inspect_json_node rest = INSPECT_JSON_RECORD("", take_cus, agent);
     struct rocprof *rocprof = context;
     struct inspect_table_row whole = *row;
 
-    if (row->texts[AGENT_JSON].size &&
+    if (row->texts[AGENT_JSON].size)
         inspect_stream_json(NULL, row->texts[AGENT_JSON], &rest, &whole.numbers[CUS],
-                            &rocprof->recording.reader->error) < 0)
-        return -1;
-    return take_agent(rocprof, &whole);
+                            &rocprof->recording.reader->error);
+    take_agent(rocprof, &whole);
 }
 
 /* clang-format off */
@@ -571,12 +556,12 @@ static const struct inspect_table tables[] = {
 /* clang-format on */
 
 /* The tables of one process end in its id. */
-static int take_process(void *context, const struct inspect_table_row *row)
+static void take_process(void *context, const struct inspect_table_row *row)
 {
     struct rocprof *rocprof = context;
     struct inspect_bytes suffix = inspect_after(row->texts[0], strlen(DISPATCH_TABLE));
 
-    return inspect_read_tables(rocprof->database, tables, suffix.data, rocprof);
+    inspect_read_tables(rocprof->database, tables, suffix.data, rocprof);
 }
 
 int inspect_read_rocpd(const struct inspect_scan *scan, struct inspect_database *database)
@@ -586,5 +571,5 @@ int inspect_read_rocpd(const struct inspect_scan *scan, struct inspect_database 
     begin_rocprof(&rocprof, scan);
     rocprof.database = database;
     int found = inspect_list_tables(database, DISPATCH_TABLE "*", take_process, &rocprof);
-    return found && end_rocprof(&rocprof, found < 0 ? -1 : 0) < 0 ? -1 : found;
+    return found && end_rocprof(&rocprof) < 0 ? -1 : found;
 }

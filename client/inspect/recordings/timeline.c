@@ -1,3 +1,7 @@
+/*
+ * The timeline puts a recording's kernels in the order of their starts. There may be millions, so
+ * it keeps them in sorted runs of differences, at about 8 bytes each, and merges those at the end.
+ */
 #include "client/inspect/recordings/recording.h"
 
 #include <stdlib.h>
@@ -14,8 +18,7 @@ static int compare_events(const void *left, const void *right)
 {
     const struct inspect_event *one = left, *other = right;
 
-    if (one->start != other->start)
-        return one->start < other->start ? -1 : 1;
+    ORDER_BY(one->start, other->start);
     return (one->subject > other->subject) - (one->subject < other->subject);
 }
 
@@ -121,8 +124,8 @@ bool inspect_next_event(struct inspect_timeline *timeline, struct inspect_event 
 
 void inspect_free_timeline(struct inspect_timeline *timeline)
 {
-    for (size_t i = 0; i < ARRAY_COUNT(struct run, timeline->runs); i++)
-        proto_buffer_free(&ARRAY_ITEMS(struct run, timeline->runs)[i].bytes);
+    ARRAY_EACH (struct run, run, timeline->runs)
+        proto_buffer_free(&run->bytes);
     proto_buffer_free(&timeline->runs);
     proto_buffer_free(&timeline->pending);
 }

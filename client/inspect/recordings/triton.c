@@ -9,43 +9,34 @@ static int read_launch(const json_t *root, struct inspect_triton *triton, struct
 {
     const json_t *target = json_object_get(root, "target");
     const char *backend = json_string_value(json_object_get(target, "backend"));
-    int64_t warps, wave, columns;
+    int64_t warps = inspect_json_count(root, "num_warps", error);
+    int64_t wave = inspect_json_count(target, "warp_size", error);
 
-    if (inspect_json_count(root, "num_warps", &warps, error) < 0 ||
-        inspect_json_count(target, "warp_size", &wave, error) < 0 ||
-        inspect_json_count(root, "shared", &triton->smem, error) < 0 ||
-        inspect_json_count(root, "num_ctas", &triton->cluster, error) < 0 ||
-        inspect_json_count(root, "tmem_size", &columns, error) < 0)
-        return -1;
-    if (!backend || warps < 1 || warps > 1024 || wave < 1 || wave > 64 ||
+    triton->smem = inspect_json_count(root, "shared", error);
+    triton->cluster = inspect_json_count(root, "num_ctas", error);
+    triton->tensor_memory = inspect_json_count(root, "tmem_size", error) > 0;
+    if (error->code || !backend || warps < 1 || warps > 1024 || wave < 1 || wave > 64 ||
         !proto_given(triton->smem))
-        return proto_fail(error, PROTO_INVALID,
-                          "Triton's metadata lacks a valid target, num_warps or shared");
+        return PROTO_FAIL_FIRST(error, PROTO_INVALID,
+                                "Triton's metadata lacks a valid target, num_warps or shared");
     triton->binary_suffix = strcmp(backend, "hip") == 0 ? ".hsaco" : ".cubin";
     triton->threads = warps * wave;
     triton->cooperative = json_is_true(json_object_get(root, "launch_cooperative_grid"));
-    triton->tensor_memory = columns > 0;
     return 1;
-}
-
-static bool mentions(struct inspect_bytes json, const char *key)
-{
-    return memmem(json.data, json.size, key, strlen(key));
 }
 
 int inspect_parse_triton(struct inspect_bytes json, bool beside_binary,
                          struct inspect_triton *triton, struct proto_error *error)
 {
-    json_t *root = inspect_parse_json(json, error);
+    json_auto_t *root = inspect_parse_json(json, error);
 
     /* To pass over a cut file would be to lose the kernel's shared memory. */
-    if (!root)
-        return beside_binary || mentions(json, "\"warp_size\"") ? -1 : 0;
+    if (!root && (beside_binary || inspect_mentions(json, "\"warp_size\"")))
+        return -1;
+    error->code = PROTO_OK;
     bool metadata = json_object_get(root, "num_warps") &&
                     (json_object_get(root, "shared") || json_object_get(root, "target"));
-    int result = metadata ? read_launch(root, triton, error) : 0;
-    json_decref(root);
-    return result;
+    return metadata ? read_launch(root, triton, error) : 0;
 }
 
 int inspect_apply_triton(const struct inspect_triton *triton, struct inspect_image *image,
@@ -83,7 +74,8 @@ int inspect_keep_triton(struct set *members, const struct inspect_scan *scan,
 {
     struct inspect_triton_member member = {.stem = stem_of(scan->origin)};
 
-    if (strcmp(scan->origin + member.stem.size, ".json)") != 0 || !mentions(json, "\"num_warps\""))
+    if (strcmp(scan->origin + member.stem.size, ".json)") != 0 ||
+        !inspect_mentions(json, "\"num_warps\""))
         return 0;
     int found = inspect_parse_triton(json, false, &member.triton, &scan->reader->error);
     return found > 0 && !set_add(members, &member) ? proto_no_memory(&scan->reader->error) : found;

@@ -97,14 +97,12 @@ void inspect_module_free(struct inspect_module *module)
     proto_buffer_free(&module->calls);
 }
 
-int inspect_add_call(struct inspect_module *module, size_t caller, size_t callee)
+void inspect_add_call(struct inspect_module *module, size_t caller, size_t callee)
 {
     struct call call = {caller, module->functions[callee].last_call};
 
-    if (inspect_append(module->reader, &module->calls, &call, sizeof call) < 0)
-        return -1;
-    module->functions[callee].last_call = ARRAY_COUNT(struct call, module->calls);
-    return 0;
+    if (inspect_append(module->reader, &module->calls, &call, sizeof call) == 0)
+        module->functions[callee].last_call = ARRAY_COUNT(struct call, module->calls);
 }
 
 #define EACH_CALL_TO(call, module, function)                                                       \
@@ -117,14 +115,13 @@ static const struct call *call_at(const struct inspect_module *module, size_t nu
 }
 
 /* A caller is taken up again only when it gains a sign, so this ends on recursion too. */
-static int spread_signs(struct inspect_module *module, size_t from)
+static void spread_signs(struct inspect_module *module, size_t from)
 {
-    struct proto_buffer pending = {0};
+    SCOPED_BUFFER pending = {0};
 
-    if (!module->functions[from].last_call)
-        return 0;
-    int result = inspect_append(module->reader, &pending, &from, sizeof from);
-    for (size_t i = 0; i < ARRAY_COUNT(size_t, pending) && result == 0; i++) {
+    if (module->functions[from].last_call)
+        inspect_append(module->reader, &pending, &from, sizeof from);
+    for (size_t i = 0; i < ARRAY_COUNT(size_t, pending); i++) {
         const struct inspect_function *callee = &module->functions[ARRAY_ITEMS(size_t, pending)[i]];
         unsigned gained =
             callee->signs | (callee->signs & INSPECT_SIGN_WATCH ? INSPECT_SIGN_CALLED_WATCH : 0);
@@ -132,13 +129,11 @@ static int spread_signs(struct inspect_module *module, size_t from)
         EACH_CALL_TO (call, module, callee) {
             unsigned *signs = &module->functions[call->caller].signs;
 
-            if (result == 0 && gained & ~*signs)
-                result = inspect_append(module->reader, &pending, &call->caller, sizeof(size_t));
+            if (gained & ~*signs)
+                inspect_append(module->reader, &pending, &call->caller, sizeof(size_t));
             *signs |= gained;
         }
     }
-    proto_buffer_free(&pending);
-    return result;
 }
 
 /* Most functions fail this test, and none of their instructions is ever decoded. */
@@ -183,30 +178,27 @@ static bool could_change_a_result(const struct inspect_module *module,
     return function->is_kernel;
 }
 
-int inspect_search_module(struct inspect_module *module)
+void inspect_search_module(struct inspect_module *module)
 {
     int64_t steps = STEPS_FOR_A_MODULE;
 
     for (size_t i = 0; i < module->count; i++) {
         if (module->functions[i].marks.state != PROTO_BUFFER_OK)
-            return proto_no_memory(&module->reader->error);
-        if (spread_signs(module, i) < 0)
-            return -1;
+            proto_no_memory(&module->reader->error);
+        spread_signs(module, i);
         steps += (int64_t)module->functions[i].code.size * STEPS_FOR_A_BYTE;
     }
-    for (size_t i = 0; i < module->count; i++) {
+    for (size_t i = 0; i < module->count && !inspect_failed(module->reader); i++) {
         struct inspect_function *function = &module->functions[i];
 
         if (!may_wait(function) || !could_change_a_result(module, function))
             continue;
         int signs = inspect_search_function(function, &steps);
         if (signs < 0)
-            return proto_no_memory(&module->reader->error);
+            proto_no_memory(&module->reader->error);
         function->signs |= (unsigned)signs;
-        if (spread_signs(module, i) < 0)
-            return -1;
+        spread_signs(module, i);
     }
-    return 0;
 }
 
 void inspect_set_waits(struct inspect_kernel *kernel, unsigned signs, unsigned grid_sync)

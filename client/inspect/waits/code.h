@@ -228,10 +228,10 @@ struct inspect_module {
 int inspect_module_init(struct inspect_module *module, struct inspect_reader *reader, size_t count);
 void inspect_module_free(struct inspect_module *module);
 
-int inspect_add_call(struct inspect_module *module, size_t caller, size_t callee);
+void inspect_add_call(struct inspect_module *module, size_t caller, size_t callee);
 
 /* After the scans: searches the loops, and gives each kernel the signs of all that it can reach. */
-int inspect_search_module(struct inspect_module *module);
+void inspect_search_module(struct inspect_module *module);
 
 /* Sets `waits` and `waits_for`. The signs of `grid_sync` together make one. */
 void inspect_set_waits(struct inspect_kernel *kernel, unsigned signs, unsigned grid_sync);
@@ -241,12 +241,12 @@ void inspect_set_waits(struct inspect_kernel *kernel, unsigned signs, unsigned g
 #define INSPECT_SYMBOL_IS_KERNEL 0x10 /* in a cubin's st_other */
 
 /* Sets the waits of the reader's kernels. `texts` has the number of each one's section. */
-int inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
-                             int sm, const size_t *texts);
+void inspect_find_cubin_waits(const struct inspect_elf *elf, const struct inspect_symbols *symbols,
+                              int sm, const size_t *texts);
 
 /* After the descriptors: sets the waits of the module's kernels that match the reader's pattern. */
 struct inspect_amd_module;
-int inspect_find_amd_waits(struct inspect_amd_module *module, const struct inspect_elf *elf,
-                           const struct inspect_symbols *symbols);
+void inspect_find_amd_waits(struct inspect_amd_module *module, const struct inspect_elf *elf,
+                            const struct inspect_symbols *symbols);
 
 #endif

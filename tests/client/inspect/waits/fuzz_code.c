@@ -22,7 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         inspect_scan_sass(module.functions, code, proto_parse_sm(target).number);
     else
         inspect_scan_gcn(module.functions, code, target, proto_parse_gfx(target).wgp);
-    result = inspect_search_module(&module);
+    inspect_search_module(&module);
+    result = inspect_failed(&reader);
     assert(result == 0);
     inspect_module_free(&module);
     return 0;
