@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "daemon/lock.h"
+#include "proto/base/buffer.h"
 
 #define FIRST_PASSED_FD 3
 
@@ -92,14 +93,10 @@ static int new_socket(void)
 /* The lock shuts out other daemons of ours, but systemd listens without it. */
 static bool is_answered(const struct sockaddr_un *address)
 {
-    int fd = new_socket();
-    bool answered =
-        fd >= 0 &&
-        (connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN);
+    SCOPED_FD fd = new_socket();
 
-    if (fd >= 0)
-        close(fd);
-    return answered;
+    return fd >= 0 &&
+           (connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN);
 }
 
 static int remove_stale(const struct sockaddr_un *address, struct proto_error *error)

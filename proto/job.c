@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -53,10 +52,9 @@ bool proto_mps_daemon_listens(const char *folder)
              folder ? folder : "/tmp/nvidia-mps");
     if (lstat(address.sun_path, &file) < 0 || !S_ISSOCK(file.st_mode))
         return false;
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    SCOPED_FD fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return true;
     int refusal = connect(fd, (struct sockaddr *)&address, sizeof address) < 0 ? errno : 0;
-    close(fd);
     return refusal == EPROTOTYPE || (refusal == EACCES && file.st_uid == 0);
 }

@@ -41,11 +41,8 @@ void cli_die(enum cli_status status, const char *format, ...)
 void cli_refuse(const char *format, ...)
 {
     struct phrase marked;
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(marked.text, sizeof marked.text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(marked.text, format);
     cli_die(CLI_BAD_INPUT, "%s", spelling_of(marked.text).text);
 }
 

@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <fnmatch.h>
 #include <libelf.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "client/inspect/input/text.h"
@@ -81,13 +79,9 @@ const struct proto_error *inspect_failure(const struct inspect_collection *colle
 
 void inspect_omit(struct inspect_omission *omission, const char *format, ...)
 {
-    va_list arguments;
-
     if (omission->count++)
         return;
-    va_start(arguments, format);
-    vsnprintf(omission->first, sizeof omission->first, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(omission->first, format);
 }
 
 static void note_omission(const struct inspect_omission *omission, const char *what,

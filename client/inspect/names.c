@@ -280,14 +280,12 @@ static bool matches_some_form(const char *pattern, char *demangled, char *scratc
 int inspect_name_matches(const struct inspect_name *name, const char *pattern)
 {
     size_t size = strlen(name->demangled) + 1;
-    char *copies = malloc(2 * size);
+    SCOPED_FREE char *copies = malloc(2 * size);
 
     if (!copies)
         return -1;
-    bool matches = fnmatch(pattern, name->symbol, 0) == 0 || strcmp(pattern, name->family) == 0 ||
-                   matches_some_form(pattern, memcpy(copies, name->demangled, size), copies + size);
-    free(copies);
-    return matches;
+    return fnmatch(pattern, name->symbol, 0) == 0 || strcmp(pattern, name->family) == 0 ||
+           matches_some_form(pattern, memcpy(copies, name->demangled, size), copies + size);
 }
 
 static char *copy_text(msgpack_zone *zone, const char *text, size_t length)

@@ -1,19 +1,14 @@
 #include "client/lib/phrases.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #define MOST_NVCC_REGS 255
 
 struct phrase phrase_format(const char *format, ...)
 {
     struct phrase phrase;
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(phrase.text, sizeof phrase.text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(phrase.text, format);
     return phrase;
 }
 

@@ -170,7 +170,7 @@ bool request_holds(size_t size, const struct proto_query *query)
 int request_check_ranges(const struct proto_query *query, struct proto_error *error)
 {
     msgpack_zone *zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
-    struct proto_buffer packed = {0};
+    SCOPED_BUFFER packed = {0};
     struct proto_query decoded;
     msgpack_object object;
 
@@ -180,7 +180,6 @@ int request_check_ranges(const struct proto_query *query, struct proto_error *er
                       : proto_no_memory(error);
     if (outcome >= 0)
         outcome = proto_decode(&proto_query_message, &object, PROTO_STRICT, zone, &decoded, error);
-    proto_buffer_free(&packed);
     msgpack_zone_free(zone);
     return outcome;
 }

@@ -222,7 +222,7 @@ static bool describe(const struct queue *queue, const struct run_request *reques
     run_lock();
     const struct symbol *found = set_find(&symbols, &(uint64_t){request->code});
     struct symbol symbol = found ? *found : (struct symbol){0};
-    char *name = found ? strdup(found->name) : NULL;
+    SCOPED_FREE char *name = found ? strdup(found->name) : NULL;
     run_unlock();
     if (!name)
         return false;
@@ -235,7 +235,6 @@ static bool describe(const struct queue *queue, const struct run_request *reques
     if (request->smem > (uint32_t)symbol.kernel.static_smem)
         shape.smem = request->smem - (uint32_t)symbol.kernel.static_smem;
     shape.kernel = run_note_kernel(symbol.kernel, name);
-    free(name);
     run_remember(request, *row = run_note_launch(&shape));
     return true;
 }

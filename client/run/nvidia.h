@@ -101,11 +101,14 @@ static inline uintptr_t cuda_current_context(void)
 /* A handler makes the call, takes its notes, and returns what the driver returned. */
 typedef int cuda_handler(const struct cuda_call *call);
 
+/* An observer only takes notes of a call's arguments. */
+typedef void cuda_observer(const uintptr_t *words);
+
 /* nvidia_launches.c */
-cuda_handler cuda_load, cuda_load_file, cuda_unload, cuda_get_function, cuda_get_part;
-cuda_handler cuda_set_function, cuda_set_kernel, cuda_set_cache, cuda_set_context_cache;
-cuda_handler cuda_launch, cuda_launch_cooperative, cuda_launch_configured, cuda_launch_unknown;
-cuda_handler cuda_set_node_attribute;
+cuda_observer cuda_load, cuda_load_file, cuda_unload, cuda_get_function, cuda_get_part;
+cuda_observer cuda_set_function, cuda_set_kernel, cuda_set_cache, cuda_set_context_cache;
+cuda_observer cuda_set_node_attribute, cuda_launch_unknown;
+cuda_handler cuda_launch, cuda_launch_cooperative, cuda_launch_configured;
 
 bool cuda_asked_for_no_carveout(uintptr_t node, const struct run_request *request);
 void cuda_apply_attribute(struct run_request *request, uint32_t id, const union cuda_value *value);
@@ -115,8 +118,8 @@ struct run_shape cuda_describe(const struct run_request *request);
 
 /* nvidia_streams.c */
 cuda_handler cuda_await_stream, cuda_download, cuda_await_current, cuda_await_context;
-cuda_handler cuda_record_event, cuda_forget_event, cuda_forget_second_event, cuda_await_event;
-cuda_handler cuda_follow_event, cuda_destroy_stream, cuda_end_context;
+cuda_handler cuda_record_event, cuda_await_event, cuda_follow_event;
+cuda_observer cuda_forget_event, cuda_forget_second_event, cuda_destroy_stream, cuda_end_context;
 
 /* The handle with stream 0 resolved to the legacy stream or the thread's. */
 uintptr_t cuda_stream_handle(const struct cuda_call *call, uintptr_t handle);
@@ -128,7 +131,8 @@ bool cuda_is_capturing(uintptr_t handle);
 uint32_t cuda_stream(uintptr_t handle);
 
 /* nvidia_graphs.c */
-cuda_handler cuda_instantiate, cuda_update_graph, cuda_set_kernel_node, cuda_set_child_node;
-cuda_handler cuda_set_node, cuda_enable_node, cuda_launch_graph, cuda_destroy_graph;
+cuda_observer cuda_instantiate, cuda_update_graph, cuda_set_kernel_node, cuda_set_child_node;
+cuda_observer cuda_set_node, cuda_enable_node, cuda_destroy_graph;
+cuda_handler cuda_launch_graph;
 
 #endif

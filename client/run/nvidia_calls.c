@@ -19,77 +19,78 @@ static cuda_handler look_up;
 
 /*
  * Each row has a symbol, the version from which cuGetProcAddress() gives it for the name without
- * "_v2", and its handler. BOTH also has the suffix of a twin for the per-thread stream. The calls
- * that are only forwarded are those in which a host waits for the GPU.
+ * "_v2", and its handler, which runs before the call, after it has succeeded, or in its place. BOTH
+ * also has the suffix of a twin for the per-thread stream. The calls that are only forwarded are
+ * those in which a host waits for the GPU.
  */
 #define CALLS(ONE, BOTH)                                                                           \
-    ONE(cuGetProcAddress, 0, look_up)                                                              \
-    ONE(cuGetProcAddress_v2, 12000, look_up)                                                       \
-    ONE(cuModuleLoad, 0, cuda_load_file)                                                           \
-    ONE(cuModuleLoadData, 0, cuda_load)                                                            \
-    ONE(cuModuleLoadDataEx, 0, cuda_load)                                                          \
-    ONE(cuModuleLoadFatBinary, 0, cuda_load)                                                       \
-    ONE(cuModuleUnload, 0, cuda_unload)                                                            \
-    ONE(cuModuleGetFunction, 0, cuda_get_function)                                                 \
-    ONE(cuLibraryLoadData, 0, cuda_load)                                                           \
-    ONE(cuLibraryLoadFromFile, 0, cuda_load_file)                                                  \
-    ONE(cuLibraryUnload, 0, cuda_unload)                                                           \
-    ONE(cuLibraryGetKernel, 0, cuda_get_function)                                                  \
-    ONE(cuLibraryGetModule, 0, cuda_get_part)                                                      \
-    ONE(cuKernelGetFunction, 0, cuda_get_part)                                                     \
-    ONE(cuFuncSetAttribute, 0, cuda_set_function)                                                  \
-    ONE(cuKernelSetAttribute, 0, cuda_set_kernel)                                                  \
-    ONE(cuFuncSetCacheConfig, 0, cuda_set_cache)                                                   \
-    ONE(cuKernelSetCacheConfig, 0, cuda_set_cache)                                                 \
-    ONE(cuCtxSetCacheConfig, 0, cuda_set_context_cache)                                            \
-    BOTH(cuLaunchKernel, 0, cuda_launch, _ptsz)                                                    \
-    BOTH(cuLaunchKernelEx, 0, cuda_launch_configured, _ptsz)                                       \
-    BOTH(cuLaunchCooperativeKernel, 0, cuda_launch_cooperative, _ptsz)                             \
-    ONE(cuLaunchCooperativeKernelMultiDevice, 0, cuda_launch_unknown)                              \
-    ONE(cuLaunch, 0, cuda_launch_unknown)                                                          \
-    ONE(cuLaunchGrid, 0, cuda_launch_unknown)                                                      \
-    ONE(cuLaunchGridAsync, 0, cuda_launch_unknown)                                                 \
-    ONE(cuGraphKernelNodeSetAttribute, 0, cuda_set_node_attribute)                                 \
-    ONE(cuGraphInstantiate, 0, cuda_instantiate)                                                   \
-    ONE(cuGraphInstantiate_v2, 11000, cuda_instantiate)                                            \
-    ONE(cuGraphInstantiateWithFlags, 0, cuda_instantiate)                                          \
-    BOTH(cuGraphInstantiateWithParams, 0, cuda_instantiate, _ptsz)                                 \
-    ONE(cuGraphExecUpdate, 0, cuda_update_graph)                                                   \
-    ONE(cuGraphExecUpdate_v2, 12000, cuda_update_graph)                                            \
-    ONE(cuGraphExecKernelNodeSetParams, 0, cuda_set_kernel_node)                                   \
-    ONE(cuGraphExecKernelNodeSetParams_v2, 12000, cuda_set_kernel_node)                            \
-    ONE(cuGraphExecChildGraphNodeSetParams, 0, cuda_set_child_node)                                \
-    ONE(cuGraphExecNodeSetParams, 0, cuda_set_node)                                                \
-    ONE(cuGraphNodeSetEnabled, 0, cuda_enable_node)                                                \
-    BOTH(cuGraphLaunch, 0, cuda_launch_graph, _ptsz)                                               \
-    ONE(cuGraphExecDestroy, 0, cuda_destroy_graph)                                                 \
-    BOTH(cuStreamSynchronize, 0, cuda_await_stream, _ptsz)                                         \
-    BOTH(cuStreamQuery, 0, cuda_await_stream, _ptsz)                                               \
-    BOTH(cuStreamWaitEvent, 0, cuda_follow_event, _ptsz)                                           \
-    ONE(cuStreamDestroy_v2, 4000, cuda_destroy_stream)                                             \
-    BOTH(cuEventRecord, 0, cuda_record_event, _ptsz)                                               \
-    BOTH(cuEventRecordWithFlags, 0, cuda_record_event, _ptsz)                                      \
-    ONE(cuCtxRecordEvent, 0, cuda_forget_second_event)                                             \
-    ONE(cuGreenCtxRecordEvent, 0, cuda_forget_second_event)                                        \
-    ONE(cuEventSynchronize, 0, cuda_await_event)                                                   \
-    ONE(cuEventQuery, 0, cuda_await_event)                                                         \
-    ONE(cuEventDestroy_v2, 4000, cuda_forget_event)                                                \
-    ONE(cuCtxSynchronize, 0, cuda_await_current)                                                   \
-    ONE(cuCtxSynchronize_v2, 13000, cuda_await_context)                                            \
-    ONE(cuCtxDestroy_v2, 4000, cuda_end_context)                                                   \
-    ONE(cuGreenCtxDestroy, 0, cuda_end_context)                                                    \
-    ONE(cuDevicePrimaryCtxRelease_v2, 11000, cuda_end_context)                                     \
-    ONE(cuDevicePrimaryCtxReset_v2, 11000, cuda_end_context)                                       \
-    BOTH(cuMemcpyDtoH_v2, 3020, cuda_download, _ptds)                                              \
-    BOTH(cuMemcpyDtoHAsync_v2, 3020, cuda_forward, _ptsz)                                          \
-    BOTH(cuMemcpyHtoD_v2, 3020, cuda_forward, _ptds)                                               \
-    BOTH(cuMemcpyHtoDAsync_v2, 3020, cuda_forward, _ptsz)                                          \
-    BOTH(cuMemcpy, 0, cuda_forward, _ptds)                                                         \
-    BOTH(cuMemcpyAsync, 0, cuda_forward, _ptsz)                                                    \
-    ONE(cuMemAlloc_v2, 3020, cuda_forward)                                                         \
-    ONE(cuMemFree_v2, 3020, cuda_forward)                                                          \
-    ONE(cuMemHostAlloc, 0, cuda_forward)                                                           \
-    ONE(cuMemFreeHost, 0, cuda_forward)
+    ONE(cuGetProcAddress, 0, .around = look_up)                                                    \
+    ONE(cuGetProcAddress_v2, 12000, .around = look_up)                                             \
+    ONE(cuModuleLoad, 0, .after = cuda_load_file)                                                  \
+    ONE(cuModuleLoadData, 0, .after = cuda_load)                                                   \
+    ONE(cuModuleLoadDataEx, 0, .after = cuda_load)                                                 \
+    ONE(cuModuleLoadFatBinary, 0, .after = cuda_load)                                              \
+    ONE(cuModuleUnload, 0, .before = cuda_unload)                                                  \
+    ONE(cuModuleGetFunction, 0, .after = cuda_get_function)                                        \
+    ONE(cuLibraryLoadData, 0, .after = cuda_load)                                                  \
+    ONE(cuLibraryLoadFromFile, 0, .after = cuda_load_file)                                         \
+    ONE(cuLibraryUnload, 0, .before = cuda_unload)                                                 \
+    ONE(cuLibraryGetKernel, 0, .after = cuda_get_function)                                         \
+    ONE(cuLibraryGetModule, 0, .after = cuda_get_part)                                             \
+    ONE(cuKernelGetFunction, 0, .after = cuda_get_part)                                            \
+    ONE(cuFuncSetAttribute, 0, .after = cuda_set_function)                                         \
+    ONE(cuKernelSetAttribute, 0, .after = cuda_set_kernel)                                         \
+    ONE(cuFuncSetCacheConfig, 0, .after = cuda_set_cache)                                          \
+    ONE(cuKernelSetCacheConfig, 0, .after = cuda_set_cache)                                        \
+    ONE(cuCtxSetCacheConfig, 0, .after = cuda_set_context_cache)                                   \
+    BOTH(cuLaunchKernel, 0, .around = cuda_launch, _ptsz)                                          \
+    BOTH(cuLaunchKernelEx, 0, .around = cuda_launch_configured, _ptsz)                             \
+    BOTH(cuLaunchCooperativeKernel, 0, .around = cuda_launch_cooperative, _ptsz)                   \
+    ONE(cuLaunchCooperativeKernelMultiDevice, 0, .before = cuda_launch_unknown)                    \
+    ONE(cuLaunch, 0, .before = cuda_launch_unknown)                                                \
+    ONE(cuLaunchGrid, 0, .before = cuda_launch_unknown)                                            \
+    ONE(cuLaunchGridAsync, 0, .before = cuda_launch_unknown)                                       \
+    ONE(cuGraphKernelNodeSetAttribute, 0, .after = cuda_set_node_attribute)                        \
+    ONE(cuGraphInstantiate, 0, .after = cuda_instantiate)                                          \
+    ONE(cuGraphInstantiate_v2, 11000, .after = cuda_instantiate)                                   \
+    ONE(cuGraphInstantiateWithFlags, 0, .after = cuda_instantiate)                                 \
+    BOTH(cuGraphInstantiateWithParams, 0, .after = cuda_instantiate, _ptsz)                        \
+    ONE(cuGraphExecUpdate, 0, .after = cuda_update_graph)                                          \
+    ONE(cuGraphExecUpdate_v2, 12000, .after = cuda_update_graph)                                   \
+    ONE(cuGraphExecKernelNodeSetParams, 0, .after = cuda_set_kernel_node)                          \
+    ONE(cuGraphExecKernelNodeSetParams_v2, 12000, .after = cuda_set_kernel_node)                   \
+    ONE(cuGraphExecChildGraphNodeSetParams, 0, .after = cuda_set_child_node)                       \
+    ONE(cuGraphExecNodeSetParams, 0, .after = cuda_set_node)                                       \
+    ONE(cuGraphNodeSetEnabled, 0, .after = cuda_enable_node)                                       \
+    BOTH(cuGraphLaunch, 0, .around = cuda_launch_graph, _ptsz)                                     \
+    ONE(cuGraphExecDestroy, 0, .before = cuda_destroy_graph)                                       \
+    BOTH(cuStreamSynchronize, 0, .around = cuda_await_stream, _ptsz)                               \
+    BOTH(cuStreamQuery, 0, .around = cuda_await_stream, _ptsz)                                     \
+    BOTH(cuStreamWaitEvent, 0, .around = cuda_follow_event, _ptsz)                                 \
+    ONE(cuStreamDestroy_v2, 4000, .before = cuda_destroy_stream)                                   \
+    BOTH(cuEventRecord, 0, .around = cuda_record_event, _ptsz)                                     \
+    BOTH(cuEventRecordWithFlags, 0, .around = cuda_record_event, _ptsz)                            \
+    ONE(cuCtxRecordEvent, 0, .before = cuda_forget_second_event)                                   \
+    ONE(cuGreenCtxRecordEvent, 0, .before = cuda_forget_second_event)                              \
+    ONE(cuEventSynchronize, 0, .around = cuda_await_event)                                         \
+    ONE(cuEventQuery, 0, .around = cuda_await_event)                                               \
+    ONE(cuEventDestroy_v2, 4000, .before = cuda_forget_event)                                      \
+    ONE(cuCtxSynchronize, 0, .around = cuda_await_current)                                         \
+    ONE(cuCtxSynchronize_v2, 13000, .around = cuda_await_context)                                  \
+    ONE(cuCtxDestroy_v2, 4000, .before = cuda_end_context)                                         \
+    ONE(cuGreenCtxDestroy, 0, .before = cuda_end_context)                                          \
+    ONE(cuDevicePrimaryCtxRelease_v2, 11000, .before = cuda_end_context)                           \
+    ONE(cuDevicePrimaryCtxReset_v2, 11000, .before = cuda_end_context)                             \
+    BOTH(cuMemcpyDtoH_v2, 3020, .around = cuda_download, _ptds)                                    \
+    BOTH(cuMemcpyDtoHAsync_v2, 3020, .around = cuda_forward, _ptsz)                                \
+    BOTH(cuMemcpyHtoD_v2, 3020, .around = cuda_forward, _ptds)                                     \
+    BOTH(cuMemcpyHtoDAsync_v2, 3020, .around = cuda_forward, _ptsz)                                \
+    BOTH(cuMemcpy, 0, .around = cuda_forward, _ptds)                                               \
+    BOTH(cuMemcpyAsync, 0, .around = cuda_forward, _ptsz)                                          \
+    ONE(cuMemAlloc_v2, 3020, .around = cuda_forward)                                               \
+    ONE(cuMemFree_v2, 3020, .around = cuda_forward)                                                \
+    ONE(cuMemHostAlloc, 0, .around = cuda_forward)                                                 \
+    ONE(cuMemFreeHost, 0, .around = cuda_forward)
 
 #define NUMBER(name, since, handler) ROW_##name,
 #define NUMBERS(name, since, handler, suffix) ROW_##name, ROW_##name##suffix,
@@ -97,14 +98,15 @@ enum {
     CALLS(NUMBER, NUMBERS) ROW_COUNT
 };
 
-#define ROW(name, since, handler) {#name, handler, since, false},
+#define ROW(name, since, handler) {#name, since, false, handler},
 #define ROWS(name, since, handler, suffix)                                                         \
-    ROW(name, since, handler){#name #suffix, handler, since, true},
+    ROW(name, since, handler){#name #suffix, since, true, handler},
 static const struct row {
     const char *symbol;
-    cuda_handler *handler;
     int since;
     bool per_thread;
+    cuda_observer *before, *after;
+    cuda_handler *around;
 } rows[] = {CALLS(ROW, ROWS)};
 
 /*
@@ -185,7 +187,11 @@ static int watch(const struct row *row, const struct cuda_call *call)
     uint64_t before = atomic_load_explicit(calls, memory_order_relaxed);
 
     atomic_store_explicit(calls, before + 1, memory_order_relaxed);
-    int status = row->handler(call);
+    if (row->before)
+        row->before(call->words);
+    int status = row->around ? row->around(call) : cuda_forward(call);
+    if (row->after && status == 0)
+        row->after(call->words);
     atomic_store_explicit(calls, before + 2, memory_order_relaxed);
     return status;
 }
@@ -204,7 +210,7 @@ __attribute__((noinline)) static int enter(CUDA_PARAMETERS, size_t number, size_
     if (inside || !run_wanted())
         return cuda_forward(&call);
     inside = true;
-    int status = row->handler == look_up ? look_up(&call) : watch(row, &call);
+    int status = row->around == look_up ? look_up(&call) : watch(row, &call);
     inside = false;
     return status;
 }

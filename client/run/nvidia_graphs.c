@@ -137,12 +137,13 @@ static uint32_t choose_branch(struct set *placed, uint32_t lengths[MOST_BRANCHES
 /* `holder` is the node that the graph is the child of, or all zeros. */
 static void read_graph(struct proto_buffer *nodes, uintptr_t graph, struct node holder, int depth)
 {
-    struct set placed = SET_OF(struct progress, ended);
+    SCOPED_SET placed = SET_OF(struct progress, ended);
     uint32_t lengths[MOST_BRANCHES] = {0};
     size_t count = 0;
-    uintptr_t *handles = depth < DEEPEST_CHILD && CUDA_ASK(cuGraphGetNodes, graph, NULL, &count)
-                             ? calloc(count + 1, sizeof *handles)
-                             : NULL;
+    SCOPED_FREE uintptr_t *handles =
+        depth < DEEPEST_CHILD && CUDA_ASK(cuGraphGetNodes, graph, NULL, &count)
+            ? calloc(count + 1, sizeof *handles)
+            : NULL;
 
     if (!handles || (count && !CUDA_ASK(cuGraphGetNodes, graph, handles, &count))) {
         array_add(nodes, &(struct node){.top = holder.top, .hidden = true}, sizeof holder);
@@ -165,8 +166,6 @@ static void read_graph(struct proto_buffer *nodes, uintptr_t graph, struct node 
             array_add(nodes, &node, sizeof node);
         }
     }
-    set_free(&placed);
-    free(handles);
 }
 
 /* The table of executable graphs */
@@ -206,19 +205,15 @@ static void remove_graph(uintptr_t handle)
 }
 
 /* cuGraphInstantiate(&executable, graph, ...) */
-int cuda_instantiate(const struct cuda_call *call)
+void cuda_instantiate(const uintptr_t *words)
 {
-    int status = cuda_forward(call);
-
-    if (status != 0)
-        return status;
-    struct entry entry = {*CUDA_POINTER(uintptr_t, call, 0), malloc(sizeof *entry.graph)};
+    struct entry entry = {*(uintptr_t *)words[0], malloc(sizeof *entry.graph)};
     remove_graph(entry.handle);
     if (!entry.graph)
-        return status;
+        return;
     *entry.graph =
         (struct graph){.lock = PTHREAD_MUTEX_INITIALIZER, .runs = SET_OF(struct run, times)};
-    read_graph(&entry.graph->nodes, call->words[1], (struct node){0}, 0);
+    read_graph(&entry.graph->nodes, words[1], (struct node){0}, 0);
     run_lock();
     bool added = set_add(&graphs, &entry);
     run_unlock();
@@ -226,29 +221,22 @@ int cuda_instantiate(const struct cuda_call *call)
         proto_buffer_free(&entry.graph->nodes);
         free(entry.graph);
     }
-    return status;
 }
 
-int cuda_destroy_graph(const struct cuda_call *call)
+void cuda_destroy_graph(const uintptr_t *words)
 {
-    remove_graph(call->words[0]);
-    return cuda_forward(call);
+    remove_graph(words[0]);
 }
 
 /* Changes. Each of these calls has the executable graph first. */
 
-static int change(const struct cuda_call *call,
-                  void (*apply)(struct proto_buffer *nodes, const uintptr_t *words))
+/* Unlocks a graph that was taken for a change, or nothing. Its runs must then be found anew. */
+static void end_change(struct graph **graph)
 {
-    int status = cuda_forward(call);
-    struct graph *graph = status == 0 ? take_graph(call->words[0]) : NULL;
-
-    if (graph) {
-        apply(&graph->nodes, call->words);
-        graph->stream = 0;
-        pthread_mutex_unlock(&graph->lock);
-    }
-    return status;
+    if (!*graph)
+        return;
+    (*graph)->stream = 0;
+    pthread_mutex_unlock(&(*graph)->lock);
 }
 
 /* A change that cannot be followed makes the graph count as partly hidden. */
@@ -265,13 +253,16 @@ static void hide(struct proto_buffer *nodes)
  * The driver demands the same topology of the new graph, and later calls still name the first
  * graph's nodes. `top` is the child's node that is replaced, or 0 for the whole.
  */
-static void replace(struct proto_buffer *nodes, uintptr_t graph, uintptr_t top)
+static void replace(uintptr_t executable, uintptr_t source, uintptr_t top)
 {
-    struct proto_buffer fresh = {0};
+    SCOPED(end_change) struct graph *graph = take_graph(executable);
+    SCOPED_BUFFER fresh = {0};
     size_t used = 0;
 
-    read_graph(&fresh, graph, (struct node){.top = top}, top != 0);
-    ARRAY_EACH (struct node, node, *nodes) {
+    if (!graph)
+        return;
+    read_graph(&fresh, source, (struct node){.top = top}, top != 0);
+    ARRAY_EACH (struct node, node, graph->nodes) {
         if ((top && node->top != top) || !node->handle || used++ >= ARRAY_COUNT(struct node, fresh))
             continue;
         struct node *next = &ARRAY_ITEMS(struct node, fresh)[used - 1];
@@ -281,77 +272,59 @@ static void replace(struct proto_buffer *nodes, uintptr_t graph, uintptr_t top)
                               next->hidden, next->request, next->shape};
     }
     if (used != ARRAY_COUNT(struct node, fresh) || fresh.state != PROTO_BUFFER_OK)
-        hide(nodes);
-    proto_buffer_free(&fresh);
+        hide(&graph->nodes);
 }
 
-static void set_kernel(struct proto_buffer *nodes, uintptr_t handle, const struct parameters *given)
+static void set_kernel(uintptr_t executable, uintptr_t handle, const struct parameters *given)
 {
-    ARRAY_EACH (struct node, node, *nodes) {
+    SCOPED(end_change) struct graph *graph = take_graph(executable);
+
+    if (!graph)
+        return;
+    ARRAY_EACH (struct node, node, graph->nodes) {
         if (node->handle == handle) {
             set_parameters(node, given);
             return;
         }
     }
-    hide(nodes);
+    hide(&graph->nodes);
 }
 
-static void apply_update(struct proto_buffer *nodes, const uintptr_t *words)
+void cuda_update_graph(const uintptr_t *words)
 {
-    replace(nodes, words[1], 0);
+    replace(words[0], words[1], 0);
 }
 
-static void apply_kernel(struct proto_buffer *nodes, const uintptr_t *words)
+void cuda_set_kernel_node(const uintptr_t *words)
 {
-    set_kernel(nodes, words[1], (const struct parameters *)words[2]);
+    set_kernel(words[0], words[1], (const struct parameters *)words[2]);
 }
 
-static void apply_child(struct proto_buffer *nodes, const uintptr_t *words)
+void cuda_set_child_node(const uintptr_t *words)
 {
-    replace(nodes, words[2], words[1]);
+    replace(words[0], words[2], words[1]);
 }
 
-static void apply_any(struct proto_buffer *nodes, const uintptr_t *words)
+void cuda_set_node(const uintptr_t *words)
 {
     const struct any_parameters *given = (const struct any_parameters *)words[2];
 
     if (given->type == KERNEL_NODE)
-        set_kernel(nodes, words[1], &given->kernel);
+        set_kernel(words[0], words[1], &given->kernel);
     else if (given->type == CHILD_NODE)
-        replace(nodes, given->child, words[1]);
+        replace(words[0], given->child, words[1]);
 }
 
-static void apply_enabled(struct proto_buffer *nodes, const uintptr_t *words)
+void cuda_enable_node(const uintptr_t *words)
 {
-    ARRAY_EACH (struct node, node, *nodes) {
+    SCOPED(end_change) struct graph *graph = take_graph(words[0]);
+
+    if (!graph)
+        return;
+    ARRAY_EACH (struct node, node, graph->nodes) {
         if (node->handle == words[1])
             node->disabled = !(uint32_t)words[2];
     }
-}
-
-int cuda_update_graph(const struct cuda_call *call)
-{
-    return change(call, apply_update);
-}
-
-int cuda_set_kernel_node(const struct cuda_call *call)
-{
-    return change(call, apply_kernel);
-}
-
-int cuda_set_child_node(const struct cuda_call *call)
-{
-    return change(call, apply_child);
-}
-
-int cuda_set_node(const struct cuda_call *call)
-{
-    return change(call, apply_any);
-}
-
-int cuda_enable_node(const struct cuda_call *call)
-{
-    return change(call, apply_enabled);
 }
 
 /* Launches */

@@ -118,61 +118,42 @@ static void add_root(uintptr_t handle, uint32_t image)
 }
 
 /* cuModuleLoadData(&module, image, ...) */
-int cuda_load(const struct cuda_call *call)
+void cuda_load(const uintptr_t *words)
 {
-    const char *image = CUDA_POINTER(const char, call, 1);
-    int status = cuda_forward(call);
+    const char *image = (const char *)words[1];
 
-    if (status != 0)
-        return status;
     if (strncmp(image, WRAPPER_MAGIC, 4) == 0)
         memcpy((void *)&image, image + 8, sizeof image);
-    add_root(*CUDA_POINTER(uintptr_t, call, 0), image ? run_note_image(image, size_of(image)) : 0);
-    return status;
+    add_root(*(uintptr_t *)words[0], image ? run_note_image(image, size_of(image)) : 0);
 }
 
 /* cuModuleLoad(&module, path, ...). The file is copied, since a compiler's output soon goes. */
-int cuda_load_file(const struct cuda_call *call)
+void cuda_load_file(const uintptr_t *words)
 {
-    int status = cuda_forward(call);
+    SCOPED_FD file = open((const char *)words[1], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat about;
-    uint32_t image = 0;
-
-    if (status != 0)
-        return status;
-    int file = open(CUDA_POINTER(const char, call, 1), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     size_t size = file >= 0 && fstat(file, &about) == 0 ? (size_t)about.st_size : 0;
-    char *contents = size && size < RUN_FILE_SIZE ? malloc(size) : NULL;
+    SCOPED_FREE char *contents = size && size < RUN_FILE_SIZE ? malloc(size) : NULL;
+    bool is_read = contents && read(file, contents, size) == (ssize_t)size;
 
-    if (contents && read(file, contents, size) == (ssize_t)size)
-        image = run_note_image(contents, size);
-    free(contents);
-    if (file >= 0)
-        close(file);
-    add_root(*CUDA_POINTER(uintptr_t, call, 0), image);
-    return status;
+    add_root(*(uintptr_t *)words[0], is_read ? run_note_image(contents, size) : 0);
 }
 
 /* The handles are forgotten first, since another thread may be given them again at once. */
-int cuda_unload(const struct cuda_call *call)
+void cuda_unload(const uintptr_t *words)
 {
     run_lock();
-    if (call->words[0])
-        remove_handles(call->words[0]);
+    if (words[0])
+        remove_handles(words[0]);
     run_unlock();
     run_forget();
-    return cuda_forward(call);
 }
 
-static int derive(const struct cuda_call *call, const char *name)
+static void derive(const uintptr_t *words, const char *name)
 {
-    int status = cuda_forward(call);
-
-    if (status != 0)
-        return status;
     run_lock();
-    struct handle parent = find_handle(call->words[1]);
-    struct handle *child = add_handle(*CUDA_POINTER(uintptr_t, call, 0));
+    struct handle parent = find_handle(words[1]);
+    struct handle *child = add_handle(*(uintptr_t *)words[0]);
     if (child && child->handle != parent.handle) {
         char *earlier = child->name;
 
@@ -184,32 +165,29 @@ static int derive(const struct cuda_call *call, const char *name)
         free(earlier);
     }
     run_unlock();
-    return status;
 }
 
 /* cuModuleGetFunction(&function, module, name) */
-int cuda_get_function(const struct cuda_call *call)
+void cuda_get_function(const uintptr_t *words)
 {
-    return derive(call, CUDA_POINTER(const char, call, 2));
+    derive(words, (const char *)words[2]);
 }
 
 /* cuLibraryGetModule(&module, library), cuKernelGetFunction(&function, kernel) */
-int cuda_get_part(const struct cuda_call *call)
+void cuda_get_part(const uintptr_t *words)
 {
-    return derive(call, NULL);
+    derive(words, NULL);
 }
 
 /* Settings */
 
 /* Libraries repeat a setting before each launch, so only a change makes the threads forget. */
-static int change_setting(const struct cuda_call *call, uintptr_t of, int which, uintptr_t value,
-                          uintptr_t device)
+static void change_setting(uintptr_t of, int which, uintptr_t value, uintptr_t device)
 {
     int64_t stored = (int64_t)((uint16_t)device + 1) << 32 | (uint32_t)value;
-    int status = cuda_forward(call);
 
-    if (status != 0 || which < CARVEOUT || which > CACHE)
-        return status;
+    if (which < CARVEOUT || which > CACHE)
+        return;
     run_lock();
     struct handle *handle = add_handle(of);
     if (!handle || handle->settings[which - CARVEOUT] != stored)
@@ -217,7 +195,6 @@ static int change_setting(const struct cuda_call *call, uintptr_t of, int which,
     if (handle)
         handle->settings[which - CARVEOUT] = stored;
     run_unlock();
-    return status;
 }
 
 static int attribute_that_counts(uintptr_t attribute)
@@ -226,30 +203,26 @@ static int attribute_that_counts(uintptr_t attribute)
 }
 
 /* cuFuncSetAttribute(function, attribute, value) */
-int cuda_set_function(const struct cuda_call *call)
+void cuda_set_function(const uintptr_t *words)
 {
-    const uintptr_t *a = call->words;
-
-    return change_setting(call, a[0], attribute_that_counts(a[1]), a[2], 0);
+    change_setting(words[0], attribute_that_counts(words[1]), words[2], 0);
 }
 
 /* cuKernelSetAttribute(attribute, value, kernel, device) */
-int cuda_set_kernel(const struct cuda_call *call)
+void cuda_set_kernel(const uintptr_t *words)
 {
-    const uintptr_t *a = call->words;
-
-    return change_setting(call, a[2], attribute_that_counts(a[0]), a[1], a[3] + 1);
+    change_setting(words[2], attribute_that_counts(words[0]), words[1], words[3] + 1);
 }
 
 /* cuFuncSetCacheConfig(function, configuration, ...) */
-int cuda_set_cache(const struct cuda_call *call)
+void cuda_set_cache(const uintptr_t *words)
 {
-    return change_setting(call, call->words[0], CACHE, call->words[1], 0);
+    change_setting(words[0], CACHE, words[1], 0);
 }
 
-int cuda_set_context_cache(const struct cuda_call *call)
+void cuda_set_context_cache(const uintptr_t *words)
 {
-    return change_setting(call, cuda_current_context(), CACHE, call->words[0], 0);
+    change_setting(cuda_current_context(), CACHE, words[0], 0);
 }
 
 /*
@@ -282,14 +255,10 @@ bool cuda_asked_for_no_carveout(uintptr_t node, const struct run_request *reques
 }
 
 /* cuGraphKernelNodeSetAttribute(node, attribute, &value) */
-int cuda_set_node_attribute(const struct cuda_call *call)
+void cuda_set_node_attribute(const uintptr_t *words)
 {
-    int status = cuda_forward(call);
-
-    if (status == 0 && (int)call->words[1] == CUDA_CARVEOUT &&
-        CUDA_POINTER(const union cuda_value, call, 2)->numbers[0] == 0)
-        ask_for_no_carveout(call->words[0]);
-    return status;
+    if ((int)words[1] == CUDA_CARVEOUT && ((const union cuda_value *)words[2])->numbers[0] == 0)
+        ask_for_no_carveout(words[0]);
 }
 
 /* Describing a launch */
@@ -397,12 +366,11 @@ static void describe_kernel(uintptr_t code, struct run_shape *shape)
         kernel.image = relative.image ? relative.image : kernel.image;
         cache = cache ? cache : (uint32_t)relative.settings[CACHE - CARVEOUT];
     }
-    char *asked_for = own.name ? strdup(own.name) : NULL;
+    SCOPED_FREE char *asked_for = own.name ? strdup(own.name) : NULL;
     run_unlock();
     if (!CUDA_ASK(cuFuncGetName, &name, function) || !name)
         name = asked_for ? asked_for : "(unnamed)";
     shape->kernel = run_note_kernel(kernel, name);
-    free(asked_for);
     if (shape->carveout < 0)
         shape->carveout = describe_carveout(function, cache);
     if (!shape->cluster)
@@ -516,8 +484,7 @@ int cuda_launch_configured(const struct cuda_call *call)
     return launch(call, &request);
 }
 
-int cuda_launch_unknown(const struct cuda_call *call)
+void cuda_launch_unknown(const uintptr_t *words __attribute__((unused)))
 {
     run_notes->lost[RUN_LOST_UNKNOWN_CALL]++;
-    return cuda_forward(call);
 }

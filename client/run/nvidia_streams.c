@@ -77,26 +77,24 @@ uint32_t cuda_stream(uintptr_t handle)
     return wanted.row;
 }
 
-int cuda_destroy_stream(const struct cuda_call *call)
+void cuda_destroy_stream(const uintptr_t *words)
 {
     pthread_mutex_lock(&lock);
     for (size_t i = streams.count; i-- > 0;) {
         struct stream stream = *(struct stream *)set_at(&streams, i);
 
-        if (stream.handle == call->words[0]) {
+        if (stream.handle == words[0]) {
             set_remove(&streams, &stream);
             run_close_stream(stream.row);
             run_forget();
         }
     }
     pthread_mutex_unlock(&lock);
-    return cuda_forward(call);
 }
 
-int cuda_end_context(const struct cuda_call *call)
+void cuda_end_context(const uintptr_t *words __attribute__((unused)))
 {
     run_forget();
-    return cuda_forward(call);
 }
 
 /* What a wait that starts now covers. Another thread's launch in progress may come after it. */
@@ -162,7 +160,7 @@ int cuda_download(const struct cuda_call *call)
 static int await_context(const struct cuda_call *call, uintptr_t context)
 {
     uint32_t rows = run_notes->stream_count;
-    struct mark *marks = calloc(rows + 1, sizeof *marks);
+    SCOPED_FREE struct mark *marks = calloc(rows + 1, sizeof *marks);
     size_t count = 0;
 
     context = context ? context : cuda_current_context();
@@ -170,9 +168,7 @@ static int await_context(const struct cuda_call *call, uintptr_t context)
         if (run_stream_owner(row) == context)
             marks[count++] = mark_of(row);
     }
-    int status = await(call, marks, count);
-    free(marks);
-    return status;
+    return await(call, marks, count);
 }
 
 int cuda_await_current(const struct cuda_call *call)
@@ -216,17 +212,15 @@ int cuda_record_event(const struct cuda_call *call)
     return status;
 }
 
-int cuda_forget_event(const struct cuda_call *call)
+void cuda_forget_event(const uintptr_t *words)
 {
-    set_event(call->words[0], (struct mark){0});
-    return cuda_forward(call);
+    set_event(words[0], (struct mark){0});
 }
 
 /* cuCtxRecordEvent(context, event) */
-int cuda_forget_second_event(const struct cuda_call *call)
+void cuda_forget_second_event(const uintptr_t *words)
 {
-    set_event(call->words[1], (struct mark){0});
-    return cuda_forward(call);
+    set_event(words[1], (struct mark){0});
 }
 
 /* cuEventSynchronize(event), cuEventQuery(event) */

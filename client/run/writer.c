@@ -94,7 +94,7 @@ void run_unlock(void)
 /* A connection that brings no file tells `occ run` that a process goes unwatched. */
 static bool send_to_reader(int file)
 {
-    int channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    SCOPED_FD channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     union run_control control = {.header = {.cmsg_len = CMSG_LEN(sizeof file),
                                             .cmsg_level = SOL_SOCKET,
                                             .cmsg_type = SCM_RIGHTS}};
@@ -108,12 +108,9 @@ static bool send_to_reader(int file)
         return false;
     memcpy(CMSG_DATA(&control.header), &file, sizeof file);
     /* Any user can take the socket's name once `occ run` is gone. */
-    bool sent =
-        connect(channel, (struct sockaddr *)&address, address_size) == 0 && file >= 0 &&
-        getsockopt(channel, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-        peer.uid == geteuid() && sendmsg(channel, &message, MSG_NOSIGNAL) == 1;
-    close(channel);
-    return sent;
+    return connect(channel, (struct sockaddr *)&address, address_size) == 0 && file >= 0 &&
+           getsockopt(channel, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.uid == geteuid() && sendmsg(channel, &message, MSG_NOSIGNAL) == 1;
 }
 
 /* The reader takes the end of this mapping for the end of the process, so no child inherits it. */
@@ -157,7 +154,7 @@ static void end_thread(void *unused __attribute__((unused)))
 static void open_notes(void)
 {
     static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"};
-    int file = memfd_create("occd-run", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    SCOPED_FD file = memfd_create("occd-run", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     bool ready = file >= 0 && pthread_key_create(&thread_end, end_thread) == 0 &&
                  pthread_atfork(NULL, NULL, leave_notes) == 0;
     struct run_notes *notes = ready ? map_notes(file) : NULL;
@@ -175,8 +172,6 @@ static void open_notes(void)
         run_notes = notes;
     else if (notes)
         munmap(notes, RUN_FILE_SIZE);
-    if (file >= 0)
-        close(file);
 }
 
 bool run_watching(void)
@@ -322,7 +317,7 @@ static int find_segment(struct dl_phdr_info *object, size_t size __attribute__((
 /* An image in a library's file is not copied: a framework has gigabytes of them. */
 static char *find_file(const void *contents, struct run_image *image)
 {
-    struct mapped *mapped = calloc(1, sizeof *mapped); /* The job's stacks may be small. */
+    SCOPED_FREE struct mapped *mapped = calloc(1, sizeof *mapped); /* A job's stack may be small. */
     char *path = NULL;
     struct stat file;
 
@@ -335,7 +330,6 @@ static char *find_file(const void *contents, struct run_image *image)
         image->offset = mapped->offset;
         image->hash = run_hash_mapped(&file, contents, image->size) + image->offset;
     }
-    free(mapped);
     return path;
 }
 
@@ -361,7 +355,7 @@ uint32_t run_note_image(const void *contents, size_t size)
 
     if (size == 0)
         return 0;
-    char *path = find_file(contents, &image);
+    SCOPED_FREE char *path = find_file(contents, &image);
     if (!path && size > RUN_FILE_SIZE)
         return 0;
     if (!path)
@@ -373,7 +367,6 @@ uint32_t run_note_image(const void *contents, size_t size)
         (path ? (image.path = add_text(path)) != 0 : copy_code(contents, &image)))
         number = add_row(table, &image, sizeof image);
     run_unlock();
-    free(path);
     return number;
 }
 

@@ -40,7 +40,7 @@ static void load_devices(struct discovery *discovery)
     name_owner(discovery, owner);
     store_load_gpus(&discovery->store, owner);
     for (enum proto_vendor vendor = 1; vendor <= PROTO_VENDOR_COUNT; vendor++) {
-        struct proto_buffer devices = {0};
+        SCOPED_BUFFER devices = {0};
 
         ARRAY_EACH (const struct proto_device, device, stored->devices) {
             if (device->vendor == vendor && (proto_given(device->sms) || device->missing))
@@ -48,7 +48,6 @@ static void load_devices(struct discovery *discovery)
         }
         registry_replace(&discovery->registry, vendor, ARRAY_LIST(struct proto_device, devices),
                          PROTO_CACHED);
-        proto_buffer_free(&devices);
     }
     if (discovery->registry.count == ARRAY_COUNT(struct proto_device, stored->devices))
         discovery->confirmed_state = stored->driver_state;

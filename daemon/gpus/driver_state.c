@@ -81,23 +81,15 @@ static uint64_t digest_entries(const char *bytes, size_t size, const char *sysro
  */
 static uint64_t digest_libraries(const char *path, const char *sysroot)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    uint64_t digest = 0;
+    SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat file;
 
     if (fd < 0)
         return 0;
-    size_t size = fstat(fd, &file) < 0 ? 0 : (size_t)file.st_size;
-    size = size < LARGEST_LD_CACHE ? size : LARGEST_LD_CACHE;
-    char *bytes = malloc(size + 1);
+    size_t size = fstat(fd, &file) < 0 ? 0 : (size_t)least_of(file.st_size, LARGEST_LD_CACHE);
+    SCOPED_FREE char *bytes = calloc(size + 1, 1);
     ssize_t count = bytes ? read(fd, bytes, size) : -1;
-    if (count >= 0) {
-        bytes[count] = '\0';
-        digest = digest_entries(bytes, (size_t)count, sysroot);
-    }
-    free(bytes);
-    close(fd);
-    return digest;
+    return count < 0 ? 0 : digest_entries(bytes, (size_t)count, sysroot);
 }
 
 enum reading {
@@ -149,12 +141,9 @@ static const struct source {
 static uint64_t digest_content(const char *path)
 {
     char bytes[1024];
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : read(fd, bytes, sizeof bytes);
 
-    if (fd < 0)
-        return 0;
-    ssize_t count = read(fd, bytes, sizeof bytes);
-    close(fd);
     return count < 0 ? 0 : hash_bytes(HASH_START, bytes, (size_t)count);
 }
 

@@ -185,7 +185,6 @@ static int read_json(const char *text, size_t length, msgpack_zone *zone, msgpac
 
 /* Twice what a daemon keeps in force. Each adds to the time of every answer about its device. */
 #define MOST_MEASUREMENTS 1024
-#define READ_SIZE (32u << 10)
 #define BLANK " \t\r\n"
 
 /* A newer format may differ in any other key, so these two are looked at first. */
@@ -269,24 +268,17 @@ static bool name_rejected(const char *text, size_t length, struct proto_export *
 
 static int read_bytes(const char *path, struct proto_buffer *bytes, struct proto_error *error)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat file;
-    ssize_t count = -1;
 
-    if (fd >= 0 && fstat(fd, &file) == 0 && !S_ISREG(file.st_mode)) {
-        close(fd);
+    if (fd >= 0 && fstat(fd, &file) == 0 && !S_ISREG(file.st_mode))
         return proto_fail(error, PROTO_INVALID, "not a regular file");
-    }
-    while (fd >= 0 && proto_buffer_reserve(bytes, READ_SIZE) &&
-           (count = read(fd, bytes->data + bytes->length, bytes->capacity - bytes->length)) > 0)
-        bytes->length += (size_t)count;
-    int cause = errno;
-    if (fd >= 0)
-        close(fd);
+    if (fd >= 0 && proto_buffer_read(bytes, fd))
+        return 0;
     if (bytes->state == PROTO_BUFFER_AT_LIMIT)
         return proto_fail(error, PROTO_LIMIT, "larger than the limit of %u MiB",
                           EXPORT_FILE_LIMIT >> 20);
-    return count == 0 ? 0 : proto_fail(error, PROTO_FAILED, "%s", strerror(cause));
+    return proto_fail(error, PROTO_FAILED, "%s", strerror(errno));
 }
 
 /* A file's text, which ends in a NUL. */
@@ -395,12 +387,11 @@ void export_file_read(const char *path, msgpack_zone *zone, const struct export_
     struct proto_buffer bytes = {.limit = EXPORT_FILE_LIMIT};
     struct proto_error error;
     size_t length = 0;
-    char *text = NULL;
+    SCOPED_FREE char *text = NULL;
 
     if (read_bytes(path, &bytes, &error) == 0)
         text = proto_to_utf8(bytes.data, bytes.length, &length, &error);
     proto_buffer_free(&bytes);
     if (!text || read_values(text, length, zone, sink, &error) < 0)
         sink->reject(sink->context, &error);
-    free(text);
 }

@@ -141,7 +141,7 @@ static int find_worker(char *path, size_t size, struct proto_error *error)
 /* The job is smaller than the socket's buffer, so it can be written before the worker exists. */
 static int send_job(int fd, const char *sysroot, struct proto_job *job, struct proto_error *error)
 {
-    struct proto_buffer bytes = {0};
+    SCOPED_BUFFER bytes = {0};
 
     job->version = PROTO_WORKER_VERSION;
     job->parent = getpid();
@@ -150,7 +150,6 @@ static int send_job(int fd, const char *sysroot, struct proto_job *job, struct p
     bool sent =
         bytes.state == PROTO_BUFFER_OK &&
         send(fd, bytes.data, bytes.length, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)bytes.length;
-    proto_buffer_free(&bytes);
     return sent ? 0 : proto_no_memory(error);
 }
 

@@ -1,9 +1,6 @@
 /* Reads and checks a worker's messages. */
 #include "daemon/jobs/worker_process.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "proto/codec/rpc.h"
 
 #define LARGEST_MESSAGE (16u << 10)
@@ -22,13 +19,10 @@ void worker_report_init(struct worker_report *report)
 void worker_report_fail(struct worker_report *report, const char *format, ...)
 {
     char text[sizeof report->done.message];
-    va_list arguments;
 
     if (report->done.outcome)
         return;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, format);
     proto_init(&proto_done_message, &report->done);
     report->done.outcome = PROTO_OUTCOME_FAILED;
     report->done.load = PROTO_LOAD_UNKNOWN; /* the worker could not look again after its counts */

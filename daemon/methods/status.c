@@ -33,7 +33,7 @@ static int encode_with_history(struct request *request, const struct local_gpu *
 {
     const struct registry *registry = &context_of(request)->discovery->registry;
     const struct proto_buffer *history = &registry->store->own.records;
-    struct proto_measurement *measurements =
+    SCOPED_FREE struct proto_measurement *measurements =
         malloc((ARRAY_COUNT(struct record, *history) + 1) * sizeof *measurements);
 
     if (!measurements)
@@ -47,7 +47,6 @@ static int encode_with_history(struct request *request, const struct local_gpu *
         measurement->retired = !history_is_in_force(history, record, &local->fingerprint);
     }
     proto_encode(&proto_device_message, &device, request->reply);
-    free(measurements);
     return 0;
 }
 

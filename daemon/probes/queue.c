@@ -104,7 +104,7 @@ static int keep_counts(struct probe *probe, const struct worker_report *report,
     const struct proto_device *device = &probe->job.probe.device;
     struct discovery *discovery = probe->queue->discovery;
     bool gave_way = report->done.outcome == PROTO_OUTCOME_BUSY;
-    struct proto_buffer stored = {0}; /* of struct record */
+    SCOPED_BUFFER stored = {0}; /* of struct record */
     int result = 0;
 
     ARRAY_EACH (const struct proto_measurement, sent, report->measurements) {
@@ -141,7 +141,6 @@ static int keep_counts(struct probe *probe, const struct worker_report *report,
         registry_learn(&discovery->registry);
     if (result == 0 && stored.length && report->done.outcome != PROTO_OUTCOME_OK)
         store_save(&discovery->store, NULL);
-    proto_buffer_free(&stored);
     return result;
 }
 

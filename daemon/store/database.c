@@ -351,12 +351,9 @@ uint64_t database_stamp(const char *path, int *fd)
 /* Call this only while SQLite has the file closed. */
 static uint64_t stamp_of(const char *path)
 {
-    int fd = -1;
-    uint64_t stamp = database_stamp(path, &fd);
+    SCOPED_FD fd = -1;
 
-    if (fd >= 0)
-        close(fd);
-    return stamp;
+    return database_stamp(path, &fd);
 }
 
 /* SQLite's locks do not cover replacing a file, so daemons lock NAME.sync too. Returns an errno. */
@@ -443,7 +440,7 @@ static int put_gpus(sqlite3 *db, const struct database_gpus *gpus)
     struct database_setting settings[] = {
         {0, DRIVER_STATE, gpus->driver_state, ""},
         {0, DEVICE_COUNT, (int64_t)ARRAY_COUNT(struct proto_device, gpus->devices), ""}};
-    struct proto_buffer devices = {0};
+    SCOPED_BUFFER devices = {0};
     char where[16 + 2 * DATABASE_OWNER_SIZE];
 
     sqlite3_snprintf(sizeof where, where, "owner = %Q", gpus->owner);
@@ -454,7 +451,6 @@ static int put_gpus(sqlite3 *db, const struct database_gpus *gpus)
     int status = devices.state ? SQLITE_NOMEM
                                : table_put(db, &devices_table, where,
                                            ARRAY_LIST(struct database_device, devices));
-    proto_buffer_free(&devices);
     if (status == SQLITE_OK)
         status = table_put(db, &settings_table, where,
                            (struct proto_list){settings, COUNT_OF(settings)});

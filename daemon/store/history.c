@@ -192,7 +192,7 @@ bool history_merge(struct proto_buffer *history, struct proto_list records, bool
 {
     const struct record *old = ARRAY_ITEMS(struct record, *history);
     size_t next = 0, count = ARRAY_COUNT(struct record, *history);
-    struct proto_buffer merged = {0};
+    SCOPED_BUFFER merged = {0};
     /* From the first record that the history lacked, each must be held against those before it. */
     bool retires = false;
 
@@ -225,6 +225,5 @@ bool history_merge(struct proto_buffer *history, struct proto_list records, bool
         *changed = true;
     proto_buffer_shrink(&merged);
     proto_buffer_swap(history, &merged);
-    proto_buffer_free(&merged);
     return true;
 }

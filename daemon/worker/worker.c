@@ -13,7 +13,7 @@
 
 int channel_send(int fd, const char *method, const struct proto_message *message, const void *value)
 {
-    struct proto_buffer output = {0};
+    SCOPED_BUFFER output = {0};
     size_t sent = 0;
 
     proto_rpc_notify(method, message, value, &output);
@@ -24,9 +24,7 @@ int channel_send(int fd, const char *method, const struct proto_message *message
         else if (errno != EINTR)
             break;
     }
-    bool whole = output.state == PROTO_BUFFER_OK && sent == output.length;
-    proto_buffer_free(&output);
-    return whole ? 0 : -1;
+    return output.state == PROTO_BUFFER_OK && sent == output.length ? 0 : -1;
 }
 
 static int read_more(struct channel *channel, struct proto_error *error)
@@ -82,13 +80,10 @@ static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
 int worker_fail(struct worker *worker, enum proto_outcome outcome, const char *format, ...)
 {
     char message[sizeof worker->done.message];
-    va_list arguments;
 
     if (worker_status(worker) < 0)
         return -1;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(message, format);
     worker->done.outcome = outcome;
     PROTO_SET_TEXT(worker->done.message, message);
     return -1;

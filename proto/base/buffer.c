@@ -1,8 +1,9 @@
 #include "proto/base/buffer.h"
 
-#include <stdlib.h>
+#include <errno.h>
 
 #define SMALLEST_CAPACITY 512
+#define READ_SIZE 65536
 
 bool proto_buffer_reserve(struct proto_buffer *buffer, size_t extra)
 {
@@ -67,4 +68,16 @@ void proto_buffer_free(struct proto_buffer *buffer)
 {
     free(buffer->data);
     *buffer = (struct proto_buffer){.limit = buffer->limit};
+}
+
+bool proto_buffer_read(struct proto_buffer *buffer, int fd)
+{
+    while (proto_buffer_reserve(buffer, READ_SIZE)) {
+        ssize_t count = read(fd, buffer->data + buffer->length, buffer->capacity - buffer->length);
+
+        if (count == 0 || (count < 0 && errno != EINTR))
+            return count == 0;
+        buffer->length += count > 0 ? (size_t)count : 0;
+    }
+    return false;
 }

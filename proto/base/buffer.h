@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct proto_buffer {
     char *data;
@@ -22,6 +23,9 @@ struct proto_buffer {
 
 /* Makes room for `extra` more bytes. On failure it sets `state` and keeps the contents. */
 bool proto_buffer_reserve(struct proto_buffer *buffer, size_t extra);
+
+/* Appends all that is left of a file. False with `state` set, or else with errno. */
+bool proto_buffer_read(struct proto_buffer *buffer, int fd);
 
 /* Drops the first `count` bytes. */
 void proto_buffer_consume(struct proto_buffer *buffer, size_t count);
@@ -79,10 +83,17 @@ static inline void *array_add(struct proto_buffer *array, const void *item, size
 #define SCOPED(release) __attribute__((cleanup(release)))
 #define SCOPED_BUFFER SCOPED(proto_buffer_free) struct proto_buffer
 #define SCOPED_FREE SCOPED(proto_free_pointee)
+#define SCOPED_FD SCOPED(proto_close_descriptor) int
 
 static inline void proto_free_pointee(void *pointer)
 {
     free(*(void **)pointer);
+}
+
+static inline void proto_close_descriptor(const int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
 }
 
 /* The length of an array whose size the compiler knows. */

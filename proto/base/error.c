@@ -1,8 +1,6 @@
 #include "proto/base/error.h"
 
-#include <stdarg.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "proto/base/text.h"
@@ -77,11 +75,8 @@ void proto_first_key(char key[PROTO_KEY_SIZE], const char *marked)
 int proto_fail(struct proto_error *error, enum proto_code code, const char *format, ...)
 {
     char raw[sizeof error->message];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(raw, sizeof raw, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(raw, format);
     PROTO_SET_TEXT(error->message, raw);
     proto_first_key(error->key, error->message);
     error->code = code;

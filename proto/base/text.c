@@ -85,13 +85,10 @@ void proto_note(struct proto_notes *notes, const char *text)
 void proto_notef(struct proto_notes *notes, const char *format, ...)
 {
     char text[768];
-    va_list arguments;
 
     if (!proto_takes_notes(notes))
         return;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, format);
     proto_clean_text(text, sizeof text, text, strlen(text));
     proto_note(notes, text);
 }

@@ -2,9 +2,11 @@
 #ifndef PROTO_BASE_TEXT_H
 #define PROTO_BASE_TEXT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "proto/base/error.h"
@@ -23,6 +25,15 @@ size_t proto_edit_distance(const char *typed, const char *name);
 
 /* Sets a char array from a C string. */
 #define PROTO_SET_TEXT(array, text) proto_clean_text(array, sizeof(array), text, strlen(text))
+
+/* In a function that takes `format, ...`: formats its arguments into a char array, cut to fit. */
+#define FORMAT_ARGUMENTS(array, format)                                                            \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        vsnprintf(array, sizeof(array), format, arguments);                                        \
+        va_end(arguments);                                                                         \
+    } while (0)
 
 /* Adds an item to a text, cut to fit, with the separator between them if neither is blank. */
 void proto_add_text(char *text, size_t size, const char *separator, const char *format, ...)

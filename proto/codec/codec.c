@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "proto/base/limits.h"
@@ -66,11 +65,8 @@ __attribute__((format(printf, 4, 5))) static int refuse(const struct decoder *de
                                                         ...)
 {
     char fault[sizeof decoder->error->message];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(fault, sizeof fault, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(fault, format);
     return proto_fail(decoder->error, code, decoder->mode == PROTO_STRICT ? "`%s` %s" : "%s %s",
                       field->key, fault);
 }

@@ -3,7 +3,6 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "client/cli/command.h"
@@ -30,11 +29,8 @@ void table_cell(struct table *table, enum terminal_style style, const char *form
 {
     size_t column = table->cells % table->columns;
     char text[1024];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, format);
     proto_buffer_append(&table->text, &(char){(char)style}, 1);
     if (proto_buffer_append(&table->text, text, strlen(text) + 1) < 0)
         cli_allocated(NULL);

@@ -177,7 +177,7 @@ struct cause judge_launches(struct watcher *watcher, struct process *process,
     for (uint32_t gpu = 0; gpu <= RUN_MOST_GPUS && !watcher->cannot_judge; gpu++) {
         bool counts =
             process->gpus[gpu].id && (!running || launch_in(process, running)->shape.gpu == gpu);
-        char *text = counts ? make_excerpt(watcher, process, rows, gpu, running) : NULL;
+        SCOPED_FREE char *text = counts ? make_excerpt(watcher, process, rows, gpu, running) : NULL;
 
         if (!text)
             continue;
@@ -200,7 +200,6 @@ struct cause judge_launches(struct watcher *watcher, struct process *process,
                      spelling_of(finding->room).text);
         }
         release(&judged);
-        free(text);
     }
     if (watcher->cannot_judge && cause.kind == CAUSE_UNKNOWN)
         cause.kind = CAUSE_UNJUDGED;
@@ -218,7 +217,7 @@ static bool may_hang(const struct watcher *watcher, const struct watched_launch 
 /* When a process ends, all its launches are judged once more, on the GPU as the node knows it. */
 void judge_new_launches(struct watcher *watcher, struct process *process)
 {
-    struct proto_buffer rows = {0};
+    SCOPED_BUFFER rows = {0};
     size_t fresh = 0, earlier = 0;
 
     for (uint32_t row = launch_count(process); row > 0 && !watcher->cannot_judge; row--) {
@@ -237,7 +236,6 @@ void judge_new_launches(struct watcher *watcher, struct process *process)
     enum cause_kind kind = fresh ? judge_launches(watcher, process, &rows, 0).kind : CAUSE_UNKNOWN;
     if (process->ended && kind > watcher->worst)
         watcher->worst = kind;
-    proto_buffer_free(&rows);
 }
 
 enum cli_status judge_job(struct watcher *watcher)

@@ -420,11 +420,10 @@ static uint32_t find_recorded_kernel(struct recorder *recorder, struct process *
     if (known->recorded == UINT32_MAX) {
         struct run_kernel noted = process->notes->kernels[shape->kernel];
         struct run_gpu gpu = gpu_at(process, shape->gpu);
-        char *symbol = copy_text(process, noted.name);
+        SCOPED_FREE char *symbol = copy_text(process, noted.name);
 
         known->recorded = add_kernel(recorder, symbol[0] ? symbol : "(unnamed)", &noted,
                                      find_kernel(recorder, process, noted.image, gpu.arch, symbol));
-        free(symbol);
     }
     return known->recorded;
 }

@@ -161,7 +161,7 @@ static uint32_t describe(struct watcher *watcher, const struct standstill *stand
                          struct report *report)
 {
     struct process *process = standstill->process;
-    struct proto_buffer pending = find_pending(watcher, process);
+    SCOPED_BUFFER pending = find_pending(watcher, process);
     size_t count = ARRAY_COUNT(uint32_t, pending);
     double seconds = (double)watcher->options->stuck_ms / 1000;
     uint32_t row = 0;
@@ -185,7 +185,6 @@ static uint32_t describe(struct watcher *watcher, const struct standstill *stand
         row = *ARRAY_ITEMS(uint32_t, pending);
         report->cause = judge_launches(watcher, process, &pending, 0);
     }
-    proto_buffer_free(&pending);
     return row;
 }
 
@@ -217,7 +216,7 @@ static void print_report(struct report *report)
 
 static bool report_standstills(struct watcher *watcher, const struct proto_buffer *standstills)
 {
-    struct proto_buffer reports = {0};
+    SCOPED_BUFFER reports = {0};
     bool hopeless = false;
 
     ARRAY_EACH (struct standstill, standstill, *standstills) {
@@ -244,14 +243,13 @@ static bool report_standstills(struct watcher *watcher, const struct proto_buffe
     }
     ARRAY_EACH (struct report, report, reports)
         print_report(report);
-    proto_buffer_free(&reports);
     return hopeless;
 }
 
 bool report_stuck(struct watcher *watcher)
 {
     int64_t patience = watcher->options->stuck_ms, due = watcher->now - patience;
-    struct proto_buffer standstills = {0};
+    SCOPED_BUFFER standstills = {0};
     bool is_due = false;
 
     ARRAY_EACH (struct process *, process, watcher->processes)
@@ -260,7 +258,5 @@ bool report_stuck(struct watcher *watcher)
     ARRAY_EACH (struct standstill, standstill, standstills)
         is_due |= standstill->stall->since <=
                   due - (watcher->processes.length > sizeof(void *) ? TOGETHER_MS : 0);
-    bool hopeless = is_due && report_standstills(watcher, &standstills);
-    proto_buffer_free(&standstills);
-    return hopeless;
+    return is_due && report_standstills(watcher, &standstills);
 }

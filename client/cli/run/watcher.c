@@ -167,13 +167,12 @@ static FILE *open_in_proc(pid_t pid, const char *name)
 static bool mentions(pid_t pid, const char *name, int separator, const char *text)
 {
     FILE *file = open_in_proc(pid, name);
-    char *item = NULL;
+    SCOPED_FREE char *item = NULL;
     size_t size = 0;
     bool found = false;
 
     while (file && !found && getdelim(&item, &size, separator, file) > 0)
         found = strstr(item, text);
-    free(item);
     if (file)
         fclose(file);
     return found;

@@ -14,7 +14,7 @@ static const msgpack_object *ask_by_target(const struct query_options *options,
 {
     struct proto_list kinds =
         session_devices(session, &(struct proto_devices_request){.inventory = true});
-    struct proto_buffer queries = {0};
+    SCOPED_BUFFER queries = {0};
     struct proto_notes said = {0};
     struct names targets = {0};
 
@@ -31,11 +31,8 @@ static const msgpack_object *ask_by_target(const struct query_options *options,
         PROTO_SET_TEXT(query.device, target);
         cli_allocated(array_add(&queries, &query, sizeof query));
     }
-    const msgpack_object *result =
-        session_call(session, "place", &proto_place_by_target_message,
-                     &(struct proto_place_by_target){{queries.data, targets.count}});
-    proto_buffer_free(&queries);
-    return result;
+    return session_call(session, "place", &proto_place_by_target_message,
+                        &(struct proto_place_by_target){{queries.data, targets.count}});
 }
 
 static const msgpack_object *ask_as_typed(const struct query_options *options,
@@ -98,7 +95,7 @@ static struct placement ask_with_gpus(const struct query_options *options, struc
     struct proto_place_result result;
     struct placement placement = ask(options, session, &result);
     const msgpack_object *arrays[] = {NULL, result.fits, result.uncertain, result.does_not_fit};
-    struct set nodes = SET_BY_BYTES(struct set_key);
+    SCOPED_SET nodes = SET_BY_BYTES(struct set_key);
     struct proto_buffer gpus = {0};
 
     for (enum proto_verdict verdict = PROTO_FITS; verdict <= PROTO_DOES_NOT_FIT; verdict++) {
@@ -115,7 +112,6 @@ static struct placement ask_with_gpus(const struct query_options *options, struc
         }
     }
     placement.gpus = cli_allocated(gpus.data ? gpus.data : malloc(1));
-    set_free(&nodes);
     return placement;
 }
 

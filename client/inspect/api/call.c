@@ -87,11 +87,8 @@ static _Noreturn void jump(struct call *call)
 void call_fail(struct call *call, enum proto_code code, const char *format, ...)
 {
     char message[sizeof call->error.message];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(message, format);
     proto_fail(&call->error, code, "%s", message);
     jump(call);
 }

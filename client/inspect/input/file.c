@@ -29,33 +29,22 @@ static int fail_changed(struct proto_error *error)
     return proto_fail(error, PROTO_INVALID, "it was truncated or changed while it was read");
 }
 
-static int read_stream(int descriptor, struct inspect_file *file, struct proto_error *error)
-{
-    struct proto_buffer buffer = {.limit = INSPECT_MAX_IMAGE + READ_SIZE};
-    ssize_t count = 1;
-
-    while (count != 0 && proto_buffer_reserve(&buffer, READ_SIZE)) {
-        file->memory = buffer.data;
-        count = read(descriptor, buffer.data + buffer.length, buffer.capacity - buffer.length);
-        if (count < 0 && errno != EINTR)
-            return fail_errno(error);
-        file->size = buffer.length += count > 0 ? count : 0;
-    }
-    if (buffer.state == PROTO_BUFFER_AT_LIMIT)
-        return proto_fail(error, PROTO_LIMIT, "a stream is over the limit of 1 GiB: give a file");
-    return count == 0 ? 0 : proto_no_memory(error);
-}
-
 static int read_whole(int descriptor, const struct stat *status, struct inspect_file *file,
                       struct proto_error *error)
 {
     bool regular = S_ISREG(status->st_mode);
+    struct proto_buffer buffer = {.limit = INSPECT_MAX_IMAGE + READ_SIZE};
     struct stat after;
 
     if (regular && (uint64_t)status->st_size > INSPECT_MAX_IMAGE)
         return proto_fail(error, PROTO_LIMIT, "it is over the limit of 1 GiB");
-    if (read_stream(descriptor, file, error) < 0)
-        return -1;
+    bool whole = proto_buffer_read(&buffer, descriptor);
+    file->memory = buffer.data;
+    file->size = buffer.length;
+    if (buffer.state == PROTO_BUFFER_AT_LIMIT)
+        return proto_fail(error, PROTO_LIMIT, "a stream is over the limit of 1 GiB: give a file");
+    if (!whole)
+        return buffer.state ? proto_no_memory(error) : fail_errno(error);
     return regular && fstat(descriptor, &after) == 0 && after.st_size < status->st_size
                ? fail_changed(error)
                : 0;

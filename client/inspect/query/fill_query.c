@@ -2,7 +2,6 @@
 #include "client/inspect/query/query.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "client/inspect/kernel.h"
@@ -22,13 +21,10 @@
 void inspect_fill_doubt(struct proto_query *query, const char *format, ...)
 {
     char text[sizeof query->doubt];
-    va_list arguments;
 
     if (query->doubt[0])
         return;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, format);
     PROTO_SET_TEXT(query->doubt, text);
 }
 

@@ -440,7 +440,7 @@ static void search_loop(struct search *search, struct inspect_block *header)
     const unsigned reads = BIT(INSPECT_LOADS) | BIT(INSPECT_WATCHES) | BIT(INSPECT_UPDATES);
     struct inspect_flow *flow = &search->flow;
     struct loop loop = {.flow = flow, .header = header};
-    struct proto_buffer members = {0};
+    SCOPED_BUFFER members = {0};
 
     if (!has_candidate(&loop))
         return;
@@ -455,7 +455,6 @@ static void search_loop(struct search *search, struct inspect_block *header)
             goes_on(search) && is_polled(&loop, node) && flow->steps > 0)
             add_poll(search, &loop, node);
     }
-    proto_buffer_free(&members);
 }
 
 int inspect_search_function(struct inspect_function *function, int64_t *steps)

@@ -123,7 +123,6 @@ static const struct member comparison_members[] = {
     PLAIN(occd_comparison, removed), {0},
 };
 
-
 #define FINDING(member) PLAIN(occd_finding, member)
 static const struct member finding_members[] = {
     OF_KIND(occd_finding, finding, OUTCOME), FINDING(name), FINDING(demangled), FINDING(family),
