@@ -1,4 +1,8 @@
-#include "daemon/service.h"
+/*
+ * What a service has and a private daemon lacks: a listening socket that no other daemon serves,
+ * and systemd's readiness and watchdog. Without systemd, those two do nothing.
+ */
+#include "daemon/daemon.h"
 
 #include <errno.h>
 #include <fcntl.h>

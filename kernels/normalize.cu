@@ -2,7 +2,6 @@
  * The tutorial's kernel, docs/examples/normalize.cu, for occd-gpu-check. Its barrier is a roll
  * call, so a grid that is too large ends with a wrong result where the tutorial's hangs.
  */
-#include "kernels/normalize.h"
 #include "kernels/roll.h"
 
 #if defined(__CUDACC__)

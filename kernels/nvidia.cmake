@@ -44,7 +44,6 @@ function(assemble sm assembler)
 endfunction()
 
 function(compile_normalize)
-  list(APPEND kernel_sources ${CMAKE_CURRENT_SOURCE_DIR}/normalize.h)
   file(MAKE_DIRECTORY ${out}/check ${OCCD_WORKER_DIR}/check)
   compile(${out}/check/normalize.ptx ${CMAKE_CURRENT_SOURCE_DIR}/normalize.cu ${ARGN})
 endfunction()

@@ -26,4 +26,15 @@ struct reduce_state {
     float sum;
 };
 
+/* normalize.cu shares these with occd-driver-check. */
+
+#define NORMALIZE_THREADS 1024
+#define NORMALIZE_EACH 6 /* values that a thread keeps in registers */
+
+/* The host zeroes it before a launch. */
+struct normalize_state {
+    struct roll roll;
+    double sum_of_squares;
+};
+
 #endif

@@ -7,7 +7,7 @@
 
 #include "client/inspect/input/text.h"
 #include "client/inspect/kernel.h"
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 
 const char inspect_no_code[] = "it holds no GPU code";
 

@@ -9,7 +9,7 @@
 
 #include "client/inspect/input/text.h"
 #include "client/inspect/names.h"
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 #include "proto/base/text.h"
 
 /* The demangler's stack grows with its input, and its output can grow exponentially. */

@@ -79,10 +79,7 @@ static void find_withheld(struct client_gpus *gpus, const struct proto_device *l
 
 static bool has_vendor(const occd_client *client, enum proto_vendor vendor)
 {
-    for (size_t i = 0; i < client->gpus.list.count; i++) {
-        const struct proto_device *device =
-            (const struct proto_device *)client->gpus.list.items + i;
-
+    PROTO_EACH (const struct proto_device, device, client->gpus.list) {
         if (device->vendor == vendor || device->missing_vendor == vendor)
             return true;
     }
@@ -430,16 +427,12 @@ void visible_to_runtime(const occd_client *client, enum proto_vendor vendor,
 /* Whether each count of clusters on one card was found on the other too. */
 static bool has_cluster_counts(const struct proto_device *device, const struct proto_device *of)
 {
-    const struct proto_measurement *wanted = of->measurements.items,
-                                   *own = device->measurements.items;
+    PROTO_EACH (const struct proto_measurement, wanted, of->measurements) {
+        bool found = wanted->kernel.cluster <= 1;
 
-    for (size_t i = 0; i < of->measurements.count; i++) {
-        bool found = wanted[i].kernel.cluster <= 1;
-
-        for (size_t k = 0; k < device->measurements.count && !found; k++)
-            found = own[k].kernel.cluster == wanted[i].kernel.cluster &&
-                    own[k].count == wanted[i].count &&
-                    own[k].kernel.threads == wanted[i].kernel.threads;
+        PROTO_EACH (const struct proto_measurement, own, device->measurements)
+            found |= own->kernel.cluster == wanted->kernel.cluster && own->count == wanted->count &&
+                     own->kernel.threads == wanted->kernel.threads;
         if (!found)
             return false;
     }

@@ -1,7 +1,7 @@
 # The library that `occ run` preloads. It runs in other people's programs, so it is never sanitized.
 # Its dlsym() must end in a jump, which needs the optimiser in every build type.
 occd_sources(sources .)
-set(base buffer.c hash.c set.c)
+set(base buffer.c set.c)
 list(TRANSFORM base PREPEND ${PROJECT_SOURCE_DIR}/proto/base/)
 add_library(occd_run MODULE ${sources} ${base})
 target_include_directories(occd_run SYSTEM PRIVATE

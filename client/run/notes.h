@@ -16,7 +16,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 
 /* The variable holds the name of an abstract socket. */
 #define RUN_VARIABLE "OCCD_RUN"

@@ -1,3 +1,4 @@
+/* Keeps the registry true: enumerates at start-up, on request, and when the node changes. */
 #include "daemon/gpus/discovery.h"
 
 #include <inttypes.h>
@@ -62,9 +63,8 @@ void discovery_save_devices(struct discovery *discovery)
     name_owner(discovery, stored->owner);
     stored->driver_state = discovery->confirmed_state;
     proto_buffer_free(&stored->devices);
-    for (size_t i = 0; i < discovery->registry.count; i++)
-        array_add(&stored->devices, &discovery->registry.gpus[i].gpu.device,
-                  sizeof(struct proto_device));
+    EACH_GPU (local, &discovery->registry)
+        array_add(&stored->devices, &local->gpu.device, sizeof local->gpu.device);
     discovery->store.own.gpus_changed = true;
     store_save(&discovery->store, NULL);
 }
@@ -104,8 +104,8 @@ enum proto_vendor discovery_unseen_vendor(const struct discovery *discovery)
         bool unseen = discovery->driver_state.sees_gpus[vendor] &&
                       discovery->vendors[vendor - 1].status.state == PROTO_OUTCOME_FAILED;
 
-        for (size_t i = 0; unseen && i < discovery->registry.count; i++)
-            unseen = discovery->registry.gpus[i].gpu.device.vendor != vendor;
+        EACH_GPU (local, &discovery->registry)
+            unseen &= local->gpu.device.vendor != vendor;
         if (unseen)
             return vendor;
     }
@@ -197,9 +197,7 @@ static void log_devices(const struct discovery_vendor *vendor, struct proto_list
     const char *name = proto_vendor_names[vendor->status.vendor];
     size_t found = 0;
 
-    for (size_t i = 0; i < devices.count; i++) {
-        const struct proto_device *device = (const struct proto_device *)devices.items + i;
-
+    PROTO_EACH (const struct proto_device, device, devices) {
         found += !device->missing;
         if (device->missing)
             log_event(discovery->log, discovery->options->stdio ? LOG_INFO : LOG_ERR,

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 #include "proto/job.h"
 
 #define LD_CACHE_MAGIC "glibc-ld.so.cache1.1"

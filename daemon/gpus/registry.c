@@ -1,4 +1,5 @@
-#include "daemon/gpus/registry.h"
+/* What the daemon knows of this node's GPUs. */
+#include "daemon/gpus/discovery.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,10 +22,9 @@ bool registry_is_about(const struct registry *registry, const struct record *rec
     if (!fingerprint_is_related(&record->fingerprint, &local->gpu.device))
         return false;
     /* The other partitions of its card are related too, and have their own records. */
-    for (size_t i = 0; i < registry->count; i++) {
-        if (fingerprint_has_same_hardware(&record->fingerprint, &registry->gpus[i].fingerprint))
+    EACH_GPU (other, registry)
+        if (fingerprint_has_same_hardware(&record->fingerprint, &other->fingerprint))
             return false;
-    }
     return true;
 }
 
@@ -120,8 +120,8 @@ static void learn(const struct registry *registry, struct local_gpu *local)
 
 void registry_learn(struct registry *registry)
 {
-    for (size_t i = 0; i < registry->count; i++)
-        learn(registry, &registry->gpus[i]);
+    EACH_GPU (local, registry)
+        learn(registry, local);
 }
 
 /* AMD's UUIDs can be missing, and partitions can share one, and even an address. */
@@ -142,10 +142,10 @@ static void assign_id(struct proto_device *device, struct proto_list all, size_t
         PROTO_SET_TEXT(device->id, device->uuid);
         return;
     }
-    int length = snprintf(device->id, sizeof device->id, "%s@%s",
-                          device->uuid[0] ? device->uuid : "GPU-XX", device->pci);
+    snprintf(device->id, sizeof device->id, "%s@%s", device->uuid[0] ? device->uuid : "GPU-XX",
+             device->pci);
     if (same_both > 1)
-        snprintf(device->id + length, sizeof device->id - (size_t)length, "+%zu", before);
+        TEXT_ADD(device->id, "+", "%zu", before);
 }
 
 static int by_address(const void *left, const void *right)
@@ -186,11 +186,11 @@ bool registry_replace(struct registry *registry, enum proto_vendor vendor,
         return false;
     for (; count < devices.count; count++)
         admit(&gpus[count], devices, count, vendor, origin);
-    for (size_t i = 0; i < registry->count; i++) {
-        if (registry->gpus[i].gpu.device.vendor == vendor)
-            forget(&registry->gpus[i]);
+    EACH_GPU (local, registry) {
+        if (local->gpu.device.vendor == vendor)
+            forget(local);
         else
-            gpus[count++] = registry->gpus[i];
+            gpus[count++] = *local;
     }
     qsort(gpus, count, sizeof *gpus, by_address);
     for (size_t i = 0; i < count; i++)
@@ -204,14 +204,12 @@ bool registry_replace(struct registry *registry, enum proto_vendor vendor,
 
 void registry_doubt(struct registry *registry, enum proto_vendor vendor, const char *why)
 {
-    for (size_t i = 0; i < registry->count; i++) {
-        struct proto_device *device = &registry->gpus[i].gpu.device;
-
-        if (device->vendor == vendor) {
-            if (!device->missing)
-                PROTO_SET_TEXT(device->doubt, why);
-            device->origin = PROTO_CACHED;
-        }
+    EACH_GPU (local, registry) {
+        if (local->gpu.device.vendor != vendor)
+            continue;
+        if (!local->gpu.device.missing)
+            PROTO_SET_TEXT(local->gpu.device.doubt, why);
+        local->gpu.device.origin = PROTO_CACHED;
     }
 }
 
@@ -219,14 +217,14 @@ size_t registry_count_missing(const struct registry *registry)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < registry->count; i++)
-        count += registry->gpus[i].gpu.device.missing;
+    EACH_GPU (local, registry)
+        count += local->gpu.device.missing;
     return count;
 }
 
 void registry_free(struct registry *registry)
 {
-    for (size_t i = 0; i < registry->count; i++)
-        forget(&registry->gpus[i]);
+    EACH_GPU (local, registry)
+        forget(local);
     free(registry->gpus);
 }

@@ -145,17 +145,16 @@ static enum request_outcome by_index(struct request *request, const char *name,
 static enum request_outcome by_identity(struct request *request, const char *name, const char *pci,
                                         struct found_device *found)
 {
-    const struct registry *registry = &context_of(request)->discovery->registry;
     size_t skip = has_uuid_prefix(name) ? 0 : UUID_PREFIX_LENGTH, matches = 0;
     const struct local_gpu *match = NULL;
 
-    for (size_t i = 0; i < registry->count; i++) {
-        const struct proto_device *device = &registry->gpus[i].gpu.device;
+    EACH_GPU (local, &context_of(request)->discovery->registry) {
+        const struct proto_device *device = &local->gpu.device;
 
         if (pci ? !strcasecmp(device->pci, pci)
                 : strlen(device->id) > skip &&
                       !strncasecmp(device->id + skip, name, strlen(name))) {
-            match = &registry->gpus[i];
+            match = local;
             matches++;
         }
     }
@@ -176,9 +175,7 @@ static enum request_outcome find_local(struct request *request, const char *name
     if (!is_store_current(request))
         return REQUEST_WAIT;
     /* One vendor's hung driver need not hold up a question about another's GPU. */
-    for (size_t i = 0; i < discovery->registry.count; i++) {
-        const struct local_gpu *local = &discovery->registry.gpus[i];
-
+    EACH_GPU (local, &discovery->registry) {
         if ((discovery->ready || local->gpu.device.origin == PROTO_LIVE) &&
             !strcmp(local->gpu.device.id, name))
             return take_local(request, local, found);

@@ -2,7 +2,6 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "daemon/methods/methods.h"
 #include "daemon/model/verdict.h"
@@ -44,30 +43,26 @@ static int read_queries(struct placing *placing, struct proto_query *single)
     if (!placing->by_target && (single->device[0] || single->over))
         return proto_fail(&request->error, PROTO_INVALID, "`%s` is not for place",
                           single->over ? "over" : "device");
-    for (size_t i = 0; i < placing->queries.count; i++) {
-        if (((const struct proto_query *)placing->queries.items)[i].brief)
+    PROTO_EACH (const struct proto_query, query, placing->queries)
+        if (query->brief)
             return proto_fail(&request->error, PROTO_INVALID, "`brief` is not for place");
-    }
     return 0;
 }
 
 static const struct proto_query *query_for(const struct placing *placing,
                                            const struct proto_device *device)
 {
-    const struct proto_query *queries = placing->queries.items;
-
-    for (size_t i = 0; i < placing->queries.count; i++) {
+    PROTO_EACH (const struct proto_query, query, placing->queries)
         if (!placing->by_target ||
-            !strcmp(queries[i].device, device->target[0] ? device->target : device->arch))
-            return &queries[i];
-    }
+            !strcmp(query->device, device->target[0] ? device->target : device->arch))
+            return query;
     return NULL;
 }
 
 static void give_reason(const struct proto_answer *answer, struct proto_placement_kind *placed)
 {
     const char *note = proto_next_note(&answer->notes, NULL);
-    char joined[2 * sizeof placed->reason];
+    char joined[2 * sizeof placed->reason] = "";
 
     if (answer->verdict == PROTO_FITS)
         return;
@@ -76,11 +71,10 @@ static void give_reason(const struct proto_answer *answer, struct proto_placemen
                  answer->capacity_max);
         return;
     }
-    size_t length = (size_t)snprintf(joined, sizeof joined, "%s", note);
     /* All notes are joined, since any of them may be why the verdict is uncertain. */
-    while (answer->verdict == PROTO_UNCERTAIN && length < sizeof joined &&
-           (note = proto_next_note(&answer->notes, note)))
-        length += (size_t)snprintf(joined + length, sizeof joined - length, "; %s", note);
+    for (; note;
+         note = answer->verdict == PROTO_UNCERTAIN ? proto_next_note(&answer->notes, note) : NULL)
+        TEXT_ADD(joined, "; ", "%s", note);
     PROTO_SET_TEXT(placed->reason, joined);
 }
 

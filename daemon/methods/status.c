@@ -1,5 +1,4 @@
 /* What the daemon knows: `devices` and `status`. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "daemon/methods/methods.h"
@@ -59,10 +58,9 @@ static int gather_missing(const struct registry *registry, msgpack_zone *zone,
     if (!devices)
         return proto_no_memory(error);
     *missing = (struct proto_list){devices, 0};
-    for (size_t i = 0; i < registry->count; i++) {
-        if (registry->gpus[i].gpu.device.missing)
-            devices[missing->count++] = registry->gpus[i].gpu.device;
-    }
+    EACH_GPU (local, registry)
+        if (local->gpu.device.missing)
+            devices[missing->count++] = local->gpu.device;
     return 0;
 }
 
@@ -144,10 +142,9 @@ static enum request_outcome list_local(struct request *request,
         outcome = gather_missing(registry, request->zone, &missing, &request->error);
     if (outcome == REQUEST_DONE)
         msgpack_pack_array(PROTO_PACKER(request->reply), registry->count - missing.count);
-    for (size_t i = 0; outcome == REQUEST_DONE && i < registry->count; i++) {
-        if (!registry->gpus[i].gpu.device.missing)
-            outcome = encode_local(request, &registry->gpus[i], wanted, missing);
-    }
+    EACH_GPU (local, registry)
+        if (outcome == REQUEST_DONE && !local->gpu.device.missing)
+            outcome = encode_local(request, local, wanted, missing);
     return outcome;
 }
 
@@ -174,11 +171,9 @@ static void gather_vendors(const struct discovery *discovery, struct proto_vendo
 
         vendors[i] = discovery->vendors[i].status;
         vendors[i].devices = 0;
-        for (size_t gpu = 0; gpu < discovery->registry.count; gpu++) {
-            const struct proto_device *device = &discovery->registry.gpus[gpu].gpu.device;
-
-            vendors[i].devices += device->vendor == vendors[i].vendor && !device->missing;
-        }
+        EACH_GPU (local, &discovery->registry)
+            vendors[i].devices +=
+                local->gpu.device.vendor == vendors[i].vendor && !local->gpu.device.missing;
         if (vendors[i].state == PROTO_OUTCOME_FAILED)
             proto_notef(&status->problems, "%s: %s", name, vendors[i].message);
         else if (vendors[i].state == PROTO_OUTCOME_PENDING && !discovery->ready)
@@ -189,19 +184,18 @@ static void gather_vendors(const struct discovery *discovery, struct proto_vendo
 
 static void gather_disagreements(const struct proto_device *device, struct proto_status *status)
 {
-    const struct proto_measurement *measurements = device->measurements.items;
     struct proto_disagreement *disagreements = status->disagreements.items;
     size_t count = 0;
 
-    for (size_t i = 0; i < device->measurements.count; i++) {
-        if (!registry_is_disagreement(&measurements[i]))
+    PROTO_EACH (const struct proto_measurement, measurement, device->measurements) {
+        if (!registry_is_disagreement(measurement))
             continue;
         count++;
         if (status->disagreements.count == MOST_DISAGREEMENTS)
             continue;
         struct proto_disagreement *disagreement = &disagreements[status->disagreements.count++];
         PROTO_SET_TEXT(disagreement->device, device->id);
-        disagreement->measurement = measurements[i];
+        disagreement->measurement = *measurement;
     }
     status->disagreement_count += (int64_t)count;
     if (count > 0)
@@ -213,8 +207,7 @@ static void gather_devices(const struct discovery *discovery, struct proto_devic
                            struct proto_status *status)
 {
     status->devices = (struct proto_list){devices, 0};
-    for (size_t i = 0; i < discovery->registry.count; i++) {
-        const struct local_gpu *local = &discovery->registry.gpus[i];
+    EACH_GPU (local, &discovery->registry) {
         const struct proto_device *device = &local->gpu.device;
 
         if (device->missing) {
@@ -225,10 +218,11 @@ static void gather_devices(const struct discovery *discovery, struct proto_devic
         devices[status->devices.count] = shown_device(discovery, local);
         devices[status->devices.count++].measurements.count = 0;
         if (local->gpu.lost_counts)
-            proto_notef(&status->problems, "device %zu: %s", i, local->gpu.lost_counts);
+            proto_notef(&status->problems, "device %d: %s", (int)device->index,
+                        local->gpu.lost_counts);
         if (device->doubt[0] && (status->starting || !status->enumerating) &&
             discovery->vendors[device->vendor - 1].status.state != PROTO_OUTCOME_FAILED)
-            proto_notef(&status->problems, "device %zu: %s", i, device->doubt);
+            proto_notef(&status->problems, "device %d: %s", (int)device->index, device->doubt);
     }
 }
 

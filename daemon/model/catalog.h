@@ -3,7 +3,7 @@
 #define MODEL_CATALOG_H
 
 #include "daemon/model/gpu.h"
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 
 struct model_catalog_row {
     const char *id, *name, *arch;

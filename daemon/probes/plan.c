@@ -217,11 +217,9 @@ static int plan_capacity(struct plan *plan, struct proto_probe_request *request,
 {
     if (request->set && request->shapes.count)
         return proto_fail(error, PROTO_INVALID, "give `set` or a kernel, not both");
-    for (size_t i = 0; i < request->shapes.count; i++) {
-        if (add_requested(plan, (const struct proto_probe_shape *)request->shapes.items + i,
-                          error) < 0)
+    PROTO_EACH (const struct proto_probe_shape, shape, request->shapes)
+        if (add_requested(plan, shape, error) < 0)
             return -1;
-    }
     if (plan->count == 0)
         add_set(plan, request->set ? request->set : PROTO_SET_STANDARD);
     request->shapes = (struct proto_list){plan->shapes, plan->count};

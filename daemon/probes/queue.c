@@ -290,11 +290,8 @@ static void note_outcome(const struct probe *probe, const struct worker_report *
                          const char *failure)
 {
     struct discovery *discovery = probe->queue->discovery;
-    const struct registry *registry = &discovery->registry;
 
-    for (size_t i = 0; i < registry->count; i++) {
-        struct local_gpu *local = &registry->gpus[i];
-
+    EACH_GPU (local, &discovery->registry) {
         if (!is_of(probe, local))
             continue;
         /* Between its clients MPS may not show at all, so only an enumeration clears this. */
@@ -542,9 +539,7 @@ void probe_queue_measure_idle(struct probe_queue *queue)
     if (!discovery->options->startup_probe || now < queue->held_back_until ||
         discovery_is_paused(discovery) || discovery_is_scanning(discovery))
         return;
-    for (size_t i = 0; i < discovery->registry.count; i++) {
-        struct local_gpu *local = &discovery->registry.gpus[i];
-
+    EACH_GPU (local, &discovery->registry) {
         if (!wants_probe(local))
             continue;
         /* The wait counts from the end of the last probe. */

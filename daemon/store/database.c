@@ -10,7 +10,7 @@
 #include <uv.h>
 
 #include "daemon/lock.h"
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 #include "proto/codec/rpc.h"
 
 #define BUSY_MS 2000

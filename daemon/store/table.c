@@ -4,7 +4,7 @@
 #include <stdarg.h>
 
 #include "daemon/store/database.h"
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 
 #define MOST_COLUMNS 128 /* two messages */
 

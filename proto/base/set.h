@@ -1,9 +1,10 @@
-/* The one hash set. It keeps structs in the order of their arrival, and finds them by
- * their keys. */
+/* Hashes, and the one hash set, which finds structs by their keys and keeps their order. */
 #ifndef PROTO_BASE_SET_H
 #define PROTO_BASE_SET_H
 
+#include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "proto/base/buffer.h"
 
@@ -56,5 +57,20 @@ uint64_t set_hash(const void *data, size_t size);
 /* Releases the memory. The set stays usable. */
 void set_free(struct set *set);
 #define SCOPED_SET SCOPED(set_free) struct set
+
+/*
+ * The hash below is 64-bit FNV-1a, and no defence against a forger. Its values are stored in the
+ * cache and published in Kubernetes labels, so they must never change.
+ */
+
+#define HASH_START UINT64_C(0xcbf29ce484222325)
+
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count);
+
+/* Includes the NUL, so that texts in a row stay apart. */
+uint64_t hash_text(uint64_t hash, const char *text);
+
+/* What changes when a file is written or replaced. */
+uint64_t hash_file_version(uint64_t hash, const struct stat *file);
 
 #endif

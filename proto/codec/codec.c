@@ -134,10 +134,8 @@ static int decode_enum(const struct decoder *decoder, const struct proto_field *
             return 0;
     }
     char choices[256] = "one of";
-    for (int i = 1; field->names[i]; i++) {
-        size_t used = strlen(choices);
-        snprintf(choices + used, sizeof choices - used, "%s %s", i > 1 ? "," : "", field->names[i]);
-    }
+    for (int i = 1; field->names[i]; i++)
+        TEXT_ADD(choices, i > 1 ? ", " : " ", "%s", field->names[i]);
     return wrong_type(decoder, field, choices);
 }
 
@@ -356,11 +354,7 @@ void proto_encode_text(const char *text, struct proto_buffer *buffer)
 
 void proto_encode_set(const char *const *names, unsigned set, struct proto_buffer *buffer)
 {
-    size_t count = 0;
-
-    for (unsigned rest = set; rest; rest &= rest - 1)
-        count++;
-    msgpack_pack_array(PROTO_PACKER(buffer), count);
+    msgpack_pack_array(PROTO_PACKER(buffer), (size_t)__builtin_popcount(set));
     for (; set; set &= set - 1)
         proto_encode_text(names[__builtin_ctz(set)], buffer);
 }

@@ -5,7 +5,6 @@
 #include "client/cli/audit/audit.h"
 #include "client/cli/command.h"
 #include "client/cli/fit/views.h"
-#include "client/cli/inspect/inspect.h"
 
 #define OPEN_CARDS 2
 #define NAME_ROOM 100

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "client/cli/audit/audit.h"
-#include "client/cli/command.h"
 #include "client/cli/inspect/inspect.h"
 
 #define FEW_IN_WORDS 3

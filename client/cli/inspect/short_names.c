@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "client/cli/command.h"
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 
 #define SHORT_SIGNATURE 60 /* a longer one loses its parameters */
 #define SEPARATORS "<>(), "

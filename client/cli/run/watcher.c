@@ -1,6 +1,5 @@
 /* The watcher's loop: it takes in the job's processes, and reads their notes until they end. */
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>

@@ -3,8 +3,6 @@
 
 #include "client/inspect/api/listed.h"
 #include "client/inspect/collection.h"
-#include "client/inspect/formats.h"
-#include "client/inspect/input/elf_file.h"
 #include "client/lib/request.h"
 
 occd_build *occd_build_open(const char *pattern)

@@ -1,7 +1,6 @@
 /* What becomes of a launch on a GPU, once its questions are answered. docs/hangs.md has
  * the rules. */
 #include "client/inspect/audit/audit.h"
-#include "client/inspect/input/bytes.h"
 
 static bool ran_in_waves(const struct audit_variant *variant)
 {

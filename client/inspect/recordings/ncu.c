@@ -8,7 +8,7 @@
 #include "client/inspect/input/table.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 
 #define DIGITS "0123456789"
 #define BLANKS " \t"

@@ -7,7 +7,7 @@
 #include "client/inspect/input/table.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 
 #define USUAL_COOPERATIVE_TYPES (1u << 2 | 1u << 3)
 #define LAUNCH_TYPES 32

@@ -44,7 +44,7 @@ static bool is_about_gpus(const char *entry)
  */
 static char **copy_environment(const char *first, bool only_gpus)
 {
-    struct proto_buffer texts = {0};
+    SCOPED_BUFFER texts = {0};
     size_t count = first != NULL;
 
     if (first)
@@ -65,7 +65,6 @@ static char **copy_environment(const char *first, bool only_gpus)
             copy[i] = text;
         copy[count] = NULL;
     }
-    proto_buffer_free(&texts);
     return copy;
 }
 

@@ -204,7 +204,8 @@ static bool put_all(struct batch *batch, struct occd_answer *const *answers)
 static bool send_batch(struct batch *batch, PyObject *capsule)
 {
     size_t count = ARRAY_COUNT(struct occd_query, batch->queries);
-    struct occd_answer **answers = (struct occd_answer **)calloc(count + 1, sizeof(void *));
+    SCOPED_FREE struct occd_answer **answers =
+        (struct occd_answer **)calloc(count + 1, sizeof(void *));
 
     if (!answers)
         return PyErr_NoMemory();
@@ -214,7 +215,6 @@ static bool send_batch(struct batch *batch, PyObject *capsule)
                  put_all(batch, answers);
     for (size_t i = 0; i < count; i++)
         occd_free(answers[i]);
-    free((void *)answers);
     return whole;
 }
 
@@ -548,7 +548,7 @@ static PyObject *audit(PyObject *module, PyObject *arguments)
 {
     struct state *state = PyModule_GetState(module);
     PyObject *capsule, *entries, *catalog, *vendor, *audit_class, *finding_class, *result = NULL;
-    struct proto_buffer devices = {0}, persistent = {0}, independent = {0};
+    SCOPED_BUFFER devices = {0}, persistent = {0}, independent = {0};
     struct occd_audit_options options = OCCD_AUDIT_OPTIONS_INIT;
     struct occd_failure *failure = NULL;
     struct occd_audit *found = NULL;
@@ -575,9 +575,6 @@ static PyObject *audit(PyObject *module, PyObject *arguments)
         result = show_audit(state, audit_class, finding_class, found);
     occd_audit_free(found);
     release_kernels(&kernels);
-    proto_buffer_free(&devices);
-    proto_buffer_free(&persistent);
-    proto_buffer_free(&independent);
     return result;
 }
 

@@ -429,7 +429,7 @@ PyObject *show_kernels(struct state *state, PyObject *kernel_class,
                        const struct occd_listing *listing, struct occd_rating *const *ratings,
                        PyObject *keep)
 {
-    struct set texts = SET_OF(struct shared_text, string), launches = SET_OF_KEYS(void *);
+    SCOPED_SET texts = SET_OF(struct shared_text, string), launches = SET_OF_KEYS(void *);
     const struct maker maker = {state, &texts};
     PyObject *list = PyList_New(0);
 
@@ -445,10 +445,8 @@ PyObject *show_kernels(struct state *state, PyObject *kernel_class,
 
         list = keep_if(append(list, keep_if(whole, to)) && PyErr_CheckSignals() == 0, list);
     }
-    for (size_t i = 0; i < texts.count; i++)
-        Py_XDECREF(((struct shared_text *)set_at(&texts, i))->string);
-    set_free(&texts);
-    set_free(&launches);
+    ARRAY_EACH (struct shared_text, shared, texts.items)
+        Py_XDECREF(shared->string);
     return list;
 }
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "daemon/worker/runtime.h"
-#include "kernels/normalize.h"
+#include "kernels/state.h"
 
 #define PATIENCE 100000u /* microseconds, roughly; see kernels/roll.h */
 #define LARGEST_IMAGE (1 << 20)

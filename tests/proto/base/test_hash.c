@@ -1,5 +1,5 @@
 /* The hash against the test vectors that FNV's authors publish. */
-#include "proto/base/hash.h"
+#include "proto/base/set.h"
 #include "tests/unit.h"
 
 TEST(it_is_fnv_1a)
