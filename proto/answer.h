@@ -103,14 +103,12 @@ struct proto_step {
     unsigned limiters;
     enum proto_verdict verdict;
 };
-extern const struct proto_message proto_step_message;
 
 struct proto_curve {
     enum proto_axis over;
     int64_t current;         /* the query's own value */
     struct proto_list steps; /* of struct proto_step, ascending and without gaps */
 };
-extern const struct proto_message proto_curve_message;
 
 struct proto_sweep {
     struct proto_answer answer; /* to the query as it stands */

@@ -55,8 +55,6 @@ PROTO_MESSAGE(proto_device, device_fields);
 
 void proto_anonymize_device(struct proto_device *device)
 {
-    struct proto_measurement *measurements = device->measurements.items;
-
     device->id[0] = device->uuid[0] = device->pci[0] = device->driver[0] = device->device_file[0] =
         '\0';
     device->index = device->ordinal = device->memory = device->probed_at = PROTO_UNSET;
@@ -65,10 +63,10 @@ void proto_anonymize_device(struct proto_device *device)
     device->missing_vendor = 0;
     device->missing_before = PROTO_UNSET;
     device->missing_gpus = (struct proto_list){0};
-    for (size_t i = 0; i < device->measurements.count; i++) {
-        measurements[i].time = PROTO_UNSET;
-        measurements[i].driver_version[0] = '\0';
-        measurements[i].repeats = measurements[i].repeats >= 2 ? 2 : 1;
+    PROTO_EACH (struct proto_measurement, measurement, device->measurements) {
+        measurement->time = PROTO_UNSET;
+        measurement->driver_version[0] = '\0';
+        measurement->repeats = measurement->repeats >= 2 ? 2 : 1;
     }
 }
 

@@ -27,7 +27,6 @@ struct proto_probe_job {
     struct proto_probe_request request; /* with shapes and defaults filled in */
     bool only_if_idle;                  /* refuse also when the load is unknown */
 };
-extern const struct proto_message proto_probe_job_message;
 
 /* Without `probe`, the job is to enumerate. */
 struct proto_job {

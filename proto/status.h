@@ -23,7 +23,6 @@ struct proto_vendor_status {
     int64_t devices;
     bool kernels;
 };
-extern const struct proto_message proto_vendor_status_message;
 
 struct proto_cache_status {
     char path[256];
@@ -36,7 +35,6 @@ struct proto_inventory_status {
     char path[256];
     int64_t nodes, devices, kinds, rejected;
 };
-extern const struct proto_message proto_inventory_status_message;
 
 /* Counted since the daemon started. */
 struct proto_counters {

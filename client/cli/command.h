@@ -1,9 +1,11 @@
-/* occ's commands, and how they end. */
+/* occ's commands, how they end, and the memory that lasts until then. */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
-#include "client/cli/memory.h"
+#include <stdio.h>
+
 #include "proto/answer.h"
+#include "proto/base/set.h"
 
 /* These numbers are public. */
 enum cli_status {
@@ -57,5 +59,39 @@ enum cli_status cli_status_of_verdict(enum proto_verdict verdict);
 
 /* Of two results: bad input, then a failure, then what is unavailable, then a doubt. */
 enum cli_status cli_worse(enum cli_status a, enum cli_status b);
+
+/*
+ * Memory that lasts until occ exits, so that no caller frees it. It is not for what a long loop
+ * makes and drops. Each call ends the process if memory runs out.
+ */
+
+/* The zone that replies are decoded into if they must outlast the next request. */
+msgpack_zone *cli_zone(void);
+
+/* Holds on to something, so that a leak checker passes it, and returns it. NULL is no memory. */
+void *cli_keep(void *allocated);
+
+/* An array of zeros, with one item more than `count`, so that it can end with NULL. */
+void *cli_array(size_t count, size_t size);
+
+char *cli_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* One stream at a time can collect a text, which the caller then frees or keeps. */
+FILE *cli_begin_text(void);
+char *cli_end_text(FILE *stream);
+
+/* Distinct texts in the order of their arrival. All zeros is an empty list. */
+struct names {
+    const char **items; /* copies, up to a NULL; or NULL if there is none */
+    size_t count;
+    struct names_store *store;
+};
+
+/* Adds the text unless it is there. Returns its position in the order of arrival. */
+size_t names_add(struct names *names, const char *text);
+bool names_have(const struct names *names, const char *text);
+
+/* Sorts the `items`, with strcmp() or the like. */
+void names_sort(struct names *names, int (*order)(const char *, const char *));
 
 #endif

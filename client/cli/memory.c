@@ -1,10 +1,9 @@
-#include "client/cli/memory.h"
+/* Memory that lasts until occ exits, and lists of distinct names. */
+#include "client/cli/command.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include "client/cli/command.h"
 
 msgpack_zone *cli_zone(void)
 {

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 
 #include "client/inspect/input/text.h"
-#include "client/inspect/kernel.h"
-#include "proto/base/set.h"
 
 const char inspect_no_code[] = "it holds no GPU code";
 

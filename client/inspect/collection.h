@@ -7,10 +7,8 @@
 
 #include <pthread.h>
 
-#include "client/inspect/kernel.h"
 #include "client/inspect/occd_inspect.h"
 #include "client/inspect/reader.h"
-#include "proto/base/set.h"
 
 struct inspect_collection;
 
@@ -236,8 +234,7 @@ void inspect_omit(struct inspect_omission *omission, const char *format, ...)
 /* Counts a file that was found, and holds nothing. */
 void inspect_pass_over(const struct inspect_scan *scan);
 
-/* Keeps the reader's error about a profiler's report, which is a failure unless its export turns
- * up. */
+/* Sets the reader's error about a profiler's report aside, in case its export turns up. */
 int inspect_await_export(const struct inspect_scan *scan);
 
 /* Counts a recording that shows launches. */

@@ -37,8 +37,7 @@ int inspect_scan_data(const struct inspect_scan *scan, struct inspect_bytes byte
 bool inspect_is_gpu_section(struct inspect_bytes bytes);
 int inspect_scan_gpu_section(const struct inspect_scan *scan, struct inspect_bytes bytes);
 
-/* containers/bundle.c. The first three read the container that starts the bytes, and give
- * its size. */
+/* containers/bundle.c. The first three read the container at the start, and give its size. */
 #define INSPECT_FATBIN_MAGIC "\x50\xed\x55\xba"
 #define INSPECT_BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
 #define INSPECT_PACKED_BUNDLE_MAGIC "CCOB"
@@ -50,8 +49,7 @@ int inspect_scan_package(const struct inspect_scan *scan, struct inspect_bytes b
 int inspect_scan_entry(const struct inspect_scan *scan, struct inspect_bytes id,
                        struct inspect_bytes bytes);
 
-/* These decode an image: they add its kernels to the reader, and complete its target
- * and linkage. */
+/* These add an image's kernels to the reader, and complete the image's target and linkage. */
 void inspect_read_cubin(struct inspect_reader *reader, struct inspect_image *image,
                         struct inspect_bytes bytes);
 void inspect_read_code_object(struct inspect_reader *reader, struct inspect_image *image,

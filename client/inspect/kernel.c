@@ -23,16 +23,12 @@ enum proto_vendor inspect_vendor(const struct inspect_image *image)
 
 const char *occd_waits_name(enum occd_waits waits)
 {
-    switch (waits) {
-    case OCCD_WAITS_NONE_FOUND:
-        return "none_found";
-    case OCCD_WAITS_POLLS:
-        return "polls";
-    case OCCD_WAITS_GRID_SYNC:
-        return "grid_sync";
-    default:
-        return "";
-    }
+    static const char *const names[] = {[OCCD_WAITS_UNKNOWN] = "",
+                                        [OCCD_WAITS_NONE_FOUND] = "none_found",
+                                        [OCCD_WAITS_POLLS] = "polls",
+                                        [OCCD_WAITS_GRID_SYNC] = "grid_sync"};
+
+    return (size_t)waits < COUNT_OF(names) ? names[waits] : "";
 }
 
 const char *inspect_spill_unit(const struct inspect_image *image)

@@ -2,7 +2,7 @@
 #ifndef INSPECT_KERNEL_H
 #define INSPECT_KERNEL_H
 
-#include "client/inspect/input/unpack.h"
+#include "client/inspect/input/file.h"
 #include "client/inspect/names.h"
 #include "client/inspect/occd_inspect.h"
 #include "proto/device.h"
@@ -219,8 +219,7 @@ struct inspect_figures inspect_figures_on(const struct inspect_kernel *kernel, c
     MEMBER(from_row, MOST)
 /* clang-format on */
 
-/* The driver may load any of a kernel's copies, so they are compared and merged to
- * the strictest. */
+/* The driver may load any copy of a kernel, so the copies are merged to the strictest. */
 
 /* Whether `one` needs at least as much of everything that limits residency. */
 bool inspect_covers(const struct inspect_kernel *one, const struct inspect_kernel *other);

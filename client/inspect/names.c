@@ -9,8 +9,6 @@
 
 #include "client/inspect/input/text.h"
 #include "client/inspect/names.h"
-#include "proto/base/set.h"
-#include "proto/base/text.h"
 
 /* The demangler's stack grows with its input, and its output can grow exponentially. */
 #define LONGEST_MANGLED 8192
@@ -38,8 +36,7 @@ static void append_piece(const char *piece, size_t length, void *context)
     demangling->length += length;
 }
 
-/* With -rdc, nvcc puts "__nv_static_", a length and that much of a file's id before a static
- * kernel. */
+/* With -rdc, nvcc starts a static kernel with "__nv_static_", a length and an id of that length. */
 static const char *without_file_id(const char *symbol)
 {
     static const char prefix[] = "__nv_static_";
@@ -80,8 +77,7 @@ static size_t length_of_operand(const char *text)
     return length > strlen("()") && text[length + sign] == '(' ? length + sign : length;
 }
 
-/* The length of the anonymous namespace that starts the text, in GCC's or NVIDIA's spelling;
- * or 0. */
+/* The length of the anonymous namespace at the start, as GCC or NVIDIA spells it; or 0. */
 static size_t length_of_anonymous(const char *text)
 {
     const char *name = *text == '(' ? "(anonymous namespace)" : "<unnamed>";

@@ -41,8 +41,7 @@ static inline bool inspect_is_named(const struct inspect_name *name, const char 
     return strcmp(name->symbol, text) == 0 || strcmp(name->demangled, text) == 0;
 }
 
-/* 1 if the glob matches the symbol, the family or a usual form of the demangled name; -1 without
- * memory. */
+/* 1 if the glob matches the symbol, the family or a usual demangled form; -1 without memory. */
 int inspect_name_matches(const struct inspect_name *name, const char *pattern);
 
 /* A function's bare name, without namespace and arguments. All zeros is none. */

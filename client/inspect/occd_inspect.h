@@ -456,8 +456,7 @@ enum occd_gate {
     OCCD_GATE_UNCERTAIN = 3,
 };
 
-/* A kernel that holds fewer blocks than in the baseline, or may. Text is blank where there
- * is none. */
+/* A kernel that holds, or may hold, fewer blocks than in the baseline. A missing text is blank. */
 struct occd_regression {
     enum occd_gate gate; /* failed or uncertain */
     enum occd_vendor vendor;
@@ -529,8 +528,7 @@ enum occd_detail {
         2, /* only each family's first, and kernels that never ran get no limit */
 };
 
-/* Start from OCCD_AUDIT_OPTIONS_INIT. All is borrowed until the call returns. Lists end
- * with NULL. */
+/* Start from OCCD_AUDIT_OPTIONS_INIT. All is borrowed for the call. Lists end with NULL. */
 struct occd_audit_options {
     size_t size;
     /*

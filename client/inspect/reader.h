@@ -2,7 +2,6 @@
 #ifndef INSPECT_READER_H
 #define INSPECT_READER_H
 
-#include "client/inspect/input/file.h"
 #include "client/inspect/kernel.h"
 
 struct inspect_reader {
@@ -39,8 +38,7 @@ void *inspect_allocate(struct inspect_reader *reader, size_t size);
 int inspect_append(struct inspect_reader *reader, struct proto_buffer *array, const void *item,
                    size_t size);
 
-/* Fetches the zstd or zlib stream that starts `stored`, and cuts that to it. False if it never
- * ends. */
+/* Fetches the zstd or zlib stream that starts `stored`, and cuts that to it. False if endless. */
 bool inspect_fetch_stream(struct inspect_reader *reader, struct inspect_packed *packed);
 
 /* Whether the code of a kernel of that name is to be searched, if any is. */

@@ -10,7 +10,6 @@
 #include "client/inspect/input/elf_file.h"
 #include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
-#include "proto/base/text.h"
 
 #define LARGE_TEXT (4 << 20) /* is searched for a format's phrases before it is read whole */
 #define LONGEST_PHRASE 64
@@ -263,8 +262,7 @@ static bool has_a_phrase(struct inspect_bytes piece, const char *head)
     return false;
 }
 
-/* A job's folder holds gigabytes of text, which must not be held in memory only to be
- * passed over. */
+/* A job's folder holds gigabytes of text, which must not be loaded only to be passed over. */
 static bool is_worth_reading(const struct input *input)
 {
     struct inspect_stream stream = {.source = input->scan->reader->source, .bytes = input->bytes};

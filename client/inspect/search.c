@@ -7,7 +7,6 @@
 
 #include "client/inspect/collection.h"
 #include "client/inspect/formats.h"
-#include "client/inspect/kernel.h"
 
 /* Decoding runs on several threads, each with its own reused buffer. */
 
@@ -464,8 +463,7 @@ static bool shows_more(const struct inspect_image *one, const struct inspect_ima
     return strverscmp(one->target, other->target) > 0;
 }
 
-/* Appends a gap for each module that offers the device no finished code, and wants one image
- * of it. */
+/* Appends a gap for each module without finished code for the device, and wants one image of it. */
 static bool choose_gap_images(struct inspect_collection *collection,
                               const struct inspect_search *search, struct proto_buffer *modules)
 {

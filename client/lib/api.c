@@ -221,9 +221,8 @@ static int ask_each(occd_client *client, const char *method, struct proto_query 
             return -1;
         if (outcome == 0 && (is_first || answer.capacity < least->capacity))
             *least = answer;
-        int64_t capacity = proto_or(answer.capacity, 0);
-        lowest = capacity < lowest ? capacity : lowest;
-        highest = answer.capacity_max > highest ? answer.capacity_max : highest;
+        lowest = least_of(lowest, proto_or(answer.capacity, 0));
+        highest = most_of(highest, answer.capacity_max);
         verdicts |= 1u << answer.verdict;
     }
     if (proto_all_refused(&refusals))

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "proto/base/limits.h"
-#include "proto/codec/rpc.h"
 
 #define DEFAULT_TIMEOUT_MS 5000
 #define BACKLOG_PAUSE_MS 2

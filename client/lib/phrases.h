@@ -1,5 +1,4 @@
-/* The words that the audit and occ use for devices and kernels. liboccd itself has no use
- * for them. */
+/* The words that the audit and occ use for devices and kernels. liboccd itself uses none. */
 #ifndef LIB_PHRASES_H
 #define LIB_PHRASES_H
 

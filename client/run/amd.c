@@ -164,11 +164,10 @@ static int note_symbol(uint64_t executable, uint64_t handle, void *data)
     real.symbol_info(handle, SYMBOL_SCRATCH, &symbol.kernel.stack);
     if (length > 3 && strcmp(symbol.name + length - 3, ".kd") == 0)
         symbol.name[length - 3] = '\0';
-    run_lock();
+    RUN_LOCKED;
     const struct symbol *added = set_add(&symbols, &symbol);
     if (!added || added->name != symbol.name)
         free(symbol.name);
-    run_unlock();
     return 0;
 }
 

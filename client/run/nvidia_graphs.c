@@ -1,5 +1,4 @@
-/* Reads the kernels of NVIDIA's graphs when they are instantiated, and counts them at
- * each launch. */
+/* Reads the kernels of NVIDIA's graphs at instantiation, and counts them at each launch. */
 #include <pthread.h>
 #include <stdlib.h>
 

@@ -107,14 +107,13 @@ static size_t size_of(const char *image)
 
 static void add_root(uintptr_t handle, uint32_t image)
 {
-    run_lock();
+    RUN_LOCKED;
     /* A context takes its modules with it, unannounced. */
     if (set_find(&handles, &handle))
         remove_handles(handle);
     struct handle *root = add_handle(handle);
     if (root)
         *root = (struct handle){.handle = handle, .root = handle, .image = image};
-    run_unlock();
 }
 
 /* cuModuleLoadData(&module, image, ...) */
@@ -151,7 +150,7 @@ void cuda_unload(const uintptr_t *words)
 
 static void derive(const uintptr_t *words, const char *name)
 {
-    run_lock();
+    RUN_LOCKED;
     struct handle parent = find_handle(words[1]);
     struct handle *child = add_handle(*(uintptr_t *)words[0]);
     if (child && child->handle != parent.handle) {
@@ -164,7 +163,6 @@ static void derive(const uintptr_t *words, const char *name)
         child->image = parent.image;
         free(earlier);
     }
-    run_unlock();
 }
 
 /* cuModuleGetFunction(&function, module, name) */
@@ -188,13 +186,12 @@ static void change_setting(uintptr_t of, int which, uintptr_t value, uintptr_t d
 
     if (which < CARVEOUT || which > CACHE)
         return;
-    run_lock();
+    RUN_LOCKED;
     struct handle *handle = add_handle(of);
     if (!handle || handle->settings[which - CARVEOUT] != stored)
         run_forget();
     if (handle)
         handle->settings[which - CARVEOUT] = stored;
-    run_unlock();
 }
 
 static int attribute_that_counts(uintptr_t attribute)
@@ -239,19 +236,16 @@ static uint64_t hash_geometry(const struct run_request *request)
 
 static void ask_for_no_carveout(uint64_t key)
 {
-    run_lock();
+    RUN_LOCKED;
     if (without_carveout.count >= RUN_MOST_LAUNCHES || !set_add(&without_carveout, &key))
         run_notes->lost[RUN_LOST_AT_LIMIT]++;
-    run_unlock();
 }
 
 bool cuda_asked_for_no_carveout(uintptr_t node, const struct run_request *request)
 {
-    run_lock();
-    bool asked = set_find(&without_carveout, &(uint64_t){node}) ||
-                 set_find(&without_carveout, &(uint64_t){hash_geometry(request)});
-    run_unlock();
-    return asked;
+    RUN_LOCKED;
+    return set_find(&without_carveout, &(uint64_t){node}) ||
+           set_find(&without_carveout, &(uint64_t){hash_geometry(request)});
 }
 
 /* cuGraphKernelNodeSetAttribute(node, attribute, &value) */

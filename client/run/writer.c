@@ -145,9 +145,8 @@ static void end_thread(void *unused __attribute__((unused)))
     set_free(&self.answers);
     /* A thread that is cancelled inside the driver waits no longer. */
     run_notes->threads[self.row].calls += run_notes->threads[self.row].calls & 1;
-    run_lock();
+    RUN_LOCKED;
     self.begun = thread_taken[self.row] = false;
-    run_unlock();
 }
 
 static void open_notes(void)
@@ -244,31 +243,23 @@ static uint32_t add_text(const char *text)
 
 uint32_t run_note_gpu(const struct run_gpu *gpu)
 {
-    run_lock();
-    uint32_t number = add_row(TABLE(gpus, *gpu, gpu_count), gpu, sizeof *gpu);
-    run_unlock();
-    return number;
+    RUN_LOCKED;
+    return add_row(TABLE(gpus, *gpu, gpu_count), gpu, sizeof *gpu);
 }
 
 uint32_t run_note_kernel(struct run_kernel kernel, const char *name)
 {
-    uint32_t number = 0;
-
-    run_lock();
-    if ((kernel.name = add_text(name)))
-        number = add_row(TABLE(kernels, kernel, kernel_count), &kernel, sizeof kernel);
-    run_unlock();
-    return number;
+    RUN_LOCKED;
+    kernel.name = add_text(name);
+    return kernel.name ? add_row(TABLE(kernels, kernel, kernel_count), &kernel, sizeof kernel) : 0;
 }
 
 uint32_t run_note_launch(const struct run_shape *shape)
 {
     if (!shape->kernel || !shape->gpu || !shape->stream)
         return 0;
-    run_lock();
-    uint32_t number = add_row(TABLE(launches, *shape, launch_count), shape, sizeof *shape);
-    run_unlock();
-    return number;
+    RUN_LOCKED;
+    return add_row(TABLE(launches, *shape, launch_count), shape, sizeof *shape);
 }
 
 void run_count(uint32_t number, int64_t times, uint64_t position)
@@ -359,13 +350,12 @@ uint32_t run_note_image(const void *contents, size_t size)
         return 0;
     if (!path)
         image.hash = set_hash(contents, size);
-    run_lock();
+    RUN_LOCKED;
     const struct table *table = TABLE(images, uint64_t[2], image_count);
     uint32_t number = find_row(&images, &image, table->key_size);
     if (!number && *table->count < table->most &&
         (path ? (image.path = add_text(path)) != 0 : copy_code(contents, &image)))
         number = add_row(table, &image, sizeof image);
-    run_unlock();
     return number;
 }
 
@@ -375,7 +365,7 @@ uint32_t run_open_stream(uintptr_t owner)
 {
     uint32_t number = 1;
 
-    run_lock();
+    RUN_LOCKED;
     while (number <= run_notes->stream_count &&
            !(streams[number].closed && streams[number].owner == owner &&
              run_notes->streams[number].ended >= run_notes->streams[number].begun))
@@ -386,15 +376,13 @@ uint32_t run_open_stream(uintptr_t owner)
     streams[number].closed = false;
     if (number > run_notes->stream_count)
         run_notes->stream_count = number;
-    run_unlock();
     return number;
 }
 
 void run_close_stream(uint32_t stream)
 {
-    run_lock();
+    RUN_LOCKED;
     streams[stream].closed = true;
-    run_unlock();
 }
 
 uintptr_t run_stream_owner(uint32_t stream)

@@ -6,7 +6,6 @@
 #define RUN_WRITER_H
 
 #include "client/run/notes.h"
-#include "proto/base/set.h"
 
 #define RUN_EXPORT __attribute__((visibility("default")))
 #define RUN_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
@@ -25,6 +24,14 @@ void run_report_unwatched(void);
 
 void run_lock(void);
 void run_unlock(void);
+
+/* Takes the lock, up to the end of the block. */
+#define RUN_LOCKED SCOPED(run_end_locked) const int locked __attribute__((unused)) = (run_lock(), 0)
+
+static inline void run_end_locked(const int *locked __attribute__((unused)))
+{
+    run_unlock();
+}
 
 /* Each of these gives the row with those contents, or 0 if there is no room. They take the lock. */
 uint32_t run_note_gpu(const struct run_gpu *gpu);

@@ -11,7 +11,6 @@
 #include <yajl/yajl_parse.h>
 
 #include "proto/base/limits.h"
-#include "proto/base/text.h"
 #include "proto/probe.h"
 
 /* Doubles hold every integer below this exactly. */
@@ -27,40 +26,26 @@ struct reader {
     bool too_deep;
 };
 
-/* Adds an object, whose value the caller fills in. Returns NULL if memory runs out. */
-static msgpack_object_union *add(struct reader *reader, msgpack_object_type type)
-{
-    msgpack_object *object = (void *)proto_buffer_room(&reader->pending, sizeof *object);
-
-    if (!object)
-        return NULL;
-    reader->pending.length += sizeof *object;
-    object->type = type;
-    return &object->via;
-}
+/* Adds an object of that type and value. False if memory runs out. */
+#define ADD(reader, kind, ...)                                                                     \
+    (array_add(&((struct reader *)(reader))->pending, &(msgpack_object){kind, {__VA_ARGS__}},      \
+               sizeof(msgpack_object)) != NULL)
 
 static int on_null(void *reader)
 {
-    return add(reader, MSGPACK_OBJECT_NIL) != NULL;
+    return ADD(reader, MSGPACK_OBJECT_NIL, 0);
 }
 
 static int on_boolean(void *reader, int truth)
 {
-    msgpack_object_union *value = add(reader, MSGPACK_OBJECT_BOOLEAN);
-
-    if (value)
-        value->boolean = truth;
-    return value != NULL;
+    return ADD(reader, MSGPACK_OBJECT_BOOLEAN, .boolean = truth);
 }
 
 static int on_integer(void *reader, long long number)
 {
-    msgpack_object_union *value =
-        add(reader, number < 0 ? MSGPACK_OBJECT_NEGATIVE_INTEGER : MSGPACK_OBJECT_POSITIVE_INTEGER);
-
-    if (value)
-        value->i64 = number;
-    return value != NULL;
+    return ADD(reader,
+               number < 0 ? MSGPACK_OBJECT_NEGATIVE_INTEGER : MSGPACK_OBJECT_POSITIVE_INTEGER,
+               .i64 = number);
 }
 
 static int on_double(void *reader, double number)
@@ -68,10 +53,7 @@ static int on_double(void *reader, double number)
     /* Some tools write 132 back as 132.0. */
     if (number > -EXACT_DOUBLE && number < EXACT_DOUBLE && number == (double)(int64_t)number)
         return on_integer(reader, (int64_t)number);
-    msgpack_object_union *value = add(reader, MSGPACK_OBJECT_FLOAT64);
-    if (value)
-        value->f64 = number;
-    return value != NULL;
+    return ADD(reader, MSGPACK_OBJECT_FLOAT64, .f64 = number);
 }
 
 static void *keep(struct reader *reader, const void *bytes, size_t size)
@@ -88,10 +70,8 @@ static int on_string(void *context, const unsigned char *string, size_t length)
     /* A string with escapes is in YAJL's own buffer, which the next one overwrites. */
     if ((uintptr_t)string < (uintptr_t)reader->text || (uintptr_t)string >= (uintptr_t)reader->end)
         string = keep(reader, string, length);
-    msgpack_object_union *value = string ? add(reader, MSGPACK_OBJECT_STR) : NULL;
-    if (value)
-        value->str = (msgpack_object_str){(uint32_t)length, (const char *)string};
-    return value != NULL;
+    return string &&
+           ADD(reader, MSGPACK_OBJECT_STR, .str = {(uint32_t)length, (const char *)string});
 }
 
 static int on_open(void *context)
@@ -111,12 +91,10 @@ static int close_container(struct reader *reader, msgpack_object_type type)
     void *contents = keep(reader, size ? reader->pending.data + start : NULL, size);
 
     reader->pending.length = start;
-    msgpack_object_union *value = contents ? add(reader, type) : NULL;
-    if (value && type == MSGPACK_OBJECT_MAP)
-        value->map = (msgpack_object_map){(uint32_t)(size / sizeof(msgpack_object_kv)), contents};
-    else if (value)
-        value->array = (msgpack_object_array){(uint32_t)(size / sizeof(msgpack_object)), contents};
-    return value != NULL;
+    if (contents && type == MSGPACK_OBJECT_MAP)
+        return ADD(reader, type, .map = {(uint32_t)(size / sizeof(msgpack_object_kv)), contents});
+    return contents &&
+           ADD(reader, type, .array = {(uint32_t)(size / sizeof(msgpack_object)), contents});
 }
 
 static int on_close_map(void *reader)
@@ -210,12 +188,9 @@ static int check_kind(const msgpack_object *value, struct proto_error *error)
 /* A damaged key is skipped as one of a later version, which must not hide a shortfall. */
 static bool lacks_its_disagreement(const struct proto_device *device)
 {
-    const struct proto_measurement *measurements = device->measurements.items;
-
-    for (size_t i = 0; i < device->measurements.count; i++) {
-        if (!measurements[i].agrees)
+    PROTO_EACH (const struct proto_measurement, measurement, device->measurements)
+        if (!measurement->agrees)
             return false;
-    }
     return device->probe_state == PROTO_DISAGREES;
 }
 
@@ -289,15 +264,6 @@ struct cursor {
     bool in_array;
 };
 
-static size_t count_lines(const char *from, const char *to)
-{
-    size_t count = 0;
-
-    for (; from < to; from++)
-        count += *from == '\n';
-    return count;
-}
-
 /* Steps over what stands between exports. False at the end. */
 static bool find_value(struct cursor *cursor)
 {
@@ -335,12 +301,12 @@ static void skip_damage(struct cursor *cursor)
 
 static void name_lines(struct cursor *cursor, size_t used, struct proto_error *error)
 {
-    cursor->line += count_lines(cursor->counted, cursor->at);
+    cursor->line += proto_count_lines(cursor->counted, cursor->at);
     cursor->counted = cursor->at;
     if (error->code != PROTO_NO_MEMORY)
         proto_fail(error, error->code,
                    "not valid JSON at line %zu, in the export from line %zu: %s",
-                   cursor->line + count_lines(cursor->at, cursor->at + used), cursor->line,
+                   cursor->line + proto_count_lines(cursor->at, cursor->at + used), cursor->line,
                    error->message);
 }
 

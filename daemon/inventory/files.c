@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include "daemon/inventory/inventory.h"
-#include "proto/base/set.h"
 
 struct known_kind {
     struct set_key encoding;

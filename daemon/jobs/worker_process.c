@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/codec/rpc.h"
-
 #define STUCK_AFTER_MS 2000
 
 struct worker_process {

@@ -1,8 +1,6 @@
 /* Reads and checks a worker's messages. */
 #include "daemon/jobs/worker_process.h"
 
-#include "proto/codec/rpc.h"
-
 #define LARGEST_MESSAGE (16u << 10)
 #define LARGEST_OUTPUT (16u << 20)
 #define MOST_PDL_POINTS 64

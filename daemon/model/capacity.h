@@ -68,12 +68,6 @@ int64_t model_best_packing(const struct model_block *ours, const struct model_bl
 /* Whether one SM holds `blocks` of ours together with one of the other's. */
 bool model_can_share(const struct model_block *ours, int blocks, const struct model_block *other);
 
-/*
- * model_known_capacity() for the worst cluster size that `cluster_max` allows and that divides the
- * grid, which may be unset. `size`, if not NULL, is set to it.
- */
-int64_t model_known_in_any_cluster(const struct model_case *known, int64_t grid, int *size);
-
 /* Lowers `capacity` for an unknown cluster size, with a note. */
 void model_respect_cluster_max(const struct model_case *known, struct proto_answer *answer);
 

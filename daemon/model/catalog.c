@@ -332,8 +332,7 @@ static const struct model_gpu *by_name_and_target(struct model_catalog *catalog,
     return with_target(&device, target, scratch);
 }
 
-/* Whether the key has the model's number from this id: h100 from h100-sxm, 4070
- * from rtx-4070-ti. */
+/* Whether the key has the id's model number: h100 of h100-sxm, or 4070 of rtx-4070-ti. */
 static bool shares_model(const char *key, const char *id)
 {
     const char *start = id + strcspn(id, DIGITS);

@@ -185,7 +185,6 @@ static int64_t counted_reach(const struct model_gpu *gpu, int size)
 /* Holds each assumption about clusters against the counts that test it. */
 static void find_cluster_faults(struct model_gpu *gpu)
 {
-    const struct proto_measurement *measurements = gpu->device.measurements.items;
     struct model_cluster_faults *faults = &gpu->cluster_faults;
 
     for (size_t i = 0; i < gpu->evidence_count; i++) {
@@ -202,8 +201,7 @@ static void find_cluster_faults(struct model_gpu *gpu)
         faults->stacking |= !shows_reach(evidence) &&
                             (short_of_rules || evidence->count < layers_of(gpu, evidence) * reach);
     }
-    for (size_t i = 0; i < gpu->device.measurements.count; i++) {
-        const struct proto_measurement *measurement = &measurements[i];
+    PROTO_EACH (const struct proto_measurement, measurement, gpu->device.measurements) {
         int size = (int)proto_or(measurement->kernel.cluster, 1);
 
         if (!proto_given(measurement->beside) || size == 1 || measurement->retired ||
@@ -217,8 +215,7 @@ static void find_cluster_faults(struct model_gpu *gpu)
     }
 }
 
-/* Where the rules leave two sizes of the pool of barriers, the newest count that tells
- * picks one. */
+/* Where the rules leave two sizes of the barrier pool, the newest count that tells picks one. */
 static void settle_barrier_pool(struct model_gpu *gpu)
 {
     const struct proto_measurement *measurements = gpu->device.measurements.items;
@@ -250,7 +247,6 @@ static void settle_barrier_pool(struct model_gpu *gpu)
 
 void model_learn(struct model_gpu *gpu, struct model_evidence *storage)
 {
-    const struct proto_measurement *measurements = gpu->device.measurements.items;
     const struct model_cluster_faults *faults = &gpu->cluster_faults;
     bool lowered = false, cooperative_lowered = false;
 
@@ -259,10 +255,10 @@ void model_learn(struct model_gpu *gpu, struct model_evidence *storage)
     gpu->unreached_sms = 0;
     gpu->cluster_faults = (struct model_cluster_faults){0};
     settle_barrier_pool(gpu);
-    for (size_t i = 0; i < gpu->device.measurements.count; i++) {
+    PROTO_EACH (const struct proto_measurement, measurement, gpu->device.measurements) {
         struct model_evidence *evidence = &storage[gpu->evidence_count];
 
-        if (!read_evidence(gpu, &measurements[i], evidence))
+        if (!read_evidence(gpu, measurement, evidence))
             continue;
         gpu->evidence_count++;
         outrank_older(gpu, storage, evidence);

@@ -68,11 +68,8 @@ void model_respect_scratch(const struct model_gpu *gpu, const struct proto_query
     int64_t slots = (int64_t)cus * SLOTS_PER_CU,
             kept = bytes_of(query->build.scratch, lanes, slots);
 
-    for (size_t i = 0; i < query->with.count; i++) {
-        const struct proto_shape *other = (const struct proto_shape *)query->with.items + i;
-
+    PROTO_EACH (const struct proto_shape, other, query->with)
         kept += bytes_of(proto_or(other->build.scratch, 0), WIDEST_WAVE, slots);
-    }
     /* Then each queue keeps enough for every wave slot of the GPU. */
     if (kept <= SET_ASIDE)
         return;

@@ -4,7 +4,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-int64_t model_known_in_any_cluster(const struct model_case *known, int64_t grid, int *size)
+/*
+ * model_known_capacity() for the worst cluster size that `cluster_max` allows and that divides the
+ * grid, which may be unset. `size`, if not NULL, is set to it.
+ */
+static int64_t known_in_any_cluster(const struct model_case *known, int64_t grid, int *size)
 {
     struct model_kernel kernel = *known->kernel;
     struct model_case clustered = *known;
@@ -34,7 +38,7 @@ void model_respect_cluster_max(const struct model_case *known, struct proto_answ
     if (known->query->build.cluster_max <= 1)
         return;
     int64_t least =
-        model_known_in_any_cluster(known, proto_or(answer->blocks, known->query->blocks), &size);
+        known_in_any_cluster(known, proto_or(answer->blocks, known->query->blocks), &size);
     if (least >= answer->capacity)
         return;
     proto_notef(&answer->notes,
@@ -134,7 +138,7 @@ static int64_t spare_sms(struct model_case other, int64_t grid)
         int64_t middle = low + (high - low + 1) / 2;
 
         other.taken = taken + middle;
-        if (model_known_in_any_cluster(&other, grid, NULL) >= grid)
+        if (known_in_any_cluster(&other, grid, NULL) >= grid)
             low = middle;
         else
             high = middle - 1;

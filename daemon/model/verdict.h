@@ -6,8 +6,7 @@
 #include "proto/answer.h"
 #include "proto/probe.h"
 
-/* Each gives a verdict when the query has a grid. A `brief` one gets that and the
- * capacities alone. */
+/* Each gives a verdict if the query has a grid. A `brief` one gets only that and the capacities. */
 enum model_question {
     MODEL_FIGURES, /* without notes */
     MODEL_OCCUPANCY,

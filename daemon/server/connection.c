@@ -156,8 +156,7 @@ static void want_room(struct connection *connection, struct held wanted)
     TAILQ_INSERT_TAIL(&connection->server->wanting_room, connection, wanting_link);
 }
 
-/* The request starts anew later. It asks for more than it has come to need, to have to do
- * so less. */
+/* The request starts anew later. It asks for twice what it has needed, so as to restart seldom. */
 static enum request_outcome wait_for_room(struct request *request, size_t needed)
 {
     struct connection *connection = request->connection;

@@ -3,7 +3,6 @@
 #define SERVER_CONNECTION_H
 
 #include "daemon/server/server.h"
-#include "proto/codec/rpc.h"
 
 /* Holding this little is not charged, so an ordinary query works when the budgets are spent. */
 #define CONNECTION_FREE_BYTES 1024

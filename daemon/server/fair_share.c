@@ -127,8 +127,7 @@ bool fair_share_put_off(struct connection *connection, int events,
     bool may_go = user->connections == 1 ||
                   (TAILQ_EMPTY(&user->queue) && now_ms() < uv_now(server->loop) + PASS_MS);
 
-    /* One with work left queues, or epoll would list it before those that became
-     * ready meanwhile. */
+    /* A connection with work left queues, or epoll would list it before newly ready ones. */
     if (may_go && !(connection->state == CONNECTION_BEHIND && connection->output.length == 0))
         return false;
     connection->queued_events = events;

@@ -45,14 +45,12 @@ static void tell_of_withheld(struct roster *roster)
 
     ARRAY_EACH (struct roster_entry, gpu, roster->expected) {
         const char *file = gpu->device.device_file;
-        size_t used = strlen(minors);
         bool is_listed = false;
 
         ARRAY_EACH (struct roster_entry, listed, roster->listed)
             is_listed |= strcmp(listed->device.device_file, file) == 0;
         if (gpu->withheld && !is_listed && file[0])
-            snprintf(minors + used, sizeof minors - used, "%s%s", used ? "," : "",
-                     file + strcspn(file, "0123456789"));
+            TEXT_ADD(minors, ",", "%s", file + strcspn(file, "0123456789"));
     }
     ARRAY_EACH (struct roster_entry, listed, roster->listed)
         memcpy(listed->device.withheld_minors, minors, sizeof minors);
@@ -137,14 +135,12 @@ static void fail_for_all(const struct roster *roster)
     size_t count = 0;
 
     ARRAY_EACH (struct roster_entry, gpu, roster->expected) {
-        size_t used = strlen(names);
-
         if (!is_missing(gpu))
             continue;
         if (count == 0)
             explain(roster, &gpu->device, cause, sizeof cause);
         if (++count <= MOST_NAMED)
-            snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", gpu->device.pci);
+            TEXT_ADD(names, ", ", "%s", gpu->device.pci);
     }
     roster->worker->done.outcome = PROTO_OUTCOME_OK;
     worker_fail(roster->worker, PROTO_OUTCOME_FAILED,

@@ -45,8 +45,7 @@ struct nvml {
 #define RUNTIME_TRY(library, call, ...)                                                            \
     ((library)->call.function ? (library)->call.function(__VA_ARGS__) : RUNTIME_MISSING)
 
-/* Takes the error number of a call that must work. If it did not, the job fails and this
- * gives -1. */
+/* Takes the error number of a call that must work. An error fails the job, and gives -1. */
 #define RUNTIME_CHECK(runtime, call, status) runtime_check(runtime, (runtime)->call.name, status)
 #define RUNTIME_CALL(runtime, call, ...)                                                           \
     RUNTIME_CHECK(runtime, call, RUNTIME_TRY(runtime, call, __VA_ARGS__))

@@ -4,6 +4,7 @@
 
 #include <msgpack.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -84,6 +85,7 @@ static inline void *array_add(struct proto_buffer *array, const void *item, size
 #define SCOPED_BUFFER SCOPED(proto_buffer_free) struct proto_buffer
 #define SCOPED_FREE SCOPED(proto_free_pointee)
 #define SCOPED_FD SCOPED(proto_close_descriptor) int
+#define SCOPED_FILE SCOPED(proto_close_file) FILE
 
 static inline void proto_free_pointee(void *pointer)
 {
@@ -94,6 +96,12 @@ static inline void proto_close_descriptor(const int *fd)
 {
     if (*fd >= 0)
         close(*fd);
+}
+
+static inline void proto_close_file(FILE **file)
+{
+    if (*file)
+        fclose(*file);
 }
 
 /* The length of an array whose size the compiler knows. */

@@ -19,8 +19,7 @@ size_t proto_clean_text(char *clean, size_t size, const char *text, size_t lengt
 
 #define PROTO_LONGEST_GUESS 127
 
-/* The characters to add, drop or replace, to make `typed` into the start of `name` up to that
- * length. */
+/* How many characters to add, drop or replace, to make `typed` into as long a start of `name`. */
 size_t proto_edit_distance(const char *typed, const char *name);
 
 /* Sets a char array from a C string. */
@@ -39,6 +38,16 @@ size_t proto_edit_distance(const char *typed, const char *name);
 void proto_add_text(char *text, size_t size, const char *separator, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 #define TEXT_ADD(array, ...) proto_add_text(array, sizeof(array), __VA_ARGS__)
+
+/* The line ends from one place in a text up to another. */
+static inline size_t proto_count_lines(const char *from, const char *to)
+{
+    size_t count = 0;
+
+    for (; from < to; from++)
+        count += *from == '\n';
+    return count;
+}
 
 /* Copies the text to `*room`, which then points past its NUL. Returns the copy. */
 static inline const char *proto_store_text(char **room, const char *text)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "client/cli/audit/audit.h"
-#include "client/cli/command.h"
 #include "client/cli/fit/views.h"
 
 #define OPEN_CARDS 2

@@ -209,8 +209,7 @@ static void draw_ticks(const struct panel *panel)
         plot_x_tick(&panel->plot, (double)value, sweep_value(panel->curve->over, value).text);
 }
 
-/* Cliffs are labelled from the right, where steps are wide, and only where no label is in
- * the way. */
+/* Cliffs are labelled from the right, where steps are wide, unless a label is in the way. */
 static void label_cliffs(const struct panel *panel)
 {
     struct occd_step *const *steps = panel->curve->steps;

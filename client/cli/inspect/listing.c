@@ -191,8 +191,7 @@ static void print_rows(const struct listing *listing, size_t count, size_t longe
     footnotes_print(&footnotes);
 }
 
-/* The GPU is named only if one model ran every launch. Otherwise `arch` and `file` tell
- * them apart. */
+/* The GPU is named only if one model ran every launch. Else `arch` and `file` tell them apart. */
 static void print_recorded_gpu(const struct listing *listing)
 {
     const struct occd_recorded_gpu *gpu =
@@ -363,7 +362,7 @@ static bool needs_apostrophe(const char *text)
 
 static void print_csv_text(const char *raw)
 {
-    char *text = cli_allocated(strdup(raw));
+    SCOPED_FREE char *text = cli_allocated(strdup(raw));
 
     proto_clean_text(text, strlen(raw) + 1, raw, strlen(raw));
     /* Where the list separator is a semicolon, one would start a cell of its own. */
@@ -376,11 +375,9 @@ static void print_csv_text(const char *raw)
         printf("%.*s\"\"", (int)(quote - rest), rest);
     fputs(rest, stdout);
     fputs(quoted ? "\"" : "", stdout);
-    free(text);
 }
 
-/* Returns whether the value is to be written. For CSV, which has no keys in a row, it drops the
- * key. */
+/* Returns whether to write the value. It drops the key for CSV, whose rows have none. */
 static bool begin_value(struct line *line, const char **key, bool is_known)
 {
     if (line->form == AS_JSON)

@@ -6,9 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/command.h"
-#include "proto/base/set.h"
-
 #define SHORT_SIGNATURE 60 /* a longer one loses its parameters */
 #define SEPARATORS "<>(), "
 #define GAP ".."

@@ -10,8 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/command.h"
-
 #define MOST_LINKS 40 /* that Linux follows */
 #define OPENING_SIZE 4096
 
@@ -68,13 +66,12 @@ static void refuse_other_kind(const char *path, enum output_kind kind)
 
     if (stat(path, &old) < 0 || !(S_ISREG(old.st_mode) || S_ISBLK(old.st_mode)))
         return;
-    FILE *file = fopen(path, "re");
+    SCOPED_FILE *file = fopen(path, "re");
     if (!file)
         fail(path);
     size_t size = fread(opening, 1, OPENING_SIZE, file);
     bool is_blank = feof(file) && strspn(opening, " \r\n") == size;
 
-    fclose(file);
     if (!is_blank && fnmatch(kinds[kind].opening, opening, 0) != 0)
         cli_die(CLI_BAD_INPUT,
                 "this would replace '%s', which is not %s: give another name, or delete it", path,

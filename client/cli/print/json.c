@@ -5,8 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/cli/command.h"
-
 #define AT_ONCE 16
 
 /* The loop has no branch, so that the compiler tests a fixed count of bytes at once. */

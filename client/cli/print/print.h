@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "client/cli/memory.h"
+#include "client/cli/command.h"
 #include "client/lib/phrases.h"
 
 /* terminal.c: colour only on a terminal, and plain ASCII outside a UTF-8 locale */

@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "client/cli/command.h"
-
 #define GAP 2
 #define LONGEST_CELL 1000
 

@@ -181,6 +181,7 @@ struct cause judge_launches(struct watcher *watcher, struct process *process,
 
         if (!text)
             continue;
+        SCOPED(release)
         struct judged judged =
             audit(watcher, text, strlen(text), find_on_node(watcher, process, gpu));
         print_findings(watcher, judged.audit, OCCD_SUSPECT, process);
@@ -199,7 +200,6 @@ struct cause judge_launches(struct watcher *watcher, struct process *process,
                      (int)kernel->brief_length, kernel->demangled + kernel->brief_start,
                      spelling_of(finding->room).text);
         }
-        release(&judged);
     }
     if (watcher->cannot_judge && cause.kind == CAUSE_UNKNOWN)
         cause.kind = CAUSE_UNJUDGED;
@@ -242,7 +242,7 @@ enum cli_status judge_job(struct watcher *watcher)
 {
     const struct recorder *recorder = &watcher->recorder;
     bool check = watcher->options->check;
-    struct judged judged = {0};
+    SCOPED(release) struct judged judged = {0};
     int64_t lost = 0, distinct = 0;
     char line[256] = "";
 
@@ -284,6 +284,5 @@ enum cli_status judge_job(struct watcher *watcher)
              recorder->times == 1 ? "" : "es",
              result ? phrase_format("%" PRId64 " distinct", distinct).text : "none",
              line[0] || !result ? line : ": no finding");
-    release(&judged);
     return status;
 }

@@ -238,7 +238,7 @@ static void release_image(struct recorder *recorder, uint64_t hash)
 /* NULL if the file has changed since the job loaded the image. */
 static void *read_from_file(const struct image *image)
 {
-    int file = open(image->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    SCOPED_FD file = open(image->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     void *contents = file >= 0 ? read_part(file, &image->noted) : NULL;
     struct stat about;
 
@@ -248,8 +248,6 @@ static void *read_from_file(const struct image *image)
         free(contents);
         contents = NULL;
     }
-    if (file >= 0)
-        close(file);
     return contents;
 }
 
@@ -351,19 +349,15 @@ static uint32_t add_kernel(struct recorder *recorder, const char *symbol,
                            const struct run_kernel *noted, const struct image_kernel *found)
 {
     const struct occd_kernel *read = found ? &found->figures : NULL;
-    char *draft = NULL;
-    size_t size;
-    struct json json = begin_line(cli_allocated(open_memstream(&draft, &size)), "");
+    struct json json = begin_line(cli_begin_text(), "");
 
     put_kernel(&json, symbol, noted, read);
-    fclose(json.stream);
+    SCOPED_FREE char *draft = cli_end_text(json.stream);
     struct recorded_kernel *kernel = cli_allocated(
-        set_add(&recorder->kernels,
-                &(struct recorded_kernel){hash_text(HASH_START, cli_allocated(draft))}));
+        set_add(&recorder->kernels, &(struct recorded_kernel){hash_text(HASH_START, draft)}));
     uint32_t position = (uint32_t)set_position(&recorder->kernels, kernel);
     long start = ftell(recorder->stream);
 
-    free(draft);
     if (kernel->name)
         return position;
     kernel->name = cli_allocated(strndup(found ? found->name : symbol, 160));

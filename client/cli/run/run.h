@@ -11,7 +11,6 @@
 #include "client/cli/command.h"
 #include "client/inspect/occd_inspect.h"
 #include "client/run/notes.h"
-#include "proto/base/set.h"
 
 #define RUN_LIBRARY "liboccd-run.so"
 

@@ -34,10 +34,8 @@ static bool is_stopped(pid_t pid)
     char path[64], text[512] = "";
 
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    FILE *file = fopen(path, "re");
+    SCOPED_FILE *file = fopen(path, "re");
     const char *end = file && fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
-    if (file)
-        fclose(file);
     return end && (end[2] == 'T' || end[2] == 't');
 }
 

@@ -165,15 +165,13 @@ static FILE *open_in_proc(pid_t pid, const char *name)
 
 static bool mentions(pid_t pid, const char *name, int separator, const char *text)
 {
-    FILE *file = open_in_proc(pid, name);
+    SCOPED_FILE *file = open_in_proc(pid, name);
     SCOPED_FREE char *item = NULL;
     size_t size = 0;
     bool found = false;
 
     while (file && !found && getdelim(&item, &size, separator, file) > 0)
         found = strstr(item, text);
-    if (file)
-        fclose(file);
     return found;
 }
 
@@ -209,12 +207,10 @@ static bool find_escaped(const struct watcher *watcher, pid_t pid, int depth)
     DIR *threads = depth < DEEPEST_CHILD ? opendir(name) : NULL;
     for (struct dirent *thread; threads && !found && (thread = readdir(threads));) {
         snprintf(name, sizeof name, "task/%s/children", thread->d_name);
-        FILE *children = thread->d_name[0] == '.' ? NULL : open_in_proc(pid, name);
+        SCOPED_FILE *children = thread->d_name[0] == '.' ? NULL : open_in_proc(pid, name);
 
         while (children && !found && getdelim(&word, &size, ' ', children) > 0)
             found = find_escaped(watcher, (pid_t)strtol(word, NULL, 10), depth + 1);
-        if (children)
-            fclose(children);
     }
     if (threads)
         closedir(threads);

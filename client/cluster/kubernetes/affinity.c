@@ -185,8 +185,7 @@ static struct placement ask_steadily(struct survey *survey, struct distinct *dis
     cli_die(CLI_UNAVAILABLE, "the daemon's inventory keeps changing: give --inventory");
 }
 
-/* A node where the grid fits is matched by its kinds if the catalog agrees, or else by
- * its profile. */
+/* A node that suits is matched by its kinds if the catalog agrees, or else by its profile. */
 static void add_node(const struct survey *survey, struct label_node *node, struct names *kinds,
                      struct names *profiles)
 {

@@ -272,8 +272,7 @@ static struct phrase size_of(const struct proto_placement_kind *kind)
     return phrase_format("%s/%" PRId64, kind->arch, kind->sms);
 }
 
-/* The make leaves out a MIG instance's SM count, where the driver may publish more than
- * CUDA finds. */
+/* The make omits a MIG instance's SM count, as the driver may publish more than CUDA finds. */
 static struct phrase make_of(const struct proto_placement_kind *kind)
 {
     return kind->vendor == PROTO_NVIDIA ? phrase_format("%s", kind->name) : dra_model(kind);

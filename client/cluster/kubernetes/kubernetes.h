@@ -34,8 +34,7 @@ extern const struct label_mode {
     const char *features, *value;
 } label_modes[LABEL_MODE_COUNT];
 
-/* A GPU's kind is sm_90-132, or with several dies gfx942-304-8. Typical GPUs of a kind answer
- * alike. */
+/* Typical GPUs of one kind answer alike. A kind is sm_90-132, or with 8 dies gfx942-304-8. */
 struct label label_kind(const struct proto_device *device);
 
 /* What an affinity needs to know of a node. All zeros is a node without GPUs. */
@@ -114,8 +113,7 @@ enum cli_status survey_conclude(struct survey *survey, bool admits, const char *
  */
 struct phrase dra_model(const struct proto_placement_kind *kind);
 
-/* What no other device has: "GPU-...", or "MIG-... 3g.71gb". AMD's driver publishes no
- * such name. */
+/* A device's unique name is "GPU-..." or "MIG-... 3g.71gb". AMD's driver publishes none. */
 struct phrase dra_identity(const struct placed_gpu *gpu);
 
 /*
@@ -135,8 +133,7 @@ struct phrase dra_unnamed_board(const struct proto_placement_kind *kind);
 const char *dra_write_opening(FILE *stream, enum proto_vendor vendor, const struct names *models,
                               bool names_devices);
 
-/* Names that NVIDIA's driver gives to GPUs which the catalog lists under another. Ends
- * with NULL. */
+/* NVIDIA's driver names these GPUs otherwise than the catalog does. The list ends with NULL. */
 extern const struct dra_product {
     const char *name;
     const char *entry; /* its id in the catalog */

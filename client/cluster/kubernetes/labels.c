@@ -5,7 +5,6 @@
 #include <time.h>
 
 #include "client/cluster/kubernetes/kubernetes.h"
-#include "proto/base/set.h"
 
 const struct label_mode label_modes[LABEL_MODE_COUNT] = {
     {":sramecc+:xnack-", "sramecc-on.xnack-off"},

@@ -115,8 +115,7 @@ static struct placement ask_with_gpus(const struct query_options *options, struc
     return placement;
 }
 
-/* A group is a verdict or a number below the count of GPUs, so a counting sort keeps
- * their order. */
+/* A group is a verdict or a number below the count of GPUs, so a stable counting sort serves. */
 static void sort_by_group(struct placement *placement)
 {
     size_t groups = placement->count + PROTO_DOES_NOT_FIT + 1;

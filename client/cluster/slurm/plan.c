@@ -5,7 +5,6 @@
 
 #include "client/cli/print/print.h"
 #include "client/cluster/slurm/slurm.h"
-#include "proto/base/set.h"
 
 /* The plan travels in a variable, and no program starts with one of 128 KiB. */
 #define LONGEST_PLAN (60 * 1024)
@@ -186,8 +185,7 @@ static void find_least_shares(struct planning *planning)
     }
 }
 
-/* Returns the least count of gres/mps that is enough on each of the node's GPUs, or 0 if
- * none is. */
+/* Returns the least count of gres/mps that is enough on each of the node's GPUs, or 0. */
 static int64_t least_mps(struct planning *planning, const struct slurm_node *node,
                          struct cards cards)
 {

@@ -7,8 +7,6 @@
 
 #include "client/inspect/amd/metadata.h"
 #include "client/inspect/input/text.h"
-#include "client/inspect/kernel.h"
-#include "client/inspect/reader.h"
 #include "proto/base/limits.h"
 
 /* The assembler's integer expressions, with the functions that clang uses for register counts. */

@@ -3,7 +3,6 @@
 #include "client/inspect/amd/metadata.h"
 #include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/kernel.h"
 #include "client/inspect/waits/code.h"
 
 #define OSABI_HSA 64

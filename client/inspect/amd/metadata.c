@@ -1,6 +1,5 @@
 #include "client/inspect/amd/metadata.h"
 
-#include "client/inspect/kernel.h"
 #include "proto/codec/rpc.h"
 
 #define SGPR_STEP 8

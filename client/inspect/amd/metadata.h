@@ -3,7 +3,6 @@
 #define INSPECT_AMD_METADATA_H
 
 #include "client/inspect/collection.h"
-#include "client/inspect/reader.h"
 
 struct inspect_descriptor {
     int64_t vgprs; /* with the AGPRs */

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
-#include "client/inspect/kernel.h"
 
 void inspect_show(struct inspect_listed *listed, const char *assumed)
 {
@@ -171,8 +170,7 @@ static void explain_absence(struct lister *lister)
                device->arch, targets);
 }
 
-/* Keeps those for the search's `arch`, and of `variants` those that bear the pattern as
- * their name. */
+/* Keeps the launches on the search's `arch`. With `variants`, an exact name wins over a glob. */
 static void narrow_launches(struct lister *lister)
 {
     struct inspect_rows *launches = &lister->launches;

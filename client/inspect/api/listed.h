@@ -3,7 +3,6 @@
 #define INSPECT_API_LISTED_H
 
 #include "client/inspect/collection.h"
-#include "client/inspect/kernel.h"
 #include "client/inspect/occd_inspect.h"
 #include "client/inspect/query/query.h"
 

@@ -4,7 +4,6 @@
 
 #include "client/inspect/api/listed.h"
 #include "client/inspect/input/json.h"
-#include "client/inspect/kernel.h"
 
 /* Far above any real figure, and far below what sums and products of figures could overflow. */
 #define LARGEST_FIGURE ((int64_t)1 << 40)
@@ -78,7 +77,7 @@ int occd_kernel_save(const struct occd_kernel *kernel, char **text)
     if (!kernel)
         return OCCD_ERROR_INVALID;
     const struct inspect_listed *listed = inspect_listed(kernel);
-    json_t *root =
+    json_auto_t *root =
         json_pack("{ss ss ss s[II] ss ss so so so}", "version", OCCD_BUILD_VERSION, "name",
                   kernel->name, "demangled", kernel->demangled, "brief",
                   (json_int_t)kernel->brief_start, (json_int_t)kernel->brief_length, "file",
@@ -91,7 +90,6 @@ int occd_kernel_save(const struct occd_kernel *kernel, char **text)
         free(*text);
         *text = NULL;
     }
-    json_decref(root);
     return *text ? OCCD_OK : OCCD_ERROR_NO_MEMORY;
 }
 

@@ -1,11 +1,9 @@
-/* occd_audit(), and its result: the rows ranked and grouped by family, the counts and
- * the heading. */
+/* occd_audit() and its result, which ranks the rows, groups them by family and counts them. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "client/inspect/audit/audit.h"
 #include "client/lib/request.h"
-#include "proto/base/text.h"
 
 /* Ends the array with NULL, and gives its items. */
 #define FINISH(audit, type, pointers)                                                              \

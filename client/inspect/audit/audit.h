@@ -124,8 +124,7 @@ static inline bool audit_has_typed_grid(const struct audit *audit)
            proto_given(audit->options.programs);
 }
 
-/* Beside a recording, a kernel that never ran gets its limit only if the caller wants
- * the detail. */
+/* Beside a recording, only a detailed audit gives the limit of a kernel that never ran. */
 static inline bool audit_wants_every_limit(const struct audit *audit)
 {
     return audit_has_typed_grid(audit) || audit->options.detail != OCCD_EXPLAIN_FAMILIES;

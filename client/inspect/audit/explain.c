@@ -3,12 +3,10 @@
 #include <stdio.h>
 
 #include "client/inspect/audit/audit.h"
-#include "proto/base/text.h"
 
 #define WIDEST_FAMILY 60
 
-/* The upper ends of ranges that a build or a recording leaves open, and the keys that
- * close them. */
+/* These are the upper ends of ranges that an input leaves open, and the keys that close them. */
 static const struct open_figure {
     size_t offset;
     const char *key;
@@ -531,8 +529,7 @@ const char *audit_why_zero(struct audit *audit, const struct audit_trial *trial)
     return notes[0] ? notes[0] : "";
 }
 
-/* The chart is over the resource that limits it. A kernel with no launch has yet to choose
- * a block. */
+/* The chart is over the limiting resource. A kernel with no launch has yet to choose a block. */
 static enum occd_axis axis_for(const struct inquiry *inquiry)
 {
     uint64_t limiters = inquiry->as_known->limiters;

@@ -1,7 +1,6 @@
 /* From a build's launches and kernels to the questions that each GPU is asked about them. */
 #include "client/inspect/api/listed.h"
 #include "client/inspect/audit/audit.h"
-#include "client/inspect/kernel.h"
 
 #define LARGEST_BLOCK 1024
 /* Every cluster size divides this, so a grid's common divisor with it has the grid's divisors. */
@@ -339,8 +338,7 @@ static void pose(struct judge *judge, struct view *view, struct audit_variant *v
     }
 }
 
-/* Each block of a rival may take an SM of its own, whatever its figures, so only its
- * grid counts. */
+/* Only a rival's grid counts, as each of its blocks may take an SM, whatever its figures. */
 static void pose_beside(struct judge *judge, struct view *view, struct audit_variant *variant)
 {
     struct occd_query query = *variant->alone, with[PROTO_MAX_WITH];
@@ -472,8 +470,7 @@ static void add_kernels(struct judge *judge, struct view *view, const struct aud
     struct set *compiled = call_new_set(audit->call, SET_BY_BYTES(struct named_kernel));
     size_t first = ARRAY_COUNT(void *, view->variants);
 
-    /* The driver compiles PTX as it loads it, but the machine code for other GPUs shows
-     * its waits. */
+    /* The driver compiles PTX itself, but the machine code for other GPUs shows its waits. */
     for (const struct occd_gap *const *gap = listing->gaps; *gap; gap++) {
         if ((*gap)->why == OCCD_ABSENT_INTERMEDIATE && (*gap)->kernel) {
             struct named_kernel entry = named((*gap)->kernel);
@@ -559,8 +556,7 @@ static void add_gaps(struct judge *judge, struct view *view, const struct occd_l
         const struct occd_gap *gap = *each;
         const struct unsuited_file *file = set_find(unsuited, (const void *)&gap->file);
 
-        /* A library may well have modules for other GPUs, but an input with none for this one is
-         * wrong. */
+        /* A library may have modules for other GPUs, but an input needs some for this one. */
         if (file && file->input != reported &&
             (!gap->kernel || matches(audit, gap->kernel, audit->options.kernel))) {
             reported = file->input;

@@ -1,5 +1,4 @@
-/* What becomes of a launch on a GPU, once its questions are answered. docs/hangs.md has
- * the rules. */
+/* The rules of docs/hangs.md, which turn the answers about a launch on a GPU into a finding. */
 #include "client/inspect/audit/audit.h"
 
 static bool ran_in_waves(const struct audit_variant *variant)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "client/inspect/baseline/comparer.h"
-#include "proto/base/set.h"
 
 enum {
     NAME = 1 << TRAIT_NAME,

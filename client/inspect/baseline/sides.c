@@ -4,7 +4,6 @@
 
 #include "client/inspect/baseline/comparer.h"
 #include "client/inspect/input/json.h"
-#include "client/inspect/kernel.h"
 
 #define OPENING_SIZE 4096
 
@@ -54,11 +53,9 @@ static void read_saved_rows(void *context)
 static bool file_opens_list_of_maps(const char *path)
 {
     char opening[OPENING_SIZE];
-    FILE *file = fopen(path, "re");
+    SCOPED_FILE *file = fopen(path, "re");
     size_t size = file ? fread(opening, 1, sizeof opening, file) : 0;
 
-    if (file)
-        fclose(file);
     return opens_list_of_maps((struct inspect_bytes){opening, size});
 }
 

@@ -2,7 +2,6 @@
 
 #include "client/inspect/formats.h"
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/kernel.h"
 
 /* NVIDIA's fat binaries: one module, as cubins and intermediate code for several targets. */
 
@@ -57,8 +56,7 @@ static int add_fatbin_entry(const struct inspect_scan *scan, struct inspect_byte
         packed.size = inspect_integer(entry, UNPACKED_SIZE, 8);
         if (!inspect_slice(payload, 0, inspect_integer(entry, COMPRESSED_SIZE, 4), &packed.stored))
             return INSPECT_FAIL(scan->reader, "corrupt: compressed data overruns its fatbin entry");
-        if (inspect_check_size(&packed, &scan->reader->error) < 0)
-            return -1;
+        inspect_check_size(&packed, &scan->reader->error);
     }
     struct inspect_image *image = inspect_add_image(scan, form, packed);
     if (!image)
@@ -83,14 +81,13 @@ int inspect_scan_fatbin(const struct inspect_scan *scan, struct inspect_bytes by
         return INSPECT_FAIL(scan->reader, "truncated or corrupt: a fatbin runs past the end");
     *size = header_size + rest.size;
     inspect_begin_group(scan);
-    while (rest.size) {
+    while (rest.size && !inspect_failed(scan->reader)) {
         inspect_fetch(scan->reader->source, inspect_first(rest, FATBIN_ENTRY_HEADER));
         header_size = inspect_integer(rest, HEADER_SIZE, 4);
         if (header_size < FATBIN_ENTRY_HEADER ||
             !inspect_slice(rest, header_size, inspect_integer(rest, STORED_SIZE, 8), &payload))
             return INSPECT_FAIL(scan->reader, "corrupt: an entry runs past the end of its fatbin");
-        if (add_fatbin_entry(scan, rest, payload) < 0)
-            return -1;
+        add_fatbin_entry(scan, rest, payload);
         rest = inspect_after(rest, header_size + payload.size);
     }
     return 0;
@@ -175,8 +172,7 @@ static int read_entries(const struct inspect_scan *scan, struct inspect_bytes in
             return INSPECT_FAIL(scan->reader,
                                 "truncated or corrupt: an offload bundle runs past the end");
         inspect_fetch(scan->reader->source, id);
-        if (add_entry(scan, id, packed, offset, length) < 0)
-            return -1;
+        add_entry(scan, id, packed, offset, length);
         end = offset + length > end ? offset + length : end;
     }
     *size = end > at ? end : at;
@@ -226,8 +222,7 @@ int inspect_scan_bundle(const struct inspect_scan *scan, struct inspect_bytes by
     return 0;
 }
 
-/* An entry of a package has a table of key and value offsets. Writes "-" and the value
- * of "arch". */
+/* Writes "-" and the value of "arch", from the entry's table of key and value offsets. */
 static void read_package_arch(struct inspect_bytes package, struct inspect_bytes entry, char *id,
                               size_t size)
 {

@@ -27,7 +27,7 @@ bool inspect_is_gpu_section(struct inspect_bytes bytes)
 
 int inspect_scan_gpu_section(const struct inspect_scan *scan, struct inspect_bytes bytes)
 {
-    for (size_t at = 0, size; at < bytes.size; at += size) {
+    for (size_t at = 0, size; at < bytes.size && !inspect_failed(scan->reader); at += size) {
         size = 1;
         inspect_fetch(scan->reader->source,
                       inspect_first(inspect_after(bytes, at), INSPECT_HEAD_SIZE));
@@ -38,8 +38,7 @@ int inspect_scan_gpu_section(const struct inspect_scan *scan, struct inspect_byt
             return INSPECT_FAIL(scan->reader,
                                 "corrupt: no fatbin or bundle starts at offset %zu of its GPU code",
                                 at);
-        if (scanner(scan, inspect_after(bytes, at), &size) < 0)
-            return -1;
+        scanner(scan, inspect_after(bytes, at), &size);
         inspect_release(scan->reader->source, inspect_first(inspect_after(bytes, at), size));
     }
     return 0;
@@ -137,34 +136,32 @@ static size_t find_signature(const struct signature *signature, struct inspect_b
     return inspect_find_bytes(bytes, from, signature->magic, signature->rare_byte);
 }
 
-/* What only looks like GPU code is no reason to refuse the file, but is a gap in its listing. */
-static int try_signature(const struct inspect_scan *scan, const struct signature *signature,
-                         const char *start, struct inspect_bytes bytes, size_t *size)
+/* What only looks like GPU code is a gap in the listing, and no failure. Returns what it took. */
+static size_t try_signature(const struct inspect_scan *scan, const struct signature *signature,
+                            const char *start, struct inspect_bytes bytes)
 {
     struct inspect_collection *collection = scan->collection;
-    size_t before = collection->images.length;
+    size_t before = collection->images.length, size = 0;
 
-    *size = 0;
     inspect_fetch(scan->reader->source, inspect_first(bytes, INSPECT_HEAD_SIZE));
-    signature->scan(scan, bytes, size);
+    signature->scan(scan, bytes, &size);
     if (scan->reader->error.code != PROTO_INVALID)
-        return inspect_failed(scan->reader) ? -1 : 0;
+        return size;
     scan->reader->error.code = PROTO_OK;
     collection->images.length = before;
     inspect_omit(&collection->unreadable_parts, "data at offset %td of %s (%s)", bytes.data - start,
                  scan->origin, scan->reader->error.message);
-    return 0;
+    return size;
 }
 
-/* Tries what starts in the first WINDOW bytes of `data`. Gives how many bytes it is done with. */
-static int search_window(const struct inspect_scan *scan, const char *start,
-                         struct inspect_bytes data, size_t *done)
+/* Tries what starts in the first WINDOW bytes of `data`. Returns how many it is done with. */
+static size_t search_window(const struct inspect_scan *scan, const char *start,
+                            struct inspect_bytes data)
 {
     struct inspect_bytes window = inspect_look(
         scan->reader->source, inspect_first(data, WINDOW + LONGEST_MAGIC), &scan->reader->part);
-    size_t next[SIGNATURE_COUNT], size;
+    size_t next[SIGNATURE_COUNT], done = WINDOW;
 
-    *done = WINDOW;
     for (size_t i = 0; i < SIGNATURE_COUNT; i++)
         next[i] = find_signature(&signatures[i], window, 0);
     for (;;) {
@@ -172,12 +169,11 @@ static int search_window(const struct inspect_scan *scan, const char *start,
         for (size_t i = 1; i < SIGNATURE_COUNT; i++)
             first = next[i] < next[first] ? i : first;
         size_t at = next[first];
-        if (at == window.size || at >= WINDOW)
-            return 0;
-        if (try_signature(scan, &signatures[first], start, inspect_after(data, at), &size) < 0)
-            return -1;
+        if (at == window.size || at >= WINDOW || inspect_failed(scan->reader))
+            return done;
+        size_t size = try_signature(scan, &signatures[first], start, inspect_after(data, at));
         at += size ? size : 1;
-        *done = at > WINDOW ? at : WINDOW;
+        done = at > WINDOW ? at : WINDOW;
         for (size_t i = 0; i < SIGNATURE_COUNT; i++)
             if (next[i] < at)
                 next[i] = find_signature(&signatures[i], window, at);
@@ -187,9 +183,9 @@ static int search_window(const struct inspect_scan *scan, const char *start,
 static int search_data(const struct inspect_scan *scan, const char *start,
                        struct inspect_bytes data)
 {
-    for (size_t done; data.size; data = inspect_after(data, done)) {
-        if (search_window(scan, start, data, &done) < 0)
-            return -1;
+    for (size_t done; data.size && !inspect_failed(scan->reader);
+         data = inspect_after(data, done)) {
+        done = search_window(scan, start, data);
         inspect_release(scan->reader->source, inspect_first(data, done));
     }
     return 0;

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 
 #include "client/inspect/amd/metadata.h"
-#include "client/inspect/input/file.h"
 #include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
 

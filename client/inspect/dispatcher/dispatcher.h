@@ -5,7 +5,6 @@
 #ifndef INSPECT_DISPATCHER_DISPATCHER_H
 #define INSPECT_DISPATCHER_DISPATCHER_H
 
-#include "client/inspect/kernel.h"
 #include "client/inspect/reader.h"
 
 /* Functions are sorted by these figures, in this order. One that a file lacks is PROTO_UNSET. */

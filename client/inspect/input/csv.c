@@ -193,11 +193,11 @@ static void read_header(struct inspect_csv *csv, const struct inspect_csv_format
 void inspect_read_csv(char *text, const struct inspect_csv_format *format, void *context,
                       struct proto_error *error)
 {
-    struct inspect_csv csv = {.next_line = 1};
+    struct inspect_csv csv = {0};
     const char *header = find_header(text, format, &csv.separator);
 
-    for (csv.rest = header ? text : NULL; csv.rest != header; csv.rest++)
-        csv.next_line += *csv.rest == '\n';
+    csv.rest = (char *)header;
+    csv.next_line = 1 + proto_count_lines(text, header ? header : text);
     while (!error->code) {
         for (; format->amid_output && csv.rest && is_no_row(&csv); csv.next_line++)
             strsep(&csv.rest, "\n");

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 
 #include "client/inspect/input/text.h"
-#include "client/inspect/input/unpack.h"
 
 #define HEADER_SIZE 100
 #define PAGE_SIZE_AT 16

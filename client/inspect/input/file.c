@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/inspect/input/unpack.h"
-
 #define READ_SIZE 65536
 
 struct inspect_disk {

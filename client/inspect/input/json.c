@@ -3,7 +3,6 @@
 
 #include "client/inspect/input/json.h"
 #include "client/inspect/input/text.h"
-#include "proto/base/text.h"
 
 json_t *inspect_parse_json(struct inspect_bytes bytes, struct proto_error *error)
 {

@@ -4,7 +4,6 @@
 
 #include <jansson.h>
 
-#include "client/inspect/input/file.h"
 #include "client/inspect/input/table.h"
 #include "client/inspect/kernel.h"
 

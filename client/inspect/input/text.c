@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "client/inspect/input/text.h"
-#include "client/inspect/input/unpack.h"
 #include "proto/base/text.h"
 
 #define ESCAPE '\033'

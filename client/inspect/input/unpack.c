@@ -1,4 +1,5 @@
-#include "client/inspect/input/unpack.h"
+/* Decompression into one reused buffer. */
+#include "client/inspect/input/file.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "client/inspect/input/elf_file.h"
-#include "client/inspect/kernel.h"
 #include "client/inspect/waits/code.h"
 
 #define SECTION_INFO 0x70000000

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
-#include "client/inspect/kernel.h"
 
 /* Kernels of builds */
 

@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "client/inspect/kernel.h"
-
 #define MOST_REGS 255
 #define MOST_AMD_REGS 512
 #define MOST_BARRIERS 16
@@ -394,8 +392,7 @@ static void open_unshown(const struct inspect_kernel *kernel, const struct proto
         open_nvidia_text(kernel, typed, device, query);
 }
 
-/* Less scratch memory may be typed without a doubt: it is the caller's word that the GPU has the
- * memory. */
+/* Less scratch memory may be typed without a doubt: the caller vouches for the GPU's memory. */
 static void fill_scratch(const struct inspect_kernel *kernel, bool as_shown,
                          struct proto_build *build)
 {

@@ -2,7 +2,6 @@
 #include "client/inspect/query/query.h"
 
 #include "client/inspect/collection.h"
-#include "client/inspect/kernel.h"
 #include "client/inspect/names.h"
 
 #define FEWEST_CUPTI_REGS 16 /* that it reports, whatever the kernel needs */
@@ -400,8 +399,7 @@ static void join_on(struct joiner *joiner, const struct proto_device *device, bo
 static void join_all(struct joiner *joiner)
 {
     const struct proto_device *device = joiner->search->device;
-    /* Where the device has that architecture, one search serves, unless the device's modes rule
-     * images out. */
+    /* One search serves a device of that architecture, unless its modes rule images out. */
     const char *same = device && !strchr(device->target, ':') ? device->arch : "";
 
     /* Only a kernel that look_up() can find needs its code searched, and the loosest key finds all.

@@ -4,7 +4,6 @@
 
 #include "client/inspect/api/call.h"
 #include "client/inspect/collection.h"
-#include "client/inspect/kernel.h"
 #include "proto/query.h"
 
 /*

@@ -1,10 +1,8 @@
-/* occd_rate(): the occupancy of many kernels. The daemon is asked once for each shape,
- * in batches. */
+/* occd_rate() finds the occupancy of many kernels. It asks once for each shape, in batches. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "client/inspect/api/listed.h"
-#include "client/inspect/kernel.h"
 #include "client/lib/request.h"
 
 #define LARGEST_BLOCK 1024

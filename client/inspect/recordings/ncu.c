@@ -5,10 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/inspect/input/table.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
-#include "proto/base/set.h"
 
 #define DIGITS "0123456789"
 #define BLANKS " \t"

@@ -4,10 +4,8 @@
 #include <fnmatch.h>
 #include <strings.h>
 
-#include "client/inspect/input/table.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
-#include "proto/base/set.h"
 
 #define USUAL_COOPERATIVE_TYPES (1u << 2 | 1u << 3)
 #define LAUNCH_TYPES 32

@@ -253,15 +253,6 @@ static void read_line(const struct inspect_scan *scan, struct run *run, const js
     }
 }
 
-static size_t line_number(const char *text, const char *at)
-{
-    size_t number = 1;
-
-    while ((text = memchr(text, '\n', (size_t)(at - text))))
-        text++, number++;
-    return number;
-}
-
 int inspect_scan_record(const struct inspect_scan *scan, char *text)
 {
     const char *at = text, *end = text + strlen(text);
@@ -283,7 +274,7 @@ int inspect_scan_record(const struct inspect_scan *scan, char *text)
             INSPECT_FAIL(scan->reader, "damaged: bad JSON: %s", problem.text);
         if (inspect_failed(scan->reader))
             proto_fail(&scan->reader->error, scan->reader->error.code, "line %zu: %s",
-                       line_number(text, at), scan->reader->error.message);
+                       1 + proto_count_lines(text, at), scan->reader->error.message);
         else
             at += problem.position;
     }

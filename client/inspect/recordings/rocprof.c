@@ -6,7 +6,6 @@
 
 #include "client/inspect/formats.h"
 #include "client/inspect/input/json.h"
-#include "client/inspect/input/table.h"
 #include "client/inspect/input/text.h"
 #include "client/inspect/recordings/recording.h"
 

@@ -194,8 +194,7 @@ static inline bool inspect_may_watch(const struct inspect_mark *mark)
     return mark->action == INSPECT_WATCHES || mark->reads || mark->spins;
 }
 
-/* Takes each instruction that does more than compute, and keeps the marks. The state of `marks`
- * shows a failure. */
+/* Takes each instruction that does more than compute. A failure shows in the state of `marks`. */
 void inspect_add_mark(struct inspect_function *function, struct inspect_mark mark);
 
 /* The position of the first mark at or after an offset. */

@@ -6,7 +6,6 @@
 #define INSPECT_WAITS_FLOW_H
 
 #include "client/inspect/waits/code.h"
-#include "proto/base/set.h"
 
 /* Blocks and loops (flow.c). Here a block is a basic block, and a loop goes by its header. */
 
@@ -182,8 +181,7 @@ enum inspect_rule {
     INSPECT_BY_CONTROL = 1 << 0,       /* also the branches that decide whether they run */
     INSPECT_BY_PLAIN_ADDRESS = 1 << 1, /* also the addresses of plain loads */
     INSPECT_BY_ANY_ADDRESS = 1 << 2,
-    /* In the whole function, shared memory holds the last store to it, and not
-     * something unknown. */
+    /* In the whole function, shared memory is taken to hold the last store to it. */
     INSPECT_BY_LAST_STORE = 1 << 3,
     INSPECT_UNDIMINISHED = 1 << 4, /* only what reaches the result in its full size */
     /* Otherwise a trace of the whole function ends at the first source that is per block. */

@@ -112,8 +112,7 @@ static occd_client *open_or_start(const struct state *state, struct connection *
     return options.environment ? occd_open_or_start(&options) : NULL;
 }
 
-/* Opens the client if there is none for the socket that is named now, and lends it
- * the variables. */
+/* Opens a client for the socket that is named now, if need be, and lends it the variables. */
 static bool prepare_client(const struct state *state, struct connection *connection)
 {
     const char *named = connection->socket ? connection->socket : getenv("OCCD_SOCKET");

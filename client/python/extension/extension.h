@@ -64,8 +64,7 @@ struct draft {
 PyObject *list_keywords(void);
 extern const struct draft blank_draft;
 
-/* Lays a dict over the draft. The query's texts are added to `kept`, a list that must
- * outlive it. */
+/* Lays a dict over the draft. The query's texts go into `kept`, a list that must outlive it. */
 bool read_keywords(const struct state *state, PyObject *given, bool is_other, PyObject *kept,
                    struct draft *draft);
 bool finish_draft(const struct state *state, struct draft *draft);

@@ -23,8 +23,7 @@
         check_failure(state, code, failure);                                                       \
     })
 
-/* A capsule that owns the pointer, and holds `context` for as long. The latter is released on
- * failure. */
+/* The capsule owns the pointer and `context`. A failure releases only `context`. */
 static PyObject *wrap(void *pointer, const char *name, void (*release)(PyObject *),
                       PyObject *context)
 {
@@ -531,8 +530,7 @@ static PyObject *make_question(PyObject *module, PyObject *arguments)
     return whole ? wrap(question, QUESTION, free_question, NULL) : NULL;
 }
 
-/* A converter for PyArg_ParseTuple(), from a tuple of bytes to an array of texts that ends with
- * NULL. */
+/* For PyArg_ParseTuple(), this turns a tuple of bytes into an array of texts and a NULL. */
 static int read_texts(PyObject *tuple, void *array)
 {
     for (Py_ssize_t i = 0, count = PyTuple_Size(tuple); i <= count && !PyErr_Occurred(); i++) {

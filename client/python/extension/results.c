@@ -318,8 +318,7 @@ static bool put_members(const struct maker *maker, PyObject *to, const struct me
     return true;
 }
 
-/* An instance with those members, made without its __init__, which would take many times
- * as long. */
+/* Makes an instance with those members. Its __init__ would take many times as long. */
 static PyObject *make(const struct maker *maker, PyObject *class, const struct member *members,
                       const void *from)
 {

@@ -49,12 +49,10 @@ static int load_kernel(struct runtime *cuda, struct worker *worker, const char *
 {
     static _Alignas(64) char image[LARGEST_IMAGE];
     void *context = NULL, *module = NULL;
-    FILE *file = fopen(path, "re");
+    SCOPED_FILE *file = fopen(path, "re");
     size_t size = file ? fread(image, 1, sizeof image, file) : 0;
     int device = 0;
 
-    if (file)
-        fclose(file);
     if (size == 0 || size == sizeof image)
         return worker_fail(worker, PROTO_OUTCOME_FAILED, "cannot read %s", path);
     if (runtime_open_cuda(cuda, worker) < 0 || RUNTIME_CALL(cuda, device_get, &device, 0) < 0 ||
