@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/base/system.h"
 #include "proto/base/text.h"
 
 #define WINDOW_SECONDS 30
@@ -43,13 +44,12 @@ static bool write_line(const struct log *log, int priority, const char *text)
 
 static void renew(const struct log *log, struct log_allowance *allowance)
 {
-    struct timespec now;
+    time_t now = (time_t)SECONDS_NOW();
     char text[64];
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    if (now.tv_sec - allowance->since < WINDOW_SECONDS)
+    if (now - allowance->since < WINDOW_SECONDS)
         return;
-    allowance->since = now.tv_sec;
+    allowance->since = now;
     allowance->written = 0;
     snprintf(text, sizeof text, "%u lines were left out", allowance->dropped);
     if (allowance->dropped && write_line(log, LOG_NOTICE, text))
@@ -68,13 +68,13 @@ void log_flush(struct log *log)
     log_tick(log);
 }
 
-__attribute__((format(printf, 5, 0))) static void write_event(const struct log *log,
-                                                              struct log_allowance *allowance,
-                                                              unsigned most, int priority,
-                                                              const char *format, va_list arguments)
+void log_event(struct log *log, int priority, const char *format, ...)
 {
+    struct log_allowance *allowance = priority == LOG_CLIENT_EVENT ? &log->clients : &log->own;
+    unsigned most = priority == LOG_CLIENT_EVENT ? CLIENT_LINES : OWN_LINES;
     char text[900];
 
+    priority = LOG_PRI(priority);
     if (priority > log->least_urgent)
         return;
     renew(log, allowance);
@@ -83,24 +83,6 @@ __attribute__((format(printf, 5, 0))) static void write_event(const struct log *
         return;
     }
     allowance->written++;
-    vsnprintf(text, sizeof text, format, arguments);
+    FORMAT_ARGUMENTS(text, format);
     allowance->dropped += !write_line(log, priority, text);
-}
-
-void log_event(struct log *log, int priority, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    write_event(log, &log->own, OWN_LINES, priority, format, arguments);
-    va_end(arguments);
-}
-
-void log_client_event(struct log *log, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    write_event(log, &log->clients, CLIENT_LINES, LOG_NOTICE, format, arguments);
-    va_end(arguments);
 }

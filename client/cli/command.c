@@ -7,33 +7,25 @@
 #include "client/cli/print/print.h"
 #include "client/inspect/occd_inspect.h"
 
-__attribute__((format(printf, 1, 0))) static void report(const char *format, va_list arguments)
-{
-    char line[2048];
+#define LONGEST_LINE 2048
 
-    vsnprintf(line, sizeof line, format, arguments);
+void cli_warn(const char *format, ...)
+{
+    char line[LONGEST_LINE];
+
+    FORMAT_ARGUMENTS(line, format);
     proto_clean_text(line, sizeof line, line, strlen(line));
     terminal_end_progress();
     fflush(stdout);
     fprintf(stderr, "occ: %s\n", line);
 }
 
-void cli_warn(const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    report(format, arguments);
-    va_end(arguments);
-}
-
 void cli_die(enum cli_status status, const char *format, ...)
 {
-    va_list arguments;
+    char line[LONGEST_LINE];
 
-    va_start(arguments, format);
-    report(format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(line, format);
+    cli_warn("%s", line);
     /* Whatever is still allocated goes with the process. */
     _Exit((int)status);
 }

@@ -276,16 +276,16 @@ const struct occd_device *session_find_device(struct session *session, const cha
 
 struct progress progress_begin(const char *label)
 {
-    return (struct progress){label, connection_now() + PROGRESS_AFTER_MS};
+    return (struct progress){label, MILLISECONDS_NOW() + PROGRESS_AFTER_MS};
 }
 
 void progress_show(void *context, size_t done, size_t total)
 {
     struct progress *progress = context;
 
-    if (connection_now() < progress->next)
+    if (MILLISECONDS_NOW() < progress->next)
         return;
-    progress->next = connection_now() + PROGRESS_EVERY_MS;
+    progress->next = MILLISECONDS_NOW() + PROGRESS_EVERY_MS;
     terminal_progress(progress->label, (int64_t)done, (int64_t)total);
 }
 

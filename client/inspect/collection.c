@@ -202,7 +202,7 @@ bool inspect_is_excluded(struct inspect_collection *collection, const char *path
 bool inspect_has_undecoded(const struct inspect_collection *collection, size_t first)
 {
     for (size_t i = first; i < inspect_image_count(collection); i++)
-        if (!ARRAY_ITEMS(struct inspect_image, collection->images)[i].decoded)
+        if (!INSPECT_IMAGES(collection)[i].decoded)
             return true;
     return false;
 }
@@ -248,18 +248,11 @@ int inspect_add_bare_image(const struct inspect_scan *scan, struct inspect_bytes
     return 0;
 }
 
-const struct inspect_image *inspect_images(const struct inspect_collection *collection,
-                                           size_t *count)
-{
-    *count = ARRAY_COUNT(struct inspect_image, collection->images);
-    return ARRAY_ITEMS(struct inspect_image, collection->images);
-}
-
 size_t inspect_find_group(const struct inspect_collection *collection,
                           const struct inspect_image *image, const struct inspect_image **first)
 {
-    size_t count;
-    const struct inspect_image *images = inspect_images(collection, &count), *end = image;
+    size_t count = inspect_image_count(collection);
+    const struct inspect_image *images = INSPECT_IMAGES(collection), *end = image;
 
     *first = image;
     if (inspect_is_recording(image))

@@ -91,9 +91,6 @@ struct inspect_gap {
 int inspect_find_gaps(struct inspect_collection *collection, const struct inspect_search *search,
                       struct proto_buffer *gaps, struct proto_error *error);
 
-const struct inspect_image *inspect_images(const struct inspect_collection *collection,
-                                           size_t *count);
-
 /* The images of the same module, which are together. Returns how many they are. */
 size_t inspect_find_group(const struct inspect_collection *collection,
                           const struct inspect_image *image, const struct inspect_image **first);
@@ -239,6 +236,8 @@ int inspect_await_export(const struct inspect_scan *scan);
 
 /* Counts a recording that shows launches. */
 void inspect_count_recording(const struct inspect_scan *scan);
+
+#define INSPECT_IMAGES(collection) ARRAY_ITEMS(struct inspect_image, (collection)->images)
 
 static inline size_t inspect_image_count(const struct inspect_collection *collection)
 {

@@ -79,7 +79,7 @@ static int scan_contents(struct inspect_scan scan, struct inspect_bytes bytes,
         inspect_pass_over(&scan);
     if (!inspect_is_gpu_machine(bytes) || inspect_image_count(collection) == first)
         return 0;
-    struct inspect_image *image = ARRAY_ITEMS(struct inspect_image, collection->images) + first;
+    struct inspect_image *image = INSPECT_IMAGES(collection) + first;
     if (inspect_decode(&scan, image) < 0)
         return -1;
     return triton ? inspect_apply_triton(triton, image, &scan.reader->error) : 0;

@@ -188,8 +188,8 @@ static void decode_from(struct inspect_collection *collection, size_t first,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .next = first};
     struct worker workers[INSPECT_MAX_THREADS];
-    size_t count, started = 1;
-    const struct inspect_image *images = inspect_images(collection, &count);
+    size_t count = inspect_image_count(collection), started = 1;
+    const struct inspect_image *images = INSPECT_IMAGES(collection);
 
     for (size_t i = first; i < count; i++)
         queue.total += is_pending(&images[i], queue.waits, queue.launched) ? images[i].size : 0;
@@ -215,7 +215,7 @@ int inspect_decode_latest(const struct inspect_scan *scan, size_t first)
     struct inspect_collection *collection = scan->collection;
 
     for (size_t i = first; i < inspect_image_count(collection); i++)
-        ARRAY_ITEMS(struct inspect_image, collection->images)[i].wanted = true;
+        INSPECT_IMAGES(collection)[i].wanted = true;
     decode_from(collection, first, NULL);
     if (ARRAY_ITEMS(struct inspect_file, collection->files)[scan->file].failed)
         return proto_fail(&scan->reader->error, PROTO_FAILED, "an image could not be decoded");
@@ -247,7 +247,7 @@ static int rank_for(const struct inspect_collection *collection, const struct in
 static void choose_images(struct inspect_collection *collection,
                           const struct inspect_search *search, struct inspect_found *found)
 {
-    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, collection->images);
+    struct inspect_image *images = INSPECT_IMAGES(collection);
     size_t count = ARRAY_COUNT(struct inspect_image, collection->images);
 
     for (size_t first = 0, end; first < count; first = end) {
@@ -358,7 +358,7 @@ static bool needs_rare_mode(const struct inspect_collection *collection,
 static int gather(struct inspect_collection *collection, struct inspect_found *found,
                   struct proto_error *error)
 {
-    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, collection->images);
+    struct inspect_image *images = INSPECT_IMAGES(collection);
     size_t count = ARRAY_COUNT(struct inspect_image, collection->images), total = 0;
 
     for (size_t i = 0; i < count; i++)
@@ -450,8 +450,7 @@ static void list_targets(const struct inspect_found *found, const struct inspect
 void inspect_list_targets(const struct inspect_collection *collection,
                           const struct inspect_found *found, char *text, size_t size)
 {
-    list_targets(found, ARRAY_ITEMS(struct inspect_image, collection->images),
-                 inspect_image_count(collection), text, size);
+    list_targets(found, INSPECT_IMAGES(collection), inspect_image_count(collection), text, size);
 }
 
 /* Finished code shows a kernel's waits, PTX its name, and other intermediate code nothing. */
@@ -467,7 +466,7 @@ static bool shows_more(const struct inspect_image *one, const struct inspect_ima
 static bool choose_gap_images(struct inspect_collection *collection,
                               const struct inspect_search *search, struct proto_buffer *modules)
 {
-    struct inspect_image *images = ARRAY_ITEMS(struct inspect_image, collection->images);
+    struct inspect_image *images = INSPECT_IMAGES(collection);
     size_t count = inspect_image_count(collection);
 
     for (size_t first = 0, end; first < count; first = end) {

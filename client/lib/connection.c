@@ -18,19 +18,11 @@
 #define READ_SIZE 4096
 #define IDLE_CAPACITY (64u << 10) /* a large reply's memory is not kept for the job's life */
 
-int64_t connection_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 void connection_start_deadline(occd_client *client)
 {
     /* The clock's reading is rounded down, so one more keeps the deadline from coming early. */
     client->deadline =
-        client->timeout_ms < 0 ? INT64_MAX : connection_now() + client->timeout_ms + 1;
+        client->timeout_ms < 0 ? INT64_MAX : MILLISECONDS_NOW() + client->timeout_ms + 1;
 }
 
 static int fail_timeout(occd_client *client)
@@ -44,7 +36,7 @@ static int wait_for(occd_client *client, short events)
 {
     struct pollfd watched = {events ? client->fd : -1, events, 0};
     int64_t slice = !events ? BACKLOG_PAUSE_MS : client->waiting ? CALLBACK_EVERY_MS : INT32_MAX;
-    int64_t began = connection_now();
+    int64_t began = MILLISECONDS_NOW();
     bool has_called = false;
     int outcome = 0;
 
@@ -56,7 +48,7 @@ static int wait_for(occd_client *client, short events)
             break;
         if (ready < 0 && errno != EINTR)
             outcome = CLIENT_FAIL(client, OCCD_ERROR_CONNECTION, "cannot wait for occd: %m");
-        now = connection_now();
+        now = MILLISECONDS_NOW();
         if (left <= 0) {
             outcome = fail_timeout(client);
         } else if (outcome == 0 && client->waiting) {

@@ -10,6 +10,7 @@
 
 #include "client/lib/occd.h"
 #include "proto/answer.h"
+#include "proto/base/system.h"
 #include "proto/codec/rpc.h"
 #include "proto/probe.h"
 
@@ -61,9 +62,6 @@ struct occd_client {
 /* proto_fail() with the library's own codes. */
 #define CLIENT_FAIL(client, code, ...)                                                             \
     proto_fail(&(client)->error, (enum proto_code)(code), __VA_ARGS__)
-
-/* Milliseconds on a clock that never goes back. */
-int64_t connection_now(void);
 
 /* Starts the deadline that all exchanges share until it is started again. */
 void connection_start_deadline(occd_client *client);

@@ -91,7 +91,7 @@ int gpus_fetch(occd_client *client, bool with_measurements)
     struct proto_devices_request request = {.measurements = with_measurements};
     struct client_gpus *gpus = &client->gpus;
 
-    if (connection_now() < gpus->good_until && gpus->with_measurements >= with_measurements)
+    if (MILLISECONDS_NOW() < gpus->good_until && gpus->with_measurements >= with_measurements)
         return 0;
     msgpack_zone_free(gpus->zone);
     *gpus = (struct client_gpus){.zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE),
@@ -113,7 +113,7 @@ int gpus_fetch(occd_client *client, bool with_measurements)
     /* With all of NVIDIA's GPUs withheld, no device names them, and an AMD GPU would stand in. */
     if (gpus->list.count && !has_vendor(client, PROTO_NVIDIA) && may_open(NVIDIA_CONTROL_FILE))
         PROTO_SET_TEXT(gpus->withheld[PROTO_AMD], NVIDIA_CONTROL_FILE);
-    gpus->good_until = connection_now() + GPUS_GOOD_FOR_MS;
+    gpus->good_until = MILLISECONDS_NOW() + GPUS_GOOD_FOR_MS;
     return 0;
 }
 

@@ -91,7 +91,7 @@ static struct inventory_node *new_node(struct inventory_files *files, const char
 struct inventory_node *inventory_node_in_doubt(struct inventory_files *files,
                                                const struct inventory_node *node, const char *why)
 {
-    struct proto_device *devices = calloc(node->device_count + 1, sizeof *devices);
+    SCOPED_FREE struct proto_device *devices = calloc(node->device_count + 1, sizeof *devices);
     struct proto_export export = {
         .time = node->time, .expires = node->expires, .devices = {devices, node->device_count}};
 
@@ -107,9 +107,7 @@ struct inventory_node *inventory_node_in_doubt(struct inventory_files *files,
         PROTO_SET_TEXT(devices[i].pci, node->devices[i].pci);
         PROTO_SET_TEXT(devices[i].doubt, why);
     }
-    struct inventory_node *copy = new_node(files, node->file, &export);
-    free(devices);
-    return copy;
+    return new_node(files, node->file, &export);
 }
 
 void inventory_node_release(struct inventory_files *files, struct inventory_node *node)

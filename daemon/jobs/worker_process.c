@@ -1,4 +1,5 @@
 #include "daemon/jobs/worker_process.h"
+#include "proto/base/system.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -125,17 +126,6 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal_nu
     worker->callbacks->on_exit(worker->owner);
 }
 
-static int find_worker(char *path, size_t size, struct proto_error *error)
-{
-    ssize_t length = readlink("/proc/self/exe", path, size - sizeof OCCD_WORKER_FROM_BIN);
-    char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
-
-    if (!slash)
-        return proto_fail(error, PROTO_FAILED, "cannot find occd-worker without /proc/self/exe");
-    memcpy(slash + 1, OCCD_WORKER_FROM_BIN, sizeof OCCD_WORKER_FROM_BIN);
-    return 0;
-}
-
 /* The job is smaller than the socket's buffer, so it can be written before the worker exists. */
 static int send_job(int fd, const char *sysroot, struct proto_job *job, struct proto_error *error)
 {
@@ -184,8 +174,10 @@ struct worker_process *worker_process_start(uv_loop_t *loop, const char *sysroot
     char path[PATH_MAX];
     int fds[2];
 
-    if (find_worker(path, sizeof path, error) < 0)
+    if (!proto_beside_program(path, OCCD_WORKER_FROM_BIN)) {
+        proto_fail(error, PROTO_FAILED, "cannot find occd-worker without /proc/self/exe");
         return NULL;
+    }
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0) {
         proto_fail(error, PROTO_FAILED, "cannot make a socket for the worker: %s", strerror(errno));
         return NULL;

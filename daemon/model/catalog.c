@@ -357,12 +357,9 @@ static void list_similar(const char *name, char *list, size_t size)
     bool partitions = strstr(key, "mig") || strstr(key, "px");
     for (size_t i = 0; i < model_catalog_row_count && listed <= MOST_SIMILAR; i++) {
         const struct model_catalog_row *row = &model_catalog_rows[i];
-        size_t used = strlen(list);
 
-        if ((row->partition != NULL) != partitions || !shares_model(key, row->id))
-            continue;
-        snprintf(list + used, size - used, "%s%s", used ? ", " : "",
-                 listed++ < MOST_SIMILAR ? row->id : "and more");
+        if ((row->partition != NULL) == partitions && shares_model(key, row->id))
+            proto_add_text(list, size, ", ", "%s", listed++ < MOST_SIMILAR ? row->id : "and more");
     }
 }
 

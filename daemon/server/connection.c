@@ -1,11 +1,11 @@
 #include "daemon/server/connection.h"
+#include "proto/base/system.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <time.h>
 #include <unistd.h>
 
 /* A turn ends once its replies reach this size, or after this time, so that others get theirs. */
@@ -17,11 +17,8 @@
 /* The first call, with `*ends_at` 0, sets the time. */
 static bool is_time_up(uint64_t *ends_at, uint64_t allowed)
 {
-    struct timespec time;
-
     /* The exact clock would add a thirtieth to a request. This one ticks every 1 to 10 ms. */
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    uint64_t now = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    uint64_t now = (uint64_t)proto_nanoseconds(CLOCK_MONOTONIC_COARSE);
 
     if (*ends_at == 0)
         *ends_at = now + allowed;
@@ -95,8 +92,8 @@ static void refuse(struct connection *connection, const char *bytes, size_t avai
     struct server *server = connection->server;
 
     server->counters->refused_requests++;
-    log_client_event(server->log, "refused a request of uid %u: %s", connection->user->uid,
-                     error->message);
+    log_event(server->log, LOG_CLIENT_EVENT, "refused a request of uid %u: %s",
+              connection->user->uid, error->message);
     proto_rpc_error(peek_id(server, bytes, available), error, &server->replies);
     set_state(connection, CONNECTION_REFUSED);
     connection_drop_unfinished(connection);
@@ -581,10 +578,10 @@ static bool settle_budget(struct connection *connection)
     if (charge(connection, bytes))
         return true;
     connection->server->counters->refused_requests++;
-    log_client_event(connection->server->log,
-                     "closed a connection of uid %u: it does not read its replies, and the "
-                     "buffer budget is spent",
-                     connection->user->uid);
+    log_event(connection->server->log, LOG_CLIENT_EVENT,
+              "closed a connection of uid %u: it does not read its replies, and the "
+              "buffer budget is spent",
+              connection->user->uid);
     return false;
 }
 

@@ -585,7 +585,7 @@ static bool transact(struct database *database, bool writing)
 
     /* Damage loses nothing if the file has not changed since this daemon last read it. */
     if (result == DATABASE_DAMAGED && stamp != database->last_read_stamp)
-        own->damaged_at = history_next_position(&rows->records, history_now());
+        own->damaged_at = history_next_position(&rows->records, HISTORY_NOW());
     own->damaged_at = most_of(own->damaged_at, damaged_at);
     lacks |= own->damaged_at > damaged_at || lacks_pause(rows, own) || lacks_gpus(rows, own);
     if (writing && result == DATABASE_OK && lacks)

@@ -1,5 +1,4 @@
-/* The SQLite file: its schema and that of 0.1.0, and the transactions that add to it and read it.
- */
+/* The SQLite file: its schema and that of 0.1.0, and the transactions that write and read it. */
 #ifndef STORE_DATABASE_H
 #define STORE_DATABASE_H
 

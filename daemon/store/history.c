@@ -1,7 +1,6 @@
 #include "daemon/store/history.h"
 
 #include <stdio.h>
-#include <time.h>
 
 #include "daemon/model/evidence.h"
 
@@ -150,14 +149,6 @@ static void trim(struct proto_buffer *history)
             memmove(history->data + kept++ * sizeof *record, record, sizeof *record);
     }
     history->length = kept * sizeof(struct record);
-}
-
-int64_t history_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
 int64_t history_next_position(const struct proto_buffer *history, int64_t microseconds)

@@ -5,6 +5,7 @@
 #ifndef STORE_HISTORY_H
 #define STORE_HISTORY_H
 
+#include "proto/base/system.h"
 #include "proto/probe.h"
 
 /* The device's id, then all that must stay the same for a measurement to hold. */
@@ -28,7 +29,7 @@ struct record {
 };
 
 /* Microseconds since the epoch. */
-int64_t history_now(void);
+#define HISTORY_NOW() (proto_nanoseconds(CLOCK_REALTIME) / 1000)
 
 /* The position for a record of that time. It follows the last, even if the clock was set back. */
 int64_t history_next_position(const struct proto_buffer *history, int64_t microseconds);

@@ -150,7 +150,7 @@ static void adopt_rows(struct store *store, struct database *sync)
 static void note_unread(struct store *store)
 {
     if (!store->unread_at)
-        store->unread_at = history_next_position(&store->own.records, history_now());
+        store->unread_at = history_next_position(&store->own.records, HISTORY_NOW());
 }
 
 static void end_sync(struct store *store)
@@ -275,7 +275,7 @@ bool store_add(struct store *store, struct proto_buffer *records)
 {
     /* New counts follow a loss, even if the clock was set back. */
     int64_t position = history_next_position(&store->own.records,
-                                             most_of(history_now(), store_lost_at(store) + 1));
+                                             most_of(HISTORY_NOW(), store_lost_at(store) + 1));
 
     ARRAY_EACH (struct record, record, *records)
         record->position = position++;

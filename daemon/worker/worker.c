@@ -6,7 +6,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 #define READ_SIZE 65536
@@ -107,7 +106,7 @@ void worker_exit(const struct proto_done *done)
 void worker_progress(struct worker *worker, const char *stage, int64_t done, int64_t total)
 {
     struct proto_progress progress = {.id = PROTO_UNSET, .done = done, .total = total};
-    double now = worker_now();
+    double now = SECONDS_NOW();
 
     if (now - worker->last_progress < PROGRESS_INTERVAL && done < total)
         return;
@@ -122,14 +121,6 @@ void worker_begin_shape(int64_t index, int64_t total)
                 &(struct proto_progress){PROTO_UNSET, index, total, "counting blocks", true});
 }
 
-double worker_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 #define HOST_PID_NAMESPACE "pid:[4026531836]" /* fixed in the kernel */
 
 bool sysfs_read(const struct worker *worker, char *text, size_t size, const char *format, ...)
@@ -142,12 +133,8 @@ bool sysfs_read(const struct worker *worker, char *text, size_t size, const char
     vsnprintf(path + root, sizeof path - root, format, arguments);
     va_end(arguments);
 
-    text[0] = '\0';
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    size_t length = fread(text, 1, size - 1, file);
-    fclose(file);
+    SCOPED_FILE *file = fopen(path, "re");
+    size_t length = file ? fread(text, 1, size - 1, file) : 0;
     if (length && text[length - 1] == '\n')
         length--;
     text[length] = '\0';

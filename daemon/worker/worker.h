@@ -2,6 +2,7 @@
 #ifndef WORKER_WORKER_H
 #define WORKER_WORKER_H
 
+#include "proto/base/system.h"
 #include "proto/codec/rpc.h"
 #include "proto/job.h"
 
@@ -9,7 +10,7 @@ struct worker {
     struct proto_job job;
     struct proto_done done;
     bool mps_daemon;      /* an MPS control daemon runs, and may serve any NVIDIA GPU */
-    double last_progress; /* by worker_now() */
+    double last_progress; /* by SECONDS_NOW() */
 };
 
 /* Ends the job with this outcome, unless an earlier failure has. Returns -1. */
@@ -33,9 +34,6 @@ void worker_progress(struct worker *worker, const char *stage, int64_t done, int
 
 /* Tells the daemon which shape a census begins, so that it can go on if this worker dies there. */
 void worker_begin_shape(int64_t index, int64_t total);
-
-/* Seconds on the monotonic clock. */
-double worker_now(void);
 
 /* Notifications go over a blocking stream socket, to the daemon or to a worker's own child. */
 

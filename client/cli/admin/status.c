@@ -225,11 +225,11 @@ static void fetch_status(struct session *session, const char *method, struct pro
 {
     int64_t patience = session->timeout_ms ? session->timeout_ms * 3 / 4 : START_UP_PATIENCE_MS;
 
-    for (int64_t began = connection_now();; poll(NULL, 0, START_UP_POLL_MS), method = "status") {
+    for (int64_t began = MILLISECONDS_NOW();; poll(NULL, 0, START_UP_POLL_MS), method = "status") {
         session_status(session, method, status);
         if (status->paused || session->private_daemon ||
             !health_has_vendor_in(status, PROTO_OUTCOME_PENDING) ||
-            connection_now() - began > patience)
+            MILLISECONDS_NOW() - began > patience)
             return;
     }
 }

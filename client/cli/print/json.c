@@ -28,7 +28,7 @@ static void write_string(FILE *stream, const char *text, size_t size)
     if (is_plain(text + plain, size - plain)) {
         fwrite_unlocked(text, 1, size, stream);
     } else {
-        char *clean = cli_allocated(malloc(size + 1));
+        SCOPED_FREE char *clean = cli_allocated(malloc(size + 1));
 
         proto_clean_text(clean, size + 1, text, size);
         for (const char *at = clean; *at; at++) {
@@ -36,7 +36,6 @@ static void write_string(FILE *stream, const char *text, size_t size)
                 putc_unlocked('\\', stream);
             putc_unlocked(*at, stream);
         }
-        free(clean);
     }
     putc_unlocked('"', stream);
 }

@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "client/cli/options.h"
@@ -66,13 +65,10 @@ static int warn_unwatched(const char *what)
 
 static int find_library(char library[PATH_MAX])
 {
-    char *self = realpath("/proc/self/exe", NULL), path[PATH_MAX];
+    char path[PATH_MAX];
 
-    if (!self)
+    if (!proto_beside_program(path, OCCD_LIBEXEC_FROM_BIN "/" RUN_LIBRARY))
         return warn_unwatched("/proc/self/exe");
-    snprintf(path, sizeof path, "%.*s/" OCCD_LIBEXEC_FROM_BIN "/" RUN_LIBRARY,
-             (int)(strrchr(self, '/') - self), self);
-    free(self);
     if (!realpath(path, library))
         return warn_unwatched(path);
     errno = EINVAL;
@@ -83,11 +79,10 @@ static int listen_for_notes(char *name, size_t size)
 {
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     struct sockaddr_un address;
-    struct timespec now;
 
     /* Containers that share a network have the same process ids. */
-    clock_gettime(CLOCK_REALTIME, &now);
-    snprintf(name, size, "occd-run-%d-%lld.%ld", getpid(), (long long)now.tv_sec, now.tv_nsec);
+    snprintf(name, size, "occd-run-%d-%lld", getpid(),
+             (long long)proto_nanoseconds(CLOCK_REALTIME));
     socklen_t length = run_address(&address, name);
     if (listener >= 0 && bind(listener, (struct sockaddr *)&address, length) == 0 &&
         listen(listener, SOMAXCONN) == 0)
@@ -100,12 +95,8 @@ static int listen_for_notes(char *name, size_t size)
 static void prepend(const char *variable, const char *item)
 {
     const char *old = getenv(variable);
-    char *value;
 
-    if (asprintf(&value, "%s%s%s", item, old && *old ? ":" : "", old ? old : "") >= 0) {
-        setenv(variable, value, 1);
-        free(value);
-    }
+    setenv(variable, old && *old ? cli_format("%s:%s", item, old) : item, 1);
 }
 
 static void set_environment(char *library, const char *name)

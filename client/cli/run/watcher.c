@@ -130,7 +130,7 @@ static void look(struct watcher *watcher, int listener, bool last)
     struct process **processes;
     size_t kept = 0;
 
-    watcher->now = connection_now();
+    watcher->now = MILLISECONDS_NOW();
     for (int channel; (channel = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
         take_process(watcher, channel);
     ARRAY_EACH (struct process *, process, watcher->processes) {
@@ -238,7 +238,7 @@ static bool is_closed(int lifeline, int wait_ms)
 int watch_job(const struct run_options *options, int listener, int lifeline, pid_t command)
 {
     struct watcher watcher = {.options = options};
-    int64_t search_at = connection_now() + SEARCH_EVERY_MS / 4, kill_at = 0;
+    int64_t search_at = MILLISECONDS_NOW() + SEARCH_EVERY_MS / 4, kill_at = 0;
     struct rlimit files;
 
     /* Each of the job's processes that uses a GPU takes a descriptor. */
@@ -253,20 +253,20 @@ int watch_job(const struct run_options *options, int listener, int lifeline, pid
         if (report_stuck(&watcher) && options->check && !kill_at) {
             cli_warn("ending the command, as --check asks");
             signal_job(&watcher, is_closed(lifeline, 0) ? 0 : command, SIGTERM);
-            kill_at = connection_now() + KILL_AFTER_MS;
+            kill_at = MILLISECONDS_NOW() + KILL_AFTER_MS;
         }
         if (kill_at && watcher.now > kill_at && !is_closed(lifeline, 0))
             signal_job(&watcher, command, SIGKILL);
         if (watcher.now >= search_at && !watcher.recorder.lost[LOST_PROCESS]) {
             if (find_escaped(&watcher, command, 0))
                 recorder_lose(&watcher.recorder, LOST_PROCESS, 1);
-            search_at = connection_now() + SEARCH_EVERY_MS;
+            search_at = MILLISECONDS_NOW() + SEARCH_EVERY_MS;
         }
     }
     if (kill_at)
         signal_job(&watcher, 0, SIGKILL);
-    int64_t last_at = connection_now() + STRAGGLER_MS;
-    while (look(&watcher, listener, connection_now() >= last_at), watcher.processes.length)
+    int64_t last_at = MILLISECONDS_NOW() + STRAGGLER_MS;
+    while (look(&watcher, listener, MILLISECONDS_NOW() >= last_at), watcher.processes.length)
         usleep(10000);
     close(listener);
     recorder_end(&watcher.recorder);

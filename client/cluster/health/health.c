@@ -124,13 +124,13 @@ enum cli_status health_check(struct session *session, int64_t expected_gpus)
     session->needs_service = true;
     /* A tenth of the time is left for this process's own start and end. */
     session->timeout_ms -= session->timeout_ms / 10;
-    session->deadline = connection_now() + session->timeout_ms;
+    session->deadline = MILLISECONDS_NOW() + session->timeout_ms;
     do {
         if (session_try_status(session, &status, &error))
             finding = examine(&status, expected_gpus);
         else if ((int)error.code != OCCD_ERROR_TIMEOUT)
             finding = (struct finding){.text = phrase_format("%s", error.message)};
-    } while (finding.provisional && connection_now() + POLL_MS < session->deadline &&
+    } while (finding.provisional && MILLISECONDS_NOW() + POLL_MS < session->deadline &&
              poll(NULL, 0, POLL_MS) <= 0);
     print_line(&finding);
     return finding.passed ? CLI_OK : CLI_FAILED;

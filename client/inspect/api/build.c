@@ -143,23 +143,16 @@ int occd_build_has_launches(const occd_build *build)
 
 unsigned occd_build_vendors(const occd_build *build)
 {
-    size_t count = 0;
-    const struct inspect_image *images = build ? inspect_images(build->collection, &count) : NULL;
-    unsigned vendors = 0;
+    unsigned built = 0, recorded = 0;
 
-    for (size_t i = 0; i < count; i++)
-        vendors |= 1u << inspect_vendor(&images[i]);
-    if (!build || !occd_build_has_launches(build))
-        return vendors;
-    /* A launch runs on its own vendor's GPUs, whatever else the builds are for. */
-    const struct set *launches = &build->collection->launches.launched;
-    unsigned recorded = 0;
-    for (size_t i = 0; i < launches->count; i++) {
-        const struct inspect_launched *launched = set_at(launches, i);
-
+    if (!build)
+        return 0;
+    ARRAY_EACH (const struct inspect_image, image, build->collection->images)
+        built |= 1u << inspect_vendor(image);
+    ARRAY_EACH (const struct inspect_launched, launched, build->collection->launches.launched.items)
         recorded |= launched->shape.name->matches ? 1u << launched->shape.vendor : 0;
-    }
-    return recorded ? recorded : vendors;
+    /* A launch runs on its own vendor's GPUs, whatever else the builds are for. */
+    return recorded && occd_build_has_launches(build) ? recorded : built;
 }
 
 struct gpu_search {

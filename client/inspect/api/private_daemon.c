@@ -11,10 +11,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "client/inspect/api/call.h"
+#include "proto/base/system.h"
 
 #define DEFAULT_DRIVER_SECONDS 20
 #define LONGEST_DRIVER_SECONDS 3600
@@ -33,12 +33,16 @@ struct private_daemon {
     pid_t pid, parent;
 };
 
-static bool has_daemon(char path[PATH_MAX], const char *folder, const char *below)
+static bool is_program(const char *path)
 {
     struct stat file;
 
-    return snprintf(path, PATH_MAX, "%s/%s/occd", folder, below) < PATH_MAX &&
-           stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
+}
+
+static bool has_daemon(char path[PATH_MAX], const char *folder, const char *below)
+{
+    return snprintf(path, PATH_MAX, "%s/%s/occd", folder, below) < PATH_MAX && is_program(path);
 }
 
 /* The loader made the folder absolute when it loaded us, so a later chdir() does no harm. */
@@ -53,21 +57,8 @@ static bool find_beside_library(char path[PATH_MAX])
     if (!dladdr1(&within, &unused, (void **)&library, RTLD_DL_LINKMAP) || !library->l_name[0] ||
         dlinfo(library, RTLD_DI_ORIGIN, folder) < 0)
         return false;
-    if (has_daemon(path, folder, OCCD_BIN_FROM_LIB))
-        return true;
     /* A build tree has lib/, whatever the installation's folder is called. */
-    return has_daemon(path, folder, "../bin");
-}
-
-static bool find_beside_program(char path[PATH_MAX])
-{
-    char self[PATH_MAX] = "";
-    char *slash = readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : NULL;
-
-    if (!slash)
-        return false;
-    *slash = '\0';
-    return has_daemon(path, self, ".");
+    return has_daemon(path, folder, OCCD_BIN_FROM_LIB) || has_daemon(path, folder, "../bin");
 }
 
 /* The job may have closed a standard stream, and what it prints must not reach the daemon. */
@@ -161,7 +152,10 @@ static int start(void *context, int *fd, char *message, size_t size)
         return (int)daemon->refusal.code;
     }
     if (!program)
-        program = find_beside_library(found) || find_beside_program(found) ? found : "occd";
+        program =
+            find_beside_library(found) || (proto_beside_program(found, "occd") && is_program(found))
+                ? found
+                : "occd";
     /* A set-user-ID program's $PATH is its user's. */
     int failure = strchr(program, '/') || secure_getenv("PATH") ? make_sockets(ends) : ENOENT;
     if (!failure) {

@@ -522,8 +522,8 @@ static struct set *find_unsuited_files(struct audit *audit, const char *target)
     struct set *files = call_new_set(audit->call, SET_OF(struct unsuited_file, input));
     const struct proto_buffer *inputs = &audit->build->inputs;
     struct proto_device device = call_device_of(audit->call, target);
-    size_t count, end = 0;
-    const struct inspect_image *images = inspect_images(audit->build->collection, &count);
+    size_t count = inspect_image_count(audit->build->collection), end = 0;
+    const struct inspect_image *images = INSPECT_IMAGES(audit->build->collection);
 
     ARRAY_EACH (struct inspect_input, input, *inputs) {
         bool is_last = (const char *)(input + 1) == inputs->data + inputs->length, has_code = false;

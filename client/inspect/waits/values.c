@@ -578,8 +578,7 @@ void inspect_trace_guards(struct inspect_flow *flow, struct inspect_node *node)
     trace_block_guards(flow, node->block);
 }
 
-/* A choice may be a minimum, unless one side is 0 or 1. Of two constants, it passes
- * its condition. */
+/* A select may be a minimum, unless one side is 0 or 1. Between constants, its guard counts. */
 static unsigned undiminished_roles(const struct inspect_node *node)
 {
     unsigned numbers = 0, small = 0;

@@ -79,12 +79,12 @@ static void fill_randomly(float *values, int64_t count, uint64_t *seed)
 
 static void sum_on_cpu(const float *values, int64_t count, struct proto_reduction *result)
 {
-    double start = worker_now(), sum = 0;
+    double start = SECONDS_NOW(), sum = 0;
 
     for (int64_t i = 0; i < count; i++)
         sum += values[i];
     result->expected += sum;
-    result->cpu_seconds += worker_now() - start;
+    result->cpu_seconds += SECONDS_NOW() - start;
 }
 
 static int upload_data(struct reduction *reduction)

@@ -119,10 +119,10 @@ static int check_device(struct gpu *gpu)
 /* A probe that has just ended, this one or the one before, must not pass for a job. */
 static enum proto_load settled_load(struct gpu *gpu, const char **reason)
 {
-    double deadline = worker_now() + gpu->vendor->settle_seconds;
+    double deadline = SECONDS_NOW() + gpu->vendor->settle_seconds;
     enum proto_load load;
 
-    while ((load = gpu->vendor->load(gpu, reason)) == PROTO_LOAD_BUSY && worker_now() < deadline)
+    while ((load = gpu->vendor->load(gpu, reason)) == PROTO_LOAD_BUSY && SECONDS_NOW() < deadline)
         usleep(SETTLE_STEP_MICROSECONDS);
     return load;
 }
