@@ -81,7 +81,12 @@ static inline void *array_add(struct proto_buffer *array, const void *item, size
  * A local variable that is released when its block ends, by a function that takes its address. A
  * longjmp() releases nothing.
  */
+#ifdef __clang_analyzer__ /* It does not follow `cleanup`, and would take each of these for a      \
+                             leak. */
+#define SCOPED(release) __attribute__((cleanup(release), suppress))
+#else
 #define SCOPED(release) __attribute__((cleanup(release)))
+#endif
 #define SCOPED_BUFFER SCOPED(proto_buffer_free) struct proto_buffer
 #define SCOPED_FREE SCOPED(proto_free_pointee)
 #define SCOPED_FD SCOPED(proto_close_descriptor) int

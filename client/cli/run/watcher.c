@@ -165,13 +165,15 @@ static FILE *open_in_proc(pid_t pid, const char *name)
 
 static bool mentions(pid_t pid, const char *name, int separator, const char *text)
 {
-    SCOPED_FILE *file = open_in_proc(pid, name);
-    SCOPED_FREE char *item = NULL;
+    FILE *file = open_in_proc(pid, name);
+    char *item = NULL;
     size_t size = 0;
     bool found = false;
 
     while (file && !found && getdelim(&item, &size, separator, file) > 0)
         found = strstr(item, text);
+    proto_close_file(&file);
+    free(item);
     return found;
 }
 

@@ -172,13 +172,13 @@ void call_set_flags(struct call *call, unsigned flags)
                   "`flags` has one that liboccd-inspect " OCCD_BUILD_VERSION " lacks");
 }
 
-void *call_need(struct call *call, const void *allocated)
+void *call_need(struct call *call, void *allocated)
 {
     if (!allocated) {
         proto_no_memory(&call->error);
         jump(call);
     }
-    return (void *)allocated;
+    return allocated;
 }
 
 static msgpack_zone *zone_of(struct call *call)
@@ -201,7 +201,7 @@ void *call_defer(struct call *call, void (*release)(void *), void *memory)
 
 void *call_own(struct call *call, const void *allocated)
 {
-    return call_defer(call, free, call_need(call, allocated));
+    return call_defer(call, free, call_need(call, (void *)allocated));
 }
 
 void *call_new(struct call *call, size_t size)

@@ -60,7 +60,7 @@ void call_set_flags(struct call *call, unsigned flags);
 void *call_defer(struct call *call, void (*release)(void *), void *memory);
 
 /* These fail for lack of memory, which a NULL stands for. What they give lasts until call_end(). */
-void *call_need(struct call *call, const void *allocated);
+void *call_need(struct call *call, void *allocated);
 void *call_own(struct call *call, const void *allocated); /* as by malloc() or a public call */
 void *call_new(struct call *call, size_t size);           /* zeros */
 msgpack_zone *call_zone(struct call *call);

@@ -57,8 +57,10 @@ static bool find_beside_library(char path[PATH_MAX])
     if (!dladdr1(&within, &unused, (void **)&library, RTLD_DL_LINKMAP) || !library->l_name[0] ||
         dlinfo(library, RTLD_DI_ORIGIN, folder) < 0)
         return false;
+    if (has_daemon(path, folder, OCCD_BIN_FROM_LIB))
+        return true;
     /* A build tree has lib/, whatever the installation's folder is called. */
-    return has_daemon(path, folder, OCCD_BIN_FROM_LIB) || has_daemon(path, folder, "../bin");
+    return has_daemon(path, folder, "../bin");
 }
 
 /* The job may have closed a standard stream, and what it prints must not reach the daemon. */

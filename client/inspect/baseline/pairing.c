@@ -146,8 +146,8 @@ static uint64_t hash_last_part(struct inspect_bytes *path)
 void pairing_describe(struct comparer *comparer, struct candidate *candidate)
 {
     const struct occd_kernel *kernel = candidate->kernel;
-    const struct inspect_name *name = candidate->name =
-        call_need(comparer->call, inspect_intern(&comparer->names, symbol_in_source(kernel->name)));
+    const struct inspect_name *name = candidate->name = call_need(
+        comparer->call, (void *)inspect_intern(&comparer->names, symbol_in_source(kernel->name)));
     struct inspect_bytes source = source_in_symbol(kernel->name),
                          path = inspect_string(kernel->file);
     int64_t launch[] = {kernel->recorded ? kernel->recorded->threads : kernel->required_threads,

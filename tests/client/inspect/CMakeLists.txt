@@ -10,7 +10,7 @@ add_custom_target(inspect_fixtures ALL COMMAND ${CMAKE_COMMAND} -E env ${tools}
   ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/build_fixtures.py ${OCCD_FIXTURE_DIR})
 
 foreach(unit cut_text damage names select)
-  occd_cmocka_test(test_inspect_${unit} SOURCES test_${unit}.c LIBRARIES occd_inspect)
+  occd_cmocka_test(test_inspect_${unit} SOURCES test_${unit}.c LIBRARIES occd_client occd_inspect)
 endforeach()
 
 foreach(unit api private_daemon)
