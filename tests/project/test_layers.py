@@ -132,7 +132,7 @@ def test_each_file_opens_with_its_job():
 def test_the_model_neither_allocates_nor_does_io():
     used = imports(BUILD / "daemon/model/liboccd_model.a")
     pure = r"model_\w+|proto_(fail|blocks_needed|note|notef|clean_text|init_present|\w+_message)"
-    pure += r"|proto_(parse_sm|parse_gfx|target_vendor|total_vgprs|fail_within|\w+_key_of)"
+    pure += r"|proto_(add_text|parse_sm|parse_gfx|target_vendor|total_vgprs|fail_within|\w+_key_of)"
     pure += (
         r"|hash_text|mem\w+|str(?!n?dup)\w+|v?snprintf|tolower|__\w+|_GLOBAL_OFFSET_TABLE_|.*\.o:"
     )
