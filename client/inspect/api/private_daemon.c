@@ -1,4 +1,5 @@
 /* occd_open_or_start(): finds occd, starts it for one client, and sees it end. */
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
