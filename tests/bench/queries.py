@@ -226,6 +226,7 @@ class Bench:
             "OCCD_COUNTER": str(counter),
         }
         self.daemon.restart().settle()
+        time.sleep(1)  # The store's thread allocates while it checks the enumerated devices.
         (before,) = struct.unpack("Q", counter.read_bytes())
         self.load("occd", 1, 1, rounds)
         assert before > 0
