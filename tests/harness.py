@@ -192,11 +192,12 @@ class Daemon:
             return wire.refusal(method, **arguments)
 
     def settle(self):
-        """Waits for every vendor's first enumeration, and returns the status."""
+        """Waits until every vendor's first enumeration has been confirmed, and returns the status."""
 
         def settled():
             status = self.call("status")
-            return all(vendor["state"] != "pending" for vendor in status["vendors"]) and status
+            pending = any(vendor["state"] == "pending" for vendor in status["vendors"])
+            return not (pending or status.get("starting")) and status
 
         return eventually(settled)
 
