@@ -192,7 +192,7 @@ class Daemon:
             return wire.refusal(method, **arguments)
 
     def settle(self):
-        """Waits until every vendor's first enumeration has been confirmed, and returns the status."""
+        """Waits until every vendor's first enumeration is confirmed, and returns the status."""
 
         def settled():
             status = self.call("status")
