@@ -68,13 +68,13 @@ void log_flush(struct log *log)
     log_tick(log);
 }
 
-void log_event(struct log *log, int priority, const char *format, ...)
+__attribute__((format(printf, 5, 0))) static void write_event(const struct log *log,
+                                                              struct log_allowance *allowance,
+                                                              unsigned most, int priority,
+                                                              const char *format, va_list arguments)
 {
-    struct log_allowance *allowance = priority == LOG_CLIENT_EVENT ? &log->clients : &log->own;
-    unsigned most = priority == LOG_CLIENT_EVENT ? CLIENT_LINES : OWN_LINES;
     char text[900];
 
-    priority = LOG_PRI(priority);
     if (priority > log->least_urgent)
         return;
     renew(log, allowance);
@@ -83,6 +83,24 @@ void log_event(struct log *log, int priority, const char *format, ...)
         return;
     }
     allowance->written++;
-    FORMAT_ARGUMENTS(text, format);
+    vsnprintf(text, sizeof text, format, arguments);
     allowance->dropped += !write_line(log, priority, text);
+}
+
+void log_event(struct log *log, int priority, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    write_event(log, &log->own, OWN_LINES, priority, format, arguments);
+    va_end(arguments);
+}
+
+void log_client_event(struct log *log, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    write_event(log, &log->clients, CLIENT_LINES, LOG_NOTICE, format, arguments);
+    va_end(arguments);
 }

@@ -6,9 +6,7 @@
 #include <syslog.h>
 #include <time.h>
 
-/* The priority of what clients cause. It has its own allowance, so that it cannot hide the rest. */
-#define LOG_CLIENT_EVENT (LOG_USER | LOG_NOTICE)
-
+/* The events that clients cause have their own allowance, so that they cannot hide the others. */
 struct log_allowance {
     time_t since;
     unsigned written, dropped;
@@ -29,5 +27,7 @@ void log_flush(struct log *log);
 /* Control characters and invalid UTF-8 are replaced, so client text can be passed as it is. */
 void log_event(struct log *log, int priority, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+void log_client_event(struct log *log, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 #endif

@@ -34,8 +34,8 @@ static enum request_outcome method_hello(struct request *request)
 static enum request_outcome deny(struct request *request, const struct method *method)
 {
     context_of(request)->server->counters->denied++;
-    log_event(context_of(request)->server->log, LOG_CLIENT_EVENT, "denied %s to uid %u",
-              method->name, request->uid);
+    log_client_event(context_of(request)->server->log, "denied %s to uid %u", method->name,
+                     request->uid);
     return proto_fail(
         &request->error, PROTO_DENIED,
         "permission denied: %s is for admins (root, the daemon's user and its --admin-group)",

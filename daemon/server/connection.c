@@ -92,8 +92,8 @@ static void refuse(struct connection *connection, const char *bytes, size_t avai
     struct server *server = connection->server;
 
     server->counters->refused_requests++;
-    log_event(server->log, LOG_CLIENT_EVENT, "refused a request of uid %u: %s",
-              connection->user->uid, error->message);
+    log_client_event(server->log, "refused a request of uid %u: %s", connection->user->uid,
+                     error->message);
     proto_rpc_error(peek_id(server, bytes, available), error, &server->replies);
     set_state(connection, CONNECTION_REFUSED);
     connection_drop_unfinished(connection);
@@ -578,10 +578,10 @@ static bool settle_budget(struct connection *connection)
     if (charge(connection, bytes))
         return true;
     connection->server->counters->refused_requests++;
-    log_event(connection->server->log, LOG_CLIENT_EVENT,
-              "closed a connection of uid %u: it does not read its replies, and the "
-              "buffer budget is spent",
-              connection->user->uid);
+    log_client_event(connection->server->log,
+                     "closed a connection of uid %u: it does not read its replies, and the "
+                     "buffer budget is spent",
+                     connection->user->uid);
     return false;
 }
 

@@ -71,7 +71,7 @@ static bool is_admin(const struct server *server, int fd, const struct ucred *pe
 static void turn_away(struct server *server, int fd, const struct proto_error *error)
 {
     server->counters->refused_connections++;
-    log_event(server->log, LOG_CLIENT_EVENT, "refused a connection: %s", error->message);
+    log_client_event(server->log, "refused a connection: %s", error->message);
     proto_rpc_error(0, error, &server->replies);
     send(fd, server->replies.data, server->replies.length, MSG_NOSIGNAL | MSG_DONTWAIT);
     proto_buffer_truncate(&server->replies, 0);
@@ -236,9 +236,9 @@ static void close_stalled(struct server *server)
         } else if (holds_room(connection) && idle > STALL_MS && !connection->queued_events &&
                    (server->held.requests + server->held.replies > FAIR_SHARE_PER_USER ||
                     !TAILQ_EMPTY(&server->wanting_room))) {
-            log_event(server->log, LOG_CLIENT_EVENT,
-                      "closed a stalled connection of uid %u that held %zu bytes",
-                      connection->user->uid, connection->input.length + connection->output.length);
+            log_client_event(
+                server->log, "closed a stalled connection of uid %u that held %zu bytes",
+                connection->user->uid, connection->input.length + connection->output.length);
             connection_close(connection);
         }
     }

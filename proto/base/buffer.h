@@ -79,10 +79,9 @@ static inline void *array_add(struct proto_buffer *array, const void *item, size
 
 /*
  * A local variable that is released when its block ends, by a function that takes its address. A
- * longjmp() releases nothing.
+ * longjmp() releases nothing. clang's analyser does not follow `cleanup`, and would report a leak.
  */
-#ifdef __clang_analyzer__ /* It does not follow `cleanup`, and would take each of these for a      \
-                             leak. */
+#ifdef __clang_analyzer__
 #define SCOPED(release) __attribute__((cleanup(release), suppress))
 #else
 #define SCOPED(release) __attribute__((cleanup(release)))

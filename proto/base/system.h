@@ -21,8 +21,7 @@ static inline int64_t proto_nanoseconds(clockid_t clock)
 #define MILLISECONDS_NOW() (proto_nanoseconds(CLOCK_MONOTONIC) / 1000000)
 #define SECONDS_NOW() ((double)proto_nanoseconds(CLOCK_MONOTONIC) * 1e-9)
 
-/* Makes a path from the running program's folder, even after an upgrade has replaced the program.
- */
+/* Makes a path from the running program's folder, even if an upgrade has replaced the program. */
 static inline bool proto_beside_program(char path[PATH_MAX], const char *relative)
 {
     ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - strlen(relative) - 1);
